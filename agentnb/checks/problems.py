@@ -1,0 +1,82 @@
+"""Failures as data, and the wording that the checks share."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+
+from agentnb.checks.cells import clip, listing, plain, show
+from agentnb.checks.table import Column, Mask, Table
+
+ROWS_SHOWN = 3
+_CELLS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One failed check. `text` may quote data; `rule` and `counts` never do."""
+
+    rule: str
+    text: str
+    counts: dict[str, int]
+
+
+class ExpectationFailed(AssertionError):
+    """Every check of a chain that failed."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__(self.problems)
+
+    def __str__(self) -> str:
+        texts = [f"{problem.rule}: {problem.text}".replace("\n", "\n  ") for problem in self.problems]
+        return "\n".join(texts if len(texts) == 1 else [f"{len(texts)} checks failed", *texts])
+
+
+class Unmet(Exception):
+    """Raised by a rule, and turned into a Problem by the chain."""
+
+    def __init__(self, headline: str, details: Iterable[str] = (), offending: int | None = None) -> None:
+        self.text = clip("\n".join(clip(line, 300) for line in (headline, *details)), 1500)
+        self.offending = offending
+
+
+def find(table: Table, label: Any, owner: str = "the table") -> Column:
+    """The one column with this label."""
+    places = [i for i, other in enumerate(table.labels) if plain(other) == plain(label)]
+    if len(places) > 1:
+        raise Unmet(f"{owner} has {len(places)} columns named {show(label)}")
+    if not places:
+        headline = f"{owner} has no column {show(label)}{hint(table, label, table.labels)}"
+        raise Unmet(headline, [f"its columns: {listing(table.labels) or 'none'}"])
+    return table.at(places[0])
+
+
+def hint(table: Table, missing: Any, candidates: Sequence[Any]) -> str:
+    """Where a missing column may have gone."""
+    if missing in table.index_names:
+        return " (it is in the index: call .reset_index())"
+    spelled = {str(label)[:100].casefold(): label for label in candidates}
+    near = get_close_matches(str(missing)[:100].casefold(), spelled, n=1)
+    return f" (did you mean {show(spelled[near[0]])}?)" if near else ""
+
+
+def quote_rows(table: Table, rows: Iterable[Any], first: Sequence[Column], word: str = "row") -> list[str]:
+    """A line for each row: the columns that matter, then others that help to recognise it."""
+    leading = (table.at(i) for i in range(min(len(table.labels), _CELLS_SHOWN)))
+    columns = list(dict.fromkeys([*first, *leading]))[: max(_CELLS_SHOWN, min(len(first), 10))]
+    return [
+        f"{word} {row}: " + ", ".join(f"{clip(str(c.label), 40)}={show(c.cell(int(row)))}" for c in columns)
+        for row in rows
+    ]
+
+
+def reject_rows(table: Table, bad: Mask, columns: Sequence[Column], expected: str, *notes: str) -> None:
+    """Fail if any row is bad, saying how many are and quoting the first few."""
+    rows = np.flatnonzero(bad)
+    if len(rows):
+        headline = f"expected {expected}, but {len(rows):,} of {table.rows:,} rows "
+        headline += "fails" if len(rows) == 1 else "fail"
+        raise Unmet(headline, [*notes, *quote_rows(table, rows[:ROWS_SHOWN], columns)], len(rows))

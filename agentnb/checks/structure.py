@@ -1,0 +1,134 @@
+"""Rules about a table's shape, labels and types."""
+
+import datetime as dt
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from agentnb.checks.cells import count, listing, show
+from agentnb.checks.problems import Unmet, find, hint
+from agentnb.checks.table import Column, Table
+
+_INTS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)}
+_FLOATS = {"float16", "float32", "float64"}
+_DATETIMES = {"datetime", "datetime with time zone"}
+_TYPES: dict[type, set[str]] = {
+    int: _INTS,
+    float: _FLOATS,
+    bool: {"bool"},
+    str: {"str"},
+    bytes: {"bytes"},
+    dt.datetime: _DATETIMES,
+    dt.date: {"date"},
+    dt.time: {"time"},
+    dt.timedelta: {"duration"},
+    Decimal: {"decimal"},
+    list: {"list"},
+    dict: {"struct"},
+    object: {"object"},
+}
+_NAMES: dict[str, set[str]] = {
+    **{name: {name} for names in (*_TYPES.values(), ("category", "interval", "period")) for name in names},
+    **dict.fromkeys(("int", "integer"), _INTS),
+    **dict.fromkeys(("number", "numeric"), _INTS | _FLOATS | {"decimal"}),
+    **dict.fromkeys(("string", "large_string", "utf8"), {"str"}),  # noqa: RUF024
+    **dict.fromkeys(("datetime", "datetime64", "timestamp"), _DATETIMES),
+    "float": _FLOATS,
+    "double": {"float64"},
+    "binary": {"bytes"},
+    "boolean": {"bool"},
+    "categorical": {"category"},
+    "enum": {"category"},
+    "timedelta": {"duration"},
+    "timedelta64": {"duration"},
+}
+# pandas has no plain dtype for these, so an object column is the usual way to hold them.
+_HELD_AS_OBJECTS = (str, bytes, dt.date, dt.time, Decimal, list, dict)
+
+
+def rows(table: Table, low: int | None, high: int | None) -> None:
+    if low is not None and table.rows < low:
+        bound = f"at least {count(low, 'row')}"
+    elif high is not None and table.rows > high:
+        bound = f"at most {count(high, 'row')}"
+    else:
+        return
+    raise Unmet(f"expected {count(low or 0, 'row') if low == high else bound}, got {table.rows:,}")
+
+
+def columns(table: Table, names: Sequence[Any], exact: bool, ordered: bool) -> None:
+    wanted, present = Counter(names), Counter(table.labels)
+    missing, extra = list((wanted - present).elements()), list((present - wanted).elements())
+    faults = [f"missing {show(name)}{hint(table, name, extra)}" for name in missing[:5]]
+    if missing[5:]:
+        faults.append(f"also missing {listing(missing[5:])}")
+    if exact and extra:
+        faults.append(f"unexpected {listing(extra)}")
+    if not faults and ordered and [label for label in table.labels if label in wanted] != list(names):
+        faults.append("the order differs")
+    if faults:
+        details = [f"expected: {listing(names)}", f"got: {listing(table.labels) or 'no columns'}"]
+        raise Unmet(faults[0], [*faults[1:], *details])
+
+
+def schema(table: Table, types: Mapping[Any, Any]) -> None:
+    tests = {label: _type_test(wanted) for label, wanted in types.items()}
+    faults, notes = [], {}
+    for label, test in tests.items():
+        try:
+            column = find(table, label)
+        except Unmet as unmet:
+            fault, *more = unmet.text.splitlines()
+            faults.append(fault)
+            notes.update(dict.fromkeys(more))
+            continue
+        if not test(column):
+            faults.append(_wrong_type(column, _spelling(types[label])))
+    if faults:
+        raise Unmet(faults[0], [*faults[1:], *notes])
+
+
+def _spelling(wanted: Any) -> str:
+    return wanted.__name__ if isinstance(wanted, type) else str(wanted)
+
+
+def _type_test(wanted: Any) -> Callable[[Column], bool]:
+    if isinstance(wanted, type) and wanted in _TYPES:
+        return lambda column: column.dtype in _TYPES[wanted] or _holds_only(column, wanted)
+    name = _spelling(wanted).lower()
+    if name in _NAMES:
+        return lambda column: column.dtype in _NAMES[name] or column.native_dtype.lower() == name
+    if re.match(r"\w+[\[(<]", name):
+        return lambda column: column.native_dtype.lower() == name
+    raise ValueError(
+        f"schema() does not know the type {show(wanted)}: use a Python type such as int, float, str, bool "
+        "or datetime.datetime, or a dtype name such as 'int64', 'number' or 'category'"
+    )
+
+
+def _holds_only(column: Column, wanted: type) -> bool:
+    if column.dtype == "category":
+        values = column.encoded[0]
+    elif column.dtype == "object" and wanted in _HELD_AS_OBJECTS:
+        values = column.series.to_list()
+        values = [value for value, null in zip(values, column.nulls, strict=True) if not null]
+    else:
+        return False
+    # A bool is an int to Python, and a datetime a date; not to a table.
+    narrower = {int: bool, dt.date: dt.datetime}.get(wanted, ())
+    return all(v is None or (isinstance(v, wanted) and not isinstance(v, narrower)) for v in values)
+
+
+def _wrong_type(column: Column, wanted: str) -> str:
+    parametrised = wanted.lower() not in _NAMES and not wanted.isidentifier()
+    text = f"expected {show(column.label)} to be {wanted}, got "
+    text += column.native_dtype if parametrised else column.dtype
+    if examples := [column.cell(int(row)) for row in np.flatnonzero(~column.nulls)[:3]]:
+        text += f" such as {listing(examples)}"
+    if "int" in wanted.lower() and column.dtype in _FLOATS and column.nulls.any():
+        text += f" (with {count(int(column.nulls.sum()), 'null')}, which can turn integers into floats)"
+    return text
