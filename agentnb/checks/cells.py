@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+_CLEARER_AS_STR = (np.number, np.bool_, np.datetime64, dt.date, dt.time, dt.timedelta)
+
 
 class _Struct(frozenset[tuple[Any, Any]]):
     """A dict that can be hashed."""
@@ -61,7 +63,7 @@ def show(value: Any, width: int = 40) -> str:
         return "…"
     if is_null(value):
         return "null"
-    if isinstance(value, np.number | np.bool_ | np.datetime64 | dt.date | dt.time | dt.timedelta):
+    if isinstance(value, _CLEARER_AS_STR) or type(value).__name__ in ("Interval", "Period"):
         return clip(str(value), width)
     if isinstance(value, str | bytes):
         text = repr(plain(value[:width]))

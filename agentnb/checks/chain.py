@@ -6,10 +6,14 @@ of the chain, which can shorten a report but never hides a failure.
 """
 
 import dis
+import sys
 from collections.abc import Collection, Iterator
 from itertools import dropwhile
 from types import FrameType
 from typing import NamedTuple
+
+# Where a call's result lands, counted from its function, which sat above an empty slot until Python 3.13.
+_DEPTH_AFTER_CALL = 0 if sys.version_info >= (3, 13) else -1
 
 
 class _Step(NamedTuple):
@@ -42,10 +46,11 @@ def _is_called(steps: Iterator[_Step]) -> bool:
     for step in steps:
         if depth == 0 and _is_parked(step):
             return any(later[:2] == ("load", step.name) for later in steps) and _is_called(steps)
+        if depth == 0 and step.action == "method":  # takes the value's slot, though the stack grows
+            return False
         depth += step.effect
         if step.action == "jump" or depth < 0 or (depth == 0 and step.action != "PRECALL"):
-            # A function takes two slots and its result one; an argument would sink deeper.
-            return step.action == "call" and depth == -1
+            return step.action == "call" and depth == _DEPTH_AFTER_CALL
     return False
 
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, Self
 import narwhals.dependencies as libraries
 
 from agentnb.checks import chain, content, keys, structure
-from agentnb.checks.cells import count, is_number, plain, show
+from agentnb.checks.cells import count, is_null, is_number, plain, show
 from agentnb.checks.problems import ExpectationFailed, Problem, Unmet
 from agentnb.checks.table import Table, as_table
 
-__tracebackhide__ = True  # pytest then points at the user's line
+__tracebackhide__ = True  # tracebacks then end at the user's line
 
 
 def expect(table: Any) -> "Expectation":
@@ -23,7 +23,6 @@ def expect(table: Any) -> "Expectation":
 
     `expect(df).rows(16).no_nulls()` raises one ExpectationFailed that lists every check that failed.
     """
-    __tracebackhide__ = True
     if (found := as_table(table)) is None:
         text = f"expected a pandas, polars or pyarrow table, got {type(table).__name__}: {show(table, 80)}"
         if libraries.is_polars_lazyframe(table):
@@ -43,6 +42,8 @@ class Expectation:
         if (n is None) == (min is None and max is None):
             raise TypeError("rows() takes a number or bounds: rows(16) or rows(min=1, max=100)")
         low, high = (_row_count(min), _row_count(max)) if n is None else (_row_count(n),) * 2
+        if n is not None and n % 1:
+            raise ValueError(f"no table has {n} rows: round the number, or give min= and max=")
         _check_bounds("rows", low, high)
         return self._check(structure.rows, low, high)
 
@@ -64,10 +65,11 @@ class Expectation:
 
     def between(self, column: Any, low: Any = None, high: Any = None) -> Self:
         """Every value that is not null lies from `low` to `high`, both included."""
-        if plain(low) is None and plain(high) is None:
+        if low is None and high is None:
             raise TypeError("between() needs a column and a bound: between('age', 0, 120)")
-        if any((plain(b) is None) != (b is None) or isinstance(plain(b), tuple) for b in (low, high)):
-            raise ValueError("each bound of between() is one value, not NaN: between('age', 0, 120)")
+        for bound in (low, high):
+            if (bound is not None and is_null(bound)) or isinstance(plain(bound), tuple) or as_table(bound):
+                raise ValueError("each bound of between() is one value, not NaN: between('age', 0, 120)")
         _check_bounds("between", low, high)
         return self._check(content.between, _label(column), low, high)
 
@@ -128,7 +130,6 @@ class Expectation:
         return self._check(keys.equals, target, labels, ordered, keys.Tolerance(rel, abs))
 
     def _check(self, rule: Callable[..., None], *arguments: Any) -> Self:
-        __tracebackhide__ = True
         try:
             rule(self._table, *arguments)
         except Unmet as unmet:
@@ -192,14 +193,14 @@ def _other_table(rule: str, other: Any) -> Table:
     return table
 
 
-def _row_count(given: Any) -> int | None:
+def _row_count(given: Any) -> float | None:
     if given is None:
         return None
     if not is_number(number := plain(given)):
-        raise TypeError(f"rows() takes a whole number, such as len(other), not {show(given)}")
-    if number < 0 or number % 1:
-        raise ValueError(f"rows() takes a whole number from 0 up, not {show(given)}: round it with int()")
-    return int(number)
+        raise TypeError(f"rows() takes a number, such as len(other), not {show(given)}")
+    if number < 0:
+        raise ValueError(f"rows() takes a number from 0 up, not {show(given)}")
+    return float(number)
 
 
 def _check_bounds(rule: str, low: Any, high: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentnb.checks import structure
-from agentnb.checks.cells import count, is_number, listing, show
+from agentnb.checks.cells import count, is_number, listing, plain, show
 from agentnb.checks.problems import ROWS_SHOWN, Unmet, find, quote_rows, reject_rows
 from agentnb.checks.table import Codes, Column, Mask, Table
 
@@ -67,7 +67,7 @@ def equals(table: Table, other: Table, labels: Sequence[Any], ordered: bool, tol
         order = np.lexsort([*reversed(numbers), keys])
         mine, theirs = order[order < rows], order[order >= rows]
     differing = [_differs(stack[mine], stack[theirs], tolerance) for stack in stacks]
-    bad = np.flatnonzero(np.any(differing, axis=0)) if pairs else []
+    bad = np.flatnonzero(np.any(differing, axis=0))
     if not len(bad):
         return
     wrong = [(pair, differs) for pair, differs in zip(pairs, differing, strict=True) if differs.any()]
@@ -89,7 +89,7 @@ def _pair_columns(table: Table, other: Table, labels: Sequence[Any]) -> list[tup
     if not labels:
         if (table.is_series or other.is_series) and len(table.labels) == len(other.labels):
             return [(table.at(0), other.at(0))]
-        if table.labels == other.labels:
+        if plain(table.labels) == plain(other.labels):
             return [(table.at(i), other.at(i)) for i in range(len(table.labels))]
         structure.columns(table, other.labels, exact=True, ordered=False)
     return [(find(table, label), find(other, label, _OTHER)) for label in labels or other.labels]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from traceback import StackSummary, walk_tb
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,15 @@ class ExpectationFailed(AssertionError):
     def __str__(self) -> str:
         texts = [f"{problem.rule}: {problem.text}".replace("\n", "\n  ") for problem in self.problems]
         return "\n".join(texts if len(texts) == 1 else [f"{len(texts)} checks failed", *texts])
+
+    def _render_traceback_(self) -> list[str]:
+        """For IPython: the user's lines and the failures, without the frames of this package."""
+        frames = [
+            (f, line) for f, line in walk_tb(self.__traceback__) if "__tracebackhide__" not in f.f_globals
+        ]
+        # The first frame is IPython's own, running the cell.
+        places = [place.rstrip() for place in StackSummary.extract(iter(frames[1:])).format()]
+        return [*places, f"ExpectationFailed: {self}"]
 
 
 class Unmet(Exception):

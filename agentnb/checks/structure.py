@@ -1,6 +1,7 @@
 """Rules about a table's shape, labels and types."""
 
 import datetime as dt
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from agentnb.checks.cells import count, listing, show
+from agentnb.checks.cells import count, listing, plain, show
 from agentnb.checks.problems import Unmet, find, hint
 from agentnb.checks.table import Column, Table
 
@@ -33,42 +34,47 @@ _TYPES: dict[type, set[str]] = {
 }
 _NAMES: dict[str, set[str]] = {
     **{name: {name} for names in (*_TYPES.values(), ("category", "interval", "period")) for name in names},
-    **dict.fromkeys(("int", "integer"), _INTS),
-    **dict.fromkeys(("number", "numeric"), _INTS | _FLOATS | {"decimal"}),
-    **dict.fromkeys(("string", "large_string", "utf8"), {"str"}),  # noqa: RUF024
-    **dict.fromkeys(("datetime", "datetime64", "timestamp"), _DATETIMES),
-    "float": _FLOATS,
-    "double": {"float64"},
     "binary": {"bytes"},
     "boolean": {"bool"},
     "categorical": {"category"},
+    "datetime": _DATETIMES,
+    "datetime64": _DATETIMES,
+    "double": {"float64"},
     "enum": {"category"},
+    "float": _FLOATS,
+    "int": _INTS,
+    "large_string": {"str"},
+    "number": _INTS | _FLOATS | {"decimal"},
+    "string": {"str"},
     "timedelta": {"duration"},
     "timedelta64": {"duration"},
+    "timestamp": _DATETIMES,
+    "utf8": {"str"},
 }
 # pandas has no plain dtype for these, so an object column is the usual way to hold them.
 _HELD_AS_OBJECTS = (str, bytes, dt.date, dt.time, Decimal, list, dict)
 
 
-def rows(table: Table, low: int | None, high: int | None) -> None:
+def rows(table: Table, low: float | None, high: float | None) -> None:
     if low is not None and table.rows < low:
-        bound = f"at least {count(low, 'row')}"
+        bound, number = "at least ", math.ceil(low)
     elif high is not None and table.rows > high:
-        bound = f"at most {count(high, 'row')}"
+        bound, number = "at most ", math.floor(high)
     else:
         return
-    raise Unmet(f"expected {count(low or 0, 'row') if low == high else bound}, got {table.rows:,}")
+    raise Unmet(f"expected {'' if low == high else bound}{count(number, 'row')}, got {table.rows:,}")
 
 
 def columns(table: Table, names: Sequence[Any], exact: bool, ordered: bool) -> None:
-    wanted, present = Counter(names), Counter(table.labels)
+    names, labels = [plain(name) for name in names], [plain(label) for label in table.labels]
+    wanted, present = Counter(names), Counter(labels)
     missing, extra = list((wanted - present).elements()), list((present - wanted).elements())
     faults = [f"missing {show(name)}{hint(table, name, extra)}" for name in missing[:5]]
     if missing[5:]:
         faults.append(f"also missing {listing(missing[5:])}")
     if exact and extra:
         faults.append(f"unexpected {listing(extra)}")
-    if not faults and ordered and [label for label in table.labels if label in wanted] != list(names):
+    if not faults and ordered and [label for label in labels if label in wanted] != names:
         faults.append("the order differs")
     if faults:
         details = [f"expected: {listing(names)}", f"got: {listing(table.labels) or 'no columns'}"]

@@ -41,7 +41,8 @@ class Column:
 
     @cached_property
     def series(self) -> nw.Series[Any]:
-        return nw.from_native(self.native, series_only=True)
+        series: nw.Series[Any] = nw.from_native(self.native, series_only=True)
+        return series
 
     @property
     def native_dtype(self) -> str:
@@ -124,10 +125,17 @@ class Column:
     @property
     def order(self) -> list[Any] | None:
         """The categories from first to last, if the column has ordered ones."""
-        if self.dtype != "category" or not nw.is_ordered_categorical(self.series):
+        if self.dtype != "category":
             return None
-        categories = self.native.cat.categories if self._is_pandas else self.series.cat.get_categories()
-        return [plain(category) for category in categories.to_list()]
+        if self._is_pandas:
+            categories = self.native.cat.categories.tolist() if self.native.cat.ordered else []
+        elif isinstance(dtype := self.series.dtype, nw.Enum):
+            categories = dtype.categories
+        elif libraries.is_pyarrow_chunked_array(self.native) and self.native.type.ordered:
+            categories = self.native.combine_chunks().dictionary.to_pylist()
+        else:
+            return None
+        return [plain(category) for category in categories] or None
 
     def head(self, rows: int) -> "Column":
         return Column(self.label, self.native.iloc[:rows] if self._is_pandas else self.native[:rows])

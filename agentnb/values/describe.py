@@ -62,7 +62,7 @@ def _describe_table(value: Any, table: Table, sample: bool, words: set[str], lim
         lines.append(_line(name, level, table.rows, sample))
     if table.is_series:
         # A row taken out of a frame is named after its index value.
-        named = sample and getattr(value, "name", None) not in (None, "")
+        named = sample and plain(getattr(value, "name", None)) not in (None, "")
         name = f"values, named {show(table.labels[0])}" if named else "values"
         return "\n".join([*lines, _line(name, table.at(0), table.rows, sample)])
     asked = [i for i, label in enumerate(table.labels) if _is_mentioned(label, words)]
@@ -169,7 +169,7 @@ def _headline(value: Any, shape: Outline) -> str:
         text += f", {dtype if dtype in DTYPES else 'other'}"
         if value.ndim:
             text += f", shape {value.shape}"
-        if value.ndim and value.dtype.kind == "f" and (nulls := int(np.isnan(value).sum())):
+        if value.ndim and value.dtype.kind == "f" and (nulls := int(np.isnan(np.asarray(value)).sum())):
             text += f", {count(nulls, 'null')}"
     elif shape.rows is not None:
         text += f", {count(shape.rows, 'item')}"
@@ -187,6 +187,8 @@ def _sample(value: Any, kind: str, room: int) -> str:
         return f" {value.__name__}"
     if kind == "polars LazyFrame":
         return f", columns {listing(value.collect_schema().names(), 50)}"
+    if isinstance(value, np.matrix):  # whose rows are matrices again
+        value = np.asarray(value)
     if kind == "pandas Index":
         value = value[:20].tolist()
     if isinstance(value, np.ndarray) and value.dtype.names:
