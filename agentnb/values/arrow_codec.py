@@ -100,8 +100,7 @@ def _table(tag: str, kind: Any, column: type) -> Form:
         if columns:
             table = kind.from_arrays(columns, schema=schema)
         else:
-            table = kind.from_arrays([pa.nulls(rows)], names=[""]).select([])
-            table = table.replace_schema_metadata(schema.metadata)
+            table = kind.from_arrays([pa.nulls(rows)], names=[""], metadata=schema.metadata).select([])
         table.validate()
         require(table.num_rows == rows, "a table has the wrong length")
         return table

@@ -7,6 +7,7 @@ Nothing is compressed and no buffer is read twice, so what decoding allocates is
 
 import inspect
 import json
+import math
 import struct
 import sys
 from collections.abc import Iterator, Sequence
@@ -90,6 +91,10 @@ class _Writer:
         self.open: set[int] = set()
         self.weight = 0
         self.met_subclass = False
+        # `cells == ["a", np.nan]` holds only by identity, so the two well-known NaNs keep theirs.
+        self.nans = {id(math.nan): "python.nan"}
+        if "numpy" in sys.modules:
+            self.nans[id(sys.modules["numpy"].nan)] = "numpy.nan"
 
     def dump(self, value: object) -> bytes:
         description = json.dumps(
@@ -106,7 +111,9 @@ class _Writer:
         return self.met_subclass or same(value, rebuilt)
 
     def node(self, value: Any) -> Any:
-        kind = type(value)
+        kind: type = type(value)
+        if kind is float and id(value) in self.nans:
+            return [self.nans[id(value)]]
         if kind in _JSON_SCALARS or (kind is int and value in _JSON_INTS):
             return value
         found = form_of(kind)
@@ -129,7 +136,7 @@ class _Writer:
         parts = form.split(value)
         if form.weight:
             self.weight += form.weight(*parts[: len(form.fields)])
-        if not form.fields and _all_json(parts):
+        if not form.fields and self.all_json(parts):
             return [tag, *parts]
         node: list[Any] = [tag]
         try:
@@ -146,12 +153,11 @@ class _Writer:
             raise
         return node
 
-
-def _all_json(parts: Sequence[Any]) -> bool:
-    kinds = set(map(type, parts))
-    if kinds == {int}:
-        return min(parts) in _JSON_INTS and max(parts) in _JSON_INTS
-    return kinds <= _JSON_SCALARS
+    def all_json(self, parts: Sequence[Any]) -> bool:
+        kinds = set(map(type, parts))
+        if kinds == {int}:
+            return min(parts) in _JSON_INTS and max(parts) in _JSON_INTS
+        return kinds <= _JSON_SCALARS and (float not in kinds or self.nans.keys().isdisjoint(map(id, parts)))
 
 
 def _refuse(value: object) -> NoReturn:
@@ -176,7 +182,7 @@ class _Reader:
     def load(self) -> object:
         (size,) = _HEADER.unpack(self.take(_HEADER.size))
         text = str(self.take(size), "utf-8", "surrogatepass")
-        # Each NaN gets an object of its own, or two of them in a set would become one.
+        # Any other NaN gets an object of its own, or two of them in a set would become one.
         value = self.value(json.loads(text, parse_constant=float, object_pairs_hook=_no_objects), 0)
         require(not self.unread, "bytes are left over")
         return value

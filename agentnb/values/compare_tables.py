@@ -93,9 +93,9 @@ def _pandas_cells(array: Any) -> NDArray[Any]:
         return np.asarray(array.asi8)
     if array.dtype.kind == "f":
         return np.asarray(array.to_numpy(float, na_value=np.nan))
-    return np.asarray(
-        array, dtype=None if isinstance(array, sys.modules["pandas"].arrays.NumpyExtensionArray) else object
-    )
+    if type(array) is sys.modules["pandas"].arrays.NumpyExtensionArray:
+        return np.asarray(array)
+    return np.where(array.isna(), None, np.asarray(array.astype(object)))
 
 
 def _indexes(how: Comparison, a: Any, b: Any) -> bool:
@@ -138,6 +138,8 @@ def _pandas_arrays(how: Comparison, a: Any, b: Any) -> bool:
     if isinstance(a, pd.arrays.IntegerArray | pd.arrays.FloatingArray | pd.arrays.BooleanArray):
         left, right = (x.to_numpy(x.dtype.numpy_dtype, na_value=False) for x in (a, b))
         return np.array_equal(a.isna(), b.isna()) and _arrays(how, left, right)
+    if isinstance(a, pd.arrays.SparseArray) and a.sp_index.equals(b.sp_index):
+        return _arrays(how, a.sp_values, b.sp_values)
     return _arrays(how, np.asarray(a), np.asarray(b))
 
 
@@ -158,9 +160,11 @@ def _polars(how: Comparison, a: Any, b: Any) -> bool:
 
 
 def _polars_cells(column: Any) -> NDArray[Any]:
-    if column.dtype.is_float() or (column.dtype.is_temporal() and column.dtype != sys.modules["polars"].Time):
+    if column.dtype.is_float():
         return np.asarray(column.to_numpy())
-    return np.fromiter(column.to_list(), object, len(column))
+    if column.dtype.is_nested() or column.dtype == sys.modules["polars"].Object:
+        return np.fromiter(column.to_list(), object, len(column))
+    return np.asarray(column.hash().to_numpy())
 
 
 def _polars_columns(how: Comparison, a: Any, b: Any) -> bool:
@@ -188,13 +192,19 @@ def _arrow(how: Comparison, a: Any, b: Any) -> bool:
     if not how.loose:
         return False
     left, right = matching_orders([_arrow_cells(c) for c in a.columns], [_arrow_cells(c) for c in b.columns])
-    pairs = zip(a.take(left).columns, b.take(right).columns, strict=True)
-    return all(_arrow_columns(how, x, y) for x, y in pairs)
+    pairs = zip(a.columns, b.columns, strict=True)
+    return all(_arrow_columns(how, _arrow_take(x, left), _arrow_take(y, right)) for x, y in pairs)
+
+
+def _arrow_take(column: Any, order: NDArray[Any]) -> Any:
+    viewed = str(column.type) in ("string_view", "binary_view")  # Arrow has no `take` for views.
+    return (column.cast("large_binary") if viewed else column).take(order)
 
 
 def _arrow_cells(column: Any) -> NDArray[Any]:
     types = sys.modules["pyarrow"].types
-    if types.is_floating(column.type) or types.is_timestamp(column.type):
+    whole = types.is_integer(column.type) and not column.null_count  # Nulls would turn it to floats.
+    if whole or types.is_floating(column.type) or types.is_timestamp(column.type):
         return np.asarray(column.to_numpy(zero_copy_only=False))
     return np.fromiter(column.to_pylist(), object, len(column))
 

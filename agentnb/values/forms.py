@@ -106,7 +106,9 @@ def base_form(kind: type) -> Form | None:
         return None
     bases = tuple(base for base in kind.__mro__ if base.__module__ != "__main__")
     found = form_of(bases[0])
-    return found[1] if found and found[1].plain and bases == bases[0].__mro__ else None
+    if found is None or bases != found[1].kind.__mro__:
+        return None
+    return found[1] if found[1].plain else None
 
 
 def plain(value: object) -> Any:

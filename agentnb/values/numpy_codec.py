@@ -1,8 +1,10 @@
 """Forms of numpy's arrays, scalars and dtypes."""
 
+import itertools
 import math
 import re
 import sys
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,8 @@ from agentnb.values.forms import Form, Unsupported, require
 
 # numpy's parser takes far more than this, and evaluates parts of it.
 _SIMPLE_DTYPE = re.compile(r"[qQgG]|\|O|[<>|][biufcSUV]\d{1,9}|[<>][Mm]8(\[([1-9]\d{0,5})?[A-Za-z]{1,2}\])?")
+_TEXT_CELLS = frozenset({str, float, type(None)})  # Text, and what marks it as missing.
+_SAMPLE = 4000
 
 
 def _split_dtype(dtype: np.dtype[Any]) -> tuple[Any, ...]:
@@ -66,9 +70,24 @@ def _split_array(array: NDArray[Any]) -> tuple[Any, ...]:
         cells = [array[name] for name in dtype.names]
     elif dtype.kind in "OT":
         cells = array.ravel().tolist()
+        if dtype.kind == "O":
+            raw, cells = _coded(cells) or (raw, cells)
     elif array.nbytes:
         raw = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
     return dtype, array.shape, raw, cells
+
+
+def _coded(cells: list[Any]) -> tuple[memoryview, list[Any]] | None:
+    """Long, repetitive text as codes and its distinct cells, which is several times faster."""
+    if len(cells) < _SAMPLE or not _TEXT_CELLS.issuperset(map(type, cells)):
+        return None
+    sample = cells[:: len(cells) // _SAMPLE]
+    if len(set(sample)) > 0.98 * len(sample):
+        return None
+    distinct: dict[Any, int] = defaultdict(itertools.count().__next__)
+    codes = np.fromiter(map(distinct.__getitem__, cells), "<u4", len(cells))
+    # As keys, 0.0 and -0.0 are one.
+    return None if 0.0 in distinct else (codes.view(np.uint8).data, list(distinct))
 
 
 def _unbacked_cells(dtype: np.dtype[Any], shape: tuple[Any, ...], raw: memoryview, cells: list[Any]) -> int:
@@ -89,12 +108,7 @@ def _join_array(dtype: np.dtype[Any], shape: tuple[int, ...], raw: memoryview, c
             array[name] = field
         return array
     if dtype.kind in "OT":
-        require(len(cells) == size, "an array has the wrong number of cells")
-        if dtype.kind == "T":
-            missing = getattr(dtype, "na_object", "")
-            require(set(map(type, cells)) <= {str, type(missing)}, "a string array holds other things")
-            cells = [cell if type(cell) is str else missing for cell in cells]
-        return np.fromiter(cells, object, size).astype(dtype, copy=False).reshape(shape)
+        return _join_objects(dtype, raw, cells).reshape(shape)
     require(raw.nbytes == size * dtype.itemsize, "an array has the wrong number of bytes")
     if not raw.nbytes:
         return np.ndarray(shape, dtype)
@@ -103,6 +117,18 @@ def _join_array(dtype: np.dtype[Any], shape: tuple[int, ...], raw: memoryview, c
     if dtype.kind == "b":
         return (np.frombuffer(raw, np.uint8) != 0).reshape(shape)
     return np.frombuffer(raw, dtype).reshape(shape).copy()
+
+
+def _join_objects(dtype: np.dtype[Any], codes: memoryview, cells: list[Any]) -> NDArray[Any]:
+    if dtype.kind == "T":
+        missing = getattr(dtype, "na_object", "")
+        require({str, type(missing)}.issuperset(map(type, cells)), "a string array holds other things")
+        cells = [cell if type(cell) is str else missing for cell in cells]
+    objects = np.fromiter(cells, object, len(cells))
+    if codes.nbytes:
+        require(dtype.kind == "O" and _TEXT_CELLS.issuperset(map(type, cells)), "only text can be coded")
+        return objects.take(np.frombuffer(codes, "<u4"))
+    return objects.astype(dtype, copy=False)
 
 
 def _join_scalar(array: NDArray[Any]) -> Any:
@@ -123,6 +149,7 @@ FORMS = [
     ),
     Form("records", np.recarray, lambda v: (np.asarray(v),), lambda v: v.view(np.recarray), (np.ndarray,)),
     Form("scalar", np.generic, lambda v: (np.asarray(v),), _join_scalar, (np.ndarray,), family=True),
+    Form("nan", float, lambda _: (), lambda: np.nan),
     # These fill lists and dicts by the thousand, so they skip the array.
     Form(
         "float64",

@@ -85,7 +85,13 @@ def _split_sparse(array: Any) -> tuple[Any, ...]:
 def _join_sparse(dtype: Any, length: int, kind: str, positions: Any, values: Any) -> Any:
     require(positions.dtype == np.int32 and values.dtype == dtype.subtype and values.ndim == 1, "bad sparse")
     index = sparse.IntIndex(length, _flat(positions, "i"))
-    index = {"integer": index.to_int_index, "block": index.to_block_index}[kind]()
+    require(kind in ("integer", "block"), "a sparse kind is unknown")
+    if hasattr(pd.arrays.SparseArray, "from_indices"):  # From pandas 3.1, which deprecates the other way.
+        wrapped = pd.Series(values, dtype=values.dtype)  # Or it would infer a dtype for objects.
+        return pd.arrays.SparseArray.from_indices(
+            wrapped, positions, length, dtype.fill_value, kind, dtype.subtype
+        )
+    index = index.to_block_index() if kind == "block" else index
     return pd.arrays.SparseArray(values, sparse_index=index, dtype=dtype)
 
 

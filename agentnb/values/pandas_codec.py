@@ -10,6 +10,7 @@ from agentnb.values.pandas_arrays import pd
 
 _Column = np.ndarray | pd.api.extensions.ExtensionArray
 _FRAME_PARTS = ("the index", "the column axis", "attrs", None)
+_MAX_STEPS = 1000
 _FRAGMENTS = 50  # pandas warns about frames in many blocks, and merging them costs a copy.
 
 
@@ -80,6 +81,15 @@ def _split_index(index: Any) -> tuple[Any, ...]:
     return parts
 
 
+def _calendar_steps(values: Any, name: object, freq: Any) -> int:
+    """What it costs pandas to check a frequency such as "5B", which it walks one step at a time."""
+    if freq is None or isinstance(freq, pd.offsets.Tick | pd.offsets.Day):
+        return 0
+    if abs(freq.n) > _MAX_STEPS:
+        raise Unsupported(f"a frequency of more than {_MAX_STEPS} calendar steps")
+    return int(len(values) * abs(freq.n))
+
+
 def _join_index(values: Any, name: object, freq: Any) -> Any:
     require(_dense(values).ndim == 1, "an index has dimensions")
     index = pd.Index(values, dtype=values.dtype, name=name, copy=False, tupleize_cols=False)
@@ -104,6 +114,7 @@ FORMS = [
         _join_index,
         (_Column, object, pd.offsets.BaseOffset | None),
         family=True,
+        weight=_calendar_steps,
         plain=same_state_as(pd.Index),
     ),
     Form(

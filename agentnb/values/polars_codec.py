@@ -23,6 +23,8 @@ def _carrier(dtype: Any) -> Any:
     dtype = _instance(dtype)
     if form_of(type(dtype)) is None:
         raise Unsupported(f"values of the polars dtype {type(dtype).__name__}")
+    if isinstance(dtype, pl.Decimal) and dtype.precision is None:  # Arrow would fill one in.
+        raise Unsupported("decimals without a precision: cast them to Decimal(38, scale)")
     if isinstance(dtype, pl.Array):
         return pl.Array(_carrier(dtype.inner), dtype.size)
     if isinstance(dtype, pl.List):
@@ -37,7 +39,7 @@ def _to_arrow(series: pl.Series) -> Any:
 
 
 def _split_series(series: pl.Series) -> tuple[Any, ...]:
-    return series.name, series.dtype, _to_arrow(series.cast(_carrier(series.dtype)))
+    return series.name, _instance(series.dtype), _to_arrow(series.cast(_carrier(series.dtype)))
 
 
 def _join_series(name: str, dtype: Any, array: Any) -> pl.Series:

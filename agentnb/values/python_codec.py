@@ -2,6 +2,7 @@
 
 import datetime as dt
 import itertools
+import math
 import pathlib
 import uuid
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -83,6 +84,7 @@ FORMS = [
     # JSON carries floats, strings and small integers itself. Their forms are here for their subclasses.
     Form("int", int, lambda v: (hex(v),), lambda digits: int(digits, 16), (str,), plain=int.__int__),
     Form("float", float, lambda v: (v,), float, (float,), plain=float.__float__),
+    Form("nan", float, lambda _: (), lambda: math.nan),
     Form("str", str, lambda v: (v,), str, (str,), plain=str.__str__),
     Form("bool", bool, lambda v: (v,), bool, (bool,)),
     Form("none", type(None), lambda _: (), lambda: None),

@@ -1,5 +1,7 @@
 """Lines up the rows of two tables that hold the same rows in different orders."""
 
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable
 from typing import Any
 
@@ -8,24 +10,34 @@ from numpy.typing import NDArray
 
 from agentnb.values.compare import NOISE
 
+_MULTIPLIER = 0x9E3779B97F4A7C15
+
 
 def matching_orders(a: list[NDArray[Any]], b: list[NDArray[Any]]) -> tuple[NDArray[Any], NDArray[Any]]:
     """An order for each table, given as columns, under which rows that are alike share a position."""
     rows = len(a[0])
     joined = [np.concatenate(pair) for pair in zip(a, b, strict=True)]
-    # `lexsort` goes by its last key first: the raw floats only break ties.
-    keys = [column for column in joined if column.dtype.kind == "f"] + [_ranks(column) for column in joined]
-    return np.lexsort([key[:rows] for key in keys]), np.lexsort([key[rows:] for key in keys])
+    # One sort by a hash of the row is far faster than one by every column. The floats' sum breaks ties.
+    digest, ties = np.zeros(2 * rows, np.uint64), np.zeros(2 * rows)
+    for column in joined:
+        digest = (digest + _ranks(column).astype(np.uint64)) * np.uint64(_MULTIPLIER)
+        digest ^= digest >> np.uint64(29)
+        if column.dtype.kind == "f":
+            with np.errstate(all="ignore"):
+                ties += np.where(np.isfinite(column), column, 0)
+    return np.lexsort((ties[:rows], digest[:rows])), np.lexsort((ties[rows:], digest[rows:]))
 
 
 def _ranks(column: NDArray[Any]) -> NDArray[Any]:
     if column.dtype.kind == "f":
         return _clusters(column)
-    if column.dtype.kind not in "Oc":
+    if column.dtype.kind in "biumM":
         return column
-    seen: dict[Hashable, int] = {}
-    cells = (cell if type(cell) in (str, int) else _key(cell) for cell in column.tolist())
-    return np.array([seen.setdefault(cell, len(seen)) for cell in cells])
+    cells = column.tolist()
+    if not {str, int, type(None)}.issuperset(map(type, cells)):
+        cells = [cell if type(cell) in (str, int) else _key(cell) for cell in cells]
+    seen: dict[Hashable, int] = defaultdict(itertools.count().__next__)
+    return np.fromiter(map(seen.__getitem__, cells), np.int64, len(cells))
 
 
 def _clusters(column: NDArray[Any]) -> NDArray[Any]:
