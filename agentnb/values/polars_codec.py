@@ -18,20 +18,26 @@ def _instance(dtype: Any) -> Any:
     return dtype() if isinstance(dtype, type) else dtype
 
 
-def _carrier(dtype: Any) -> Any:
+def _carrier(dtype: Any, nested: bool = False) -> Any:
     """The dtype in which values cross Arrow unchanged: text, for those that only polars knows."""
     dtype = _instance(dtype)
     if form_of(type(dtype)) is None:
         raise Unsupported(f"values of the polars dtype {type(dtype).__name__}")
     if isinstance(dtype, pl.Decimal) and dtype.precision is None:  # Arrow would fill one in.
         raise Unsupported("decimals without a precision: cast them to Decimal(38, scale)")
+    if nested and isinstance(dtype, pl.Enum | pl.Categorical) and not hasattr(pl, "Categories"):
+        raise Unsupported("nested categories, which need polars 1.32")  # Before it, the cast back crashes.
     if isinstance(dtype, pl.Array):
-        return pl.Array(_carrier(dtype.inner), dtype.size)
+        return pl.Array(_carrier(dtype.inner, True), dtype.size)
     if isinstance(dtype, pl.List):
-        return pl.List(_carrier(dtype.inner))
+        return pl.List(_carrier(dtype.inner, True))
     if isinstance(dtype, pl.Struct):
-        return pl.Struct({field.name: _carrier(field.dtype) for field in dtype.fields})
+        return pl.Struct({field.name: _carrier(field.dtype, True) for field in dtype.fields})
     return pl.String() if type(dtype).__name__ in ("Enum", "Categorical", "Int128", "UInt128") else dtype
+
+
+def _cast(series: pl.Series, dtype: Any) -> pl.Series:
+    return series if series.dtype == dtype else series.cast(dtype)
 
 
 def _to_arrow(series: pl.Series) -> Any:
@@ -39,13 +45,19 @@ def _to_arrow(series: pl.Series) -> Any:
 
 
 def _split_series(series: pl.Series) -> tuple[Any, ...]:
-    return series.name, _instance(series.dtype), _to_arrow(series.cast(_carrier(series.dtype)))
+    dtype = _instance(series.dtype)
+    parts = series.name, dtype, _to_arrow(_cast(series, _carrier(dtype)))
+    if dtype.is_nested():  # Some versions of polars garble nested slices and nulls on the way to Arrow.
+        parts[-1].validate(full=True)
+        if not _join_series(*parts).equals(series):
+            raise Unsupported(f"values of dtype {dtype} that this polars cannot turn into Arrow")
+    return parts
 
 
 def _join_series(name: str, dtype: Any, array: Any) -> pl.Series:
     carrier = _carrier(dtype)
     require(array.type == _to_arrow(pl.Series(dtype=carrier)).type, "a series has the wrong type")
-    series = pl.Series(name, array).cast(dtype)
+    series = _cast(pl.Series(name, array), dtype)
     require(series.dtype == dtype, "a series has the wrong dtype")
     return series
 

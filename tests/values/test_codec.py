@@ -269,7 +269,7 @@ def test_decoded_values_are_writable_and_let_go_of_the_bytes():
     assert same(arrived, value)
     arrived[0][0] = 9
     for at in range(frame.shape[1]):
-        arrived[1].iloc[0, at] = frame.iloc[2, at]
+        arrived[1].iat[0, at] = frame.iat[2, at]
     assert arrived[0][0] == 9
     assert arrived[1].iloc[0].equals(frame.iloc[2])
 
