@@ -8,14 +8,14 @@ from agentnb.errors import AgentError
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from agentnb.api import solve
+    from agentnb.api import produce, solve
     from agentnb.checks import expect
     from agentnb.record import Run
 
-__all__ = ["AgentError", "Run", "expect", "solve"]
+__all__ = ["AgentError", "Run", "expect", "produce", "solve"]
 
 # Loaded on first use: this file also runs inside the sandbox, which lacks most of the package.
-_HOMES = {"Run": "record", "expect": "checks", "solve": "api"}
+_HOMES = {"Run": "record", "expect": "checks", "produce": "api", "solve": "api"}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,15 @@
 """What a model is told about a value, and the few rows that a person is shown of it."""
 
+import csv
 import inspect
+import io
 import re
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from agentnb.checks.cells import clip, count, listing, plain, show
@@ -222,3 +225,20 @@ def _signature(value: Any, sample: bool) -> str:
 
 class _Verbatim(str):
     __repr__ = str.__str__
+
+
+def whole(value: Any, limit: int = 4000) -> str:
+    """All of a small table as CSV, or of other small data; nothing for anything larger."""
+    shape = outline(value)
+    if (shape.rows or 0) > 200:
+        return ""
+    text = ""
+    if shape.kind.endswith(("DataFrame", "Table")):
+        with suppress(Exception):
+            frame = nw.from_native(value.reset_index() if shape.index else value, eager_only=True)
+            lines = io.StringIO()
+            csv.writer(lines, lineterminator="\n").writerows([frame.columns, *frame.rows()])
+            text = f"a table\n{lines.getvalue().strip()}"
+    elif isinstance(value, str | dict | list | tuple):
+        text = value if isinstance(value, str) else repr(value)
+    return text if len(text) <= limit else ""

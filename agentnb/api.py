@@ -1,0 +1,80 @@
+"""The Python API: from arguments to a task."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from agentnb.cell import suite_of
+from agentnb.errors import AgentError
+from agentnb.record import Run
+from agentnb.settings import Settings
+from agentnb.task import Task, settle
+from agentnb.verify.document import Kind
+from agentnb.wiring import Request, carry_out, grant
+
+Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
+
+
+def solve(
+    task: str,
+    tests: str = "",
+    inputs: Mapping[str, object] | None = None,
+    *,
+    hidden: str = "",
+    outputs: Iterable[str] | str = (),
+    files: Paths = (),
+    env: Iterable[str] | str = (),
+    allow_hosts: Iterable[str] | str = (),
+    **settings: Any,
+) -> Run:
+    """Have the model write code for `task`, and run it in the sandbox until `tests` pass or the budget ends.
+
+    The outputs are the names that the tests use and `inputs` lacks, and those in `outputs`. With no tests,
+    the model writes them first. It never sees `hidden` tests. `files`, `env` and `allow_hosts` grant paths,
+    environment variables and HOST:PORT destinations to this run. Any setting can be a keyword.
+
+    A run that fails is returned. A broken endpoint, sandbox or test raises `AgentError`.
+    """
+    chosen = Settings.load(settings)
+    settled = _task(task, tests, hidden, inputs, _several(outputs))
+    return carry_out(Request(grant(settled, _several(files), _several(env), _several(allow_hosts))), chosen)
+
+
+def produce(
+    task: str,
+    verifier: object = None,
+    inputs: Mapping[str, object] | None = None,
+    *,
+    kind: Kind | None = None,
+    tests: str = "",
+    hidden: str = "",
+    output: str = "value",
+    **settings: Any,
+) -> Run:
+    """Have the model write the answer itself, until every verifier accepts it. It is then `run.value`.
+
+    `verifier` is a JSON Schema, a pydantic model, a function of the answer's text that raises or returns
+    problems, or a list of these. `tests` are inline tests, in which the answer is called `output`.
+    `kind` is "json" or "text"; by default "json" if there is a schema or a model.
+    """
+    chosen = Settings.load(settings)
+    settled = _task(task, tests, hidden, inputs, [output])
+    return carry_out(Request(settled, produce=kind or "auto", verifier=verifier), chosen)
+
+
+def _task(
+    text: str, tests: str, hidden: str, inputs: Mapping[str, object] | None, outputs: list[str]
+) -> Task:
+    for name, value in {"task": text, "tests": tests, "hidden": hidden}.items():
+        if not isinstance(value, str):
+            raise AgentError(f"`{name}` must be a string, not a {type(value).__name__}.")
+    if not text.strip():
+        raise AgentError("The task is empty. Say in words what you want.")
+    inputs = {} if inputs is None else inputs
+    if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+        raise AgentError('`inputs` must map names to values, as in inputs={"df": df}.')
+    return settle(text.strip(), suite_of(tests, hidden), inputs, inputs=list(inputs), outputs=outputs)
+
+
+def _several(given: Paths) -> list[str]:
+    return [os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)]

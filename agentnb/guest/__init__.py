@@ -1,0 +1,1 @@
+"""What runs inside the sandbox. The kernel imports only `jobs` and `frames` from here."""

@@ -1,0 +1,156 @@
+"""The two halves of an attempt, each in a process of its own: run the code, and judge what it made."""
+
+import ast
+import base64
+import builtins
+import io
+import linecache
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import replace
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+import pytest
+
+from agentnb.guest.damage import altered
+from agentnb.guest.faults import fault_of
+from agentnb.guest.jobs import CODE_FILENAME, Judge, Output, Report, Result, RunCode, Seen
+from agentnb.guest.runner import Runner
+from agentnb.guest.stage import Stage, StageError
+from agentnb.task import words
+from agentnb.values import codec
+from agentnb.values.compare import is_data, is_table, same
+from agentnb.values.describe import describe
+from agentnb.values.outline import outline
+
+MOST_FIGURES, MOST_FILES = 6, 50
+
+
+def run_code(job: RunCode, stage: Stage, runner: Runner) -> Report:
+    try:
+        granted = stage.enter(job.scene, halve_files=job.altered)
+    except OSError as error:
+        raise StageError(f"The sandbox cannot lay out its files: {error}. Run `agentnb doctor`.") from None
+    inputs = stage.inputs(job.scene)
+    if job.altered:
+        inputs = {name: altered(value) for name, value in inputs.items()}
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    namespace = vars(main)
+    namespace.update({"display": print} | inputs)
+
+    error = _execute(job.code, namespace)
+    report = Report(figures=_figures(namespace), files=stage.written(granted)[:MOST_FILES])
+    if error:
+        return replace(report, fault=fault_of(error), seen=_tables_at(error, job.code))
+    if missing := [name for name in job.outputs if name not in namespace]:
+        return replace(report, missing=missing)
+
+    values = {name: namespace[name] for name in (*job.outputs, *job.optional) if name in namespace}
+    report = replace(report, outputs=_encode(values, stage.result), edited=_edited(job, stage, namespace))
+    if not job.beside and not any(output.inexact for output in report.outputs):
+        return report
+    stage.enter(job.scene)
+    results = list(runner.run(job.suite, stage.test_namespace(job.scene, values)))
+    return replace(report, results=results, seen=_seen(values) if _failed(results) else [])
+
+
+def judge(job: Judge, stage: Stage, runner: Runner) -> Report:
+    stage.enter(job.scene)
+    results = list(runner.run(job.suite, stage.test_namespace(job.scene, stage.outputs(job))))
+    # Decoded afresh: a hidden test may have written into the values that it was given.
+    return Report(results=results, seen=_seen(stage.outputs(job)) if _failed(results) else [])
+
+
+def _failed(results: list[Result]) -> bool:
+    return any(result.outcome == "failed" for result in results)
+
+
+def _execute(code: str, namespace: dict[str, Any]) -> BaseException | None:
+    """Run as a cell would be, showing its last expression. What it does to builtins and pytest is undone."""
+    linecache.cache[CODE_FILENAME] = (0, None, code.splitlines(keepends=True), CODE_FILENAME)
+    guarded = [(vars(module), dict(vars(module))) for module in (builtins, pytest)]
+    try:
+        tree = ast.parse(code, CODE_FILENAME)
+        last = tree.body[-1] if tree.body else None
+        shown = ast.Expression(last.value) if isinstance(last, ast.Expr) and tree.body.pop() else None
+        exec(compile(tree, CODE_FILENAME, "exec"), namespace)
+        if shown and (value := eval(compile(shown, CODE_FILENAME, "eval"), namespace)) is not None:
+            print(value)
+    except BaseException as error:
+        return error
+    finally:
+        for current, original in guarded:
+            current.update(original)
+    return None
+
+
+def _encode(values: dict[str, object], result: int) -> list[Output]:
+    outputs = []
+    with open(result, "wb") as file:
+        for name, value in values.items():
+            try:
+                outputs.append(Output(name, file.write(codec.encode(value))))
+            except codec.Inexact as inexact:
+                outputs.append(Output(name, inexact=str(inexact)[:300] or "it is not data"))
+    return outputs
+
+
+def _edited(job: RunCode, stage: Stage, namespace: dict[str, Any]) -> list[str]:
+    """The inputs that running this code in the notebook would change."""
+    names = {name: key for name, key in job.scene.inputs.items() if name not in job.outputs}
+    pristine = stage.inputs(replace(job.scene, inputs=names))
+    return [
+        name for name, value in pristine.items() if name not in namespace or _differs(value, namespace[name])
+    ]
+
+
+def _differs(before: object, after: object) -> bool:
+    if callable(before) or isinstance(before, ModuleType):
+        return getattr(getattr(after, "__code__", None), "co_filename", "") == CODE_FILENAME
+    if is_data(before) and same(before, after):
+        return False
+    with suppress(Exception):  # what `same` cannot look into, such as a model or a list of objects
+        return bool(cloudpickle.dumps(before) != cloudpickle.dumps(after))
+    return True
+
+
+def _seen(values: dict[str, object]) -> list[Seen]:
+    return [
+        Seen(name, outline(value), describe(value, sample=True, limit=700))
+        for name, value in list(values.items())[:4]
+        if not callable(value)
+    ]
+
+
+def _tables_at(error: BaseException, code: str) -> list[Seen]:
+    """The tables that the failing line names."""
+    frames = [
+        (f, line)
+        for f, line in traceback.walk_tb(error.__traceback__)
+        if f.f_code.co_filename == CODE_FILENAME
+    ]
+    if not frames:
+        return []
+    frame, line = frames[-1]
+    visible = frame.f_globals | dict(frame.f_locals)
+    names = words(code.split("\n")[line - 1])
+    return _seen({name: visible[name] for name in names if is_table(visible.get(name))})
+
+
+def _figures(namespace: dict[str, Any]) -> list[str]:
+    if not (module := sys.modules.get("matplotlib.figure")):
+        return []
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    figures = [pyplot.figure(number) for number in pyplot.get_fignums()] if pyplot else []
+    figures += [value for value in namespace.values() if isinstance(value, module.Figure)]
+    images = []
+    for figure in list(dict.fromkeys(figures))[:MOST_FIGURES]:
+        with suppress(Exception), io.BytesIO() as png:
+            figure.savefig(
+                png, format="png", dpi=min(90, 1400 / max(figure.get_size_inches())), bbox_inches="tight"
+            )
+            images.append(base64.b64encode(png.getvalue()).decode())
+    return images

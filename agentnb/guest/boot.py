@@ -1,0 +1,50 @@
+"""The sandbox's command line. It reads the rest of the guest from stdin, so no image has to contain it."""
+
+import importlib.util
+import json
+import os
+import site
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+
+class Sources:
+    """Imports the modules that the kernel sent."""
+
+    def __init__(self, files: dict[str, str]) -> None:
+        self._files = files
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        stem = name.replace(".", "/")
+        path = next((p for p in (f"{stem}/__init__.py", f"{stem}.py") if p in self._files), None)
+        if path is None:
+            return None
+        return importlib.util.spec_from_loader(name, self, origin=path, is_package="__init__" in path)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = getattr(module.__spec__, "origin", "")
+        exec(compile(self._files[path], path, "exec"), vars(module))
+
+
+def receive(size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        data += os.read(0, size - len(data)) or sys.exit()
+    return data
+
+
+if __name__ == "__main__":
+    greeting = json.loads(receive(int.from_bytes(receive(8), "big")))
+    for folder in filter(None, os.environ.get("PYTHONPATH", "").split(":")):
+        site.addsitedir(folder)
+    sys.meta_path.insert(0, Sources(greeting.pop("sources")))
+    if lacking := [name for name in greeting.pop("needs") if not importlib.util.find_spec(name)]:
+        sys.exit(f"its Python lacks {', '.join(lacking)}")
+
+    from agentnb.guest.supervisor import main
+
+    main(**greeting)

@@ -1,0 +1,81 @@
+"""The forked process of one job: cut loose from the supervisor, do the job, write the report."""
+
+import dataclasses
+import json
+import os
+import pickle
+import posix
+import resource
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentnb.guest import attempt, audit
+from agentnb.guest.faults import fault_of
+from agentnb.guest.jobs import Audit, Job, Judge, Report, RunCode
+from agentnb.guest.meter import Allowance
+from agentnb.guest.runner import Runner
+from agentnb.guest.stage import Stage, StageError
+
+LONGEST_REPORT = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Files:
+    """The only descriptors that a job keeps."""
+
+    job: int
+    output: int
+    report: int
+    result: int
+    blobs: dict[str, int]
+
+
+def run(files: Files, runner: Runner, allowed: Allowance, proxy_port: int | None) -> None:
+    _detach(files, allowed)
+    if proxy_port:
+        for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
+            os.environ[name] = f"http://127.0.0.1:{proxy_port}"
+    job: Job = pickle.loads(os.pread(files.job, os.fstat(files.job).st_size, 0))
+    os.close(files.job)
+    stage, pid = Stage(files.blobs, files.result), os.getpid()
+    try:
+        match job:
+            case RunCode():
+                report = attempt.run_code(job, stage, runner)
+            case Judge():
+                report = attempt.judge(job, stage, runner)
+            case Audit():
+                report = audit.audit(job, stage, runner)
+    except StageError as error:
+        report = Report(broken=str(error))
+    except Exception as error:  # the code has broken something that we rely on
+        report = Report(fault=fault_of(error))
+    if os.getpid() == pid:  # and not a fork that the code made
+        with open(files.report, "wb") as file:
+            file.write(json.dumps(dataclasses.asdict(report), ensure_ascii=False).encode(errors="replace"))
+
+
+def _detach(files: Files, allowed: Allowance) -> None:
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    os.dup2(files.output, 1)
+    os.dup2(files.output, 2)
+    kept = sorted({2, files.job, files.report, files.result, *files.blobs.values()})
+    for low, high in zip(kept, [*kept[1:], os.sysconf("SC_OPEN_MAX")], strict=True):
+        os.closerange(low + 1, high)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (allowed.file_size,) * 2)
+    with suppress(OSError):  # when memory runs out, this process should go and not the supervisor
+        Path("/proc/self/oom_score_adj").write_text("1000")
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()  # forks would all draw the same numbers
+    os.kill = _kill
+
+
+def _kill(pid: int, signal_number: int, /) -> None:
+    """The supervisor would not notice the signal. This only tells the code so."""
+    if pid == 1 and signal_number:
+        raise PermissionError("signals to the sandbox's supervisor are not allowed")
+    posix.kill(pid, signal_number)

@@ -1,0 +1,48 @@
+"""An exception as a report carries it."""
+
+import re
+import traceback
+
+from agentnb.checks import ExpectationFailed
+from agentnb.guest.jobs import CODE_FILENAME, Fault
+from agentnb.suite import FILENAME
+
+LONGEST_MESSAGE = 2000
+_ADVICE_FOR_A_TERMINAL = re.compile(r"(?m)^\s*(Use -v to get more diff|\.\.\.Full output truncated.*)\n?")
+
+
+def fault_of(error: BaseException) -> Fault:
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    code_lines = [line for filename, line in frames if filename == CODE_FILENAME]
+    if isinstance(error, SyntaxError) and error.filename == CODE_FILENAME:
+        code_lines.append(error.lineno or 1)
+    problems = error.problems if isinstance(error, ExpectationFailed) else []
+    return Fault(
+        types=[kind.__name__ for kind in type(error).__mro__],
+        message=clip(_message(error).strip(), LONGEST_MESSAGE),
+        code_lines=list(dict.fromkeys(code_lines))[-5:],
+        test_line=next((line for filename, line in reversed(frames) if filename == FILENAME), None),
+        counts=[(p.rule, p.counts.get("rows"), p.counts.get("offending")) for p in problems],
+    )
+
+
+def _message(error: BaseException) -> str:
+    if isinstance(error, SyntaxError):
+        return error.msg
+    try:
+        text = str(error)
+    except Exception:
+        return ""
+    if isinstance(error, AssertionError):
+        # pytest traces each value back to the table that it came from, whose flattened repr says nothing.
+        text = re.sub(r"(?<==)(?:(?!\\n).)*\\n.*?(?=(\)|\.\w+(\(\))?)?$)", " …", text, flags=re.M)
+        return _ADVICE_FOR_A_TERMINAL.sub("", text)
+    cases = getattr(error, "failure_cases", None)  # pandera's
+    return text if cases is None else f"{clip(text, LONGEST_MESSAGE // 2)}\nFailure cases:\n{cases}"
+
+
+def clip(text: str, limit: int) -> str:
+    """Keeps both ends: the start says what failed, and the end often says why."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit * 2 // 3]}\n[… {len(text) - limit:,} characters …]\n{text[-(limit // 3) :]}"

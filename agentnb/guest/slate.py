@@ -1,0 +1,69 @@
+"""Removing every trace of an attempt, and proving that none is left."""
+
+import os
+import resource
+import shutil
+import signal
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+# Kernel objects that outlive their process, a line each.
+_LEDGERS = ("sysvipc/shm", "sysvipc/sem", "sysvipc/msg", "keys")
+
+
+def kill_everything() -> None:
+    """From PID 1, signal -1 reaches every other process in the sandbox, and nothing outside it."""
+    with suppress(ChildProcessError):
+        while True:
+            with suppress(ProcessLookupError):
+                os.kill(-1, signal.SIGKILL)
+            os.wait()
+
+
+class Slate:
+    def __init__(self, folders: Iterable[str]) -> None:
+        self._folders = [Path(f) for f in (*folders, "/dev/mqueue") if os.access(f, os.W_OK)]
+        # What is there from the start leads to mounts, such as a venv under /tmp.
+        self._fixtures = {entry for folder in self._folders for entry in folder.iterdir()}
+        self._blank = self._state()
+
+    def wipe(self) -> bool:
+        """Whether the sandbox is now as it was at the start."""
+        try:
+            for folder in self._folders:
+                for entry in set(folder.iterdir()) - self._fixtures:
+                    _remove(entry)
+                os.utime(folder)
+            return self._state() == self._blank
+        except (OSError, RecursionError):
+            return False
+
+    def _state(self) -> object:
+        ledgers = [Path("/proc", name) for name in _LEDGERS]
+        limits = [getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")]
+        return (
+            [(sorted(os.listdir(f)), f.stat().st_mode, _attributes(f)) for f in self._folders],
+            [path.read_bytes().count(b"\n") for path in ledgers if os.access(path, os.R_OK)],
+            Path("/proc/self/oom_score_adj").read_bytes(),
+            [resource.getrlimit(limit) for limit in limits],
+            (os.getpriority(os.PRIO_PROCESS, 0), os.sched_getaffinity(0), os.sched_getscheduler(0)),
+        )
+
+    def used(self) -> tuple[int, bool]:
+        """Bytes of scratch space in use, and whether any part of it is full."""
+        disks = [disk for disk in map(os.statvfs, self._folders) if disk.f_blocks]
+        return sum((d.f_blocks - d.f_bfree) * d.f_frsize for d in disks), any(not d.f_bfree for d in disks)
+
+
+def _attributes(folder: Path) -> list[str]:
+    with suppress(OSError):
+        return os.listxattr(folder)
+    return []
+
+
+def _remove(entry: Path) -> None:
+    if entry.is_dir() and not entry.is_symlink():
+        shutil.rmtree(entry)
+    else:
+        entry.unlink()

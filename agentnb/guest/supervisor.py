@@ -1,0 +1,190 @@
+"""PID 1 of the sandbox. It keeps the libraries warm, forks a process for each job, and cleans up after it.
+
+Data, code and tests move between the pipes and sealed memory files inside the operating system, without
+entering this process: its memory is what every later job starts with.
+"""
+
+import ctypes
+import fcntl
+import gc
+import os
+import resource
+import select
+import signal
+import sys
+from contextlib import suppress
+from functools import partial
+from typing import Any, NoReturn
+
+from agentnb.guest import child, frames, warmth
+from agentnb.guest.jobs import RESULT, SCRATCH
+from agentnb.guest.meter import Allowance, Meter
+from agentnb.guest.proxy import Proxy
+from agentnb.guest.runner import Runner, within_pytest
+from agentnb.guest.slate import Slate, kill_everything
+
+TICK_MS = 25
+HEAD, TAIL = 4000, 4000  # bytes of printed output that are passed on
+_SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
+_PR_SET_DUMPABLE = 4
+
+
+def main(idle: float, folders: list[str], process_limit: int | None) -> None:
+    if os.getpid() != 1 or os.getuid() == 0:
+        sys.exit("the supervisor must be PID 1 of its own namespace, and not root")
+    _set_dumpable(False)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 is deaf to any signal that it has no handler for
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536),) * 2)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if process_limit:
+        resource.setrlimit(resource.RLIMIT_NPROC, (process_limit,) * 2)
+    wire = Wire()
+    within_pytest(lambda runner: Supervisor(wire, runner, Slate([*SCRATCH, *folders])).serve(idle))
+
+
+def _set_dumpable(dumpable: bool) -> None:
+    """Processes of the same user cannot trace or read one that is not dumpable."""
+    if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
+        sys.exit("the supervisor cannot protect its memory")
+
+
+def _memory_file() -> int:
+    return os.memfd_create("agentnb", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+
+
+class Wire:
+    """The pipes to the kernel, moved out of the way of anything that prints or reads."""
+
+    def __init__(self) -> None:
+        self.incoming, self._outgoing = os.dup(0), os.dup(1)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        for pipe in (self.incoming, self._outgoing):
+            with suppress(OSError):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
+        self.read = partial(os.read, self.incoming)
+
+    def receive_file(self, size: int) -> int:
+        file = _memory_file()
+        while size:
+            size -= os.splice(self.incoming, file, size) or os._exit(0)
+        fcntl.fcntl(file, fcntl.F_ADD_SEALS, _SEALS)
+        return file
+
+    def send(self, kind: str, payload: bytes = b"", /, **fields: Any) -> None:
+        self._write(frames.head(kind, len(payload), **fields) + payload)
+
+    def send_file(self, kind: str, file: int, start: int, end: int, /, **fields: Any) -> None:
+        self._write(frames.head(kind, end - start, **fields))
+        while start < end:
+            start += os.sendfile(self._outgoing, file, start, end - start) or os._exit(1)
+
+    def _write(self, data: bytes) -> None:
+        while data:
+            data = data[os.write(self._outgoing, data) :]
+
+
+class Supervisor:
+    def __init__(self, wire: Wire, runner: Runner, slate: Slate) -> None:
+        self._wire = wire
+        self._runner = runner
+        self._slate = slate
+        self._blobs: dict[str, int] = {}
+        self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+
+    def serve(self, idle: float) -> NoReturn:
+        """Until the kernel hangs up or stays silent. The sandbox ends with this process."""
+        wire = self._wire
+        with suppress(EOFError, BrokenPipeError):
+            while select.select([wire.incoming], [], [], idle)[0]:
+                message, size = frames.read_head(wire.read)
+                match message["type"]:
+                    case "warm":
+                        versions = warmth.load(message["modules"])
+                        gc.freeze()  # or a child's collector would copy every page that it visits
+                        wire.send("warm", versions=versions)
+                    case "hold":
+                        self._hold(message["key"], wire.receive_file(size))
+                    case "drop":
+                        self._hold(message["key"], None)
+                    case "run":
+                        self._run(wire.receive_file(size), **message["options"])
+                    case "fetch":
+                        wire.send_file("value", self._blobs[RESULT], 0, message["size"])
+                    case "reset":
+                        self._hold(RESULT, None)
+                        wire.send("reset", clean=self._slate.wipe())
+                    case _:  # relayed bytes that came too late for their job
+                        frames.read_exactly(wire.read, size)
+        os._exit(0)
+
+    def _hold(self, key: str, file: int | None) -> None:
+        if key in self._blobs:
+            os.close(self._blobs.pop(key))
+        if file is not None:
+            self._blobs[key] = file
+
+    def _run(self, job: int, keys: list[str], allowance: dict[str, Any], keep: bool, relay: bool) -> None:
+        allowed = Allowance(**allowance)
+        output, report, result = _memory_file(), _memory_file(), _memory_file()
+        fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
+        fcntl.fcntl(output, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        proxy = Proxy(self._wire.send) if relay else None
+        files = child.Files(job, output, report, result, {key: self._blobs[key] for key in keys})
+        if not (pid := os.fork()):
+            try:
+                _set_dumpable(True)
+                child.run(files, self._runner, allowed, proxy.port if proxy else None)
+            finally:
+                os._exit(0)
+
+        status, breach, sent = self._watch(pid, Meter(allowed, self._slate, output), output, proxy)
+        kill_everything()
+        if proxy:
+            proxy.close()
+        printed = os.fstat(output).st_size
+        breach = breach or ("printing" if printed > allowed.printing else "")
+        self._wire.send_file("output", output, sent, min(printed, HEAD))
+        tail = max(min(printed, HEAD), printed - TAIL)
+        self._wire.send_file("output", output, tail, printed, skipped=max(0, tail - HEAD))
+        with suppress(OSError):  # already sealed, by the job itself
+            fcntl.fcntl(result, fcntl.F_ADD_SEALS, _SEALS)
+        size = min(os.fstat(report).st_size, child.LONGEST_REPORT)
+        self._wire.send_file(
+            "done", report, 0, size, status=status, breach=breach, kept=os.fstat(result).st_size
+        )
+        if keep:
+            self._hold(RESULT, os.dup(result))
+        for file in (job, output, report, result):
+            os.close(file)
+
+    def _watch(self, pid: int, meter: Meter, output: int, proxy: Proxy | None) -> tuple[int, str, int]:
+        """The job's exit code, the limit that it broke, and how much of its output has been passed on."""
+        wire, sent = self._wire, 0
+        while True:
+            poll = select.poll()
+            poll.register(self._child_ended, select.POLLIN)
+            poll.register(wire.incoming, select.POLLIN if proxy and proxy.ready else 0)
+            if proxy:
+                proxy.register(poll)
+            events = dict(poll.poll(TICK_MS))
+            if events.get(wire.incoming, 0) & (select.POLLHUP | select.POLLERR):
+                os._exit(0)
+            if self._child_ended in events:
+                os.read(self._child_ended, 65536)
+            with suppress(ChildProcessError):
+                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                    if ended[0] == pid:
+                        return os.waitstatus_to_exitcode(ended[1]), "", sent
+            if breach := meter.breach():
+                return 0, breach, sent
+            if proxy:
+                proxy.serve(events)
+                if wire.incoming in events:
+                    proxy.deliver(*frames.read_frame(wire.read, lambda _: 2**20))
+            if (printed := min(os.fstat(output).st_size, HEAD)) > sent:
+                wire.send_file("output", output, sent, printed)
+                sent = printed

@@ -1,0 +1,47 @@
+"""The prompt templates. A file of the same name in the project's prompts folder takes a template's place."""
+
+import functools
+import traceback
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from agentnb.errors import AgentError
+from agentnb.settings import Settings
+
+BUILT_IN = Path(__file__).parent / "templates"
+
+
+def project_folder(settings: Settings) -> Path:
+    return Path(settings.store) / "prompts"
+
+
+class Prompts:
+    def __init__(self, settings: Settings) -> None:
+        self._guidelines = settings.guidelines
+        self._folder = project_folder(settings)
+
+    def render(self, template: str, /, **values: Any) -> str:
+        own = self._folder / f"{template}.md"
+        path = own if own.is_file() else BUILT_IN / own.name
+        try:
+            compiled = _compile(path.read_text("utf-8-sig"))
+            return compiled.render(guidelines=self._guidelines, **values).strip()
+        except Exception as error:
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == "<template>"]
+            line = getattr(error, "lineno", None) or (frames[-1].lineno if frames else 1)
+            raise AgentError(
+                f"The template {path}, line {line}, is broken: {getattr(error, 'message', error)}\n"
+                f"It can use: {', '.join(['guidelines', *values])}. Mend it, or delete it to use the built-in one."
+            ) from None
+
+
+@functools.lru_cache(64)
+def _compile(source: str) -> jinja2.Template:
+    # Sandboxed, since a project's templates arrive with its repository and are rendered in the kernel.
+    environment = ImmutableSandboxedEnvironment(
+        undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    return environment.from_string(source)

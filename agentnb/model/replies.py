@@ -1,0 +1,149 @@
+"""Find the answer in a model's reply."""
+
+import ast
+import re
+import textwrap
+from dataclasses import dataclass
+
+from agentnb.suite import free_names, parse
+
+_OPENING = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*\{?\.?(?P<language>[\w+-]*)[^`]*")
+_PYTHON = re.compile(r"i?py(thon)?3?")
+
+
+class Unusable(Exception):
+    """The reply holds no answer. The message tells the model why."""
+
+
+@dataclass(frozen=True)
+class Block:
+    language: str
+    text: str
+
+
+def without_reasoning(reply: str) -> str:
+    """Some servers strip the opening tag, and a reply may end while still thinking."""
+    reply = reply.replace("\r\n", "\n")
+    closed = re.split(r"(?m)^[^\"'\n]*</think(?:ing)?>|</think(?:ing)?>[ \t]*$", reply)[-1]
+    return re.split(r"(?m)^\s*<think(?:ing)?>", closed)[0]
+
+
+def objection(reply: str) -> str | None:
+    """The model's reason, if it says that the tests cannot be met and offers nothing."""
+    reply = without_reasoning(reply)
+    match = re.search(r"(?ms)^\W*CONTRADICTION\W*:[\s*]*(.+)", reply)
+    return " ".join(match[1].split())[:500] if match and not blocks(reply) else None
+
+
+def blocks(reply: str) -> list[Block]:
+    """The fenced blocks. The last may be left open."""
+    found = []
+    lines = reply.split("\n")
+    while lines:
+        opening = _OPENING.fullmatch(lines.pop(0))
+        if not opening or (opening["before"].strip() and opening["fence"][0] == "~"):
+            continue
+        language = opening["language"].lower()
+        ends = [n for n, line in enumerate(lines) if line.rstrip().endswith(opening["fence"])] or [len(lines)]
+        # A fence inside a string does not close the block: prefer the first end that leaves valid Python.
+        texts = {end: _body(lines, end) for end in ends[:20]}
+        valid = (end for end, text in texts.items() if _PYTHON.fullmatch(language or "py") and _tree(text))
+        end = next(valid, ends[0])
+        found.append(Block(language, texts[end]))
+        del lines[: end + 1]
+    return found
+
+
+def _body(lines: list[str], end: int) -> str:
+    last = lines[end].rstrip().rstrip("`~") if end < len(lines) else ""
+    return textwrap.dedent("\n".join([*lines[:end], last])).strip("\n").rstrip()
+
+
+def _tree(code: str) -> ast.Module | None:
+    try:
+        return parse(code)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _does_something(code: str) -> bool:
+    """`6` and `Sorry` parse too, but they are output and prose."""
+    tree = _tree(code)
+    inert = (ast.Expr, ast.AnnAssign)
+    return bool(tree) and any(
+        not isinstance(statement, inert)
+        or any(isinstance(n, ast.Call) for n in ast.walk(statement))
+        or (isinstance(statement, ast.AnnAssign) and statement.value)
+        for statement in (tree.body if tree else [])
+    )
+
+
+def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
+    """The program in a reply. `wanted` are the names that it should define."""
+    reply = without_reasoning(reply)
+    found = blocks(reply)
+    parts = [block.text for block in found if _PYTHON.fullmatch(block.language) and block.text]
+    if not parts:
+        unmarked = (
+            [block.text for block in found if not block.language]
+            if found
+            else [_body(reply.split("\n"), 10**9)]
+        )
+        parts = [text for text in unmarked if _does_something(text)]
+    if not parts:
+        raise Unusable("it held no Python code")
+    program = parts[0]
+    for part in parts[1:]:
+        program = _combine(program, part, set(wanted))
+    return program
+
+
+def _combine(earlier: str, later: str, wanted: set[str]) -> str:
+    """A later block that stands alone replaces the earlier; one that uses their names continues them."""
+    if not _does_something(later):
+        return earlier
+    if not _tree(earlier):
+        return later
+    try:
+        needs = set(free_names(later))
+    except SyntaxError:
+        return later
+    had, has = _bound(earlier), _bound(later)
+    if (had & has & needs & wanted) and had <= has:  # two versions of `df = df.dropna()`
+        return later
+    if had & needs or (had & wanted) - has:
+        return f"{earlier}\n{later}"
+    return later
+
+
+def _bound(code: str) -> set[str]:
+    names = set()
+    for node in ast.walk(parse(code)):
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+                names.add(name)
+            case ast.alias(name=name, asname=alias):
+                names.add(alias or name.partition(".")[0])
+    return names
+
+
+def streaming_answer(reply: str) -> str:
+    """What to show of a reply that is still arriving: its latest block, or its words until one starts."""
+    parts = re.split(r"(?m)^[ \t]*```.*\n?", reply.rpartition("</think>")[2])
+    return (parts[1::2] or parts)[-1].rstrip("`\n")
+
+
+def document(reply: str, kind: str) -> str:
+    """The text or the JSON in a reply, without any fence around it."""
+    reply = without_reasoning(reply).strip()
+    if kind == "text":  # a fence inside the text is part of the text
+        fenced = re.fullmatch(r"(?s)(?:[^\n]*:\s*)?(`{3,})(?:text|txt|markdown|md)?\n(.*)\n\1", reply)
+        answer = fenced[2] if fenced else reply
+    elif fences := [block.text for block in blocks(reply) if block.language in ("json", "")]:
+        answer = reply if reply[0] in "[{" and reply[-1] in "]}" else fences[-1]
+    else:
+        bare = re.search(r"(?s)[\[{].*[\]}]", reply)
+        answer = bare[0] if bare and reply[0] != '"' else reply
+    if not answer.strip():
+        raise Unusable("it was empty")
+    return answer

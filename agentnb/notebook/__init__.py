@@ -1,0 +1,1 @@
+"""The front door in IPython: the magics, the namespace and the live view."""

@@ -1,0 +1,122 @@
+"""What the magics do."""
+
+from dataclasses import dataclass, replace
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from agentnb import doctor
+from agentnb.cell import Cell, parse_cell
+from agentnb.errors import AgentError, RunFailed
+from agentnb.notebook.flags import Flags, parse_flags
+from agentnb.notebook.namespace import CellMemory, Namespace
+from agentnb.notebook.views import view_for
+from agentnb.record import Run
+from agentnb.render.words import as_cell
+from agentnb.sandbox import session
+from agentnb.settings import Settings
+from agentnb.wiring import Request, carry_out, grant
+
+
+@dataclass(frozen=True)
+class _Call:
+    """An agent cell, and its latest run."""
+
+    line: str
+    flags: Flags
+    cell: Cell
+    memory: CellMemory
+    run: Run | None = None
+
+
+class Commands:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self.namespace = Namespace(shell)
+        self._last: _Call | None = None
+
+    def cell(self, line: str, body: str, id: str | None) -> None:
+        flags, cell = parse_flags(line), parse_cell(body)
+        if cell.suite and flags.missing_tests != "write":
+            flag = {"skip": "--no-tests", "draft": "--draft-tests"}[flags.missing_tests]
+            raise AgentError(f"This cell has tests, so `{flag}` does not apply. Remove the one or the other.")
+        if flags.verifiers and not flags.produce:
+            raise AgentError("`--verifier` checks a document. Add `--produce json` or `--produce text`.")
+        self._run(_Call(line, flags, cell, self.namespace.memory_of(id, cell)))
+
+    def line(self, line: str) -> None:
+        command, _, rest = line.strip().partition(" ")
+        match command:
+            case "insert":
+                self._insert_attempt(rest.strip())
+            case "retry":
+                self._run(self._latest()[0], rest.strip())
+            case "status":
+                print(doctor.status(Settings.load()))
+            case "stop":
+                was = session.current().status().state
+                session.current().stop()
+                print(
+                    "No sandbox is running."
+                    if was == "stopped"
+                    else "Stopped. The next run starts a new sandbox."
+                )
+            case _:
+                raise AgentError(
+                    "`%agent` takes insert [N], retry [hint], status or stop. A task goes in a cell that starts with `%%agent`."
+                )
+
+    def _run(self, call: _Call, hint: str = "") -> None:
+        flags = call.flags
+        settings = Settings.load(flags.settings)
+        task = self.namespace.task_of(call.cell, call.memory, flags.inputs, flags.outputs)
+        task = grant(task, flags.files, flags.env, flags.hosts)
+        verifiers = [self.namespace.value(name) for name in flags.verifiers]
+        request = Request(task, flags.missing_tests, flags.produce, verifiers, call.run, hint)
+        view, seen = view_for(self._shell), list[Run]()
+
+        def watch(run: Run) -> None:
+            seen[:] = [run]
+            view(run)
+
+        try:
+            run = carry_out(request, settings, watch)
+        finally:
+            for last in seen:
+                view.finish(last)
+                self.namespace.record(last, task, call.memory)
+                # Without the outputs, so that `del` frees them. A retry that got nowhere changes nothing.
+                if last.attempts or not call.run:
+                    self._last = replace(call, run=replace(last, outputs={}))
+
+        if run.stop == "drafted":
+            header = " ".join(["%%agent", *call.line.replace("--draft-tests", "").split()])
+            self._shell.set_next_input(f"{header}\n{run.task}\n---\n{run.tests}")
+        elif run.status == "passed":
+            if flags.insert and call.memory.inserted != as_cell(run, run.code):
+                self._insert(call, as_cell(run, run.code))
+        elif run.status == "interrupted" or not flags.no_raise:
+            advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself." * bool(
+                run.attempts
+            )
+            raise RunFailed(f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice}")
+
+    def _latest(self) -> tuple[_Call, Run]:
+        if not self._last or not self._last.run:
+            raise AgentError("No agent cell has run in this kernel yet. Run one first.")
+        return self._last, self._last.run
+
+    def _insert_attempt(self, number: str) -> None:
+        call, run = self._latest()
+        codes = [attempt.code for attempt in run.attempts if attempt.origin == "model"]
+        if not run.code:
+            raise AgentError("The last run wrote no code. Run its cell again.")
+        if number and not (number.isdecimal() and 1 <= int(number) <= len(codes)):
+            choices = f"1 to {len(codes)}, or " if codes else ""
+            raise AgentError(
+                f"The last run has no attempt {number}. Give {choices}no number for its final code."
+            )
+        self._insert(call, as_cell(run, codes[int(number) - 1] if number else run.code))
+
+    def _insert(self, call: _Call, source: str) -> None:
+        call.memory.inserted = source
+        self._shell.set_next_input(source)

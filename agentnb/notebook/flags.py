@@ -1,0 +1,154 @@
+"""The first line of a `%%agent` cell, and the help that describes it."""
+
+import argparse
+import difflib
+import shlex
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NoReturn
+
+from agentnb.errors import AgentError
+from agentnb.settings import DEFINITIONS, explain
+
+_DESCRIPTION = """\
+Write a task and its tests; get back code that was seen to pass them in a sandbox.
+
+    %%agent
+    Mean body mass per species in `penguins`, as a table `mass`.
+    ---
+    expect(mass).rows(3).no_nulls()
+    --- hidden
+    assert mass.body_mass_g.max() > 5000
+
+Names that the tests use and the notebook lacks are the outputs. Variables that the tests use or the
+task names go in as copies. With no tests, the model writes them first.
+
+    %agent insert [N]     put the last run's code, or attempt N's, in a new cell
+    %agent retry [hint]   carry on from the last run
+    %agent status         show the endpoint, the sandbox and the limits
+    %agent stop           stop this kernel's sandbox"""
+
+
+@dataclass(frozen=True)
+class Flags:
+    inputs: list[str]
+    outputs: list[str]
+    files: list[str]
+    env: list[str]
+    hosts: list[str]
+    verifiers: list[str]
+    produce: str
+    missing_tests: Any
+    insert: bool
+    no_raise: bool
+    settings: dict[str, Any]
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise AgentError(f"Line 1: {message}. See `%%agent?`.")
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip("` ") for name in text.split(",") if name.strip()]
+
+
+@cache
+def parser() -> argparse.ArgumentParser:
+    line = _Parser(
+        "%%agent",
+        usage=argparse.SUPPRESS,
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=104, max_help_position=30),
+        add_help=False,
+        allow_abbrev=False,
+    )
+    add = line.add_argument_group("this cell").add_argument
+    names: dict[str, Any] = {"action": "extend", "type": _names, "default": [], "metavar": "NAME"}
+    hosts: dict[str, Any] = names | {"metavar": "HOST:PORT"}
+    add("-i", "--input", dest="inputs", **names, help="Pass this variable too.")
+    add(
+        "-o",
+        "--output",
+        dest="outputs",
+        **names,
+        help="Make this variable; if it exists, change it in place.",
+    )
+    add(
+        "--file",
+        dest="files",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="Grant a file, folder or glob.",
+    )
+    add("--env", **names, help="Grant an environment variable. Its value is masked.")
+    add(
+        "--allow-host",
+        dest="hosts",
+        **hosts,
+        help="Grant HTTP and HTTPS to one place.",
+    )
+    add("--insert", action="store_true", help="After a pass, put the code in a new cell.")
+    add("--no-raise", action="store_true", help="Let Run All go on after a failed run.")
+    mode: dict[str, Any] = {"dest": "missing_tests", "action": "store_const", "default": "write"}
+    add("--no-tests", const="skip", **mode, help="Only repair exceptions; the result is unchecked.")
+    add("--draft-tests", const="draft", **mode, help="Have the model write tests for you to edit, and stop.")
+    add(
+        "--produce",
+        choices=("json", "text"),
+        default="",
+        help="The model writes the answer itself, not code.",
+    )
+    add(
+        "--verifier",
+        dest="verifiers",
+        **names,
+        help="With --produce: a JSON Schema, pydantic model or function.",
+    )
+
+    add = line.add_argument_group(
+        "settings (also `%%config AgentNB.max_iters = 3` or AGENTNB_MAX_ITERS)"
+    ).add_argument
+    for name, definition in DEFINITIONS.items():
+        spellings = filter(None, [definition.metadata["short"], f"--{name.replace('_', '-')}"])
+        how: dict[str, Any] = (
+            {"action": argparse.BooleanOptionalAction} if definition.type is bool else {"metavar": "X"}
+        )
+        add(*spellings, dest=name, help=explain(name), **how)
+    return line
+
+
+def spellings() -> list[str]:
+    return [spelling for action in parser()._actions for spelling in action.option_strings]
+
+
+def help_text() -> str:
+    return f"{_DESCRIPTION}\n\n{parser().format_help().replace('%%', '%')}"
+
+
+def parse_flags(line: str) -> Flags:
+    lexer = shlex.shlex(line.translate(str.maketrans("\u201c\u201d\u00a0", '"" ')), posix=True)
+    lexer.whitespace_split, lexer.escape = True, ""  # a backslash is part of a Windows path
+    try:
+        words = [_respelled(word) for word in lexer]
+    except ValueError:
+        raise AgentError("Line 1: a quote is not closed.") from None
+    parsed, unknown = parser().parse_known_args(words)
+    if unknown and unknown[0].startswith("-"):
+        close = difflib.get_close_matches(unknown[0].partition("=")[0], spellings(), 1)
+        hint = f"Did you mean {close[0]}?" if close else "See `%%agent?`."
+        raise AgentError(f"Line 1: there is no flag {unknown[0].partition('=')[0]}. {hint}")
+    if unknown:
+        raise AgentError(
+            f"Line 1 takes only flags, not {unknown[0]!r}. Start the task on line 2, and quote a value that has spaces."
+        )
+    given = vars(parsed)
+    settings = {name: given.pop(name) for name in DEFINITIONS}
+    return Flags(**given, settings=settings)
+
+
+def _respelled(word: str) -> str:
+    """`--max_iters`, and a dash that an editor made of two hyphens."""
+    name, equals, value = word.partition("=")
+    flag = name.replace("\u2014", "--").replace("\u2013", "--").replace("_", "-")
+    return flag + equals + value if flag in spellings() else word

@@ -1,0 +1,108 @@
+"""Which of the notebook's variables a cell reads, and which it may write."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from types import ModuleType
+
+from IPython.core.interactiveshell import InteractiveShell
+
+from agentnb.cell import Cell
+from agentnb.errors import AgentError
+from agentnb.record import Run
+from agentnb.task import PROVIDED, Task, quoted_names, settle, words
+from agentnb.values.compare import is_table
+from agentnb.values.pack import is_local
+
+
+@dataclass
+class CellMemory:
+    """What an agent cell has done in this kernel."""
+
+    id: str | None
+    task: str
+    tests: str
+    made: set[str] = field(default_factory=set)
+    offered: dict[str, set[str]] = field(
+        default_factory=dict
+    )  # code → the names it makes if the user runs it
+    inserted: str = ""
+
+
+class Namespace:
+    def __init__(self, shell: InteractiveShell) -> None:
+        self._shell = shell
+        self._cells: list[CellMemory] = []
+
+    def memory_of(self, id: str | None, cell: Cell) -> CellMemory:
+        """A cell is known by its id, else by its task; with no id to go by, by its tests too."""
+        tests = cell.suite.source.strip()
+        matches = [
+            *(known for known in self._cells if id and known.id == id),
+            *(
+                known
+                for known in self._cells
+                if known.task == cell.task and (not id or not known.id or known.tests == tests)
+            ),
+            *(known for known in self._cells if not id and tests and known.tests == tests),
+        ]
+        if not matches:
+            self._cells.append(CellMemory(id, cell.task, tests))
+        memory = (matches or self._cells[-1:])[0]
+        memory.id, memory.task, memory.tests = id, cell.task, tests
+        return memory
+
+    def task_of(
+        self, cell: Cell, memory: CellMemory, inputs: Collection[str], outputs: Collection[str]
+    ) -> Task:
+        variables, imports = self._variables()
+        for name in inputs:
+            if name in memory.made:
+                raise AgentError(
+                    f"`{name}` is this cell's own result, so it cannot be an input. Copy it to another name."
+                )
+            if name not in variables and name not in imports:
+                raise AgentError(
+                    f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it first."
+                )
+        # A name that this cell made is not an input while the cell still speaks of it.
+        available = {name: value for name, value in variables.items() if name not in memory.made}
+        named = [
+            *inputs,
+            *quoted_names(cell.task),
+            *(word for word in words(cell.task) if is_table(available.get(word))),
+        ]
+        chosen = [name for name in dict.fromkeys(named) if name in available]
+        return settle(cell.task, cell.suite, available, inputs=chosen, outputs=outputs, imports=imports)
+
+    def _variables(self) -> tuple[dict[str, object], dict[str, str]]:
+        """The user's values, and the libraries that they have imported."""
+        variables, imports = {}, {}
+        hidden = self._shell.user_ns_hidden
+        for name, value in list(self._shell.user_ns.items()):
+            if name in hidden and hidden[name] is value:
+                continue
+            if isinstance(value, ModuleType) and not is_local(value):
+                imports[name] = value.__name__
+            elif not (name in PROVIDED and callable(value)):
+                variables[name] = value
+        return variables, imports
+
+    def value(self, name: str) -> object:
+        if name not in self._shell.user_ns:
+            raise AgentError(f"The notebook has no `{name}`. Run the cell that makes it first.")
+        return self._shell.user_ns[name]
+
+    def record(self, run: Run, task: Task, memory: CellMemory) -> None:
+        """Bind a pass's data, and remember whose the names are."""
+        own = set(run.output_names) - set(task.in_place)
+        memory.offered = {attempt.code.strip(): own for attempt in run.attempts}
+        if run.status == "passed":
+            memory.made |= own
+            self._shell.user_ns.update(run.outputs)
+
+    def notice(self, source: str) -> None:
+        """The user is running a cell. If it is a failed run's code, its names are still that run's results."""
+        for memory in self._cells:
+            for code, names in memory.offered.items():
+                if code and code in source:
+                    memory.made |= names

@@ -1,0 +1,172 @@
+"""The record of a run. Widgets, saved HTML, the model's feedback and the store all derive from it."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from agentnb.errors import AgentError
+
+FORMAT = 1
+MIME_TYPE = "application/vnd.agentnb.run+json"
+
+Status = Literal["running", "passed", "failed", "interrupted"]
+Stop = Literal[
+    "", "pass", "max_iters", "token_budget", "deadline", "interrupt",
+    "contradiction", "no-answer", "offline", "strict", "drafted", "error",
+]  # fmt: skip
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Check:
+    text: str
+    passed: bool
+    line: int | None = None  # in the cell
+    message: str = ""
+    hidden: bool = False
+    skipped: bool = False  # by the tests' own marks; counts neither way
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One answer, and what happened when it was run."""
+
+    code: str
+    checks: list[Check] = field(default_factory=list)
+    error: str = ""  # why the code did not reach the end; its last line is the gist
+    output: str = ""
+    figures: list[str] = field(default_factory=list)  # PNG in base64
+    files: list[str] = field(default_factory=list)  # written in the sandbox, then discarded
+    refused: list[str] = field(default_factory=list)  # network destinations
+    seconds: float = 0.0
+    feedback: str = ""  # all that the model may be told about this attempt
+    gist: str = ""  # the same in a line; equal gists are the same failure
+    origin: Literal["model", "replay", "earlier"] = "model"
+    repeats: int | None = None  # the number of an attempt with this very code, whose result this is
+
+    @property
+    def failures(self) -> list[str]:
+        failed = [c for c in self.checks if not c.passed and not c.skipped]
+        return [self.error] * bool(self.error) + [f"{c.text}\n{c.message}".strip() for c in failed]
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    @property
+    def score(self) -> tuple[int, int]:
+        """Checks passed, and checks that count."""
+        return sum(c.passed for c in self.checks), sum(not c.skipped for c in self.checks)
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """A warning about a run."""
+
+    kind: str
+    message: str
+    checks: list[str] = field(default_factory=list)  # to paste into the tests
+
+
+@dataclass(frozen=True)
+class Preview:
+    """An output as people see it."""
+
+    name: str
+    summary: str
+    rows: list[list[str]] = field(default_factory=list)  # the header first
+    ledger: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Message:
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `solve` returns, and what a notebook saves."""
+
+    task: str
+    kind: Literal["code", "json", "text", "patch"] = "code"
+    tests: str = ""
+    hidden: str = ""
+    tests_by: Literal["user", "model", "nobody"] = "user"
+    input_names: list[str] = field(default_factory=list)
+    output_names: list[str] = field(default_factory=list)
+    imports: dict[str, str] = field(default_factory=dict)  # alias → module, for those the tests use
+    status: Status = "running"
+    stop: Stop = ""
+    reason: str = ""
+    attempts: list[Attempt] = field(default_factory=list)
+    warnings: list[Caveat] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    previews: list[Preview] = field(default_factory=list)
+    unbound: list[str] = field(default_factory=list)  # outputs that exist only once the code is inserted
+    sent: list[list[Message]] = field(default_factory=list)  # one entry a model call
+    model: str = ""
+    max_iters: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    # Not saved: the values themselves, and what is happening right now.
+    outputs: dict[str, Any] = field(default_factory=dict, compare=False, metadata={"saved": False})
+    phase: str = field(default="", metadata={"saved": False})
+    draft: Attempt | None = field(default=None, metadata={"saved": False})
+
+    @property
+    def best(self) -> Attempt | None:
+        """The passing attempt, else the latest of those that got furthest."""
+        return max(reversed(self.attempts), key=lambda a: (a.passed, not a.error, a.score[0]), default=None)
+
+    @property
+    def code(self) -> str:
+        return self.best.code if self.best else ""
+
+    @property
+    def value(self) -> Any:
+        """The only output, such as the document from `produce`; else None."""
+        return next(iter(self.outputs.values())) if len(self.outputs) == 1 else None
+
+    def __repr__(self) -> str:
+        return f"<Run {self.status}: {self.reason}>"
+
+
+def to_json(run: Run) -> dict[str, Any]:
+    saved = dataclasses.asdict(dataclasses.replace(run, outputs={}))
+    names = [f.name for f in dataclasses.fields(Run) if f.metadata.get("saved", True)]
+    return {"format": FORMAT} | {name: saved[name] for name in names}
+
+
+def from_json(saved: Mapping[str, Any]) -> Run:
+    """Read a saved record, which like the rest of a notebook may hold anything."""
+    from pydantic import TypeAdapter, ValidationError
+
+    version = saved.get("format") if isinstance(saved, Mapping) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise AgentError(f"This run was saved in format {version} by a newer agentnb. Upgrade to open it.")
+    try:
+        return TypeAdapter(Run).validate_python(saved)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise AgentError(
+            f"This saved run is damaged ({where}: {first['msg']}). Run its cell again."
+        ) from None
+
+
+def map_text(record: T, change: Callable[[str], str]) -> T:
+    """The same record with `change` applied to all its text. Values that are not saved are left alone."""
+    result: Any = record
+    if isinstance(record, str):
+        result = change(record)
+    elif isinstance(record, list):
+        result = [map_text(item, change) for item in record]
+    elif dataclasses.is_dataclass(record) and not isinstance(record, type):
+        texts = (f.name for f in dataclasses.fields(record) if f.name not in _NOT_TEXT)
+        result = dataclasses.replace(record, **{n: map_text(getattr(record, n), change) for n in texts})
+    return result  # type: ignore[no-any-return]
+
+
+_NOT_TEXT = {"figures", "kind", "origin", "role", "status", "stop", "tests_by"}

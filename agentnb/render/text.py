@@ -1,0 +1,76 @@
+"""A run as plain text, for terminals and for the `text/plain` of a notebook."""
+
+import re
+import textwrap
+from collections.abc import Callable
+
+from agentnb.record import Attempt, Preview, Run
+from agentnb.render import words
+
+# Escape sequences in a model's or a program's output would act on the terminal.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def _indented(text: str, depth: int = 4) -> str:
+    return textwrap.indent(text.strip("\n"), " " * depth)
+
+
+def attempt_text(run: Run, position: int, *, code: bool = True) -> str:
+    attempt: Attempt = run.attempts[position]
+    lines = [f"{'✓' if attempt.passed else '✗'} {words.title(run, position)}: {words.verdict(run, attempt)}"]
+    if code and not attempt.repeats:
+        lines.append(_indented(attempt.code))
+        if attempt.output.strip():
+            lines += ["  printed:", _indented(attempt.output[-1500:])]
+        lines += [f"  ✗ {_indented(failure).lstrip()}" for failure in attempt.failures[:10]]
+        lines += [f"  refused: {destination}" for destination in attempt.refused]
+    return inert("\n".join(lines))
+
+
+def summary_text(run: Run) -> str:
+    """Everything but the attempts."""
+    lines = [f"{words.mark(run)} {' · '.join([words.headline(run), *words.facts(run)])}"]
+    lines += filter(None, [words.unbound(run), *run.notes])
+    for caveat in run.warnings:
+        lines += [f"! {caveat.kind}: {caveat.message}", *map(_indented, caveat.checks)]
+    if run.tests_by == "model":
+        lines += ["Tests written by the model:", _indented(run.tests)]
+    lines += map(_preview_text, run.previews)
+    if run.code:
+        lines += ["Final answer:" if run.status == "passed" else "Best attempt:", _indented(run.code)]
+    return inert("\n".join(lines))
+
+
+def run_text(run: Run) -> str:
+    attempts = [attempt_text(run, position, code=False) for position in range(len(run.attempts))]
+    return "\n".join([*attempts, summary_text(run)])
+
+
+def _preview_text(preview: Preview) -> str:
+    widths = [max(map(len, column)) for column in zip(*preview.rows, strict=False)]
+    table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in preview.rows]
+    return "\n".join([f"{preview.name}: {preview.summary}", *map(_indented, [*table, *preview.ledger])])
+
+
+class Printer:
+    """A watcher that prints each attempt as it ends, then the summary."""
+
+    def __init__(self, write: Callable[[str], object] = print) -> None:
+        self._write = write
+        self._printed = 0
+        self._phase = ""
+
+    def __call__(self, run: Run) -> None:
+        for position in range(self._printed, len(run.attempts)):
+            self._write(attempt_text(run, position))
+        self._printed = len(run.attempts)
+        if run.status == "running" and run.phase not in (self._phase, "running", "starting"):
+            self._write(inert(f"… {words.headline(run)}"))
+        self._phase = run.phase
+
+    def finish(self, run: Run) -> None:
+        self._write(summary_text(run))

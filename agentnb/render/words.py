@@ -1,0 +1,111 @@
+"""The sentences that the HTML and the text of a run share."""
+
+import difflib
+import json
+import pprint
+import re
+from contextlib import suppress
+
+from agentnb.record import Attempt, Run
+
+_PHASES = {"writing": "Writing", "running": "Running", "auditing": "Auditing the pass"}
+
+
+def number_of(run: Run, position: int) -> int:
+    """An attempt's number among the model's. Code that was only replayed comes before the first."""
+    return sum(attempt.origin == "model" for attempt in run.attempts[:position]) + 1
+
+
+def title(run: Run, position: int) -> str:
+    attempt = [*run.attempts, run.draft][position]
+    named = {"replay": "Stored code", "earlier": "Earlier code"}
+    return named.get(attempt.origin if attempt else "", f"Attempt {number_of(run, position)}")
+
+
+def verdict(run: Run, attempt: Attempt) -> str:
+    """One line, such as "2 of 3 checks: expected 16 rows, got 15"."""
+    passed, counted = attempt.score
+    if attempt.repeats:
+        return f"the same as {title(run, attempt.repeats - 1).lower()}, so not run again"
+    if attempt.error:
+        lines = attempt.error.split("\n")
+        return _short(next((line for line in lines if not re.match(r"line \d+: ", line)), lines[0]))
+    if failed := next((c for c in attempt.checks if not c.passed and not c.skipped), None):
+        why = (failed.message or failed.text).partition("\n")[0]
+        return f"{passed} of {counted} checks: {_short(why)}"
+    return f"{passed} of {counted} checks" if counted else "ran, unchecked"
+
+
+def _short(line: str) -> str:
+    return line if len(line) <= 140 else f"{line[:139]}…"
+
+
+def mark(run: Run) -> str:
+    """A sign for the state, so that nothing rests on colour."""
+    if run.status == "passed":
+        return "○" if run.tests_by == "nobody" else "✓"
+    return (
+        "…"
+        if run.status == "running"
+        else "✎"
+        if run.stop == "drafted"
+        else "■"
+        if run.status == "interrupted"
+        else "✗"
+    )
+
+
+def headline(run: Run) -> str:
+    if run.status == "running":
+        phase = _PHASES.get(run.phase, run.phase[:1].upper() + run.phase[1:])
+        counted = run.phase in ("writing", "running") and run.draft and run.draft.origin == "model"
+        return (
+            f"{phase}, attempt {number_of(run, len(run.attempts))} of {run.max_iters}" if counted else phase
+        )
+    if run.stop == "error":
+        return "Could not run"
+    reason = run.reason[:1].upper() + run.reason[1:]
+    if run.status == "failed":
+        return reason if run.stop == "drafted" else f"Failed: {run.reason}"
+    if run.status == "passed":
+        doubts = [kind for kind in ("unconfirmed", "vacuous") if any(c.kind == kind for c in run.warnings)]
+        return ", ".join([reason + " written by the model" * (run.tests_by == "model"), *doubts])
+    return reason
+
+
+def facts(run: Run) -> list[str]:
+    """What stands beside the headline."""
+    made = sum(attempt.origin == "model" for attempt in run.attempts)
+    found = []
+    if run.status == "passed" and not run.sent:
+        found.append("replayed, no model call")
+    elif run.status != "running" and made:
+        found.append(f"attempt {made} of {run.max_iters}")
+    found.append(f"{run.seconds:.1f} s")
+    if run.sent:
+        found += [f"{run.tokens:,} tokens", run.model]
+    if run.warnings and run.status != "running":
+        found.append(f"{len(run.warnings)} warning{'s' * (len(run.warnings) > 1)}")
+    return [fact for fact in found if fact]
+
+
+def unbound(run: Run) -> str:
+    if run.status != "passed" or not run.unbound:
+        return ""
+    names = " and ".join(f"`{name}`" for name in run.unbound)
+    return f"{names} {'are' if len(run.unbound) > 1 else 'is'} defined once you insert and run this code."
+
+
+def diff(before: str, after: str) -> str:
+    return "\n".join(list(difflib.unified_diff(before.split("\n"), after.split("\n"), n=2, lineterm=""))[2:])
+
+
+def as_cell(run: Run, answer: str) -> str:
+    """An answer as Python that gives the run's outputs. A document becomes a literal."""
+    if run.kind == "code":
+        return answer
+    name = next(iter(run.output_names), "value")
+    with suppress(ValueError):
+        if run.kind == "json":
+            return f"{name} = {pprint.pformat(json.loads(answer), width=100, sort_dicts=False)}"
+    return f"{name} = {pprint.pformat(answer, width=100)}"

@@ -1,0 +1,139 @@
+"""One live sandbox, as frames. Every byte that comes out of it is treated as hostile."""
+
+import itertools
+import json
+import os
+import queue
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from agentnb.guest import frames
+from agentnb.sandbox.backend import Backend, Plan, Progress
+
+_GUEST = ("__init__.py", "errors.py", "suite.py", "task.py", "checks/*.py", "guest/*.py", "values/*.py")
+_NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
+_PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20}
+_SLICE = 2**22  # bytes per write, so that an interrupt never waits long
+
+_live: "weakref.WeakSet[Channel]" = weakref.WeakSet()
+
+
+class Lost(Exception):
+    """The sandbox is gone, or said something that it should not."""
+
+
+@cache
+def _sources() -> dict[str, str]:
+    package = Path(__file__).parent.parent
+    paths = (path for pattern in _GUEST for path in package.glob(pattern))
+    return {path.relative_to(package.parent).as_posix(): path.read_text("utf-8") for path in paths}
+
+
+@cache
+def _guard_forks() -> None:
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_disown_all)
+
+
+def _disown_all() -> None:
+    for channel in _live:
+        channel.disown()
+
+
+class Channel:
+    def __init__(self, backend: Backend, plan: Plan, progress: Progress, on_end: Callable[[], None]) -> None:
+        self.backend, self.plan = backend, plan
+        self.held: set[str] = set()
+        self.value_limit = 0  # raised only while a value has been asked for
+        self.alive = True
+        self._inbox: queue.Queue[tuple[frames.Message, bytearray]] = queue.Queue(64)
+        self._writing = threading.Lock()
+        self._why = ""
+        self._stream = backend.start(plan, progress)
+        self.handle = self._stream.handle
+        _guard_forks()
+        _live.add(self)
+        threading.Thread(target=self._listen, args=(on_end,), name="agentnb-sandbox", daemon=True).start()
+        greeting = json.dumps({
+            "sources": _sources(),
+            "needs": _NEEDS,
+            "idle": plan.idle,
+            "folders": plan.folders,
+            "process_limit": None if backend.caps_processes else 2 * plan.processes,
+        }).encode()  # fmt: skip
+        self._write([len(greeting).to_bytes(8, "big"), greeting])
+
+    def send(
+        self, kind: str, chunks: Iterable[bytes | memoryview] = (), size: int = 0, /, **fields: Any
+    ) -> None:
+        self._write(itertools.chain([frames.head(kind, size, **fields)], chunks))
+
+    def _write(self, chunks: Iterable[bytes | memoryview]) -> None:
+        with self._writing:
+            try:
+                for chunk in chunks:
+                    view = memoryview(chunk)
+                    for start in range(0, len(view), _SLICE):
+                        self._stream.write(view[start : start + _SLICE])
+            except (OSError, ValueError):
+                time.sleep(0.1)  # for its last words
+                raise self._lost() from None
+            except BaseException:  # half a frame has gone, so nothing can follow it
+                self.close()
+                raise
+
+    def receive(self, seconds: float) -> tuple[frames.Message, bytearray]:
+        give_up = time.monotonic() + seconds
+        while self.alive or not self._inbox.empty():
+            if time.monotonic() > give_up:
+                self._why = "it stopped answering"
+                break
+            with suppress(queue.Empty):
+                return self._inbox.get(timeout=0.1)
+        raise self._lost()
+
+    def expect(self, kind: str, seconds: float) -> tuple[frames.Message, bytearray]:
+        message, payload = self.receive(seconds)
+        if message["type"] != kind:
+            self._why = "it answered out of turn"
+            raise self._lost()
+        return message, payload
+
+    def _listen(self, on_end: Callable[[], None]) -> None:
+        try:
+            while self.alive:
+                frame = frames.read_frame(self._stream.read, self._limit)
+                while self.alive:
+                    with suppress(queue.Full):
+                        self._inbox.put(frame, timeout=0.1)
+                        break
+                del frame  # it may be a whole table
+        except frames.BadFrame as bad:
+            self._why = f"it sent {bad}"
+        except (EOFError, OSError, ValueError):
+            pass
+        self.close()
+        on_end()
+
+    def _limit(self, message: frames.Message) -> int:
+        return self.value_limit if message["type"] == "value" else _PAYLOAD_LIMITS.get(message["type"], 0)
+
+    def _lost(self) -> Lost:
+        self.close()
+        return Lost(self._why or self._stream.last_words().strip() or "it was stopped from outside")
+
+    def close(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._stream.close()
+
+    def disown(self) -> None:
+        if self.alive:
+            self.alive = False
+            self._stream.disown()

@@ -1,0 +1,205 @@
+"""One run's use of the sandbox: attempts, each made of jobs, each from a clean slate."""
+
+import pickle
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+from agentnb.errors import AgentError
+from agentnb.guest.jobs import RESULT, Job, Report
+from agentnb.journal import Journal
+from agentnb.record import Caveat
+from agentnb.sandbox import limits, session
+from agentnb.sandbox.cargo import Cargo
+from agentnb.sandbox.channel import Channel, Lost
+from agentnb.sandbox.egress import Relay
+from agentnb.settings import Settings
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+T = TypeVar("T")
+_GRACE = 15.0  # seconds past a job's limit, after which the supervisor itself is in doubt
+_MOST_OUTPUT = 2**14  # bytes; an honest supervisor sends half of that
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report = field(default_factory=Report)
+    ended: str = ""  # why there is no report: a limit, an exit or a crash
+    output: str = ""
+    kept: int = 0  # bytes in the result blob
+    refused: list[str] = field(default_factory=list)
+
+
+@cache
+def _reports() -> "TypeAdapter[Report]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Report)
+
+
+@contextmanager
+def lease(
+    settings: Settings,
+    journal: Journal,
+    cargo: Cargo,
+    *,
+    hosts: Sequence[str] = (),
+    tools: Sequence[str] = (),
+) -> Iterator["Lease"]:
+    """Starts the sandbox in the background, so that it gets ready while the model writes."""
+    sandbox = session.current()
+    with sandbox.in_use(settings):
+        try:
+            yield Lease(sandbox, settings, journal, cargo, hosts, tuple(tools))
+        finally:
+            if hosts or settings.fresh:  # relayed bytes have been in the supervisor's memory
+                sandbox.retire()
+
+
+class Lease:
+    def __init__(
+        self,
+        sandbox: session.Sandbox,
+        settings: Settings,
+        journal: Journal,
+        cargo: Cargo,
+        hosts: Sequence[str],
+        tools: tuple[str, ...],
+    ) -> None:
+        self.cargo = cargo
+        self._sandbox, self._settings, self._journal, self._hosts = sandbox, settings, journal, hosts
+        self._backend = sandbox.backend(settings)
+        self._plan = limits.plan_for(settings, cargo, tools)
+        self._channel: Channel
+        if settings.fresh:
+            sandbox.retire()
+        self._ready = sandbox.prepare(self._backend, self._plan, cargo)
+        self._unused = True
+
+    def attempt(self, work: Callable[[], T]) -> T:
+        """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another."""
+        with suppress(Lost):
+            return self._once(work)
+        try:
+            return self._once(work)
+        except Lost as lost:
+            raise AgentError(
+                f"The sandbox ended twice during one attempt: {lost}\nRaise `memory`, or run `agentnb doctor`."
+            ) from None
+
+    def _once(self, work: Callable[[], T]) -> T:
+        self._await_sandbox()
+        try:
+            return work()
+        finally:
+            self._sandbox.retire() if self._settings.fresh else self._sandbox.wipe()
+
+    def _await_sandbox(self) -> None:
+        journal, phase = self._journal, self._journal.run.phase
+        if not self._unused:
+            self._ready = self._sandbox.prepare(self._backend, self._plan, self.cargo)
+        self._unused = False
+        while not wait([self._ready], 0.2).done:
+            journal.check_time()
+            journal.update(phase=self._sandbox.progress)
+        self._channel = self._ready.result()
+        journal.update(phase=phase)
+        if differences := _version_differences(self._sandbox.versions):
+            message = f"The sandbox differs from this kernel: {differences}. A pass there may not hold here."
+            journal.warn(Caveat("versions", message))
+
+    def run(self, job: Job, *, keep: bool = False, seconds: float | None = None) -> Outcome:
+        """The job can read only the blobs that it names. With `keep`, its values become the result blob."""
+        self._journal.check_time()
+        channel, settings = self._channel, self._settings
+        seconds = min(seconds or settings.timeout, self._journal.seconds_left)
+        options = {
+            "keys": job.keys,
+            "allowance": limits.allowance(settings, self.cargo, seconds),
+            "keep": keep,
+            "relay": bool(self._hosts),
+        }
+        relay = Relay(self._hosts, self._relay_to(channel))
+        try:
+            payload = pickle.dumps(job)
+            channel.send("run", [payload], len(payload), options=options)
+            outcome = self._follow(channel, relay, time.monotonic() + seconds + _GRACE)
+        except BaseException:  # an interrupt, mostly: ending the sandbox is what stops the code
+            channel.close()
+            raise
+        finally:
+            relay.close()
+        if outcome.report.broken:
+            raise AgentError(outcome.report.broken[:1000])
+        if outcome.ended:
+            self._journal.check_time()
+        return replace(outcome, refused=relay.refused)
+
+    def hold(self, data: bytes | memoryview) -> None:
+        """Put bytes in the result blob, for a judge to read."""
+        self._channel.send("hold", [data], len(data), key=RESULT)
+
+    def fetch(self, size: int) -> memoryview:
+        """The result blob."""
+        channel = self._channel
+        channel.value_limit = size
+        try:
+            channel.send("fetch", size=size)
+            return memoryview(channel.expect("value", 600)[1])
+        except BaseException:
+            channel.close()
+            raise
+        finally:
+            channel.value_limit = 0
+
+    def _follow(self, channel: Channel, relay: Relay, give_up: float) -> Outcome:
+        printed = b""
+        while True:
+            message, payload = channel.receive(give_up - time.monotonic())
+            match message:
+                case {"type": "output"} if len(printed) < _MOST_OUTPUT:
+                    if isinstance(skipped := message.get("skipped"), int) and skipped:
+                        printed += f"\n[… {skipped:,} bytes …]\n".encode()
+                    printed += payload
+                    if payload and (draft := self._journal.run.draft):
+                        self._journal.update(draft=replace(draft, output=printed.decode(errors="replace")))
+                case {"type": "net", "id": int(id)}:
+                    relay.receive(id, bytes(payload))
+                case {"type": "done", "status": int(status), "breach": str(breach), "kept": int(kept)}:
+                    outcome = Outcome(output=printed.decode(errors="replace"), kept=kept)
+                    if breach:
+                        return replace(outcome, ended=limits.breach_text(breach, self._settings))
+                    with suppress(ValueError):
+                        if status == 0:
+                            return replace(outcome, report=_reports().validate_json(payload))
+                    return replace(outcome, ended=limits.exit_text(status, self._settings))
+                case _:
+                    raise Lost("it answered out of turn")
+
+    @staticmethod
+    def _relay_to(channel: Channel) -> Callable[[int, bytes], None]:
+        def send(id: int, data: bytes) -> None:
+            with suppress(Lost):
+                channel.send("net", [data], len(data), id=id)
+
+        return send
+
+
+def _version_differences(versions: dict[str, object]) -> str:
+    differences = []
+    for library, there in versions.items():
+        here = getattr(sys.modules.get(library), "__version__", "")
+        if library == "python":
+            here, there = f"{sys.version_info.major}.{sys.version_info.minor}", str(there).rpartition(".")[0]
+        if here and there != here:
+            differences.append(
+                f"it lacks {library}" if there is None else f"it has {library} {there!s:.20}, not {here}"
+            )
+    return "; ".join(differences)

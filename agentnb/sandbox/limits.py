@@ -1,0 +1,72 @@
+"""From settings to limits, and from a broken limit to words that name the setting."""
+
+import math
+import signal
+from contextlib import suppress
+
+from agentnb.sandbox.backend import Plan
+from agentnb.sandbox.cargo import Cargo
+from agentnb.settings import MB, Settings, size_text
+
+_LIBRARIES = 384 * MB  # what the supervisor may need for its imports
+
+
+def _processes(settings: Settings) -> int:
+    return 64 * max(2, math.ceil(settings.cpus))
+
+
+def _printing(settings: Settings) -> int:
+    return settings.memory // 32
+
+
+def _scratch(settings: Settings) -> int:
+    return settings.memory // 2
+
+
+def plan_for(settings: Settings, cargo: Cargo, tools: tuple[str, ...] = ()) -> Plan:
+    # Rounded up, so that most runs ask for the same sandbox. It holds inputs once packed and once in use.
+    room = max(64 * MB, 2 ** cargo.size.bit_length())
+    return Plan(
+        memory=settings.memory + _LIBRARIES + 2 * room,
+        cpus=settings.cpus,
+        processes=_processes(settings),
+        scratch=_scratch(settings) + (room if cargo.file_blob and cargo.file_blob.size > MB else MB),
+        idle=settings.idle,
+        folders=cargo.folders,
+        tools=tools,
+    )
+
+
+def allowance(settings: Settings, cargo: Cargo, seconds: float) -> dict[str, float]:
+    """The fields of the guest's `Allowance`."""
+    return {
+        "seconds": seconds,
+        "cpu_seconds": settings.timeout * settings.cpus,
+        "memory": settings.memory + cargo.size,
+        "processes": _processes(settings),
+        "printing": _printing(settings),
+        "file_size": max(settings.max_input, settings.memory),
+    }
+
+
+def breach_text(breach: str, settings: Settings) -> str:
+    return {
+        "time": f"Timed out after {settings.timeout:g} s. If it needs longer, raise `timeout`.",
+        "cpu": f"Used over {settings.timeout * settings.cpus:g} s of CPU time. Raise `timeout` or `cpus`.",
+        "memory": f"Ran out of memory at {size_text(settings.memory)}. If it needs more, raise `memory`.",
+        "processes": f"Started over {_processes(settings)} processes and threads. If it needs more, raise `cpus`.",
+        "printing": f"Printed over {size_text(_printing(settings))} of output. Print less, or raise `memory`.",
+        "scratch": f"Filled the scratch disk of {size_text(_scratch(settings))}. Write less, or raise `memory`.",
+    }.get(breach, "Broke a limit of the sandbox.")
+
+
+def exit_text(status: int, settings: Settings) -> str:
+    """Why a job left no report."""
+    if status == -9:  # SIGKILL, which Windows has no name for
+        return f"Was killed, most likely for using over {size_text(settings.memory)}. If so, raise `memory`."
+    if status >= 0:
+        return "Exited early, before its results were taken. The code must not exit its process."
+    name = f"signal {-status}"
+    with suppress(ValueError):
+        name = signal.Signals(-status).name
+    return f"Crashed with {name}{' (segmentation fault)' * (name == 'SIGSEGV')}."

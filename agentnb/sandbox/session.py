@@ -1,0 +1,181 @@
+"""This kernel's one sandbox: started early, kept warm between runs, and replaced whenever it is in doubt."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from agentnb.errors import AgentError
+from agentnb.sandbox import backend
+from agentnb.sandbox.backend import Backend, Plan
+from agentnb.sandbox.cargo import Cargo
+from agentnb.sandbox.channel import Channel, Lost
+from agentnb.sandbox.status import Status, limits_text
+from agentnb.settings import Settings
+
+# Imported ahead in the sandbox, if the kernel has imported them.
+_HEAVY = (
+    "numpy",
+    "numpy.random",
+    "pandas",
+    "pyarrow",
+    "polars",
+    "scipy",
+    "sklearn",
+    "matplotlib.pyplot",
+    "pandera",
+)
+_PATIENCE = 300.0  # seconds for a start or a wipe
+
+
+class Sandbox:
+    def __init__(self) -> None:
+        self.listeners: list[Callable[[Status], None]] = []  # called from any thread
+        self.progress = ""
+        self.versions: dict[str, Any] = {}  # as the sandbox reports them
+        self._in_use = threading.RLock()
+        self._chosen: tuple[object, Backend] | None = None
+        self._channel: Channel | None = None
+        self._warm: list[str] = []
+        self._limits = ""
+        self._starting = False
+        self._users = 0
+        self._last_chore: Future[Any] = Future()
+        self._last_chore.set_result(None)
+
+    def status(self) -> Status:
+        channel = self._channel
+        if self._starting and self._chosen:
+            return Status(self._chosen[1].name, "starting", self._limits)
+        if channel and channel.alive:
+            return Status(
+                channel.backend.name, "busy" if self._users else "idle", self._limits, channel.handle
+            )
+        return Status()
+
+    def stop(self) -> None:
+        """From any thread. The next attempt starts another."""
+        if channel := self._channel:
+            channel.close()
+        self._announce()
+
+    def retire(self) -> None:
+        """Stop once the chores in hand are done, so that a sandbox still starting is stopped too."""
+        self._later(self.stop)
+
+    def backend(self, settings: Settings) -> Backend:
+        """Raises AgentError if there is none."""
+        choice = (settings.sandbox, settings.image, settings.base_image, os.environ.get("DOCKER_HOST"))
+        if not self._chosen or self._chosen[0] != choice or self.status().state == "stopped":
+            self._chosen = choice, backend.choose(settings)
+        return self._chosen[1]
+
+    @contextmanager
+    def in_use(self, settings: Settings) -> Iterator[None]:
+        """For one run. Afterwards the sandbox forgets that run's inputs."""
+        with self._in_use:
+            self._users += 1
+            self._limits = limits_text(settings)
+            self._announce()
+            try:
+                yield
+            finally:
+                self._users -= 1
+                self._later(self._unload)
+                self._announce()
+
+    def prepare(self, chosen: Backend, plan: Plan, cargo: Cargo) -> "Future[Channel]":
+        """In the background, a clean sandbox that holds the cargo."""
+        modules = [name for name in _HEAVY if name in sys.modules]
+
+        def ready() -> Channel:
+            with suppress(Lost):
+                return self._load(chosen, plan, cargo, modules)
+            try:
+                return self._load(chosen, plan, cargo, modules)
+            except Lost as lost:
+                raise AgentError(
+                    f"The sandbox ({chosen.name}) did not start: {lost}\n"
+                    "Install what it lacks, or raise `memory` if it was killed. `agentnb doctor` tries it again."
+                ) from None
+
+        return self._later(ready)
+
+    def wipe(self) -> None:
+        """In the background. A sandbox that cannot prove itself clean is given up."""
+
+        def reset(channel: Channel | None = self._channel) -> None:
+            with suppress(Lost):
+                if channel and channel.alive:
+                    channel.send("reset")
+                    if channel.expect("reset", _PATIENCE)[0].get("clean") is not True:
+                        channel.close()
+
+        self._later(reset)
+
+    def _later(self, chore: Callable[[], Any]) -> "Future[Any]":
+        """Chores run one after another. An executor's thread would keep the kernel from exiting."""
+        previous, self._last_chore = self._last_chore, Future()
+
+        def work(future: "Future[Any]") -> None:
+            wait([previous])
+            try:
+                future.set_result(chore())
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=work, args=(self._last_chore,), name="agentnb-chore", daemon=True).start()
+        return self._last_chore
+
+    def _load(self, chosen: Backend, plan: Plan, cargo: Cargo, modules: list[str]) -> Channel:
+        channel = self._channel
+        try:
+            if not (channel and channel.alive and channel.backend is chosen and _serves(channel.plan, plan)):
+                self.stop()
+                self._starting, self._warm, self.progress = True, [], "starting the sandbox"
+                self._announce()
+                channel = self._channel = Channel(
+                    chosen, plan, partial(setattr, self, "progress"), self._announce
+                )
+            if modules != self._warm:
+                channel.send("warm", modules=modules)
+                versions = channel.expect("warm", _PATIENCE)[0].get("versions")
+                self._warm, self.versions = modules, versions if isinstance(versions, dict) else {}
+        finally:
+            if self._starting:
+                self._starting = False
+                self._announce()
+        self.progress = "copying the inputs"
+        for blob in cargo.blobs:
+            if blob.key not in channel.held:
+                channel.send("hold", blob.chunks(), blob.size, key=blob.key)
+                channel.held.add(blob.key)
+        return channel
+
+    def _unload(self) -> None:
+        with suppress(Lost):
+            while (channel := self._channel) and channel.alive and channel.held:
+                channel.send("drop", key=channel.held.pop())
+
+    def _announce(self) -> None:
+        for listener in self.listeners:
+            listener(self.status())
+
+
+def _serves(running: Plan, wanted: Plan) -> bool:
+    """Room left from larger inputs does no harm, since the supervisor holds each job to its own limit."""
+    return running.memory >= wanted.memory and replace(running, memory=wanted.memory) == wanted
+
+
+def current() -> Sandbox:
+    return _of_process(os.getpid())
+
+
+@cache
+def _of_process(pid: int) -> Sandbox:
+    return Sandbox()

@@ -1,0 +1,182 @@
+"""Every setting, defined once. Flags, keywords, traits and variables all derive from `Settings`."""
+
+import difflib
+import math
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from traitlets import Any as AnyTrait
+from traitlets.config import SingletonConfigurable
+
+from agentnb.errors import AgentError
+
+MB, GB = 2**20, 2**30
+
+
+def _quantity(units: Mapping[str, float], example: str) -> Callable[[Any], float]:
+    def parse(value: Any) -> float:
+        match = re.fullmatch(r"([\d_.]+(?:e[+-]?\d+)?)\s*([a-z]*)", str(value).strip().lower())
+        if match and match[2] in units and match[1].count(".") < 2 and any(map(str.isdigit, match[1])):
+            amount = float(match[1]) * units[match[2]]
+            if 0 < amount < math.inf:
+                return amount
+        raise ValueError(example)
+
+    return parse
+
+
+_seconds = _quantity(
+    {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}, "a time above zero, such as 90, 90s or 5min"
+)
+_number = _quantity({"": 1}, "a number above zero")
+
+
+def _size(value: Any) -> int:
+    scales = {"k": 2**10, "m": MB, "g": GB, "t": 2**40}
+    units = {unit + ending: scale for unit, scale in scales.items() for ending in ("", "b", "ib")}
+    example = "a size with its unit, such as 512MB or 4GB"
+    size = int(_quantity({"": 1, "b": 1, **units}, example)(value))
+    if size < 2**10:  # `memory=4` means gigabytes to its author, and bytes to us
+        raise ValueError(example)
+    return size
+
+
+def _count(value: Any) -> int:
+    example = "a whole number above zero"
+    count = _quantity({"": 1, "k": 1000}, example)(value)
+    if count != int(count):
+        raise ValueError(example)
+    return int(count)
+
+
+def _temperature(value: Any) -> float:
+    if not re.fullmatch(r"[01]?\.\d+|[012]|2\.0+", str(value).strip()):
+        raise ValueError("a number from 0 to 2")
+    return float(value)
+
+
+def _one_of(*choices: str) -> Callable[[Any], str]:
+    def parse(value: Any) -> str:
+        if (word := str(value).strip().lower()) not in choices:
+            raise ValueError(" or ".join(choices))
+        return word
+
+    return parse
+
+
+def _switch(value: Any) -> bool:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "yes", "on", "0", "false", "no", "off"):
+        raise ValueError("on or off")
+    return word in ("1", "true", "yes", "on")
+
+
+def _text(value: Any) -> str:
+    return str(value).strip()
+
+
+def _variable(value: Any) -> str:
+    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", _text(value)):
+        raise ValueError("the name of the environment variable that holds the key, not the key itself")
+    return _text(value)
+
+
+def _setting(default: Any, parse: Callable[[Any], Any], help: str, short: str = "") -> Any:
+    return field(default=default, metadata={"parse": parse, "help": help, "short": short})
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings in force for one run."""
+
+    model: str = _setting("", _text, "The model's name. Default: the endpoint's only model.", "-m")
+    base_url: str = _setting("", _text, "Any OpenAI-compatible endpoint. Default: OPENAI_BASE_URL.")
+    api_key_env: str = _setting("OPENAI_API_KEY", _variable, "The variable that holds the API key.")
+    temperature: float | None = _setting(None, _temperature, "Sampling temperature; sent only if set.")
+    guidelines: str = _setting("", _text, "House rules added to every prompt.")
+    share: str = _setting(
+        "sample", _one_of("sample", "schema"), "`sample`, or `schema` to send the model no data value."
+    )
+    max_iters: int = _setting(5, _count, "Attempts by the model.", "-n")
+    token_budget: int | None = _setting(None, _count, "Tokens for the whole run.")
+    deadline: float | None = _setting(None, _seconds, "Time for the whole run.")
+    timeout: float = _setting(60.0, _seconds, "Time for one attempt's code, and again for its tests.")
+    memory: int = _setting(2 * GB, _size, "Memory for an attempt, above its inputs.")
+    cpus: float = _setting(2.0, _number, "Processors for an attempt.")
+    max_input: int = _setting(4 * GB, _size, "The largest inputs, and the largest results, of a run.")
+    idle: float = _setting(1800.0, _seconds, "When an unused sandbox stops.")
+    sandbox: str = _setting(
+        "auto", _one_of("auto", "docker", "bubblewrap"), "`docker`, `bubblewrap`, or the first that works."
+    )
+    image: str = _setting("", _text, "A Docker image of your own to run the code in.")
+    base_image: str = _setting("", _text, "Build the sandbox's image from this base instead of mounting.")
+    fresh: bool = _setting(False, _switch, "A new sandbox for every attempt.")
+    audit: bool = _setting(True, _switch, "After a pass, probe the tests and the code for weak spots.")
+    strict: bool = _setting(False, _switch, "Fail a run whose pass comes with doubts.")
+    replay: bool = _setting(True, _switch, "Try the last passing code before asking the model.")
+    offline: bool = _setting(False, _switch, "Never call the model: replay stored code, or fail.")
+    store: str = _setting(".agentnb", _text, "The folder of passing code and of your prompt templates.")
+
+    @classmethod
+    def load(cls, given: Mapping[str, Any] | None = None) -> "Settings":
+        """Flags or keywords first, then traits, then variables, then defaults."""
+        given = given or {}
+        for name in given.keys() - DEFINITIONS.keys():
+            close = difflib.get_close_matches(name, DEFINITIONS, 1)
+            hint = f"Did you mean `{close[0]}`?" if close else f"There are: {', '.join(DEFINITIONS)}."
+            raise AgentError(f"There is no setting `{name}`. {hint}")
+        traits = AgentNB.instance()
+        chosen = {}
+        for name in DEFINITIONS:
+            variable = f"AGENTNB_{name.upper()}"
+            sources = {
+                name: given.get(name),
+                f"AgentNB.{name}": getattr(traits, name),
+                variable: os.environ.get(variable) or None,
+            }
+            if source := next((source for source, value in sources.items() if value is not None), None):
+                chosen[name] = _parse(name, sources[source], source)
+        chosen["store"] = os.path.join(traits.folder or os.getcwd(), chosen.get("store", cls.store))
+        return cls(**chosen)
+
+
+DEFINITIONS = {definition.name: definition for definition in fields(Settings)}
+
+
+def _parse(name: str, value: Any, source: str) -> Any:
+    try:
+        return DEFINITIONS[name].metadata["parse"](value)
+    except ValueError as error:
+        shown = "" if name == "api_key_env" else f", not {value!r}"
+        raise AgentError(f"`{source}` must be {error}{shown}.") from None
+
+
+def size_text(size: float) -> str:
+    return f"{size / GB:.3g} GB" if size >= 1000 * MB else f"{size / MB:.3g} MB"
+
+
+def explain(name: str) -> str:
+    """A setting's help, with its default."""
+    definition = DEFINITIONS[name]
+    default, parse = definition.default, definition.metadata["parse"]
+    if default in (None, ""):
+        return str(definition.metadata["help"])
+    wordings: dict[Any, Callable[[Any], str]] = {
+        _size: size_text,
+        _seconds: "{:g} s".format,
+        _number: "{:g}".format,
+        _switch: lambda on: "on" if on else "off",
+    }
+    return f"{definition.metadata['help']} Default: {wordings.get(parse, str)(default)}."
+
+
+class AgentNB(SingletonConfigurable):
+    """The settings as traits, for `%config` and `ipython_config.py`. None leaves one unset."""
+
+    folder = ""  # where the extension was loaded; a later `%cd` must not move the store
+    vars().update(
+        {name: AnyTrait(None, allow_none=True, help=explain(name)).tag(config=True) for name in DEFINITIONS}
+    )

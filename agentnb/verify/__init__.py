@@ -1,0 +1,1 @@
+"""Verifiers: each turns an answer into a verdict by running something."""

@@ -1,0 +1,176 @@
+"""The verifier for code: run it in the sandbox, then judge what it made by the task's inline tests."""
+
+import ast
+import base64
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+from agentnb.guest.jobs import Output, RunCode, decode_outputs
+from agentnb.journal import Journal
+from agentnb.model.author import Brief
+from agentnb.model.prompts import Prompts
+from agentnb.model.replies import python_code
+from agentnb.record import Attempt, Caveat
+from agentnb.sandbox.lease import Outcome
+from agentnb.settings import Settings, size_text
+from agentnb.suite import Suite, free_names, parse
+from agentnb.values.codec import Malformed
+from agentnb.verify import audit, briefing, evidence, ledger
+from agentnb.verify.evidence import Evidence
+from agentnb.verify.feedback import Feedback
+from agentnb.verify.inline import InlineTests, weigh
+
+_LONGEST_FIGURE = 2**21
+_UNREADABLE = "Its results could not be read back. It must leave them in ordinary variables."
+
+
+@dataclass(frozen=True)
+class _Trial:
+    evidence: Evidence
+    outcome: Outcome  # of the code's own job
+    blob: memoryview = field(default_factory=lambda: memoryview(b""))
+    values: dict[str, object] = field(default_factory=dict)
+
+
+class CodeVerifier:
+    def __init__(self, tests: InlineTests, settings: Settings, prompts: Prompts, journal: Journal) -> None:
+        self._tests, self._settings, self._prompts, self._journal = tests, settings, prompts, journal
+        self._task, self._lease = tests.task, tests.lease
+        self._feedback = Feedback(self._task, settings.share, prompts)
+        self._last: _Trial
+
+    def brief(self) -> Brief:
+        facts = briefing.facts(self._task, self._settings.share)
+        return Brief(self._prompts.render("system"), self._prompts.render("code", **facts), self._read)
+
+    def _read(self, reply: str) -> str:
+        """The code, with the imports that it took for granted, so that it stands alone once inserted."""
+        code, imports = python_code(reply, self._task.outputs), self._task.imports
+        with suppress(SyntaxError, ValueError):
+            if lacking := [import_line(name, imports[name]) for name in free_names(code) if name in imports]:
+                return "\n".join([*lacking, "", code])
+        return code
+
+    def identity(self, answer: str) -> str:
+        with suppress(SyntaxError, ValueError, RecursionError):
+            return ast.dump(parse(answer))
+        return answer
+
+    def verify(self, answer: str) -> Attempt:
+        started = time.monotonic()
+        trial = self._lease.attempt(lambda: self._try(answer))
+        if self._task.suite.hidden and _inexact(trial.outcome) and _passes(trial.evidence):
+            trial = replace(trial, evidence=self._lease.attempt(lambda: self._try_hidden(trial.evidence)))
+        self._last, found, outcome = trial, trial.evidence, trial.outcome
+        failed = not _passes(found)
+        return Attempt(
+            answer,
+            checks=evidence.checks(found, self._task.suite),
+            error=evidence.error_text(found),
+            output=found.output,
+            figures=[figure for figure in outcome.report.figures[:6] if _is_png(figure)],
+            files=[name[:200] for name in outcome.report.files[:50]],
+            refused=outcome.refused,
+            seconds=time.monotonic() - started,
+            feedback=self._feedback.text(found) if failed else "",
+            gist=self._feedback.gist(found) if failed else "",
+        )
+
+    def _job(self, code: str) -> RunCode:
+        task = self._task
+        return RunCode(
+            self._tests.visible_scene, code, task.outputs, task.maybe_outputs, Suite(task.suite.tests)
+        )
+
+    def _try(self, code: str) -> _Trial:
+        job = self._job(code)
+        outcome = self._lease.run(job, keep=True)
+        report = outcome.report
+        if (problem := self._problem(outcome)) or report.fault:
+            found = Evidence(code, problem, report.fault, seen=report.seen)
+        elif _inexact(outcome) or not self._task.suite:
+            found = weigh(code, outcome, job.suite)
+        else:
+            found = self._tests.judge(code, report.outputs)
+        trial = _Trial(replace(found, output=outcome.output), outcome)
+        if not _passes(found):
+            return trial
+        blob = self._lease.fetch(outcome.kept)
+        try:
+            return replace(trial, blob=blob, values=decode_outputs(blob, report.outputs))
+        except Malformed:
+            return _Trial(Evidence(code, _UNREADABLE), outcome)
+
+    def _problem(self, outcome: Outcome) -> str:
+        """What is wrong with the code's own job. Its report was written next to the code, so it may be forged."""
+        task, outputs = self._task, outcome.report.outputs
+        if outcome.ended or outcome.report.fault:
+            return outcome.ended
+        names = [output.name for output in outputs]
+        if missing := [name for name in task.outputs if name in outcome.report.missing]:
+            return f"The code did not define {', '.join(f'`{name}`' for name in missing)}."
+        if outcome.kept > self._settings.max_input:
+            return f"Its results are over {size_text(self._settings.max_input)}. If they must be, raise `max_input`."
+        expected = [*task.outputs, *(name for name in task.maybe_outputs if name in names)]
+        sizes = [output.size for output in outputs]
+        return _UNREADABLE * (names != expected or sum(sizes) != outcome.kept or min(sizes, default=0) < 0)
+
+    def _try_hidden(self, visible: Evidence) -> Evidence:
+        """Here the code can read the hidden tests, so nothing of this job but their verdicts is kept."""
+        suite = self._task.suite
+        job = replace(self._job(visible.code), scene=self._tests.whole_scene, suite=suite, beside=True)
+        found = weigh(visible.code, self._lease.run(job), suite)
+        hidden = [result for result in found.results if suite.hides(result.line)]
+        unfinished = found.ended or found.fault or not hidden
+        ended = "The hidden tests did not run to their end." if unfinished else ""
+        return replace(visible, ended=ended, results=[*visible.results, *hidden])
+
+    def review(self, passed: Attempt) -> None:
+        task, trial, journal = self._task, self._last, self._journal
+        inexact = _inexact(trial.outcome)
+        journal.update(
+            outputs=trial.values,
+            output_names=[output.name for output in trial.outcome.report.outputs],
+            unbound=[output.name for output in inexact],
+            previews=[ledger.preview_of(name, value, task) for name, value in trial.values.items()],
+        )
+        for name in set(trial.outcome.report.edited).intersection(task.inputs):
+            message = f"The code changes its input `{name}`. Yours is untouched, but the inserted code would change it."
+            journal.warn(Caveat("edits-input", message))
+        if passed.files:
+            journal.note(
+                f"The code wrote {', '.join(passed.files[:5])} in the sandbox, now discarded. Running the inserted code writes for real."
+            )
+        reasons = "; ".join(
+            f"`{output.name}` cannot leave the sandbox exactly ({output.inexact[:300]})" for output in inexact
+        )
+        if not task.suite:
+            journal.warn(Caveat("unchecked", "The code ran without an error. Nothing checked its result."))
+        elif inexact:
+            message = f"{reasons}, so the tests ran beside the code, which could have tampered with them."
+            journal.warn(Caveat("unconfirmed", message))
+        result = audit.Passed(
+            self._job(passed.code), trial.outcome.report.outputs, trial.blob, trial.values, passed.seconds
+        )
+        audit.review(result, self._tests, self._settings, journal)
+
+
+def import_line(alias: str, module: str) -> str:
+    return f"import {module}" if alias == module else f"import {module} as {alias}"
+
+
+def _passes(found: Evidence) -> bool:
+    return not (found.ended or found.fault or found.failed)
+
+
+def _inexact(outcome: Outcome) -> list[Output]:
+    return [output for output in outcome.report.outputs if output.inexact]
+
+
+def _is_png(figure: str) -> bool:
+    with suppress(ValueError):
+        return len(figure) <= _LONGEST_FIGURE and base64.b64decode(figure, validate=True).startswith(
+            b"\x89PNG\r\n\x1a\n"
+        )
+    return False

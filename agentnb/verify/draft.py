@@ -1,0 +1,53 @@
+"""Tests first: for a task that has none, the model writes them before any code exists."""
+
+import ast
+from dataclasses import replace
+
+from agentnb.errors import AgentError
+from agentnb.model.author import Model
+from agentnb.model.replies import Unusable, python_code
+from agentnb.record import Message
+from agentnb.sandbox.lease import Lease
+from agentnb.suite import Suite, is_check, parse
+from agentnb.task import Task, needed_names
+from agentnb.verify import briefing
+from agentnb.verify.inline import InlineTests
+
+
+def draft_tests(task: Task, model: Model, lease: Lease, share: str) -> Task:
+    """The task with the model's tests in it. Raises Stopped if it gives no usable ones."""
+    facts = briefing.facts(task, share) | {"outputs": [*task.outputs, *task.maybe_outputs]}
+    render = model.prompts.render
+    messages = [Message("system", render("tests-system")), Message("user", render("tests", **facts))]
+    return model.ask(messages, lambda reply: _proven(adopt(task, python_code(reply)), lease), "writing tests")
+
+
+def adopt(task: Task, tests: str) -> Task:
+    """Such tests choose among the outputs that the cell offers. They cannot add an input or an output."""
+    try:
+        suite = Suite.of(tests)
+    except AgentError as error:
+        raise Unusable(" ".join(str(error).split())) from None
+    offered = [*task.outputs, *task.maybe_outputs]
+    needed = needed_names(task.text, suite, task.inputs)
+    if unknown := [name for name in needed if name not in {*offered, *task.inputs, *task.imports, "before"}]:
+        raise Unusable(f"the tests use `{unknown[0]}`, which does not exist")
+    if solved := _assigned(tests).intersection(task.outputs or offered[:1]):
+        raise Unusable(f"the tests define `{solved.pop()}` themselves, but they must only check it")
+    if not suite or set(needed).isdisjoint(offered):
+        raise Unusable(f"the tests do not check `{offered[0]}`")
+    outputs = (*task.outputs, *(name for name in task.maybe_outputs if name in needed))
+    return replace(task, suite=suite, outputs=outputs, maybe_outputs=())
+
+
+def _assigned(tests: str) -> set[str]:
+    setup = (statement for statement in parse(tests).body if not is_check(statement))
+    names = (node for statement in setup for node in ast.walk(statement) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+
+
+def _proven(task: Task, lease: Lease) -> Task:
+    nothing: dict[str, object] = {name: None for name in task.outputs if name not in task.inputs}
+    if not InlineTests(task, lease).judge_values("", nothing).failed:
+        raise Unusable("the tests do not fail when there is no result yet, so they check nothing")
+    return task

@@ -1,0 +1,66 @@
+"""A task's inline tests, run by a process that never ran generated code."""
+
+import os
+from dataclasses import replace
+
+from agentnb.guest.jobs import Judge, Output, Result, Scene
+from agentnb.sandbox.lease import Lease, Outcome
+from agentnb.suite import Suite, free_names
+from agentnb.task import Task
+from agentnb.values import codec
+from agentnb.verify.evidence import Evidence
+
+
+def used_imports(task: Task) -> dict[str, str]:
+    return {name: task.imports[name] for name in free_names(task.suite.source) if name in task.imports}
+
+
+class InlineTests:
+    def __init__(self, task: Task, lease: Lease) -> None:
+        self.task, self.lease = task, lease
+        cargo = lease.cargo
+        self.whole_scene = Scene(
+            inputs={name: blob.key for name, blob in cargo.inputs.items()},
+            files=cargo.files,
+            files_key=cargo.file_blob.key if cargo.file_blob else "",
+            imports=used_imports(task),
+            in_place=task.in_place,
+            env={name: os.environ[name] for name in task.env},
+        )
+        self.visible_scene = replace(
+            self.whole_scene,
+            inputs={name: cargo.inputs[name].key for name in task.inputs},
+            imports=used_imports(replace(task, suite=Suite(task.suite.tests))),
+        )
+
+    def job(self, outputs: list[Output]) -> Judge:
+        return Judge(self.whole_scene, self.task.suite, outputs)
+
+    def judge(self, answer: str, outputs: list[Output]) -> Evidence:
+        """The verdict on the result blob. Call it within an attempt."""
+        return weigh(answer, self.lease.run(self.job(outputs)), self.task.suite)
+
+    def judge_values(self, answer: str, values: dict[str, object]) -> Evidence:
+        """The verdict on values that the kernel holds."""
+        encoded = {name: codec.encode(value) for name, value in values.items()}
+
+        def work() -> Evidence:
+            self.lease.hold(b"".join(encoded.values()))
+            return self.judge(answer, [Output(name, len(data)) for name, data in encoded.items()])
+
+        return self.lease.attempt(work)
+
+
+def weigh(answer: str, outcome: Outcome, suite: Suite) -> Evidence:
+    """The evidence from a job that ran `suite`. Only a result for every check can be a pass."""
+    report = outcome.report
+    if outcome.ended:
+        return Evidence(answer, ended=f"While the tests ran: {outcome.ended}")
+    results: list[Result] = [result for result in report.results or [] if result.line in suite.texts]
+    ended = ""
+    if not any(result.outcome == "failed" for result in results):
+        if unheard := {check.lineno for check in suite.checks} - {result.line for result in results}:
+            ended = f"The check on line {min(unheard)} did not run."
+        elif suite and not any(result.outcome == "passed" for result in results):
+            ended = "Every check was skipped, so nothing was checked."
+    return Evidence(answer, ended, report.fault, results, report.seen)

@@ -1,0 +1,109 @@
+"""A scripted model behind real HTTP on loopback. It tests the machinery, and says nothing of any model's skill."""
+
+import json
+import threading
+import time
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    finish: str | None = "stop"
+    delay: float = 0  # before the first chunk
+    hold: threading.Event | None = None  # half of the text is sent, and the rest once this is set
+    usage: tuple[int, int] | None = None
+    status: int = 200
+    body: dict | None = None  # of an error
+    before: list = field(default_factory=list)  # raw chunks
+    after: list = field(default_factory=list)
+
+
+def code(source):
+    return Reply(f"```python\n{source.strip()}\n```")
+
+
+def chunk(finish=None, **delta):
+    return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
+
+
+class ScriptedModel:
+    """Gives its replies in order, then repeats the last. A plain string is Python code."""
+
+    def __init__(self):
+        self.models = ["scripted"]
+        self.replies = []
+        self.requests = []
+        self.headers = []
+        self.called = threading.Event()
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server.script = self
+        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+
+    def says(self, *replies):
+        self.replies = [code(reply) if isinstance(reply, str) else reply for reply in replies]
+        self.requests.clear()
+        self.called.clear()
+
+    def prompt(self, call=-1):
+        return "\n".join(message["content"] for message in self.requests[call]["messages"])
+
+    @property
+    def heard(self):
+        return "\n".join(self.prompt(call) for call in range(len(self.requests)))
+
+    def close(self):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        models = [{"id": name, "object": "model"} for name in self.server.script.models]
+        self._json(200, {"object": "list", "data": models})
+
+    def do_POST(self):
+        script = self.server.script
+        script.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+        script.headers.append(dict(self.headers))
+        script.called.set()
+        replies = script.replies or [Reply(status=400, body={"message": "the test scripted no reply"})]
+        reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        if reply.status != 200:
+            return self._json(reply.status, {"error": reply.body})
+        try:
+            return self._stream(reply)
+        except ConnectionError:
+            return None
+
+    def _json(self, status, body):
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
+        self.wfile.write(json.dumps(body).encode())
+
+    def _stream(self, reply):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        time.sleep(reply.delay)
+        half = len(reply.text) // 2
+        self._events([*reply.before, chunk(content=reply.text[:half])])
+        if reply.hold:
+            reply.hold.wait(120)
+        self._events([chunk(content=reply.text[half:]), *reply.after])
+        if reply.finish:
+            self._events([chunk(reply.finish)])
+            if reply.usage:
+                usage = dict(zip(("prompt_tokens", "completion_tokens"), reply.usage, strict=True))
+                self._events([{"choices": [], "usage": usage}])
+            self.wfile.write(b"data: [DONE]\n\n")
+
+    def _events(self, events):
+        self.wfile.write("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
