@@ -28,7 +28,7 @@ def parse_cell(body: str, first_line: int = 2) -> Cell:
         raise AgentError(
             f"The cell is over {MAX_CHARACTERS:,} characters. Put data in a variable and name it in the task."
         )
-    lines = re.split(r"\r\n?|\n", body.removeprefix("\ufeff"))
+    lines = _lines(body)
     rules = {
         n: (match["word"] or "").lower() for n, line in enumerate(lines) if (match := _RULE.fullmatch(line))
     }
@@ -109,6 +109,8 @@ def suite_of(tests: str, hidden: str) -> Suite:
     """Tests that were given apart from their task."""
     if len(tests) + len(hidden) > MAX_CHARACTERS:
         raise AgentError(f"The tests are over {MAX_CHARACTERS:,} characters. Pass their data as inputs.")
-    return Suite.of(
-        *(as_python(re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))) for text in (tests, hidden))
-    )
+    return Suite.of(as_python(_lines(tests)), as_python(_lines(hidden)))
+
+
+def _lines(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))

@@ -32,8 +32,8 @@ MOST_FIGURES, MOST_FILES = 6, 50
 def run_code(job: RunCode, stage: Stage, runner: Runner) -> Report:
     try:
         granted = stage.enter(job.scene, halve_files=job.altered)
-    except OSError as error:
-        raise StageError(f"The sandbox cannot lay out its files: {error}. Run `agentnb doctor`.") from None
+    except OSError as cause:
+        raise StageError(f"The sandbox cannot lay out its files: {cause}. Run `agentnb doctor`.") from None
     inputs = stage.inputs(job.scene)
     if job.altered:
         inputs = {name: altered(value) for name, value in inputs.items()}

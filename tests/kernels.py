@@ -1,0 +1,75 @@
+"""A real Jupyter kernel, driven as a front end drives it."""
+
+from dataclasses import dataclass, field
+
+from jupyter_client.manager import start_new_kernel
+
+from agentnb.record import MIME_TYPE, from_json
+
+
+@dataclass
+class Executed:
+    messages: list = field(default_factory=list)
+    reply: dict = field(default_factory=dict)
+
+    def contents(self, *kinds):
+        return [message["content"] for message in self.messages if message["msg_type"] in kinds]
+
+    @property
+    def printed(self):
+        return "".join(content["text"] for content in self.contents("stream"))
+
+    @property
+    def error(self):
+        return "\n".join(self.reply.get("traceback", []))
+
+    @property
+    def bundle(self):
+        return self.contents("display_data", "update_display_data")[-1]["data"]
+
+    @property
+    def run(self):
+        return from_json(self.bundle[MIME_TYPE])
+
+    @property
+    def inserted(self):
+        return [p["text"] for p in self.reply.get("payload", []) if p["source"] == "set_next_input"]
+
+
+class Kernel:
+    def __init__(self, cwd, **options):
+        self.manager, self.client = start_new_kernel(startup_timeout=120, cwd=str(cwd), **options)
+
+    def send(self, source, id=None):
+        content = {"code": source, "silent": False, "allow_stdin": False, "stop_on_error": False}
+        message = self.client.session.msg("execute_request", content, metadata={"cellId": id} if id else {})
+        self.client.shell_channel.send(message)
+        return message["header"]["msg_id"]
+
+    def messages(self, request):
+        while True:
+            message = self.client.get_iopub_msg(timeout=180)
+            if message["parent_header"].get("msg_id") == request:
+                if message["content"].get("execution_state") == "idle":
+                    return
+                yield message
+
+    def finish(self, request):
+        messages = list(self.messages(request))
+        return Executed(messages, self.client.get_shell_msg(timeout=60)["content"])
+
+    def execute(self, source, id=None):
+        return self.finish(self.send(source, id))
+
+    def ok(self, source, id=None):
+        executed = self.execute(source, id)
+        assert executed.reply["status"] == "ok", executed.error
+        return executed
+
+    def value(self, expression):
+        return self.ok(f"print(repr({expression}))").printed.strip()
+
+    def close(self):
+        self.client.stop_channels()
+        if self.manager.has_kernel:
+            self.manager.shutdown_kernel(now=True)
