@@ -1,0 +1,6 @@
+"""`python -m agentnb`."""
+
+from agentnb.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="agentnb")

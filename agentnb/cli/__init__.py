@@ -1,0 +1,34 @@
+"""The `agentnb` command. Each subcommand imports its heavy parts when it runs, so `--help` is instant."""
+
+from typing import Any
+
+import click
+
+from agentnb.cli.doctor import doctor
+from agentnb.cli.prompts import prompts
+from agentnb.errors import AgentError
+
+
+class _CouldNotRun(click.ClickException):
+    exit_code = 2
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except AgentError as error:
+            raise _CouldNotRun(str(error)) from None
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="jupyter-agentnb", message="agentnb %(version)s")
+def main() -> None:
+    """Rerun, export and repair work that is held to its checks.
+
+    Settings come from AGENTNB_* variables, such as AGENTNB_MODEL. A command that cannot run exits with 2.
+    """
+
+
+main.add_command(doctor)
+main.add_command(prompts)

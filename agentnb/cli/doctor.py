@@ -1,0 +1,20 @@
+"""`agentnb doctor`."""
+
+import click
+
+
+@click.command()
+def doctor() -> None:
+    """Try the model's endpoint and the sandbox, and show the limits.
+
+    It asks the endpoint for its list of models, which costs no tokens, and runs one line of code in the
+    sandbox. Exits with 0 if both work, else with 2.
+    """
+    from agentnb.doctor import examine
+    from agentnb.settings import Settings
+
+    settings = Settings.load()
+    click.echo("Trying the endpoint and the sandbox...", err=True)
+    findings = examine(settings)
+    click.echo("\n".join(map(str, findings)))
+    raise SystemExit(0 if all(finding.ok for finding in findings) else 2)

@@ -1,0 +1,67 @@
+"""`agentnb prompts`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from agentnb.errors import AgentError
+
+PURPOSES = {
+    "system": "the model's role when it writes code",
+    "code": "asks for code: inputs, task and tests",
+    "tests-system": "the model's role when it writes tests",
+    "tests": "asks for tests, when a cell has none",
+    "document-system": "the model's role when it writes a document",
+    "document": "asks for a document",
+    "failures": "reports an attempt's failures",
+    "revise": "asks for a mended answer",
+    "afresh": "asks for a new approach after repeated failures",
+    "refine": "asks for a change to an answer that passes",
+    "again": "asks again after a reply that cannot be used",
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--copy", is_flag=True, help="Copy them to the project's folder. Files there are kept.")
+def prompts(names: tuple[str, ...], copy: bool) -> None:
+    """List the prompt templates, or copy them to edit.
+
+    A file in .agentnb/prompts/ takes the place of the built-in template of the same name. Delete it to go
+    back. Run this in the folder of your notebooks.
+
+    \b
+      agentnb prompts
+      agentnb prompts --copy code failures
+    """
+    from agentnb.model.prompts import BUILT_IN, project_folder
+    from agentnb.settings import Settings
+
+    folder = Path(os.path.relpath(project_folder(Settings.load())))
+    templates = {path.stem: path for path in sorted(BUILT_IN.glob("*.md"))}
+    chosen = [name.removesuffix(".md") for name in names] or list(templates)
+    if unknown := [name for name in chosen if name not in templates]:
+        raise AgentError(f"There is no template `{unknown[0]}`. There are: {', '.join(templates)}.")
+    width = max(map(len, chosen))
+    for name in chosen:
+        own = folder / templates[name].name
+        if copy:
+            click.echo(_copy(templates[name], own))
+        else:
+            state = "overridden" if own.is_file() else "built in"
+            click.echo(f"{name:<{width}}  {state:<10}  {PURPOSES.get(name, '')}")
+    for stray in sorted(folder.glob("*.md")):
+        if stray.stem not in templates:
+            click.echo(f"{stray} is not used: no template has that name.", err=True)
+
+
+def _copy(template: Path, own: Path) -> str:
+    if os.path.lexists(own):
+        return f"kept    {own}"
+    try:
+        own.parent.mkdir(parents=True, exist_ok=True)
+        own.write_bytes(template.read_bytes())
+    except OSError as error:
+        raise AgentError(f"{own} cannot be written: {error.strerror}.") from None
+    return f"copied  {own}"
