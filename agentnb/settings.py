@@ -14,6 +14,7 @@ from traitlets.config import SingletonConfigurable
 from agentnb.errors import AgentError
 
 MB, GB = 2**20, 2**30
+OFFLINE_VARIABLE = "AGENTNB_VERIFY_OFFLINE"  # set by `agentnb verify`; no flag or trait outranks it
 
 
 def _quantity(units: Mapping[str, float], example: str) -> Callable[[Any], float]:
@@ -139,6 +140,8 @@ class Settings:
             }
             if source := next((source for source, value in sources.items() if value is not None), None):
                 chosen[name] = _parse(name, sources[source], source)
+        if os.environ.get(OFFLINE_VARIABLE):
+            chosen["offline"] = True
         chosen["store"] = os.path.join(traits.folder or os.getcwd(), chosen.get("store", cls.store))
         return cls(**chosen)
 

@@ -1,4 +1,4 @@
-"""The last passing answer of each task, in small files that are meant to be committed."""
+"""The last passing answer of each cell, in small files that are meant to be committed."""
 
 import hashlib
 import json
@@ -13,6 +13,8 @@ from pathlib import Path
 from agentnb.record import Caveat, Run
 
 FORMAT = 1
+# Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.
+FALLBACK_VARIABLE = "AGENTNB_VERIFY_FALLBACK"
 _LARGEST = 2**22
 
 
@@ -22,14 +24,65 @@ class Entry:
 
     task: str
     kind: str
+    inputs: list[str]
     outputs: list[str]
     code: str
-    tests: str
+    edits_inputs: bool
     tests_by: str
+    tests: str
+    hidden_digest: str
 
     @classmethod
     def of(cls, run: Run) -> "Entry":
-        return cls(run.task, run.kind, sorted(run.output_names), run.code, run.tests.strip(), run.tests_by)
+        return cls(
+            task=run.task,
+            kind=run.kind,
+            inputs=sorted(run.input_names),
+            outputs=sorted(run.output_names),
+            code=run.code,
+            edits_inputs=any(caveat.kind == "edits-input" for caveat in run.warnings),
+            tests_by=run.tests_by,
+            tests=run.tests.strip(),
+            hidden_digest=_hidden_digest(run.hidden),
+        )
+
+    @property
+    def own_tests(self) -> list[str]:
+        """The lines that the user wrote. They tell apart cells that share a task's words."""
+        return _lines(self.tests) if self.tests_by == "user" else []
+
+    def has_tests(self, tests: str, hidden: str) -> bool:
+        return self.own_tests == _lines(tests) and self.hidden_digest == _hidden_digest(hidden)
+
+    def tightens(self, other: "Entry") -> bool:
+        """Whether this is `other`'s cell with checks added."""
+        same_names = self.outputs == other.outputs and set(self.inputs) >= set(other.inputs)
+        return same_names and set(self.own_tests) > set(other.own_tests)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """A cell as it is today."""
+
+    task: str
+    kind: str
+    inputs: Collection[str]
+    outputs: Collection[str]
+    tests: str = ""
+    hidden: str = ""
+
+    def fits(self, entry: Entry) -> bool:
+        same_task = (entry.task.split(), entry.kind) == (self.task.split(), self.kind)
+        return same_task and set(entry.outputs) <= set(self.outputs)
+
+    def best(self, entries: list[Entry]) -> Entry | None:
+        """The closest entry that fits; among equals, the first."""
+
+        def closeness(entry: Entry) -> tuple[int, ...]:
+            strange_inputs = set(entry.inputs).symmetric_difference(self.inputs)
+            return entry.has_tests(self.tests, self.hidden), len(entry.outputs), -len(strange_inputs)
+
+        return max(filter(self.fits, entries), key=closeness, default=None)
 
 
 class _Unreadable(Exception):
@@ -41,62 +94,106 @@ class Store:
         self._folder = Path(folder)
         self._warn = warn
 
-    def find(self, task: str, kind: str, outputs: Collection[str]) -> Entry | None:
-        """The task's entry that makes most of `outputs`. Several cells can share a task's words."""
-        paths = sorted(self._folder.glob(f"{_stem(task, kind)}-*.json"))
-        entries = [entry for path in paths if (entry := self._read(path))]
-        fitting = [entry for entry in entries if set(entry.outputs) <= set(outputs)]
-        return max(fitting, key=lambda entry: len(entry.outputs), default=None)
+    def find(self, wanted: Wanted) -> Entry | None:
+        entries = self.entries(wanted.task, wanted.kind)
+        if fallback := os.environ.get(FALLBACK_VARIABLE):
+            entries += Store(fallback, self._warn).entries(wanted.task, wanted.kind)
+        return wanted.best(entries)
+
+    def entries(self, task: str, kind: str) -> list[Entry]:
+        """Newest first."""
+        paths = sorted(self._folder.glob(f"{_stem(task, kind)}-*.json"), key=_age)
+        return [entry for path in paths if (entry := self._read(path))]
 
     def save(self, entry: Entry) -> None:
-        path = self._folder / f"{_stem(entry.task, entry.kind)}-{_digest(entry.outputs)[:4]}.json"
-        if os.path.lexists(path) and self._read(path) in (None, entry):
-            return
-        saved = {
-            "format": FORMAT,
-            "kind": entry.kind,
-            "task": entry.task.split("\n"),
-            "outputs": entry.outputs,
-            "code": entry.code.split("\n"),
-            "tests_by": entry.tests_by,
-            "tests": entry.tests.split("\n"),
-        }
-        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+        path = self._path(entry)
+        if os.path.lexists(path):
+            if self._read(path) in (None, entry):
+                return
+            outgrown = []
+        else:
+            outgrown = list(filter(entry.tightens, self.entries(entry.task, entry.kind)))
         try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(f"{json.dumps(saved, indent=1, ensure_ascii=False)}\n".encode(errors="replace"))
-            draft.replace(path)
+            _write(path, entry)
+            for old in outgrown[:1]:
+                self._path(old).unlink(missing_ok=True)
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
-            message = f"The code could not be saved in {self._folder} ({error.strerror}), so a rerun will ask the model."
-            self._warn(Caveat("store", f"{message} Set `store` to a folder that you can write."))
+            message = (
+                f"The code could not be saved in {self._folder} ({error.strerror}), so a rerun will ask "
+                "the model. Set `store` to a folder that you can write."
+            )
+            self._warn(Caveat("store", message))
+
+    def _path(self, entry: Entry) -> Path:
+        cell = _digest([entry.inputs, entry.outputs, entry.own_tests])
+        return self._folder / f"{_stem(entry.task, entry.kind)}-{cell[:6]}.json"
 
     def _read(self, path: Path) -> Entry | None:
         try:
             return _parse(path)
         except _Unreadable as why:
-            self._warn(Caveat("store", f"{path} is left as it is and was not used: {why}"))
+            if os.path.lexists(path):  # else another kernel has just replaced it
+                self._warn(Caveat("store", f"{path} is left as it is and was not used: {why}"))
             return None
 
 
-def _parse(path: Path) -> Entry:
-    damaged = _Unreadable("it is damaged. Restore it, or delete it to store new code.")
+def _write(path: Path, entry: Entry) -> None:
+    """Text is kept as lists of lines, so that a change reads well in a diff."""
+    lines = {name: getattr(entry, name).split("\n") for name in ("task", "code", "tests")}
+    text = json.dumps({"format": FORMAT} | vars(entry) | lines, indent=1, ensure_ascii=False)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
-        if not path.is_file() or path.stat().st_size > _LARGEST:
-            raise damaged
-        saved = json.loads(path.read_bytes())
-        if saved["format"] > FORMAT:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(f"{text}\n".encode(errors="backslashreplace"))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _parse(path: Path) -> Entry:
+    try:
+        fits = path.is_file() and path.stat().st_size <= _LARGEST
+        saved = json.loads(path.read_bytes()) if fits else None
+    except OSError as error:
+        raise _Unreadable(f"it cannot be read ({error.strerror}).") from None
+    except (ValueError, RecursionError):
+        saved = None
+    match saved:
+        case {"format": int(version)} if version > FORMAT:
             raise _Unreadable("a newer agentnb wrote it. Upgrade to use it.")
-        lists = [saved[name] for name in ("task", "outputs", "code", "tests")]
-        if not all(
-            isinstance(lines, list) and all(isinstance(line, str) for line in lines) for lines in lists
-        ):
-            raise damaged
-        task, code, tests = ("\n".join(saved[name]) for name in ("task", "code", "tests"))
-        return Entry(task, saved["kind"], saved["outputs"], code, tests, saved["tests_by"])
-    except (OSError, ValueError, TypeError, KeyError, RecursionError):
-        raise damaged from None
+        case {
+            "format": int(),
+            "task": list(task),
+            "kind": str(kind),
+            "inputs": list(inputs),
+            "outputs": list(outputs),
+            "code": list(code),
+            "edits_inputs": bool(edits),
+            "tests_by": "user" | "model" | "nobody" as by,
+            "tests": list(tests),
+            "hidden_digest": str(hidden),
+        } if all(isinstance(line, str) for line in (*task, *inputs, *outputs, *code, *tests)):
+            text = "\n".join
+            return Entry(text(task), kind, inputs, outputs, text(code), edits, by, text(tests), hidden)
+    raise _Unreadable("it is damaged. Restore it, or delete it to store new code.")
+
+
+def _age(path: Path) -> float:
+    with suppress(OSError):
+        return -path.stat().st_mtime
+    return 0
+
+
+def _lines(tests: str) -> list[str]:
+    return [line.rstrip() for line in tests.strip().split("\n") if line.strip()]
+
+
+def _hidden_digest(hidden: str) -> str:
+    return _digest(_lines(hidden)) if hidden.strip() else ""
 
 
 def _stem(task: str, kind: str) -> str:
@@ -105,5 +202,5 @@ def _stem(task: str, kind: str) -> str:
     return f"{slug}-{_digest([kind, *task.split()])}"
 
 
-def _digest(parts: list[str]) -> str:
+def _digest(parts: object) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:10]

@@ -19,7 +19,7 @@ from agentnb.sandbox import cargo
 from agentnb.sandbox.egress import destination
 from agentnb.sandbox.lease import Lease, lease
 from agentnb.settings import Settings
-from agentnb.store import Entry, Store
+from agentnb.store import Entry, Store, Wanted
 from agentnb.task import Task
 from agentnb.verify import draft
 from agentnb.verify.code import CodeVerifier
@@ -128,7 +128,8 @@ def _known(request: Request, kind: str, store: Store, settings: Settings) -> Ent
     if request.earlier:
         return Entry.of(request.earlier)
     if (settings.replay or settings.offline) and request.missing_tests != "draft":
-        return store.find(task.text, kind, [*task.outputs, *task.maybe_outputs])
+        outputs = [*task.outputs, *task.maybe_outputs]
+        return store.find(Wanted(task.text, kind, task.inputs, outputs, task.suite.tests, task.suite.hidden))
     return None
 
 
