@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentnb.guest import attempt, audit
+from agentnb.guest import attempt, audit, command
 from agentnb.guest.faults import fault_of
-from agentnb.guest.jobs import Audit, Job, Judge, Report, RunCode
+from agentnb.guest.jobs import Audit, Job, Judge, Report, RunCode, RunCommand
 from agentnb.guest.meter import Allowance
 from agentnb.guest.runner import Runner
 from agentnb.guest.stage import Stage, StageError
@@ -49,6 +49,8 @@ def run(files: Files, runner: Runner, allowed: Allowance, proxy_port: int | None
                 report = attempt.judge(job, stage, runner)
             case Audit():
                 report = audit.audit(job, stage, runner)
+            case RunCommand():
+                report = command.run_command(job, stage)
     except StageError as error:
         report = Report(broken=str(error))
     except Exception as error:  # the code has broken something that we rely on

@@ -13,6 +13,8 @@ from agentnb.values.outline import Outline
 CODE_FILENAME = "<code>"
 SCRATCH = ("/tmp", "/dev/shm")
 RESULT = "result"  # the key of the blob that holds the values of the last job that kept them
+CHECKOUT = "/tmp/agentnb-repository"
+PLAIN, EXECUTABLE, LINK = 0o100644, 0o100755, 0o120000  # a file's mode, as git has it
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,25 @@ class Audit:
         return self.judge.keys
 
 
-Job = RunCode | Judge | Audit
+@dataclass(frozen=True)
+class RunCommand:
+    """Run a shell command in a writable copy of a repository."""
+
+    command: str
+    folder: str  # to run it in
+    files: list[tuple[str, int, int]]  # path, size and mode, in the order of their blob
+    files_key: str
+    import_roots: list[str]
+    witness: str  # the source of the pytest plugin
+    seconds: float
+    edits: dict[str, bytes] = field(default_factory=dict)
+
+    @property
+    def keys(self) -> list[str]:
+        return [self.files_key]
+
+
+Job = RunCode | Judge | Audit | RunCommand
 
 
 @dataclass(frozen=True)
@@ -134,6 +154,28 @@ class Miss:
 
 
 @dataclass(frozen=True)
+class Case:
+    """A test of a repository, or a file of tests that could not be collected."""
+
+    name: str
+    outcome: Literal["unrun", "passed", "skipped", "failed"]
+    message: str = ""
+    skipped_in: list[str] = field(default_factory=list)  # the files on the way to the skip
+
+
+@dataclass(frozen=True)
+class Ran:
+    """A command's run."""
+
+    status: int | None = None  # None if it timed out
+    sessions: int = 0  # of pytest
+    unfinished: int = 0
+    cases: list[Case] = field(default_factory=list)
+    judges: list[str] = field(default_factory=list)  # the files that held tests and plugins
+    rewritten: list[str] = field(default_factory=list)  # the files that it changed
+
+
+@dataclass(frozen=True)
 class Report:
     broken: str = ""  # the scene could not be set, through no fault of the code
     fault: Fault | None = None
@@ -146,3 +188,4 @@ class Report:
     files: list[str] = field(default_factory=list)
     misses: list[Miss] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # what an audit did not get to
+    ran: Ran | None = None
