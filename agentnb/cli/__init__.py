@@ -5,7 +5,10 @@ from typing import Any
 import click
 
 from agentnb.cli.doctor import doctor
+from agentnb.cli.export import export
+from agentnb.cli.fix import fix
 from agentnb.cli.prompts import prompts
+from agentnb.cli.verify import verify
 from agentnb.errors import AgentError
 
 
@@ -32,3 +35,6 @@ def main() -> None:
 
 main.add_command(doctor)
 main.add_command(prompts)
+main.add_command(export)
+main.add_command(verify)
+main.add_command(fix)

@@ -1,0 +1,1 @@
+"""Saved notebooks: reading them, and running them again from the command line."""

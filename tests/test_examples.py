@@ -1,0 +1,110 @@
+"""The example notebooks, run as users run them. The model's answers are scripted."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import papermill
+import pytest
+from nbconvert import HTMLExporter
+from nbconvert.preprocessors import CellExecutionError, ExecutePreprocessor
+
+from agentnb.rerun.saved import runs_in
+from tests.notebooks import LOAD, agentnb, edit, files_in, read, run_all, write
+from tests.scripted import ScriptedModel
+
+NOTEBOOKS = Path(__file__).parents[1] / "notebooks"
+CLEAN = """
+arrived = flights.dropna(subset=["arr_delay"]).reset_index(drop=True)
+arrived["date"] = pd.to_datetime(arrived[["year", "month", "day"]])
+arrived["late"] = arrived["arr_delay"] >= 15
+"""
+JOIN = 'named = arrived.merge(airlines.rename(columns={"name": "airline"}), on="carrier", how="left")'
+AGGREGATE = """
+scorecard = (
+    named.groupby("airline", as_index=False)
+    .agg(n_flights=("late", "size"), mean_delay=("arr_delay", "mean"), late_share=("late", "mean"))
+    .sort_values("mean_delay", ignore_index=True)
+)
+"""
+PLOT = """
+for species, birds in penguins.groupby("species"):
+    plt.scatter(birds.bill_length_mm, birds.bill_depth_mm, label=species)
+plt.legend()
+"""
+WITHIN = """
+pairs = [(name, g.bill_length_mm.corr(g.bill_depth_mm)) for name, g in penguins.groupby("species")]
+within = pd.DataFrame(pairs, columns=["species", "correlation"])
+"""
+
+
+def runs_of(notebook):
+    return [run for cell in notebook.cells for run in runs_in(cell)]
+
+
+@pytest.mark.parametrize("name", ["pipeline.ipynb", "explore.ipynb"])
+def test_an_example_is_saved_without_outputs(name):
+    assert not any(cell.get("outputs") for cell in read(NOTEBOOKS / name).cells)
+
+
+def test_the_pipeline_is_written_once_replayed_repaired_and_exported(model, monkeypatch):
+    path = Path(shutil.copy(NOTEBOOKS / "pipeline.ipynb", "."))
+    monkeypatch.setenv("AGENTNB_AUDIT", "off")  # seconds for each step; the other example has it on
+    first = ScriptedModel()
+    first.says(CLEAN.replace('subset=["arr_delay"]', 'subset=["dep_delay"]'), CLEAN, JOIN, AGGREGATE)
+    monkeypatch.setenv("OPENAI_BASE_URL", first.url)
+    try:
+        written = runs_of(papermill.execute_notebook(path, "first.ipynb", progress_bar=False))
+    finally:
+        first.close()
+    assert [(run.status, len(run.attempts)) for run in written] == [("passed", 2), *[("passed", 1)] * 2]
+    assert "336,776" in first.prompt(0)
+    assert "Frontier" not in first.prompt().partition("expect(scorecard)")[2]
+
+    # That endpoint is now switched off.
+    replayed, _ = ExecutePreprocessor(startup_timeout=180).preprocess(read(path))
+    assert [(run.status, run.sent) for run in runs_of(replayed)] == [("passed", [])] * 3
+    assert HTMLExporter().from_notebook_node(replayed)[0].count("replayed, no model call") == 3
+
+    monkeypatch.setenv("OPENAI_BASE_URL", model.url)
+    edit(path, "flights.shape", 'flights = flights.rename(columns={"arr_delay": "arrival_delay"})')
+    before = path.read_bytes(), files_in(".agentnb")
+    result = agentnb("verify", path)
+    assert (result.exit_code, model.requests) == (1, []), result.output
+    for named in ('FAILED  cell 5 "Keep the `flights`', "KeyError", "expect(arrived).rows(327_346)"):
+        assert named in result.stdout
+    assert (path.read_bytes(), files_in(".agentnb")) == before
+
+    model.says(CLEAN.replace("flights.", 'flights.rename(columns={"arrival_delay": "arr_delay"}).'))
+    result = agentnb("verify", path, "--repair")
+    assert (result.exit_code, len(model.requests), path.read_bytes()) == (0, 1, before[0]), result.output
+    assert "+arrived = flights.rename" in result.stdout
+    assert [run.status for run in runs_of(read("pipeline.repaired.ipynb"))] == ["passed"] * 3
+
+    assert agentnb("export", path, "--module").exit_code == 0
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    assert "12 passed" in done.stdout, done.stdout
+
+
+def test_the_exploration_plots_drafts_tests_and_checks(model):
+    overall = "overall = float(penguins.bill_length_mm.corr(penguins.bill_depth_mm))"
+    model.says(PLOT, "expect(within).rows(3).between('correlation', -1, 1)", WITHIN, overall)
+    notebook = run_all(shutil.copy(NOTEBOOKS / "explore.ipynb", "."))
+    runs = runs_of(notebook)
+    assert [(run.status, run.tests_by) for run in runs] == [
+        ("passed", by) for by in ("nobody", "model", "user")
+    ]
+    assert (runs[0].reason, len(runs[0].best.figures)) == ("ran, unchecked", 1)
+    assert "Over all penguins: -0.24" in notebook.cells[-2].outputs[0].text
+
+
+def test_a_failed_cell_stops_papermill_and_nbconvert(model):
+    path = write("book.ipynb", LOAD, "%%agent -n 1\nMake it.\n---\nassert a == 2", "open('reached', 'w')")
+    model.says("a = 1")
+    with pytest.raises(papermill.PapermillExecutionError, match="No pass in 1 attempt"):
+        papermill.execute_notebook(path, "out.ipynb", kernel_name="python3", language="python")
+    edit(path, "-n 1", "--offline")
+    with pytest.raises(CellExecutionError, match="No passing code is stored"):
+        ExecutePreprocessor(startup_timeout=180).preprocess(read(path))
+    assert not Path("reached").exists()
