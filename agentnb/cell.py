@@ -1,6 +1,7 @@
 """Split a cell's body into the task, the tests and the hidden tests."""
 
 import ast
+import difflib
 import re
 import textwrap
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ MAX_CHARACTERS = 200_000
 # Editors and chat windows turn three hyphens into a dash.
 _RULE = re.compile(r"\s*(?:-{3,}|[\u2014\u2013]-*)\s*(?P<word>hidden(?: tests?)?|tests?)?:?[\s-]*", re.I)
 _FENCE = re.compile(r"\s*(```+|~~~+)\s*\w*\s*")
+_ASIDE = re.compile(r"\s*[A-Z]\w* +\(")  # "Sort (descending)" parses as a call
 _LOOKS_LIKE_CHECK = re.compile(r"\s*(assert\b.*[=<>(\[]|expect\(|def test_|with pytest\.|@pytest\.)")
 
 
@@ -39,17 +41,20 @@ def parse_cell(body: str, first_line: int = 2) -> Cell:
     task = "\n".join(lines[:start]).strip()
     if not task:
         raise AgentError("The cell has no task. Say what you want in words, then `---`, then the tests.")
-    code = ["" if n in rules else line for n, line in enumerate(lines)]
+    code = ["" if n in (rule, end) else line for n, line in enumerate(lines)]
     tests, hidden = as_python(code[start:end]), as_python(code[end:])
     return Cell(task, Suite.of(tests, hidden, first_line + start))
 
 
 def as_python(lines: list[str]) -> str:
-    """Tests as they were pasted, without their fence or their common indent, line for line."""
+    """Tests as they were pasted, without fences, rules or a common indent, line for line."""
     text = textwrap.dedent("".join(f"{line}\n" for line in lines))
-    if _tree(text):  # then any fence is inside a string
+    if _tree(text):  # then any fence or rule is inside a string
         return text
-    plain = ("" if _FENCE.fullmatch(line) else line.replace("\u00a0", " ") for line in lines)
+    plain = (
+        "" if _FENCE.fullmatch(line) or _RULE.fullmatch(line) else line.replace("\u00a0", " ")
+        for line in lines
+    )
     return textwrap.dedent("".join(f"{line}\n" for line in plain))
 
 
@@ -80,9 +85,12 @@ def _is_prose(statement: ast.stmt) -> bool:
 
 
 def _closing_tests(lines: list[str], first_line: int) -> int:
-    """Where the tests start in a cell with no rule: its closing lines that read as Python and hold a check."""
+    """Where the tests start when there is no rule: the closing lines that read as Python and hold a check."""
     start = len(lines)
-    for candidate in range(len(lines)):
+    for candidate, line in enumerate(lines):
+        opens_with_heading = line.lstrip()[:1] in ("", "#") and not "".join(lines[:candidate]).strip()
+        if opens_with_heading or not line.strip() or _ASIDE.match(line):
+            continue
         tree = _tree(as_python(lines[candidate:]))
         if tree and any(map(is_check, tree.body)) and not any(map(_is_prose, tree.body)):
             start = candidate
@@ -91,18 +99,18 @@ def _closing_tests(lines: list[str], first_line: int) -> int:
     fenced = False
     for n, line in enumerate(lines[:start]):
         fenced ^= bool(_FENCE.fullmatch(line))
-        if (
-            _LOOKS_LIKE_CHECK.match(line)
-            and not _reads_as_words(line)
-            and not (fenced and start < len(lines))
-        ):
+        if _meant_as_check(line) and not (fenced and start < len(lines)):
             Suite.of(as_python(lines[n:]), "", first_line + n)
             return n
     return start
 
 
-def _reads_as_words(line: str) -> bool:
-    return not _tree(line.strip()) and bool(re.match(r"\s*assert( [A-Za-z]+){3}", line))
+def _meant_as_check(line: str) -> bool:
+    word, _, rest = line.strip().partition(" ")
+    if word != "assert" and difflib.get_close_matches(word.lower(), ["assert"], cutoff=0.8):
+        return bool(_LOOKS_LIKE_CHECK.match(f"assert {rest}") and _tree(rest))
+    reads_as_words = not _tree(line.strip()) and re.match(r"\s*assert( [A-Za-z]+){3}", line)
+    return bool(_LOOKS_LIKE_CHECK.match(line) and not reads_as_words)
 
 
 def suite_of(tests: str, hidden: str) -> Suite:

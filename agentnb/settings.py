@@ -19,8 +19,9 @@ OFFLINE_VARIABLE = "AGENTNB_VERIFY_OFFLINE"  # set by `agentnb verify`; no flag 
 
 def _quantity(units: Mapping[str, float], example: str) -> Callable[[Any], float]:
     def parse(value: Any) -> float:
-        match = re.fullmatch(r"([\d_.]+(?:e[+-]?\d+)?)\s*([a-z]*)", str(value).strip().lower())
-        if match and match[2] in units and match[1].count(".") < 2 and any(map(str.isdigit, match[1])):
+        text = re.sub(r"(?<=\d)[,_](?=\d{3}(?!\d))", "", str(value).strip().lower())
+        match = re.fullmatch(r"((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*([a-z]*)", text)
+        if match and match[2] in units:
             amount = float(match[1]) * units[match[2]]
             if 0 < amount < math.inf:
                 return amount

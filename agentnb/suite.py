@@ -57,6 +57,8 @@ def free_names(source: str) -> list[str]:
         reads = set(_globals_read(table))
         if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
             later |= reads
+        elif isinstance(statement, ast.AugAssign):
+            free |= (reads | binds) - bound
         elif isinstance(statement, ast.Assign):  # `x = x.sort()` needs an `x`
             free |= reads - bound
         else:
@@ -156,6 +158,8 @@ def _cannot_fail(statement: ast.stmt) -> str | None:
             return f"a method is always true. Call it: `.{method}()`"
         case ast.Expr(value=ast.Compare()) if not statement.col_offset:
             return "this comparison checks nothing. Put `assert` before it"
+        case ast.Expr(value=ast.UnaryOp(op=ast.USub())):
+            return "this is neither a check nor a rule. The rules are `---` and `--- hidden`"
         case ast.Expr(value=ast.Call(func=ast.Name(id="expect"))):
             return "`expect(...)` alone always passes. Add a rule such as `.rows(3)`"
         case ast.Expr(value=ast.Attribute(attr=rule)) if ast.unparse(statement).startswith("expect("):

@@ -23,8 +23,9 @@ from agentnb.store import Entry, Store, Wanted
 from agentnb.task import Task
 from agentnb.verify import draft
 from agentnb.verify.code import CodeVerifier
-from agentnb.verify.document import DocumentVerifier, Kind, Rule, rules_of
+from agentnb.verify.document import DocumentVerifier, Kind, store_of
 from agentnb.verify.inline import InlineTests, used_imports
+from agentnb.verify.rules import Rule, rules_of
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,8 @@ def carry_out(request: Request, settings: Settings, watch: Watcher | None = None
             journal.note(f"`{name}` took along {', '.join(f'`{other}`' for other in carried)}.")
         for name in task.in_place:
             journal.note(f"`{name}` is changed in place, so a rerun starts from the changed `{name}`.")
-        model, store = Model(settings, journal), Store(settings.store, journal.warn)
+        folder = store_of(task, settings) if kind else settings.store
+        model, store = Model(settings, journal), Store(folder, journal.warn)
         known = _known(request, run.kind, store, settings)
         sandbox = (
             stack.enter_context(lease(settings, journal, load, hosts=task.hosts))
@@ -184,7 +186,8 @@ def _refuse_ungranted_files(task: Task) -> None:
     """A file that the task only asks to have written may exist from an earlier run."""
     granted = {Path(path).resolve() for path in task.files}
     quoted = r"`([^`\n]+)`|\"([^\"\n]+)\"|(?<!\w)'([^'\n]+)'|([\w./~-]+\.\w+)"
-    for match in re.finditer(quoted, task.text):
+    spaced = (rf"({re.escape(path.name)})|" for path in Path().glob("* *.*") if path.name in task.text)
+    for match in re.finditer("".join(spaced) + quoted, task.text):
         path = next(filter(None, match.groups()))
         clause = re.split(r"[.;!?]\s", task.text[: match.start()])[-1]
         verbs = re.findall(

@@ -35,7 +35,9 @@ def inputs_of(case):
 def is_right(case, inputs, code):
     """The oracle's verdict, from the sandbox like any other."""
     with tempfile.TemporaryDirectory() as folder:
-        Store(folder, print).save(Entry(case["task"], "code", [], sorted(case["outputs"]), code, False, "user", "", ""))
+        Store(folder, print).save(
+            Entry(case["task"], "code", [], sorted(case["outputs"]), code, False, "user", "", "")
+        )
         run = agentnb.solve(case["task"], case["oracle"], inputs, store=folder, offline=True, audit=False)
     return run.status == "passed"
 

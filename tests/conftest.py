@@ -22,7 +22,9 @@ def why_unavailable(name):
 def require(name):
     """Skip without this back end, unless the machine is known to have it."""
     if reason := why_unavailable(name):
-        promised = name in os.environ.get("TEST_BACKENDS", "").split() or (name == "auto" and os.environ.get("TEST_BACKENDS"))
+        promised = name in os.environ.get("TEST_BACKENDS", "").split() or (
+            name == "auto" and os.environ.get("TEST_BACKENDS")
+        )
         (pytest.fail if promised else pytest.skip)(reason)
 
 

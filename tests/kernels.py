@@ -67,7 +67,7 @@ class Kernel:
         return executed
 
     def value(self, expression):
-        return self.ok(f"print(repr({expression}))").printed.strip()
+        return self.ok(f"print(repr(({expression})))").printed.strip()
 
     def close(self):
         self.client.stop_channels()

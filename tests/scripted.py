@@ -70,7 +70,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         script = self.server.script
         script.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        script.headers.append(dict(self.headers))
+        script.headers.append(self.headers)
         script.called.set()
         replies = script.replies or [Reply(status=400, body={"message": "the test scripted no reply"})]
         reply = replies.pop(0) if len(replies) > 1 else replies[0]

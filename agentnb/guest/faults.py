@@ -34,11 +34,20 @@ def _message(error: BaseException) -> str:
     except Exception:
         return ""
     if isinstance(error, AssertionError):
-        # pytest traces each value back to the table that it came from, whose flattened repr says nothing.
-        text = re.sub(r"(?<==)(?:(?!\\n).)*\\n.*?(?=(\)|\.\w+(\(\))?)?$)", " …", text, flags=re.M)
-        return _ADVICE_FOR_A_TERMINAL.sub("", text)
+        lines = _ADVICE_FOR_A_TERMINAL.sub("", text).split("\n")
+        return "\n".join(filter(str.strip, map(_without_tables, lines)))
     cases = getattr(error, "failure_cases", None)  # pandera's
     return text if cases is None else f"{clip(text, LONGEST_MESSAGE // 2)}\nFailure cases:\n{cases}"
+
+
+def _without_tables(line: str) -> str:
+    """pytest traces each value back to the table that it came from, whose flattened repr says nothing."""
+    if not re.match(r"\s*\+\s+(where|and) ", line):
+        return line
+    if "\\n" not in line:
+        return "" if line.endswith("()") or "<" in line else line
+    call = re.match(r"(\s*\+\s+(where|and) +[^=\\]+ = \w+)\(", line)
+    return f"{call[1]}(…)" if call else ""
 
 
 def clip(text: str, limit: int) -> str:

@@ -1,10 +1,11 @@
-"""Inline tests on real pytest. The supervisor lives inside one session, so a job's fork starts with it ready."""
+"""Inline tests on real pytest. The supervisor lives inside a session, so each fork starts with one ready."""
 
 import ast
 import linecache
 import traceback
 import unittest
 from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+import numpy as np
 import pytest
 
 # The one private name: pytest has no public way to rewrite the asserts of source that is not a file.
@@ -57,9 +59,27 @@ class _Statement(pytest.Item):
         self._namespace = namespace
 
     def runtest(self) -> None:
-        value = eval(self._step.code, self._namespace)
+        try:
+            value = eval(self._step.code, self._namespace)
+        except AssertionError:
+            if count := _count_false(self._step.statement, self._namespace):
+                raise AssertionError(count) from None
+            raise
         if is_check(self._step.statement) and type(value).__name__ in ("bool", "bool_") and not value:
             raise AssertionError("it returned False")
+
+    def repr_failure(self, *_: object, **__: object) -> str:
+        return ""  # nobody reads it, and pytest would parse the source of every frame to write it
+
+
+def _count_false(statement: ast.stmt, namespace: dict[str, Any]) -> str:
+    """For `assert (...).all()`, of which pytest can only say that it was False."""
+    match statement:
+        case ast.Assert(ast.Call(ast.Attribute(flags, "all"), [], []), None):
+            with suppress(Exception):
+                truths = np.asarray(eval(ast.unparse(flags), namespace), dtype=bool)
+                return f"False for {truths.size - truths.sum():,} of {truths.size:,} values"
+    return ""
 
 
 class Runner:
@@ -81,8 +101,9 @@ class Runner:
     def pytest_runtest_makereport(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        raised = call.excinfo.value if call.excinfo else None  # before pytest rewords a unittest skip
         report = yield
-        self._reports.append((report.outcome, call.excinfo.value if call.excinfo else None))
+        self._reports.append((report.outcome, raised))
         return report
 
     def run(self, suite: Suite, namespace: dict[str, Any]) -> Iterator[Result]:

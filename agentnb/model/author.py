@@ -38,6 +38,10 @@ class Model:
         self._offline = settings.offline
         self._journal = journal
 
+    @property
+    def task(self) -> str:
+        return self._journal.run.task
+
     def ask(self, messages: list[Message], read: Callable[[str], T], phase: str = "writing") -> T:
         """What `read` finds in the reply. While it finds nothing, the model is told why and asked again."""
         if self._offline:
@@ -88,7 +92,7 @@ class Model:
 
 
 class Writer:
-    """Repairs the last attempt; when that is not working, starts afresh. No prompt grows with the attempts."""
+    """Repairs the last attempt, or starts afresh when that is not working. No prompt grows with the count."""
 
     def __init__(self, model: Model, brief: Callable[[], Brief], hint: str = "", base: str = "") -> None:
         """`hint` is the user's, and `base` is passing code that it asks to refine."""
@@ -100,12 +104,14 @@ class Writer:
     def propose(self, attempts: Sequence[Attempt]) -> str:
         brief, render = self._brief(), self._model.prompts.render
         request, follow_up = brief.request, ""
-        if _stuck(attempts):
+        if stuck(attempts):
             failures = list(dict.fromkeys(attempt.gist for attempt in attempts))[-3:]
             note = render("afresh", failures=failures, count=len(attempts), hint=self._hint)
             request = f"{request}\n\n{note}"
         elif attempts:
-            follow_up = render("revise", feedback=attempts[-1].feedback, hint=self._hint)
+            follow_up = render(
+                "revise", feedback=attempts[-1].feedback, hint=self._hint, task=self._model.task
+            )
         elif self._base:
             follow_up = render("refine", hint=self._hint)
         elif self._hint:
@@ -121,6 +127,6 @@ class Writer:
         return self._model.ask(messages, brief.read)
 
 
-def _stuck(attempts: Sequence[Attempt]) -> bool:
+def stuck(attempts: Sequence[Attempt]) -> bool:
     """The last failure has been seen before."""
     return any(attempt.gist == attempts[-1].gist for attempt in attempts[:-1])

@@ -59,6 +59,13 @@ def _connection(url: str, key: str) -> "openai.OpenAI":
     return openai.OpenAI(base_url=url, api_key=key or "none", timeout=openai.Timeout(600, connect=10))
 
 
+def _text(content: object) -> str:
+    """Mistral's reasoning models send a list of typed parts."""
+    if isinstance(content, list):
+        return "".join(part.get("text", "") for part in content if isinstance(part, dict))
+    return str(content or "")
+
+
 class Endpoint:
     def __init__(self, settings: Settings) -> None:
         self.model = settings.model
@@ -152,9 +159,9 @@ class Endpoint:
                     yield Delta(usage=(usage.prompt_tokens or 0, usage.completion_tokens or 0))
                 for choice in chunk.choices or []:
                     finish = choice.finish_reason or finish
-                    said = choice.delta.to_dict() if choice.delta else {}
+                    said = dict(choice.delta) if choice.delta else {}
                     thought = said.get("reasoning") or said.get("reasoning_content") or ""
-                    yield Delta(str(said.get("content") or ""), str(thought), finish)
+                    yield Delta(_text(said.get("content")), str(thought), finish)
         if finish in ("", "error"):
             raise EOFError("the stream ended before the reply did")
 
@@ -184,7 +191,7 @@ class Endpoint:
         if status == 413 or (status != 429 and _OVERFLOW.search(f"{said} {getattr(error, 'code', '')}")):
             return (
                 f"The prompt does not fit the context of {self.model}: {said}\n"
-                "Shorten the task, name fewer inputs, use `--share schema`, or choose a larger model with `-m`."
+                "Shorten the task, name fewer inputs, use `--share schema`, or choose a larger model."
             )
         if status == 404 or (
             status == 400 and re.search(r"model.*(not|invalid)|(invalid|unknown) model", said, re.I)
@@ -193,7 +200,7 @@ class Endpoint:
         if status == 429:
             return f"{url} is limiting requests: {said}\nWait and run the cell again, or check your quota."
         if status:
-            return f"{url} answered HTTP {status}: {said}\nRun the cell again, or choose another model with `-m`."
+            return f"{url} answered HTTP {status}: {said}\nRun the cell again, or choose another model."
         if isinstance(error, openai.APIConnectionError) and re.search("Connect", repr(error.__cause__)):
             return f"Cannot connect to {url}. Start the server, or correct OPENAI_BASE_URL or `base_url`."
         return f"The reply from {url} broke off: {said}\nCheck the server, then run the cell again."

@@ -3,11 +3,13 @@
 import ast
 import re
 import textwrap
+from contextlib import suppress
 from dataclasses import dataclass
 
 from agentnb.suite import free_names, parse
 
 _OPENING = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*\{?\.?(?P<language>[\w+-]*)[^`]*")
+_NOTEBOOK_ONLY = re.compile(r"(?m)^[%!](pip|conda|matplotlib)\b.*\n?")
 _PYTHON = re.compile(r"i?py(thon)?3?")
 
 
@@ -24,7 +26,7 @@ class Block:
 def without_reasoning(reply: str) -> str:
     """Some servers strip the opening tag, and a reply may end while still thinking."""
     reply = reply.replace("\r\n", "\n")
-    closed = re.split(r"(?m)^[^\"'\n]*</think(?:ing)?>|</think(?:ing)?>[ \t]*$", reply)[-1]
+    closed = re.split(r"(?m)^[^\"'\n]*</think(?:ing)?>|</think(?:ing)?>(?=[ \t]*(?:$|```))", reply)[-1]
     return re.split(r"(?m)^\s*<think(?:ing)?>", closed)[0]
 
 
@@ -92,8 +94,8 @@ def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
         parts = [text for text in unmarked if _does_something(text)]
     if not parts:
         raise Unusable("it held no Python code")
-    program = parts[0]
-    for part in parts[1:]:
+    program, *rest = (part if _tree(part) else _NOTEBOOK_ONLY.sub("", part).strip("\n") for part in parts)
+    for part in rest:
         program = _combine(program, part, set(wanted))
     return program
 
@@ -104,16 +106,18 @@ def _combine(earlier: str, later: str, wanted: set[str]) -> str:
         return earlier
     if not _tree(earlier):
         return later
-    try:
-        needs = set(free_names(later))
-    except SyntaxError:
-        return later
-    had, has = _bound(earlier), _bound(later)
-    if (had & has & needs & wanted) and had <= has:  # two versions of `df = df.dropna()`
+    had, has, needs = _bound(earlier), _bound(later), _needs(later)
+    if needs & has & wanted.intersection(_needs(earlier)):  # two versions of `df = df.dropna()`
         return later
     if had & needs or (had & wanted) - has:
         return f"{earlier}\n{later}"
     return later
+
+
+def _needs(code: str) -> set[str]:
+    with suppress(SyntaxError):
+        return set(free_names(code))
+    return set()
 
 
 def _bound(code: str) -> set[str]:

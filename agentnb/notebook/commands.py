@@ -33,6 +33,7 @@ class Commands:
         self._shell = shell
         self.namespace = Namespace(shell)
         self._last: _Call | None = None
+        self._insisting = False  # the user has just been told that their code was inserted before
 
     def cell(self, line: str, body: str, id: str | None) -> None:
         flags, cell = parse_flags(line), parse_cell(body)
@@ -62,7 +63,8 @@ class Commands:
                 )
             case _:
                 raise AgentError(
-                    "`%agent` takes insert [N], retry [hint], status or stop. A task goes in a cell that starts with `%%agent`."
+                    "`%agent` takes insert [N], retry [hint], status or stop. "
+                    "A task goes in a cell that starts with `%%agent`."
                 )
 
     def _run(self, call: _Call, hint: str = "") -> None:
@@ -72,6 +74,7 @@ class Commands:
         task = grant(task, flags.files, flags.env, flags.hosts)
         verifiers = [self.namespace.value(name) for name in flags.verifiers]
         request = Request(task, flags.missing_tests, flags.produce, verifiers, call.run, hint)
+        first_here, self._insisting = not call.memory.offered, False
         view, seen = view_for(self._shell), list[Run]()
 
         def watch(run: Run) -> None:
@@ -92,13 +95,12 @@ class Commands:
             header = " ".join(["%%agent", *call.line.replace("--draft-tests", "").split()])
             self._shell.set_next_input(f"{header}\n{run.task}\n---\n{run.tests}")
         elif run.status == "passed":
-            if flags.insert and call.memory.inserted != as_cell(run, run.code):
-                self._insert(call, as_cell(run, run.code))
+            if flags.insert:
+                # In a new kernel, replayed code was most likely inserted when it first passed.
+                self._insert(call.memory, as_cell(run, run.code), known=first_here and not run.sent)
         elif run.status == "interrupted" or not flags.no_raise:
-            advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself." * bool(
-                run.attempts
-            )
-            raise RunFailed(f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice}")
+            advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
+            raise RunFailed(f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice * bool(run.code)}")
 
     def _latest(self) -> tuple[_Call, Run]:
         if not self._last or not self._last.run:
@@ -115,8 +117,13 @@ class Commands:
             raise AgentError(
                 f"The last run has no attempt {number}. Give {choices}no number for its final code."
             )
-        self._insert(call, as_cell(run, codes[int(number) - 1] if number else run.code))
+        self._insert(call.memory, as_cell(run, codes[int(number) - 1] if number else run.code))
 
-    def _insert(self, call: _Call, source: str) -> None:
-        call.memory.inserted = source
-        self._shell.set_next_input(source)
+    def _insert(self, memory: CellMemory, source: str, *, known: bool = False) -> None:
+        """After a rerun, code that was inserted before is inserted again only when asked for twice."""
+        if (known or source in memory.inserted) and not self._insisting:
+            print("This code was inserted before. Run `%agent insert` to insert it again.")
+        else:
+            self._shell.set_next_input(source)
+        self._insisting = known or source in memory.inserted
+        memory.inserted.add(source)

@@ -3,9 +3,11 @@
 import argparse
 import difflib
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NoReturn
+from itertools import takewhile
+from typing import Any, Literal, NoReturn
 
 from agentnb.errors import AgentError
 from agentnb.settings import DEFINITIONS, explain
@@ -38,7 +40,7 @@ class Flags:
     hosts: list[str]
     verifiers: list[str]
     produce: str
-    missing_tests: Any
+    missing_tests: Literal["write", "draft", "skip"]
     insert: bool
     no_raise: bool
     settings: dict[str, Any]
@@ -127,12 +129,7 @@ def help_text() -> str:
 
 
 def parse_flags(line: str) -> Flags:
-    lexer = shlex.shlex(line.translate(str.maketrans("\u201c\u201d\u00a0", '"" ')), posix=True)
-    lexer.whitespace_split, lexer.escape = True, ""  # a backslash is part of a Windows path
-    try:
-        words = [_respelled(word) for word in lexer]
-    except ValueError:
-        raise AgentError("Line 1: a quote is not closed.") from None
+    words = [_respelled(word) for word in _split(line)]
     parsed, unknown = parser().parse_known_args(words)
     if unknown and unknown[0].startswith("-"):
         close = difflib.get_close_matches(unknown[0].partition("=")[0], spellings(), 1)
@@ -140,11 +137,22 @@ def parse_flags(line: str) -> Flags:
         raise AgentError(f"Line 1: there is no flag {unknown[0].partition('=')[0]}. {hint}")
     if unknown:
         raise AgentError(
-            f"Line 1 takes only flags, not {unknown[0]!r}. Start the task on line 2, and quote a value that has spaces."
+            f"Line 1 takes only flags, not {unknown[0]!r}. "
+            "Start the task on line 2, and quote a value that has spaces."
         )
     given = vars(parsed)
     settings = {name: given.pop(name) for name in DEFINITIONS}
     return Flags(**given, settings=settings)
+
+
+def _split(line: str) -> Iterator[str]:
+    """As a shell would, except that a backslash is part of a Windows path."""
+    lexer = shlex.shlex(line.translate(str.maketrans("\u201c\u201d\u00a0", '"" ')), posix=True)
+    lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    try:
+        yield from takewhile(lambda word: not word.startswith("#"), lexer)
+    except ValueError:
+        raise AgentError("Line 1: a quote is not closed. Start the task on line 2.") from None
 
 
 def _respelled(word: str) -> str:

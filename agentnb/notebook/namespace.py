@@ -25,7 +25,7 @@ class CellMemory:
     offered: dict[str, set[str]] = field(
         default_factory=dict
     )  # code → the names it makes if the user runs it
-    inserted: str = ""
+    inserted: set[str] = field(default_factory=set)
 
 
 class Namespace:
@@ -58,13 +58,12 @@ class Namespace:
         for name in inputs:
             if name in memory.made:
                 raise AgentError(
-                    f"`{name}` is this cell's own result, so it cannot be an input. Copy it to another name."
+                    f"`{name}` is this cell's own result. To use it here, copy it to another name."
                 )
             if name not in variables and name not in imports:
                 raise AgentError(
                     f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it first."
                 )
-        # A name that this cell made is not an input while the cell still speaks of it.
         available = {name: value for name, value in variables.items() if name not in memory.made}
         named = [
             *inputs,

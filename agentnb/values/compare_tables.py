@@ -95,7 +95,7 @@ def _pandas_cells(array: Any) -> NDArray[Any]:
         return np.asarray(array.to_numpy(float, na_value=np.nan))
     if type(array) is sys.modules["pandas"].arrays.NumpyExtensionArray:
         return np.asarray(array)
-    return np.where(array.isna(), None, np.asarray(array.astype(object)))
+    return np.where(array.isna(), np.asarray(None), np.asarray(array.astype(object)))
 
 
 def _indexes(how: Comparison, a: Any, b: Any) -> bool:

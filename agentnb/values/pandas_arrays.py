@@ -1,12 +1,12 @@
 """Forms of what fills a pandas column: extension arrays, their dtypes, and scalars."""
 
 import datetime as dt
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas
 import pyarrow as pa
-from pandas._libs import sparse  # type: ignore[attr-defined]
 
 from agentnb.values.forms import Form, Unsupported, require
 
@@ -84,7 +84,7 @@ def _split_sparse(array: Any) -> tuple[Any, ...]:
 
 def _join_sparse(dtype: Any, length: int, kind: str, positions: Any, values: Any) -> Any:
     require(positions.dtype == np.int32 and values.dtype == dtype.subtype and values.ndim == 1, "bad sparse")
-    index = sparse.IntIndex(length, _flat(positions, "i"))
+    index = import_module("pandas._libs.sparse").IntIndex(length, _flat(positions, "i"))
     require(kind in ("integer", "block"), "a sparse kind is unknown")
     if hasattr(pd.arrays.SparseArray, "from_indices"):  # From pandas 3.1, which deprecates the other way.
         wrapped = pd.Series(values, dtype=values.dtype)  # Or it would infer a dtype for objects.

@@ -80,6 +80,11 @@ def _join_time(hour: int, minute: int, second: int, micro: int, zone: dt.tzinfo 
 
 _TIME = (int, int, int, int, dt.tzinfo | None, int)
 
+_PATHS: dict[str, Any] = {
+    "path": type(pathlib.Path()),
+    "posix-path": pathlib.PurePosixPath,
+    "windows-path": pathlib.PureWindowsPath,
+}
 FORMS = [
     # JSON carries floats, strings and small integers itself. Their forms are here for their subclasses.
     Form("int", int, lambda v: (hex(v),), lambda digits: int(digits, 16), (str,), plain=int.__int__),
@@ -102,14 +107,7 @@ FORMS = [
     ),
     Form("range", range, lambda v: (v.start, v.stop, v.step), range, (int, int, int)),
     Form("uuid", uuid.UUID, lambda v: (v.hex,), uuid.UUID, (str,)),
-    *(
-        Form(tag, kind, lambda v: (str(v),), kind, (str,))
-        for tag, kind in [
-            ("path", type(pathlib.Path())),
-            ("posix-path", pathlib.PurePosixPath),
-            ("windows-path", pathlib.PureWindowsPath),
-        ]
-    ),
+    *(Form(tag, kind, lambda v: (str(v),), kind, (str,)) for tag, kind in _PATHS.items()),
     Form(
         "date",
         dt.date,

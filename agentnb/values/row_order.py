@@ -48,7 +48,7 @@ def _clusters(column: NDArray[Any]) -> NDArray[Any]:
     return np.concatenate([[0], np.cumsum(~near)])[ranks]
 
 
-def _key(cell: Any) -> Hashable:
+def _key(cell: Any) -> Any:
     if isinstance(cell, float | complex):
         return type(cell), f"{cell + 0:.6g}"
     if isinstance(cell, np.ndarray):

@@ -14,12 +14,13 @@ from agentnb.model.replies import python_code
 from agentnb.record import Attempt, Caveat
 from agentnb.sandbox.lease import Outcome
 from agentnb.settings import Settings, size_text
-from agentnb.suite import Suite, free_names, parse
+from agentnb.suite import Suite, parse
 from agentnb.values.codec import Malformed
 from agentnb.verify import audit, briefing, evidence, ledger
 from agentnb.verify.evidence import Evidence
 from agentnb.verify.feedback import Feedback
 from agentnb.verify.inline import InlineTests, weigh
+from agentnb.verify.tidy import standalone
 
 _LONGEST_FIGURE = 2**21
 _UNREADABLE = "Its results could not be read back. It must leave them in ordinary variables."
@@ -45,12 +46,7 @@ class CodeVerifier:
         return Brief(self._prompts.render("system"), self._prompts.render("code", **facts), self._read)
 
     def _read(self, reply: str) -> str:
-        """The code, with the imports that it took for granted, so that it stands alone once inserted."""
-        code, imports = python_code(reply, self._task.outputs), self._task.imports
-        with suppress(SyntaxError, ValueError):
-            if lacking := [import_line(name, imports[name]) for name in free_names(code) if name in imports]:
-                return "\n".join([*lacking, "", code])
-        return code
+        return standalone(python_code(reply, self._task.outputs), self._task)
 
     def identity(self, answer: str) -> str:
         with suppress(SyntaxError, ValueError, RecursionError):
@@ -154,10 +150,6 @@ class CodeVerifier:
             self._job(passed.code), trial.outcome.report.outputs, trial.blob, trial.values, passed.seconds
         )
         audit.review(result, self._tests, self._settings, journal)
-
-
-def import_line(alias: str, module: str) -> str:
-    return f"import {module}" if alias == module else f"import {module} as {alias}"
 
 
 def _passes(found: Evidence) -> bool:

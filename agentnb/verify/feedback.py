@@ -5,12 +5,14 @@ or the code, or from a closed vocabulary; from the sandbox come only line number
 """
 
 import builtins
+import re
 from collections.abc import Collection
 
 from agentnb.guest.jobs import Fault, Result, Seen
 from agentnb.model.prompts import Prompts
 from agentnb.task import Task, words
-from agentnb.values.outline import DTYPES, KINDS, outline
+from agentnb.values.describe import describe
+from agentnb.values.outline import DTYPES, KINDS
 from agentnb.verify.evidence import Evidence, advice, exception_text, inner_lines, where
 
 MOST_FAILURES = 3
@@ -64,8 +66,18 @@ class Feedback:
 
     def _error(self, evidence: Evidence) -> str:
         if fault := evidence.fault:
-            return "\n".join([*where(fault, evidence.code), self._exception(fault), *advice(fault)])
+            return "\n".join([*where(fault, evidence.code), self._exception(fault), *self._advice(fault)])
         return evidence.ended
+
+    def _advice(self, fault: Fault) -> list[str]:
+        task = self._task
+        if (
+            {"FileNotFoundError", "URLError"} & {*fault.types}
+            and task.inputs
+            and not (task.files or task.hosts)
+        ):
+            return [f"There is nothing to load. `{name}` is already in memory." for name in task.inputs][:3]
+        return advice(fault)
 
     def _failure(self, result: Result, code: str) -> str:
         suite = self._task.suite
@@ -90,11 +102,10 @@ class Feedback:
         if self._share_values:
             return f"`{seen.name}` was: {seen.text[:800]}"
         shape = seen.outline
-        written = f"{self._task.text}\n{self._task.suite.tests}\n{code}"
-        known = {
-            *words(written),
-            *(c.label for value in self._task.inputs.values() for c in outline(value).columns),
-        }
+        told = [describe(value, sample=False) for value in self._task.inputs.values()]
+        written = "\n".join([self._task.text, self._task.suite.tests, code, *told])
+        labels = (*shape.index[:5], *(column.label for column in shape.columns[:30]))
+        known = {label for label in labels if re.search(rf"(?<!\w){re.escape(label)}(?!\w)", written)}
         columns = [
             f"{column.label if column.label in known else '(withheld)'}: "
             f"{column.dtype if column.dtype in DTYPES else 'other'}, {column.nulls} nulls"

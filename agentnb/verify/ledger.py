@@ -14,7 +14,7 @@ def preview_of(name: str, value: object, task: Task) -> Preview:
         return Preview(name, _short_repr(value))
     size = f"{shape.rows or 0:,} rows" + f" × {shape.width} columns" * (
         shape.kind.endswith(("Frame", "Table"))
-    )  # noqa: RUF001
+    )
     sources = {source: outline(table) for source, table in task.inputs.items()}
     lines = [_changes(source, before, shape) for source, before in sources.items() if before.columns]
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:

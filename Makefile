@@ -1,0 +1,39 @@
+# Each target sets up what it needs, in .venv and .cache.
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(PATH):/usr/sbin
+# Without bytecode, the sandbox's read-only imports are several times slower.
+unexport PYTHONDONTWRITEBYTECODE
+
+WITH_MODEL := $(BIN)/python scripts/sandboxes.py any $(BIN)/python scripts/local_model.py
+WITH_ENGINE := $(BIN)/python scripts/sandboxes.py all
+
+.PHONY: demo lab test lint bench bench-model
+
+demo: .venv/demo.installed
+	@$(WITH_MODEL) python scripts/demo.py
+
+lab: .venv/demo.installed
+	@scripts/labextension.sh install || echo "==> No Lab extension without Node 20: insert code with %agent insert."
+	@$(WITH_MODEL) jupyter lab --notebook-dir notebooks notebooks/demo.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
+
+test: .venv/dev.installed
+	$(WITH_ENGINE) scripts/test.sh $(ARGS)
+
+lint: .venv/dev.installed
+	ruff check .
+	ruff format --check .
+	mypy
+	scripts/labextension.sh check
+
+bench: .venv/dev.installed
+	$(WITH_ENGINE) sh -c 'scripts/sandbox-fixtures.sh && python benchmarks/speed.py $(ARGS)'
+
+bench-model: .venv/dev.installed
+	@$(WITH_MODEL) python benchmarks/model.py $(ARGS)
+
+.venv/%.installed: pyproject.toml
+	@echo "==> Installing Python packages into .venv."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@

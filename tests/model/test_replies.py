@@ -1,0 +1,61 @@
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import agentnb
+from agentnb.model.replies import Unusable, objection, python_code
+from tests.scripted import Reply
+
+CASES = tomllib.loads((Path(__file__).parent.parent / "cases/replies.toml").read_text("utf-8"))["reply"]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["name"])
+def test_replies_as_endpoints_send_them(case, model):
+    model.says(Reply(case["text"], case.get("finish_reason", "stop")))
+    run = agentnb.solve("Make `total`.", "assert total == 6", audit=False)
+    if "code" in case:
+        assert (run.status, run.code, len(model.requests)) == ("passed", case["code"], 1)
+    else:
+        assert (run.stop, run.attempts, len(model.requests)) == ("no-answer", [], 3)
+        assert "cannot be used" in model.prompt()
+
+
+@pytest.mark.parametrize(
+    ("reply", "code"),
+    [
+        ("Here: ```python\ntotal = 6\n```", "total = 6"),
+        ("```python\ntotal = 6```", "total = 6"),
+        ("```python\ntotal = 6", "total = 6"),
+        ("~~~python3\ntotal = 6\n~~~", "total = 6"),
+        ("````python title='a.py'\ntotal = 6\n````", "total = 6"),
+        ("```\ntotal = 6\n```\ngives\n```\n6\n```", "total = 6"),
+        ("```python\ntotal = 6\n```\nOutput:\n```python\n6\n```", "total = 6"),
+        ("```python\ntotal = 6\n```\nUse it:\n```python\nprint('done')\n```", "total = 6\nprint('done')"),
+        (
+            "```python\nimport math\n```\n```python\ntotal = math.floor(6.5)\n```",
+            "import math\ntotal = math.floor(6.5)",
+        ),
+        ("```python\ntotal = 3\n```\n```python\ntotal += 3\n```", "total = 3\ntotal += 3"),
+        ("```python\ntotal = 3\n```\n```python\ntotal = total * 2\n```", "total = 3\ntotal = total * 2"),
+        ("```python\ntotal = total + 1\n```\nNo:\n```python\ntotal = total + 2\n```", "total = total + 2"),
+        ("```python\ntotal = (5\n```\nFixed:\n```python\ntotal = 6\n```", "total = 6"),
+        ("```python\ntotal = (6\n```", "total = (6"),
+        ("```python\ntotal = len('</think>')\n```", "total = len('</think>')"),
+        ("```python\n%pip install numpy\n%matplotlib inline\ntotal = 6\n```", "total = 6"),
+        ("It's 5. No, it's 6.</think>```python\ntotal = 6\n```", "total = 6"),
+    ],
+)
+def test_the_program_is_found(reply, code):
+    assert python_code(reply, ("total",)) == code
+
+
+@pytest.mark.parametrize("reply", ["", "Sorry", "```bash\nls\n```", "<think>\n```python\ntotal = 5\n```"])
+def test_a_reply_with_no_program_is_unusable(reply):
+    with pytest.raises(Unusable):
+        python_code(reply)
+
+
+def test_an_objection_counts_only_without_code():
+    assert objection("**CONTRADICTION:** 3 is\nnot 4") == "3 is not 4"
+    assert objection("CONTRADICTION: none\n```python\nx = 1\n```") is None

@@ -1,0 +1,52 @@
+"""The 24 shared tasks, through the magic, with their recorded answers as the scripted model's."""
+
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from tests.kernels import Kernel
+
+CASES = tomllib.loads((Path(__file__).parent.parent / "cases/tasks.toml").read_text("utf-8"))["task"]
+AUDITS = {"weak-tests", "ignores-inputs", "unstable"}
+
+
+@pytest.fixture(scope="module")
+def shared_kernel(tmp_path_factory):
+    kernel = Kernel(tmp_path_factory.mktemp("tasks"))
+    kernel.ok("%load_ext agentnb")
+    yield kernel
+    kernel.close()
+
+
+@pytest.fixture
+def run_cell(case, shared_kernel, model):
+    shared_kernel.ok("%reset -f")
+    shared_kernel.ok(case["setup"])
+
+    def run(tests, *answers):
+        model.says(*(case[answer] for answer in answers))
+        flags = f"--base-url {model.url} -m scripted --no-replay --no-raise -n {len(answers)}"
+        return shared_kernel.ok(f"%%agent {flags}\n{case['task']}\n---\n{case[tests]}", case["id"]).run
+
+    return run
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_verdicts_and_warnings(case, run_cell):
+    run = run_cell("tests", "failing", "solution")
+    assert [attempt.passed for attempt in run.attempts] == [False, True], run.attempts[-1].failures
+    assert (sorted(run.input_names), sorted(run.output_names)) == (
+        sorted(case["inputs"]),
+        sorted(case["outputs"]),
+    )
+
+    run = run_cell("oracle", "solution")
+    assert run.status == "passed", run.attempts[-1].failures
+    assert [caveat for caveat in run.warnings if caveat.kind in AUDITS] == []
+
+    for answer, kind in {"wrong": "weak-tests", "hardcoded": "ignores-inputs"}.items():
+        if answer in case:
+            run = run_cell("tests", answer)
+            assert run.status == "passed"
+            assert kind in [caveat.kind for caveat in run.warnings], run.notes
