@@ -2,7 +2,6 @@
 
 import ast
 import base64
-import builtins
 import io
 import linecache
 import sys
@@ -13,10 +12,10 @@ from types import ModuleType
 from typing import Any
 
 import cloudpickle
-import pytest
 
 from agentnb.guest.damage import altered
 from agentnb.guest.faults import fault_of
+from agentnb.guest.guard import undoing_patches
 from agentnb.guest.jobs import CODE_FILENAME, Judge, Output, Report, Result, RunCode, Seen
 from agentnb.guest.runner import Runner
 from agentnb.guest.stage import Stage, StageError
@@ -39,6 +38,7 @@ def run_code(job: RunCode, stage: Stage, runner: Runner) -> Report:
         inputs = {name: altered(value) for name, value in inputs.items()}
     main = sys.modules["__main__"] = ModuleType("__main__")
     namespace = vars(main)
+    sys.path.append("")  # as in a notebook, a granted module can be imported
     namespace.update({"display": print} | inputs)
 
     error = _execute(job.code, namespace)
@@ -69,21 +69,21 @@ def _failed(results: list[Result]) -> bool:
 
 
 def _execute(code: str, namespace: dict[str, Any]) -> BaseException | None:
-    """Run as a cell would be, showing its last expression. What it does to builtins and pytest is undone."""
+    """Run as a cell would be, showing its last expression."""
     linecache.cache[CODE_FILENAME] = (0, None, code.splitlines(keepends=True), CODE_FILENAME)
-    guarded = [(vars(module), dict(vars(module))) for module in (builtins, pytest)]
     try:
         tree = ast.parse(code, CODE_FILENAME)
         last = tree.body[-1] if tree.body else None
         shown = ast.Expression(last.value) if isinstance(last, ast.Expr) and tree.body.pop() else None
-        exec(compile(tree, CODE_FILENAME, "exec"), namespace)
-        if shown and (value := eval(compile(shown, CODE_FILENAME, "eval"), namespace)) is not None:
+        body = compile(tree, CODE_FILENAME, "exec")
+        ending = compile(shown or "None", CODE_FILENAME, "eval")
+        with undoing_patches():
+            exec(body, namespace)
+            value = eval(ending, namespace)
+        if value is not None:
             print(value)
     except BaseException as error:
         return error
-    finally:
-        for current, original in guarded:
-            current.update(original)
     return None
 
 

@@ -39,7 +39,9 @@ def receive(size: int) -> bytes:
 
 if __name__ == "__main__":
     greeting = json.loads(receive(int.from_bytes(receive(8), "big")))
-    for folder in filter(None, os.environ.get("PYTHONPATH", "").split(":")):
+    libraries = [folder for folder in os.environ.get("PYTHONPATH", "").split(":") if folder]
+    sys.path.sort(key=libraries.__contains__)  # behind the standard library, as in the kernel
+    for folder in libraries:
         site.addsitedir(folder)
     sys.meta_path.insert(0, Sources(greeting.pop("sources")))
     if lacking := [name for name in greeting.pop("needs") if not importlib.util.find_spec(name)]:

@@ -19,6 +19,7 @@ class Allowance:
     memory: int
     processes: int
     printing: int
+    scratch: int
     file_size: int
 
 
@@ -28,14 +29,13 @@ class Meter:
         self._slate = slate
         self._output = output
         self._started = time.monotonic()
+        self._earlier_cpu = _reaped_cpu()
 
     def breach(self) -> str:
         """The limit that has been passed, if any."""
         allowed = self._allowance
         if time.monotonic() - self._started > allowed.seconds:
             return "time"
-        if os.fstat(self._output).st_size > allowed.printing:
-            return "printing"
         others = [Path("/proc", pid) for pid in os.listdir("/proc") if pid.isdigit() and pid != "1"]
         tasks = ticks = 0
         for process in others:
@@ -45,16 +45,32 @@ class Meter:
                 tasks += int(stat[17])
         if tasks > allowed.processes:
             return "processes"
-        if ticks / _TICKS > allowed.cpu_seconds:
+        if ticks / _TICKS + _reaped_cpu() - self._earlier_cpu > allowed.cpu_seconds:
             return "cpu"
-        scratch, full = self._slate.used()
-        if full:
-            return "scratch"
-        room = allowed.memory - scratch
-        # Resident size is cheap to read but counts shared pages in every fork, so it only raises the question.
-        if sum(map(_resident, others)) > room and sum(map(_own_memory, others)) > room:
-            return "memory"
-        return ""
+        return self.overflow() or ("memory" if _exceeds(others, allowed.memory - self._slate.used()) else "")
+
+    def overflow(self) -> str:
+        """The same for what a job leaves behind, which can still be measured once it has ended."""
+        if os.fstat(self._output).st_size > self._allowance.printing:
+            return "printing"
+        return "scratch" if self._slate.used() > self._allowance.scratch else ""
+
+
+def _reaped_cpu() -> float:
+    """Orphans are reaped by the supervisor, which inherits their time."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def _exceeds(processes: list[Path], room: int) -> bool:
+    # Resident size is cheap to read but counts shared pages in every fork, so it only raises the question.
+    if sum(map(_resident, processes)) <= room:
+        return False
+    # A fork shares the supervisor's pages. Only what it adds to them is its own.
+    supervisor = Path("/proc/1")
+    return (
+        sum(map(_share, [supervisor, *processes])) - _kilobytes(supervisor).get("Anonymous:", 0) * 1024 > room
+    )
 
 
 def _resident(process: Path) -> int:
@@ -63,10 +79,15 @@ def _resident(process: Path) -> int:
     return 0
 
 
-def _own_memory(process: Path) -> int:
-    """Its share of the pages that it maps, less libraries."""
-    with suppress(OSError, KeyError):
-        lines = (process / "smaps_rollup").read_text().splitlines()[1:]
-        kilobytes = {name: int(amount) for name, amount, _ in map(str.split, lines)}
+def _share(process: Path) -> int:
+    """Of the pages that it maps, less libraries."""
+    if kilobytes := _kilobytes(process):
         return (kilobytes["Pss:"] - kilobytes.get("Pss_File:", 0)) * 1024
     return _resident(process)
+
+
+def _kilobytes(process: Path) -> dict[str, int]:
+    with suppress(OSError):
+        lines = (process / "smaps_rollup").read_text().splitlines()[1:]
+        return {name: int(amount) for name, amount, _ in map(str.split, lines)}
+    return {}

@@ -5,67 +5,71 @@ It decides nothing. The kernel reads each request, and connects or refuses.
 
 import select
 import socket
-from collections.abc import Callable
-from itertools import count
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 
 from agentnb.guest.frames import Message
 
 MOST_CONNECTIONS = 64
+_MOST_UNREAD = 16 * 2**20
+
+
+@dataclass
+class _Connection:
+    socket: socket.socket
+    unread: bytearray = field(default_factory=bytearray)
+    ended: bool = False  # by the kernel; it closes once all is read
 
 
 class Proxy:
-    def __init__(self, send: Callable[..., None]) -> None:
-        self._send = send
+    def __init__(self, send: Callable[..., None], ids: Iterator[int]) -> None:
+        """`ids` go on from job to job, so that late bytes cannot reach another job's connection."""
+        self._send, self._ids = send, ids
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port: int = self._listener.getsockname()[1]
-        self._connections: dict[int, socket.socket] = {}
-        self._ids = count()
-        self._pending: tuple[int, bytes] | None = None
+        self._connections: dict[int, _Connection] = {}
 
     @property
     def ready(self) -> bool:
         """For more from the kernel. Holding back is what slows a download to its reader's pace."""
-        return self._pending is None
+        return sum(len(connection.unread) for connection in self._connections.values()) < _MOST_UNREAD
 
     def register(self, poll: select.poll) -> None:
         if len(self._connections) < MOST_CONNECTIONS:
             poll.register(self._listener, select.POLLIN)
-        for id, connection in self._connections.items():
-            waiting = self._pending is not None and self._pending[0] == id
-            poll.register(connection, select.POLLIN | select.POLLOUT * waiting)
+        for connection in self._connections.values():
+            waiting = bool(connection.unread) or connection.ended
+            poll.register(connection.socket, select.POLLIN | select.POLLOUT * waiting)
 
     def serve(self, events: dict[int, int]) -> None:
         for id, connection in list(self._connections.items()):
-            happened = events.get(connection.fileno(), 0)
             try:
-                if happened & select.POLLOUT and self._pending:
-                    rest = self._pending[1][connection.send(self._pending[1]) :]
-                    self._pending = (id, rest) if rest else None
-                if happened & ~select.POLLOUT:
-                    if not (data := connection.recv(65536)):
-                        raise ConnectionResetError
-                    self._send("net", data, id=id)
-            except OSError:
+                self._exchange(id, connection, events.get(connection.socket.fileno(), 0))
+            except (OSError, EOFError):
                 self._send("net", b"", id=id)
-                self._hang_up(id)
+                self._connections.pop(id).socket.close()
         if self._listener.fileno() in events:
-            connection = self._listener.accept()[0]
-            connection.setblocking(False)
-            self._connections[next(self._ids)] = connection
+            accepted = self._listener.accept()[0]
+            accepted.setblocking(False)
+            self._connections[next(self._ids)] = _Connection(accepted)
+
+    def _exchange(self, id: int, connection: _Connection, happened: int) -> None:
+        if happened & select.POLLOUT:
+            del connection.unread[: connection.socket.send(connection.unread)]
+        if happened & ~select.POLLOUT:
+            if not (data := connection.socket.recv(2**16)):
+                raise EOFError
+            self._send("net", data, id=id)
+        if connection.ended and not connection.unread:
+            raise EOFError
 
     def deliver(self, message: Message, data: bytearray) -> None:
         """Bytes from the kernel for one connection; none ends it."""
-        if (id := message["id"]) in self._connections:
-            if data:
-                self._pending = (id, bytes(data))
-            else:
-                self._hang_up(id)
-
-    def _hang_up(self, id: int) -> None:
-        self._connections.pop(id).close()
-        if self._pending and self._pending[0] == id:
-            self._pending = None
+        if connection := self._connections.get(message["id"]):
+            connection.unread += data
+            connection.ended = not data
 
     def close(self) -> None:
-        for connection in (self._listener, *self._connections.values()):
-            connection.close()
+        self._listener.close()
+        for connection in self._connections.values():
+            connection.socket.close()

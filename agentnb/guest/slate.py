@@ -9,7 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 # Kernel objects that outlive their process, a line each.
-_LEDGERS = ("sysvipc/shm", "sysvipc/sem", "sysvipc/msg", "keys")
+_LEDGERS = ("sysvipc/shm", "sysvipc/sem", "sysvipc/msg")
+_INODE = 1024  # bytes of memory that even an empty file takes
 
 
 def kill_everything() -> None:
@@ -50,10 +51,10 @@ class Slate:
             (os.getpriority(os.PRIO_PROCESS, 0), os.sched_getaffinity(0), os.sched_getscheduler(0)),
         )
 
-    def used(self) -> tuple[int, bool]:
-        """Bytes of scratch space in use, and whether any part of it is full."""
-        disks = [disk for disk in map(os.statvfs, self._folders) if disk.f_blocks]
-        return sum((d.f_blocks - d.f_bfree) * d.f_frsize for d in disks), any(not d.f_bfree for d in disks)
+    def used(self) -> int:
+        """Bytes of scratch space."""
+        disks = map(os.statvfs, self._folders)
+        return sum((d.f_blocks - d.f_bfree) * d.f_frsize + (d.f_files - d.f_ffree) * _INODE for d in disks)
 
 
 def _attributes(folder: Path) -> list[str]:

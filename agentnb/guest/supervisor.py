@@ -12,8 +12,10 @@ import resource
 import select
 import signal
 import sys
+import time
 from contextlib import suppress
 from functools import partial
+from itertools import count
 from typing import Any, NoReturn
 
 from agentnb.guest import child, frames, warmth
@@ -33,7 +35,6 @@ def main(idle: float, folders: list[str], process_limit: int | None) -> None:
     if os.getpid() != 1 or os.getuid() == 0:
         sys.exit("the supervisor must be PID 1 of its own namespace, and not root")
     _set_dumpable(False)
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 is deaf to any signal that it has no handler for
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536),) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -91,6 +92,7 @@ class Supervisor:
         self._runner = runner
         self._slate = slate
         self._blobs: dict[str, int] = {}
+        self._connection_ids = count()
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -99,13 +101,11 @@ class Supervisor:
         """Until the kernel hangs up or stays silent. The sandbox ends with this process."""
         wire = self._wire
         with suppress(EOFError, BrokenPipeError):
-            while select.select([wire.incoming], [], [], idle)[0]:
+            while select.select([wire.incoming], [], [], min(idle, 1e8))[0]:
                 message, size = frames.read_head(wire.read)
                 match message["type"]:
                     case "warm":
-                        versions = warmth.load(message["modules"])
-                        gc.freeze()  # or a child's collector would copy every page that it visits
-                        wire.send("warm", versions=versions)
+                        wire.send("warm", versions=self._warm(message["modules"]))
                     case "hold":
                         self._hold(message["key"], wire.receive_file(size))
                     case "drop":
@@ -121,6 +121,17 @@ class Supervisor:
                         frames.read_exactly(wire.read, size)
         os._exit(0)
 
+    def _warm(self, modules: list[str]) -> dict[str, str | None]:
+        # Libraries read their configuration from the home folder on import, and write caches there.
+        clean = self._slate.wipe()
+        versions = warmth.load(modules, self._runner) if clean else {}
+        if not (clean and self._slate.wipe()):
+            sys.exit("its scratch space could not be emptied")
+        # PID 1 is deaf to any signal that it has no handler for, but Python and polars each install one.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        gc.freeze()  # or a child's collector would copy every page that it visits
+        return versions
+
     def _hold(self, key: str, file: int | None) -> None:
         if key in self._blobs:
             os.close(self._blobs.pop(key))
@@ -132,7 +143,7 @@ class Supervisor:
         output, report, result = _memory_file(), _memory_file(), _memory_file()
         fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
         fcntl.fcntl(output, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
-        proxy = Proxy(self._wire.send) if relay else None
+        proxy = Proxy(self._wire.send, self._connection_ids) if relay else None
         files = child.Files(job, output, report, result, {key: self._blobs[key] for key in keys})
         if not (pid := os.fork()):
             try:
@@ -141,12 +152,13 @@ class Supervisor:
             finally:
                 os._exit(0)
 
-        status, breach, sent = self._watch(pid, Meter(allowed, self._slate, output), output, proxy)
+        meter = Meter(allowed, self._slate, output)
+        status, breach, sent = self._watch(pid, meter, output, proxy)
         kill_everything()
         if proxy:
             proxy.close()
         printed = os.fstat(output).st_size
-        breach = breach or ("printing" if printed > allowed.printing else "")
+        breach = breach or meter.overflow()
         self._wire.send_file("output", output, sent, min(printed, HEAD))
         tail = max(min(printed, HEAD), printed - TAIL)
         self._wire.send_file("output", output, tail, printed, skipped=max(0, tail - HEAD))
@@ -163,7 +175,7 @@ class Supervisor:
 
     def _watch(self, pid: int, meter: Meter, output: int, proxy: Proxy | None) -> tuple[int, str, int]:
         """The job's exit code, the limit that it broke, and how much of its output has been passed on."""
-        wire, sent = self._wire, 0
+        wire, sent, due = self._wire, 0, 0.0
         while True:
             poll = select.poll()
             poll.register(self._child_ended, select.POLLIN)
@@ -179,8 +191,10 @@ class Supervisor:
                 while (ended := os.waitpid(-1, os.WNOHANG))[0]:
                     if ended[0] == pid:
                         return os.waitstatus_to_exitcode(ended[1]), "", sent
-            if breach := meter.breach():
-                return 0, breach, sent
+            if time.monotonic() >= due:  # relayed bytes wake this loop far more often
+                due = time.monotonic() + TICK_MS / 1000
+                if breach := meter.breach():
+                    return 0, breach, sent
             if proxy:
                 proxy.serve(events)
                 if wire.incoming in events:

@@ -1,21 +1,61 @@
-"""Imports done once, before the forks. Nothing here may start a thread pool: a fork would hang on it."""
+"""Work done once, before the forks. Nothing here may start a thread pool: a fork would hang on it."""
 
+import io
 import platform
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
+from agentnb.checks import expect
+from agentnb.guest.damage import altered
+from agentnb.guest.runner import Runner
+from agentnb.suite import Suite
 from agentnb.values import codec
+from agentnb.values.describe import describe
 
 
-def load(modules: list[str]) -> dict[str, str | None]:
-    """The version of each, or None where it is missing."""
+def load(modules: list[str], runner: Runner) -> dict[str, str | None]:
+    """The version of each library, or None where it is missing."""
     versions: dict[str, str | None] = {"python": platform.python_version()}
     for name in modules:
         library = name.partition(".")[0]
-        versions[library] = None
+        versions.setdefault(library, None)
         with suppress(Exception):
             import_module(name)
             versions[library] = str(getattr(sys.modules[library], "__version__", ""))
+            if rehearse := _REHEARSALS.get(name):
+                rehearse()
     codec.warm()
+    list(runner.run(Suite("assert [1] == [2]\ndef test_nothing(): assert 1"), {}))
     return versions
+
+
+def _pandas() -> None:
+    """Libraries import much of themselves on first use, and each fork would pay for that again."""
+    table = import_module("pandas").DataFrame({"key": ["a", "b", "a"], "number": [1.0, 2.0, None]})
+    means = table.groupby("key", as_index=False).number.mean().merge(table, on="key").sort_values("key")
+    expect(table).rows(3).columns("key", "number").schema(key=str).no_nulls("key")
+    describe(altered(means), sample=True, limit=700)
+    repr(means)
+
+
+def _polars() -> None:
+    """Imports only, since any query starts its pool."""
+    for part in ("dataframe", "expr", "namespace", "series"):
+        import_module(f"narwhals._polars.{part}")
+
+
+def _pyplot() -> None:
+    figure = import_module("matplotlib.figure").Figure(figsize=(1, 1))
+    figure.text(0, 0, "a")
+    figure.savefig(io.BytesIO(), format="png")
+    if "pandas" in sys.modules:
+        import_module("pandas.plotting._matplotlib")
+
+
+_REHEARSALS: dict[str, Callable[[], None]] = {
+    "pandas": _pandas,
+    "polars": _polars,
+    "matplotlib.pyplot": _pyplot,
+}

@@ -70,7 +70,7 @@ class Stream(Protocol):
 
 class Backend(Protocol):
     name: str
-    caps_processes: bool  # else the guest sets a limit on itself
+    limits_itself: bool  # whether the guest caps its own processes, with an rlimit
 
     def start(self, plan: Plan, progress: Progress) -> Stream: ...
 

@@ -1,27 +1,33 @@
 """The bubblewrap back end, for Linux with no container engine."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from agentnb.guest.jobs import SCRATCH
+from agentnb.sandbox import seccomp
 from agentnb.sandbox.backend import LAST_WORDS, Plan, Progress, Stream, Unavailable
-from agentnb.sandbox.environment import kernel_environment
+from agentnb.sandbox.environment import Environment, kernel_environment
 
 # No --die-with-parent, which follows the thread that started it. The guest leaves when its stdin closes.
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"),
     *("--as-pid-1", "--new-session", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"),
 )
+_AS_NOBODY = (
+    "import os, sys; os.setgroups([]); os.setgid(65534); os.setuid(65534); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
 
 
 class Bubblewrap:
     name = "bubblewrap"
-    caps_processes = False
 
     def __init__(self) -> None:
         if sys.platform != "linux":
@@ -31,60 +37,88 @@ class Bubblewrap:
                 "Bubblewrap is not installed. Run `sudo apt install bubblewrap` "
                 "or `conda install -c conda-forge bubblewrap`."
             )
+        self._program = os.path.realpath(program)
+        # Before Linux 5.14, the limit on processes counts all of the user's, inside the sandbox or not.
+        self.limits_itself = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14)
+        plan = Plan(memory=0, cpus=1, processes=0, scratch=4096, idle=0)
         # With user namespaces of its own, code could mount scratch space that no limit counts.
-        for options in (["--disable-userns"], []):
-            self._command = [program, *options]
-            trial = [
-                *self._command,
-                "--ro-bind",
-                "/",
-                "/",
-                *_ISOLATION,
-                "--size",
-                "4096",
-                "--tmpfs",
-                "/dev/shm",
-                "true",
-            ]
-            if not (tried := subprocess.run(trial, capture_output=True, text=True)).returncode:
+        for self._options in (["--disable-userns"], []):
+            with self._launch(plan, kernel_environment(plan), ["/bin/true"]) as trial:
+                complaint = trial.communicate()[1].decode(errors="replace").strip()
+            if not trial.returncode:
                 return
         raise Unavailable(
-            f"Bubblewrap was denied ({tried.stderr.strip()}). It needs version 0.7 or later, "
+            f"Bubblewrap was denied ({complaint}). It needs version 0.7 or later, "
             "and an administrator who allows unprivileged user namespaces."
         )
 
     def start(self, plan: Plan, progress: Progress) -> Stream:
         environment = kernel_environment(plan)
-        scratch = {*SCRATCH, *plan.folders}
-        # A folder in scratch space that leads to a mount is a mount itself, so that code cannot swap it.
-        ways = {
-            str(parent)
-            for path in (*environment.mounts, *plan.folders)
-            for parent in PurePosixPath(path).parents
-            if str(parent.parent) in scratch and str(parent) not in {*scratch, *environment.mounts}
-        }
-        empty = [*ways, *environment.masks]
-        layers = {
-            **{path: ["--ro-bind", here, path] for path, here in environment.mounts.items()},
-            **{path: ["--symlink", target, path] for path, target in environment.links.items()},
-            **{path: ["--tmpfs", path] for path in empty},
-            **{path: ["--size", str(plan.scratch), "--tmpfs", path] for path in scratch},
-        }
-        command = [
-            *self._command,
-            *_ISOLATION,
-            *(word for path in sorted(layers) for word in layers[path]),
-            *(word for path in (*empty, "/dev", "/") for word in ("--remount-ro", path)),
-            *("--chdir", "/", *plan.command(environment.python)),
-        ]
-        pipe = subprocess.PIPE
-        variables = plan.variables | environment.variables
-        # A session of its own, since an interrupt goes to the kernel's whole process group.
-        return _Process(
-            subprocess.Popen(
-                command, 0, stdin=pipe, stdout=pipe, stderr=pipe, env=variables, start_new_session=True
+        return _Process(self._launch(plan, environment, plan.command(environment.python)))
+
+    def _launch(self, plan: Plan, environment: Environment, command: list[str]) -> "subprocess.Popen[bytes]":
+        rules = seccomp.without_key_rings()
+        with tempfile.TemporaryFile(buffering=0) as file:
+            file.write(rules or b"")
+            file.seek(0)
+            words = [
+                *([] if os.getuid() else self._giving_up_root(environment)),
+                *(self._program, *self._options, *_ISOLATION, *_file_system(plan, environment)),
+                *(["--seccomp", str(file.fileno())] if rules else []),
+                *("--chdir", "/", *command),
+            ]
+            return subprocess.Popen(
+                words,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=plan.variables | environment.variables,
+                pass_fds=[file.fileno()],
+                start_new_session=True,  # an interrupt goes to the kernel's whole process group
             )
-        )
+
+    def _giving_up_root(self, environment: Environment) -> list[str]:
+        """A user namespace would only rename root, which would still own /proc/sys and /dev.
+
+        So a first bubblewrap makes the mounts reachable for the user `nobody`, who starts the real one.
+        """
+        beside = Path(self._program).parent.parent / "lib"  # conda's build finds its libraries there
+        sources = {*environment.mounts.values(), self._program, *map(str, beside.glob("libcap.so*"))}
+        layers = {
+            **{path: ["--ro-bind", path, path] for path in sources},
+            **{path: ["--symlink", target, path] for path, target in environment.links.items()},
+        }
+        folders = {str(parent) for path in layers for parent in PurePosixPath(path).parents} - {"/", *layers}
+        layers |= {path: ["--dir", path] for path in {*folders, "/tmp"}}
+        return [
+            *(self._program, "--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"),
+            *("--bind", "/proc", "/proc", "--dev", "/dev"),
+            *(word for path in sorted(layers) for word in layers[path]),
+            *(environment.python, "-I", "-S", "-c", _AS_NOBODY),
+        ]
+
+
+def _file_system(plan: Plan, environment: Environment) -> list[str]:
+    scratch = {*SCRATCH, *plan.folders}
+    # A folder in scratch space that leads to a mount is a mount itself, so that code cannot swap it.
+    ways = {
+        str(parent)
+        for path in (*environment.mounts, *plan.folders)
+        for parent in PurePosixPath(path).parents
+        if str(parent.parent) in scratch and str(parent) not in {*scratch, *environment.mounts}
+    }
+    empty = {*ways, *environment.masks} - scratch
+    layers = {
+        **{path: ["--ro-bind", here, path] for path, here in environment.mounts.items()},
+        **{path: ["--symlink", target, path] for path, target in environment.links.items()},
+        **{path: ["--tmpfs", path] for path in empty},
+        **{path: ["--size", str(plan.scratch), "--tmpfs", path] for path in scratch},
+    }
+    return [
+        *(word for path in sorted(layers) for word in layers[path]),
+        *(word for path in (*empty, "/dev", "/") for word in ("--remount-ro", path)),
+    ]
 
 
 class _Process:
@@ -122,4 +156,5 @@ class _Process:
 
     def disown(self) -> None:
         with suppress(ValueError), open(os.devnull, "rb") as nothing:
-            os.dup2(nothing.fileno(), self._stdin.fileno())
+            for pipe in (self._stdin, self._stdout):
+                os.dup2(nothing.fileno(), pipe.fileno())

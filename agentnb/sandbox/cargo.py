@@ -4,16 +4,17 @@ import glob
 import itertools
 import os
 import posixpath
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from agentnb.errors import AgentError
 from agentnb.guest.jobs import SCRATCH
 from agentnb.settings import size_text
-from agentnb.values.pack import TooLarge, pack
+from agentnb.values.pack import TooLarge, library_folders, pack
 
 MOST_FILES = 20_000
 _SYSTEM_FOLDERS = {"/", "/bin", "/dev", "/etc", "/lib", "/proc", "/sys", "/usr", "/usr/bin", "/usr/lib"}
@@ -32,6 +33,7 @@ class Cargo:
     carried: dict[str, list[str]] = field(default_factory=dict)  # input → the globals that go with it
     files: list[tuple[str, int]] = field(default_factory=list)  # path as typed, and size
     file_blob: Blob | None = None
+    modules: frozenset[str] = frozenset()  # of the inputs' types
 
     @property
     def blobs(self) -> list[Blob]:
@@ -47,8 +49,17 @@ class Cargo:
         parents = {
             posixpath.dirname(posixpath.normpath(path)) for path, _ in self.files if path.startswith("/")
         }
-        tops = {p for p in parents if parents.difference(SCRATCH).isdisjoint(map(str, Path(p).parents))}
-        return tuple(sorted(tops.difference(SCRATCH)))
+        parents.difference_update(SCRATCH)
+        return tuple(sorted(folder for folder in parents if not _can_be_made(PurePosixPath(folder), parents)))
+
+
+def _can_be_made(folder: PurePosixPath, scratch: set[str]) -> bool:
+    """Inside other scratch space, unless the way there is also the way to a read-only venv or interpreter."""
+    fixed = (Path(sys.base_prefix), *library_folders())
+    for step in (folder, *folder.parents):
+        if str(step.parent) in scratch:
+            return not any(path.resolve().is_relative_to(step) for path in fixed)
+    return False
 
 
 def load(values: Mapping[str, object], files: Sequence[str], limit: int, root: Path = Path()) -> Cargo:
@@ -69,14 +80,15 @@ def load(values: Mapping[str, object], files: Sequence[str], limit: int, root: P
         except Exception as error:
             raise AgentError(
                 f"`{name}` ({type(value).__name__}) cannot be copied into the sandbox: {str(error)[:200]}\n"
-                "Connections, sessions and open files stay here. Fetch the data into a table and name that instead."
+                "Connections, sessions and open files stay here. "
+                "Fetch the data into a table and name that instead."
             ) from None
         inputs[name] = Blob(packed.size, partial(iter, packed.chunks))
         room -= packed.size
         if packed.carried:
             carried[name] = packed.carried
     blob = Blob(sum(size for _, size in sizes), partial(_read, root, sizes)) if sizes else None
-    return Cargo(inputs, carried, sizes, blob)
+    return Cargo(inputs, carried, sizes, blob, frozenset(type(value).__module__ for value in values.values()))
 
 
 def _too_large(subject: str, limit: int, advice: str) -> AgentError:

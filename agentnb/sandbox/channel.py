@@ -19,6 +19,7 @@ from agentnb.sandbox.backend import Backend, Plan, Progress
 _GUEST = ("__init__.py", "errors.py", "suite.py", "task.py", "checks/*.py", "guest/*.py", "values/*.py")
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
 _PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20}
+PATIENCE = 300.0  # seconds for a start or a wipe
 _SLICE = 2**22  # bytes per write, so that an interrupt never waits long
 
 _live: "weakref.WeakSet[Channel]" = weakref.WeakSet()
@@ -50,9 +51,11 @@ class Channel:
     def __init__(self, backend: Backend, plan: Plan, progress: Progress, on_end: Callable[[], None]) -> None:
         self.backend, self.plan = backend, plan
         self.held: set[str] = set()
+        self.versions: dict[str, object] = {}  # as the sandbox reports them; none until it has answered
+        self._warm: set[str] = set()
         self.value_limit = 0  # raised only while a value has been asked for
         self.alive = True
-        self._inbox: queue.Queue[tuple[frames.Message, bytearray]] = queue.Queue(64)
+        self._inbox: queue.Queue[tuple[frames.Message, bytearray]] = queue.Queue(8)
         self._writing = threading.Lock()
         self._why = ""
         self._stream = backend.start(plan, progress)
@@ -65,9 +68,17 @@ class Channel:
             "needs": _NEEDS,
             "idle": plan.idle,
             "folders": plan.folders,
-            "process_limit": None if backend.caps_processes else 2 * plan.processes,
+            "process_limit": 2 * plan.processes if backend.limits_itself else None,
         }).encode()  # fmt: skip
         self._write([len(greeting).to_bytes(8, "big"), greeting])
+
+    def warm(self, modules: list[str]) -> None:
+        """Have the supervisor import these. Only between attempts, since it wipes the scratch space."""
+        if (cold := [name for name in modules if name not in self._warm]) or not self.versions:
+            self.send("warm", modules=cold)
+            versions = self.expect("warm", PATIENCE)[0].get("versions")
+            self.versions |= versions if isinstance(versions, dict) else {}
+            self._warm.update(cold)
 
     def send(
         self, kind: str, chunks: Iterable[bytes | memoryview] = (), size: int = 0, /, **fields: Any

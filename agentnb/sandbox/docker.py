@@ -1,5 +1,6 @@
 """The Docker back end: the kernel's environment mounted on a local Linux engine, else an image."""
 
+import atexit
 import os
 import shutil
 import socket
@@ -7,6 +8,7 @@ import struct
 import sys
 import threading
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 from agentnb.errors import AgentError
@@ -24,8 +26,6 @@ _STDOUT = 1
 
 
 class Docker:
-    caps_processes = True
-
     def __init__(self, image: str = "", base_image: str = "") -> None:
         import docker
 
@@ -36,6 +36,7 @@ class Docker:
             raise Unavailable(_diagnosis(error)) from None
         if self._info.get("OSType") != "linux":
             raise Unavailable("Docker is set to Windows containers. Switch it to Linux containers.")
+        self.limits_itself = not self._info.get("PidsLimit")  # a rootless engine may have no cgroups
         self._image, self._base_image = image, base_image
         # A socket can also lead to a virtual machine, or out of the container that this kernel is in.
         self._mounts = (
@@ -51,15 +52,21 @@ class Docker:
 
         api, container = self._client.api, None
         try:
-            container = api.create_container(**self._options(plan, progress))["Id"]
-            attachment = api.attach_socket(
-                container, params=dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
-            )
-            api.start(container)
+            options = self._options(plan, progress)
+            with _exit_waits(os.getpid()):
+                container = api.create_container(**options)["Id"]
+                attachment = api.attach_socket(
+                    container, params=dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+                )
+                api.start(container)
         except (DockerException, OSError) as error:
             if container:
                 _remove(api, container)
             detail = getattr(error, "explanation", None) or error
+            if '"python3": executable file not found' in str(detail):
+                raise AgentError(
+                    f"The image {self._image} lacks python3 on its PATH. Add Python 3.11 or later to it."
+                ) from None
             raise AgentError(f"Docker could not start the sandbox: {detail}\nRun `agentnb doctor`.") from None
         return _Attachment(api, container, attachment)
 
@@ -122,9 +129,20 @@ class Docker:
         }
 
 
+@cache
+def _exit_waits(pid: int) -> threading.Lock:
+    """While this is held. The engine removes a container only if it has been started."""
+    lock = threading.Lock()
+    atexit.register(lock.acquire, timeout=10)
+    return lock
+
+
 def _diagnosis(error: Exception) -> str:
     if "Permission denied" in str(error):
-        return "Docker denied access to its socket. Join the `docker` group and log in again, or use rootless Docker."
+        return (
+            "Docker denied access to its socket. "
+            "Join the `docker` group and log in again, or use rootless Docker."
+        )
     if host := os.environ.get("DOCKER_HOST"):
         return f"Docker is not running at {host}. Start it there, or correct DOCKER_HOST."
     if shutil.which("docker") or shutil.which("dockerd"):

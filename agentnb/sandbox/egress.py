@@ -32,12 +32,12 @@ class Relay:
         self._allowed = allowed
         self._send = send
         self._connections: dict[int, queue.Queue[bytes]] = {}
-        self._newest = -1
+        self._seen: set[int] = set()
         self._open = True
 
     def receive(self, id: int, data: bytes) -> None:
-        if id > self._newest and data:
-            self._newest = id
+        if data and id not in self._seen:
+            self._seen.add(id)
             if len(self._connections) >= _MOST_CONNECTIONS:
                 return self._reply(id, b"")
             self._connections[id] = queue.Queue(256)
@@ -71,9 +71,8 @@ class Relay:
             upstream, first = self._connect(id, received)
         except _Refusal as refusal:
             body = str(refusal).encode()
-            self._reply(
-                id, b"HTTP/1.1 %s\r\nContent-Length: %d\r\n\r\n%s" % (refusal.status, len(body), body)
-            )
+            head = b"HTTP/1.1 %s\r\nConnection: close\r\nContent-Length: %d" % (refusal.status, len(body))
+            self._reply(id, b"%s\r\n\r\n%s" % (head, body))
             self._reply(id, b"")
         else:
             threading.Thread(target=self._download, args=(id, upstream), daemon=True).start()
@@ -100,7 +99,7 @@ class Relay:
         host, _, port = wanted.rpartition(":")
         try:
             upstream = socket.create_connection((host, int(port)), timeout=30)
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
             raise _Refusal(b"502 Bad Gateway", f"Cannot connect to {wanted}: {error}") from None
         upstream.settimeout(None)
         if method == "CONNECT":

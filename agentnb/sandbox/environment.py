@@ -37,7 +37,8 @@ class Environment:
 
 
 def kernel_environment(plan: Plan) -> Environment:
-    python = Path(sys.executable).resolve()
+    # A venv may hold a copy of the interpreter, which finds nothing without the rest of the venv.
+    python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
     libraries = [folder.resolve() for folder in library_folders()]
     prefixes = {Path(sys.base_prefix).resolve(), Path(sys.base_exec_prefix).resolve()}
     links = {path: os.readlink(path) for path in ("/bin", "/lib", "/lib64") if os.path.islink(path)}

@@ -21,7 +21,13 @@ LIBRARIES = (
     *("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow", "pandas", "polars", "duckdb", "scipy"),
     *("scikit-learn", "statsmodels", "matplotlib", "seaborn", "pandera", "openpyxl", "requests", "tzdata"),
 )
-_PIP_VARIABLES = ("PIP_INDEX_URL", "PIP_FIND_LINKS", "PIP_NO_INDEX")
+_PIP_VARIABLES = (
+    "PIP_INDEX_URL",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_TRUSTED_HOST",
+    "PIP_FIND_LINKS",
+    "PIP_NO_INDEX",
+)
 
 
 def _tag(name: str, contents: object) -> str:
@@ -58,19 +64,23 @@ def obtain(client: "DockerClient", image: str, progress: Progress) -> dict[str, 
         ) from None
 
 
+def pins() -> list[str]:
+    found = []
+    for library in LIBRARIES:
+        with suppress(metadata.PackageNotFoundError):
+            found.append(f"{library}=={metadata.version(library).partition('+')[0]}")
+    return found
+
+
 def pinned(client: "DockerClient", base: str, progress: Progress) -> str:
     """An image with the kernel's library versions, built once for each set of them."""
     base = base or f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
-    pins = []
-    for library in LIBRARIES:
-        with suppress(metadata.PackageNotFoundError):
-            pins.append(f"{library}=={metadata.version(library).partition('+')[0]}")
-    install = ["/opt/agentnb/bin/pip", "install", "--no-cache-dir", "--progress-bar=off", *pins]
+    install = ["/opt/agentnb/bin/pip", "install", "--no-cache-dir", "--progress-bar=off", *pins()]
     dockerfile = "\n".join([
         f"FROM {base}",
         "USER root",
-        *(f"ARG {name}" for name in _PIP_VARIABLES),
         f"RUN {json.dumps(['python3', '-m', 'venv', '--system-site-packages', '/opt/agentnb'])}",
+        *(f"ARG {name}" for name in _PIP_VARIABLES),
         f"RUN {json.dumps(install)}",
         "ENV PATH=/opt/agentnb/bin:$PATH",
     ])  # fmt: skip

@@ -1,7 +1,6 @@
 """One run's use of the sandbox: attempts, each made of jobs, each from a clean slate."""
 
 import pickle
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
@@ -11,10 +10,10 @@ from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 from agentnb.errors import AgentError
-from agentnb.guest.jobs import RESULT, Job, Report
+from agentnb.guest.jobs import RESULT, Job, Report, RunCode
 from agentnb.journal import Journal
 from agentnb.record import Caveat
-from agentnb.sandbox import limits, session
+from agentnb.sandbox import limits, preload, session
 from agentnb.sandbox.cargo import Cargo
 from agentnb.sandbox.channel import Channel, Lost
 from agentnb.sandbox.egress import Relay
@@ -55,7 +54,7 @@ def lease(
 ) -> Iterator["Lease"]:
     """Starts the sandbox in the background, so that it gets ready while the model writes."""
     sandbox = session.current()
-    with sandbox.in_use(settings):
+    with sandbox.in_use(settings, hosts):
         try:
             yield Lease(sandbox, settings, journal, cargo, hosts, tuple(tools))
         finally:
@@ -82,6 +81,7 @@ class Lease:
             sandbox.retire()
         self._ready = sandbox.prepare(self._backend, self._plan, cargo)
         self._unused = True
+        sandbox.later(_reports)
 
     def attempt(self, work: Callable[[], T]) -> T:
         """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another."""
@@ -91,7 +91,8 @@ class Lease:
             return self._once(work)
         except Lost as lost:
             raise AgentError(
-                f"The sandbox ended twice during one attempt: {lost}\nRaise `memory`, or run `agentnb doctor`."
+                f"The sandbox ended twice during one attempt: {lost}\n"
+                "Raise `memory`, or run `agentnb doctor`."
             ) from None
 
     def _once(self, work: Callable[[], T]) -> T:
@@ -103,6 +104,8 @@ class Lease:
 
     def _await_sandbox(self) -> None:
         journal, phase = self._journal, self._journal.run.phase
+        if self._sandbox.halted:
+            raise KeyboardInterrupt
         if not self._unused:
             self._ready = self._sandbox.prepare(self._backend, self._plan, self.cargo)
         self._unused = False
@@ -111,14 +114,20 @@ class Lease:
             journal.update(phase=self._sandbox.progress)
         self._channel = self._ready.result()
         journal.update(phase=phase)
-        if differences := _version_differences(self._sandbox.versions):
+        self._compare_versions()
+
+    def _compare_versions(self) -> None:
+        if differences := preload.differences(self._channel.versions):
             message = f"The sandbox differs from this kernel: {differences}. A pass there may not hold here."
-            journal.warn(Caveat("versions", message))
+            others = [caveat for caveat in self._journal.run.warnings if caveat.kind != "versions"]
+            self._journal.update(warnings=[Caveat("versions", message), *others])
 
     def run(self, job: Job, *, keep: bool = False, seconds: float | None = None) -> Outcome:
         """The job can read only the blobs that it names. With `keep`, its values become the result blob."""
         self._journal.check_time()
         channel, settings = self._channel, self._settings
+        if isinstance(job, RunCode):
+            self._warm(preload.for_job(job))
         seconds = min(seconds or settings.timeout, self._journal.seconds_left)
         options = {
             "keys": job.keys,
@@ -141,6 +150,14 @@ class Lease:
         if outcome.ended:
             self._journal.check_time()
         return replace(outcome, refused=relay.refused)
+
+    def _warm(self, modules: list[str]) -> None:
+        try:
+            self._channel.warm(modules)
+        except BaseException:  # its answer would come out of turn
+            self._channel.close()
+            raise
+        self._compare_versions()
 
     def hold(self, data: bytes | memoryview) -> None:
         """Put bytes in the result blob, for a judge to read."""
@@ -190,16 +207,3 @@ class Lease:
                 channel.send("net", [data], len(data), id=id)
 
         return send
-
-
-def _version_differences(versions: dict[str, object]) -> str:
-    differences = []
-    for library, there in versions.items():
-        here = getattr(sys.modules.get(library), "__version__", "")
-        if library == "python":
-            here, there = f"{sys.version_info.major}.{sys.version_info.minor}", str(there).rpartition(".")[0]
-        if here and there != here:
-            differences.append(
-                f"it lacks {library}" if there is None else f"it has {library} {there!s:.20}, not {here}"
-            )
-    return "; ".join(differences)

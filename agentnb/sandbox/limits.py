@@ -23,14 +23,21 @@ def _scratch(settings: Settings) -> int:
     return settings.memory // 2
 
 
+def _granted(cargo: Cargo) -> int:
+    """The scratch space that granted files take, in whole pages and with their folders."""
+    return sum(size + 2**13 for _, size in cargo.files)
+
+
 def plan_for(settings: Settings, cargo: Cargo, tools: tuple[str, ...] = ()) -> Plan:
-    # Rounded up, so that most runs ask for the same sandbox. It holds inputs once packed and once in use.
-    room = max(64 * MB, 2 ** cargo.size.bit_length())
+    def room(size: int) -> int:
+        """Rounded up, so that most runs ask for the same sandbox. Each job is held to exact limits."""
+        return max(settings.memory // 4, 1 << size.bit_length())
+
     return Plan(
-        memory=settings.memory + _LIBRARIES + 2 * room,
+        memory=settings.memory + _LIBRARIES + 2 * room(cargo.size),  # inputs are held packed, and in use
         cpus=settings.cpus,
         processes=_processes(settings),
-        scratch=_scratch(settings) + (room if cargo.file_blob and cargo.file_blob.size > MB else MB),
+        scratch=_scratch(settings) + room(_granted(cargo) + MB),
         idle=settings.idle,
         folders=cargo.folders,
         tools=tools,
@@ -45,18 +52,20 @@ def allowance(settings: Settings, cargo: Cargo, seconds: float) -> dict[str, flo
         "memory": settings.memory + cargo.size,
         "processes": _processes(settings),
         "printing": _printing(settings),
+        "scratch": _scratch(settings) + _granted(cargo),
         "file_size": max(settings.max_input, settings.memory),
     }
 
 
 def breach_text(breach: str, settings: Settings) -> str:
+    printing, scratch = size_text(_printing(settings)), size_text(_scratch(settings))
     return {
         "time": f"Timed out after {settings.timeout:g} s. If it needs longer, raise `timeout`.",
         "cpu": f"Used over {settings.timeout * settings.cpus:g} s of CPU time. Raise `timeout` or `cpus`.",
         "memory": f"Ran out of memory at {size_text(settings.memory)}. If it needs more, raise `memory`.",
-        "processes": f"Started over {_processes(settings)} processes and threads. If it needs more, raise `cpus`.",
-        "printing": f"Printed over {size_text(_printing(settings))} of output. Print less, or raise `memory`.",
-        "scratch": f"Filled the scratch disk of {size_text(_scratch(settings))}. Write less, or raise `memory`.",
+        "processes": f"Started over {_processes(settings)} processes and threads. For more, raise `cpus`.",
+        "printing": f"Printed over {printing} of output. Print less, or raise `memory`.",
+        "scratch": f"Filled the scratch disk of {scratch}. Write less, or raise `memory`.",
     }.get(breach, "Broke a limit of the sandbox.")
 
 

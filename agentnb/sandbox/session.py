@@ -1,9 +1,8 @@
 """This kernel's one sandbox: started early, kept warm between runs, and replaced whenever it is in doubt."""
 
 import os
-import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -11,40 +10,27 @@ from functools import cache, partial
 from typing import Any
 
 from agentnb.errors import AgentError
-from agentnb.sandbox import backend
+from agentnb.sandbox import backend, preload
 from agentnb.sandbox.backend import Backend, Plan
+from agentnb.sandbox.beacon import Beacon, interrupt_main
 from agentnb.sandbox.cargo import Cargo
-from agentnb.sandbox.channel import Channel, Lost
-from agentnb.sandbox.status import Status, limits_text
+from agentnb.sandbox.channel import PATIENCE, Channel, Lost
+from agentnb.sandbox.status import Status, connection_file, limits_text
 from agentnb.settings import Settings
-
-# Imported ahead in the sandbox, if the kernel has imported them.
-_HEAVY = (
-    "numpy",
-    "numpy.random",
-    "pandas",
-    "pyarrow",
-    "polars",
-    "scipy",
-    "sklearn",
-    "matplotlib.pyplot",
-    "pandera",
-)
-_PATIENCE = 300.0  # seconds for a start or a wipe
 
 
 class Sandbox:
     def __init__(self) -> None:
         self.listeners: list[Callable[[Status], None]] = []  # called from any thread
         self.progress = ""
-        self.versions: dict[str, Any] = {}  # as the sandbox reports them
         self._in_use = threading.RLock()
         self._chosen: tuple[object, Backend] | None = None
         self._channel: Channel | None = None
-        self._warm: list[str] = []
         self._limits = ""
         self._starting = False
         self._users = 0
+        self._user: threading.Thread | None = None  # of the latest run
+        self.halted = False  # by the user, during that run
         self._last_chore: Future[Any] = Future()
         self._last_chore.set_result(None)
 
@@ -64,9 +50,18 @@ class Sandbox:
             channel.close()
         self._announce()
 
+    def halt(self) -> None:
+        """From another thread: stop, and end the run in hand, which would otherwise start another."""
+        self.halted = True
+        if self._users and self._user is threading.main_thread():
+            interrupt_main()
+        if not self._starting:
+            self.stop()
+        self.retire()
+
     def retire(self) -> None:
         """Stop once the chores in hand are done, so that a sandbox still starting is stopped too."""
-        self._later(self.stop)
+        self.later(self.stop)
 
     def backend(self, settings: Settings) -> Backend:
         """Raises AgentError if there is none."""
@@ -76,22 +71,23 @@ class Sandbox:
         return self._chosen[1]
 
     @contextmanager
-    def in_use(self, settings: Settings) -> Iterator[None]:
+    def in_use(self, settings: Settings, hosts: Sequence[str] = ()) -> Iterator[None]:
         """For one run. Afterwards the sandbox forgets that run's inputs."""
         with self._in_use:
             self._users += 1
-            self._limits = limits_text(settings)
+            self._user, self.halted = threading.current_thread(), False
+            self._limits = limits_text(settings, hosts)
             self._announce()
             try:
                 yield
             finally:
                 self._users -= 1
-                self._later(self._unload)
+                self.later(self._unload)
                 self._announce()
 
     def prepare(self, chosen: Backend, plan: Plan, cargo: Cargo) -> "Future[Channel]":
         """In the background, a clean sandbox that holds the cargo."""
-        modules = [name for name in _HEAVY if name in sys.modules]
+        modules = preload.at_start(cargo.modules)
 
         def ready() -> Channel:
             with suppress(Lost):
@@ -101,10 +97,11 @@ class Sandbox:
             except Lost as lost:
                 raise AgentError(
                     f"The sandbox ({chosen.name}) did not start: {lost}\n"
-                    "Install what it lacks, or raise `memory` if it was killed. `agentnb doctor` tries it again."
+                    "Install what it lacks, or raise `memory` if it was killed. "
+                    "Then run `agentnb doctor`."
                 ) from None
 
-        return self._later(ready)
+        return self.later(ready)
 
     def wipe(self) -> None:
         """In the background. A sandbox that cannot prove itself clean is given up."""
@@ -113,13 +110,13 @@ class Sandbox:
             with suppress(Lost):
                 if channel and channel.alive:
                     channel.send("reset")
-                    if channel.expect("reset", _PATIENCE)[0].get("clean") is not True:
+                    if channel.expect("reset", PATIENCE)[0].get("clean") is not True:
                         channel.close()
 
-        self._later(reset)
+        self.later(reset)
 
-    def _later(self, chore: Callable[[], Any]) -> "Future[Any]":
-        """Chores run one after another. An executor's thread would keep the kernel from exiting."""
+    def later(self, chore: Callable[[], Any]) -> "Future[Any]":
+        """In the background, one after another. An executor would hold up the kernel's exit."""
         previous, self._last_chore = self._last_chore, Future()
 
         def work(future: "Future[Any]") -> None:
@@ -137,15 +134,12 @@ class Sandbox:
         try:
             if not (channel and channel.alive and channel.backend is chosen and _serves(channel.plan, plan)):
                 self.stop()
-                self._starting, self._warm, self.progress = True, [], "starting the sandbox"
+                self._starting, self.progress = True, "starting the sandbox"
                 self._announce()
                 channel = self._channel = Channel(
                     chosen, plan, partial(setattr, self, "progress"), self._announce
                 )
-            if modules != self._warm:
-                channel.send("warm", modules=modules)
-                versions = channel.expect("warm", _PATIENCE)[0].get("versions")
-                self._warm, self.versions = modules, versions if isinstance(versions, dict) else {}
+            channel.warm(modules)
         finally:
             if self._starting:
                 self._starting = False
@@ -178,4 +172,7 @@ def current() -> Sandbox:
 
 @cache
 def _of_process(pid: int) -> Sandbox:
-    return Sandbox()
+    sandbox = Sandbox()
+    if file := connection_file():
+        sandbox.listeners.append(Beacon(file, sandbox.status, sandbox.halt))
+    return sandbox
