@@ -61,11 +61,12 @@ def pytest_runtest_logreport(report: pytest.TestReport) -> None:
 
 def _outcome(report: pytest.TestReport | pytest.CollectReport) -> None:
     place = [report.longrepr[0]] if isinstance(report.longrepr, tuple) else []
+    gist = getattr(getattr(report.longrepr, "reprcrash", None), "message", "").partition("\n")[0]
     _write(
         "outcome",
         name=report.nodeid,
         outcome=report.outcome,
-        message=report.longreprtext if report.failed else "",
+        message=f"{gist}\n{report.longreprtext}".strip() if report.failed else "",
         skipped_in=[*place, *getattr(report, "skipped_in", [])],
     )
 

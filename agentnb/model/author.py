@@ -109,9 +109,8 @@ class Writer:
             note = render("afresh", failures=failures, count=len(attempts), hint=self._hint)
             request = f"{request}\n\n{note}"
         elif attempts:
-            follow_up = render(
-                "revise", feedback=attempts[-1].feedback, hint=self._hint, task=self._model.task
-            )
+            facts = {"hint": self._hint, "task": self._model.task, "language": brief.language}
+            follow_up = render("revise", feedback=attempts[-1].feedback, **facts)
         elif self._base:
             follow_up = render("refine", hint=self._hint)
         elif self._hint:

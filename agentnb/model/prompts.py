@@ -32,6 +32,8 @@ class Prompts:
         except Exception as error:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == "<template>"]
             line = getattr(error, "lineno", None) or (frames[-1].lineno if frames else 1)
+            if isinstance(error, UnicodeDecodeError):
+                line = error.object[: error.start].count(b"\n") + 1
             raise AgentError(
                 f"The template {path}, line {line}, is broken: {getattr(error, 'message', error)}\n"
                 f"It can use: {', '.join(['guidelines', *values])}. Mend it, or delete it to use the built-in one."

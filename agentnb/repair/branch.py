@@ -16,7 +16,7 @@ _MOST_LISTED = 20
 
 
 def base_of(root: Path, name: str) -> str:
-    """The commit that the branch will start from. Raises now whatever would stop it after the work is done."""
+    """The commit that the branch will start from. Raises now what would stop it after the work."""
     try:
         valid = git.line(root, "check-ref-format", "--branch", name) == name
     except git.GitError:
@@ -50,7 +50,7 @@ def commit(root: Path, name: str, base: str, files: Mapping[str, File], message:
 
 def _identity(root: Path) -> dict[str, str]:
     """The user's own; but a scheduled job often has none."""
-    variables = {}
+    variables: dict[str, str] = {}
     for role in ("AUTHOR", "COMMITTER"):
         try:
             git.git(root, "var", f"GIT_{role}_IDENT")

@@ -48,7 +48,7 @@ class Checker:
         trial = self.run({}, None)
         if trial.attempt.error:
             raise AgentError(f"The check could not finish in the sandbox. {trial.attempt.error}")
-        verdict.refuse_unrunnable(trial.ran, trial.attempt.output)
+        verdict.refuse_unrunnable(self._job.command, trial.ran, trial.attempt.output)
         return trial
 
     def run(self, edits: Mapping[str, File], before: Ran | None) -> Trial:

@@ -56,7 +56,7 @@ class Reader:
             paths += self._guesses(words[:_MOST_WORDS])
         # Of many imports, first those that define what the failure speaks of.
         defines = re.compile(_DEFINES.format("|".join(words[: 5 * _MOST_WORDS]) or "(?!)"), re.M)
-        texts = {path: edited.get(path, self._tree.text(path)) or "" for path in paths if path not in known}
+        texts = {path: edited.get(path, self._tree.text(path) or "") for path in paths if path not in known}
         ranked = sorted(texts, key=lambda path: (path not in places, not defines.search(texts[path])))
 
         chosen: list[Excerpt] = []
@@ -123,7 +123,7 @@ def _imports(path: str, source: str) -> Iterator[str]:
 
 
 def _windows(text: str, numbers: list[int], defines: re.Pattern[str], limit: int) -> str:
-    """The lines around those that the failure names, then around the definitions of its words, then the top."""
+    """The lines that the failure names, then the definitions of its words, then the file's top."""
     lines = [line[:300] for line in text.split("\n")]
     spans = [
         *(range(number - 15, number + 10) for number in numbers),

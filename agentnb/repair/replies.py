@@ -10,7 +10,9 @@ _FENCE = re.compile(r" {0,3}(`{3,})[ \t]*([^`]*)")
 _SEARCH, _REPLACE = r"<{5,9} ?SEARCH *", r">{5,9} ?REPLACE *"
 _BLOCK = re.compile(rf"(?ms)^{_SEARCH}\n(.*?)^={{7}} *\n(.*?)^{_REPLACE}$")
 _HEADING = re.compile(r"(?m)^FILE: *(.+)\n")
-_LABEL = re.compile(r"(?i)[#/*\s]*file(?:name)?:[\s*`]*(.+?)[\s*`:]*|(?:// )?[#*`\s]*(\S*\w[./]\w+)[\s*`:]*")
+_LABEL = re.compile(
+    r"(?i)[#/*\s]*(?:file|filename|read-only):[\s*`]*(.+?)[\s*`:]*|(?:// )?[#*`\s]*(\S*\w[./]\w+)[\s*`:]*"
+)
 _NOT_SOURCE = {"bash", "console", "output", "plaintext", "sh", "shell", "text"}
 
 
@@ -42,10 +44,12 @@ def spell(edits: Iterable[Edit]) -> str:
 
 
 def read_edits(reply: str, shown: Mapping[str, str]) -> list[Edit]:
-    """`shown` are the editable files that the model saw. Small models leave it to us to say which they mean."""
+    """`shown` are the editable files that the model saw. Small models do not say which they mean."""
     named: list[Edit] = []
     guessed: dict[str, Edit] = {}
-    for section in _sections(without_reasoning(reply)):
+    reply = re.sub(r"(?m)^(FILE: .+) \(in part\)$", r"\1", without_reasoning(reply))
+    unfenced = reply.lstrip().startswith("FILE:") and "```" not in reply
+    for section in [_Section(f"{reply.strip()}\n", "")] if unfenced else _sections(reply):
         if section.fence in ("diff", "patch") and not _BLOCK.search(section.text):
             raise Unusable("it was a diff; write whole files or SEARCH/REPLACE blocks")
         for path, text in _pieces(section):
@@ -63,7 +67,7 @@ def read_edits(reply: str, shown: Mapping[str, str]) -> list[Edit]:
 
 
 def _sections(reply: str) -> Iterator[_Section]:
-    """Prose and fenced blocks in turn. A fence inside a SEARCH/REPLACE block or a Markdown file is content."""
+    """Prose and fenced blocks in turn. A fence in a SEARCH/REPLACE block or in Markdown is content."""
     lines: list[str] = []
     ticks, info, lead, depth, replacing = "", None, "", 0, False
     for line in reply.split("\n"):
@@ -98,7 +102,8 @@ def _pieces(section: _Section) -> Iterator[tuple[str, str]]:
         first = below
     yield path, first
     for name, text in zip(rest[::2], rest[1::2], strict=True):
-        yield name.strip("`* "), text
+        wrapped = None if name.endswith(".md") else re.fullmatch(r"(?s)\s*```\w*\n(.*\n)```\s*", text)
+        yield name.strip("`* "), wrapped[1] if wrapped else text
 
 
 def _replacements(text: str, path: str, earlier: list[Edit], shown: Mapping[str, str]) -> list[Edit]:
@@ -117,7 +122,7 @@ def _replacements(text: str, path: str, earlier: list[Edit], shown: Mapping[str,
 
 def _likeliest(text: str, lead: str, shown: Mapping[str, str]) -> str:
     """The one file that the prose names, else the one that shares most lines with the text."""
-    words = {word.rstrip(".") for word in re.findall(r"[\w./-]+", lead)}
+    words: set[str] = {word.rstrip(".") for word in re.findall(r"[\w./-]+", lead)}
     if len(mentioned := words.intersection(shown)) == 1:
         return mentioned.pop()
     lines = {line.strip() for line in text.split("\n")} - {""}

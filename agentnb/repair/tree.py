@@ -69,7 +69,7 @@ def find_root(folder: Path) -> Path:
 
 
 def snapshot(folder: Path, limit: int, commit: str = "") -> Tree:
-    """The work tree without what git ignores; or, given the commit that is checked out, only what that holds."""
+    """The work tree without what git ignores; or only what `commit`, the one checked out, holds."""
     root, limit = find_root(folder), min(limit, MOST_BYTES)
     committed, dirty = {}, set()
     if commit:

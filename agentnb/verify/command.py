@@ -41,9 +41,14 @@ class CommandVerifier:
         files = self._show(f"{_words(facts)}\n{run.task}\n{run.tests}", {})
         self._in_request = {file.path for file in files if file.whole}
         request = self._prompts.render(
-            "fix", task=run.task, check=run.tests, folder=self._tree.folder, allowed=list(self._rights.allowed),
-            failures=self._prompts.render("fix-failures", **facts, files=[]), files=files,
-        )  # fmt: skip
+            "fix",
+            task=run.task,
+            check=run.tests,
+            folder=self._tree.folder,
+            allowed=list(self._rights.allowed),
+            failures=self._prompts.render("fix-failures", **facts, files=[]),
+            files=files,
+        )
         return Brief(self._prompts.render("fix-system"), request, self._read, language="")
 
     def _show(self, failure: str, edited: Mapping[str, str], known: Collection[str] = ()) -> list[Excerpt]:

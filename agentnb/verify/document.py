@@ -1,142 +1,58 @@
-"""The verifier for answers that the model writes itself: text or JSON, held to schemas, functions and tests."""
+"""The verifier for answers that the model writes itself: text or JSON, held to rules and inline tests."""
 
-import inspect
+import hashlib
 import json
+import math
+import os
 import time
-import traceback
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NoReturn
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
-from agentnb.errors import AgentError
 from agentnb.journal import Journal
 from agentnb.model.author import Brief
 from agentnb.model.prompts import Prompts
 from agentnb.model.replies import document
 from agentnb.record import Attempt, Check
 from agentnb.settings import Settings
+from agentnb.suite import Suite
 from agentnb.task import Task
+from agentnb.values.compare import is_table
 from agentnb.values.describe import whole
 from agentnb.verify import briefing, evidence
 from agentnb.verify.evidence import Evidence
-from agentnb.verify.feedback import Feedback
+from agentnb.verify.feedback import Feedback, clip
 from agentnb.verify.inline import InlineTests
+from agentnb.verify.rules import Rule
 
 Kind = Literal["json", "text"]
 MOST_PROBLEMS = 20
-# No answer can cause these.
-_BROKEN = (NameError, ImportError, SyntaxError, OSError, RecursionError)
+LONGEST_SOURCE = 16_000  # characters of one input or file
+_MOST_WHOLE_FILES = 3
+_DEEPEST = 50
 
 
-@dataclass(frozen=True)
-class Rule:
-    name: str
-    problems: Callable[[str], Iterable[str]]
-    schema: Mapping[str, Any] | None = None
-    model: Any = None  # a pydantic class
-    private: bool = True  # its messages come from the user's code, and may quote data
+def store_of(task: Task, settings: Settings) -> Path:
+    """Code is run again on new data, but a document is not written again: so other data, another store."""
+    if not (task.inputs or task.files):
+        return Path(settings.store)
+    facts = _facts(replace(task, suite=Suite()), settings.share)
+    sources = json.dumps([facts["inputs"], facts["files"]], sort_keys=True)
+    return Path(settings.store, "documents", hashlib.sha256(sources.encode()).hexdigest()[:12])
 
 
-def rules_of(verifiers: object, kind: str | None) -> list[Rule]:
-    """Raises AgentError for anything that is not a working verifier."""
-    if verifiers is None:
-        return []
-    if isinstance(verifiers, list | tuple):
-        return [rule for verifier in verifiers for rule in rules_of(verifier, kind)]
-    if isinstance(verifiers, Mapping):
-        return [_schema_rule(verifiers)]
-    if hasattr(verifiers, "model_validate_json"):
-        return [_pydantic_rule(verifiers)]
-    if callable(verifiers):
-        return [_function_rule(verifiers, kind)]
-    raise AgentError(
-        f"A verifier is a JSON Schema, a pydantic model or a function, not a {type(verifiers).__name__}. "
-        "Inline tests go in `tests=`."
-    )
-
-
-def _schema_rule(schema: Mapping[str, Any]) -> Rule:
-    import jsonschema
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    checker = jsonschema.validators.validator_for(schema)
-    try:
-        checker.check_schema(dict(schema))
-    except jsonschema.SchemaError as error:
-        raise AgentError(f"The JSON Schema is itself invalid at {error.json_path}: {error.message}") from None
-    validator = checker(schema, format_checker=checker.FORMAT_CHECKER, registry=Registry())
-
-    def problems(text: str) -> list[str]:
-        try:
-            return [
-                f"{error.json_path}: {error.message}" for error in validator.iter_errors(json.loads(text))
-            ]
-        except Unresolvable as error:
-            raise AgentError(
-                f"The JSON Schema refers to {error.ref}, which it lacks. Put that in `$defs`."
-            ) from None
-
-    return Rule("JSON Schema", problems, schema, private=False)
-
-
-def _pydantic_rule(model: Any) -> Rule:
-    from pydantic import ValidationError
-
-    def problems(text: str) -> list[str]:
-        try:
-            model.model_validate_json(text)
-        except ValidationError as error:
-            return [f"{'.'.join(map(str, e['loc'])) or '$'}: {e['msg']}" for e in error.errors()]
-        except Exception as error:
-            _broken(model.__name__, error)
-        return []
-
-    return Rule(model.__name__, problems, model.model_json_schema(), model)
-
-
-def _function_rule(function: Callable[..., Any], kind: str | None) -> Rule:
-    name = getattr(function, "__name__", "verifier")
-    try:
-        inspect.signature(function).bind("")
-    except TypeError:
-        raise AgentError(f"The verifier `{name}` must take one argument, the answer's text.") from None
-
-    def problems(text: str) -> list[str]:
-        try:
-            found = function(text)
-            if inspect.iscoroutine(found):
-                found.close()
-                raise AgentError(f"The verifier `{name}` is async. Make it a plain function.")
-            if found is None or type(found).__name__ == "bool":
-                return [] if found is None or found else ["it returned False"]
-            if not isinstance(found, Iterable):
-                raise AgentError(
-                    f"The verifier `{name}` returned {found!r:.40}. Return problems as strings, or None."
-                )
-            return [str(problem) for problem in ([found] if isinstance(found, str) else found) if problem]
-        except AgentError:
-            raise
-        except Exception as error:
-            # JSON of the wrong shape can cause a TypeError in sound code; a string cannot.
-            if isinstance(error, _BROKEN) or (
-                kind != "json" and isinstance(error, TypeError | AttributeError)
-            ):
-                _broken(name, error)
-            return [f"{type(error).__name__}: {error}"]
-
-    return Rule(name, problems)
-
-
-def _broken(name: str, error: Exception) -> NoReturn:
-    line = traceback.extract_tb(error.__traceback__)[-1].lineno
-    raise AgentError(
-        f"The verifier `{name}` is itself broken (line {line}, {type(error).__name__}: {error}). Mend it and run again."
-    ) from error
-
-
-def _reject_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
+def _facts(task: Task, share: str) -> dict[str, Any]:
+    """With no code to read them, the model needs the values themselves."""
+    facts = briefing.facts(task, share)
+    if share == "sample":
+        values = {name: whole(value, LONGEST_SOURCE) for name, value in task.inputs.items()}
+        facts["inputs"] |= {name: text for name, text in values.items() if text}
+        for position, path in enumerate(task.files[:_MOST_WHOLE_FILES]):
+            if os.path.getsize(path) <= LONGEST_SOURCE and b"\0" not in (data := Path(path).read_bytes()):
+                text = data.decode("utf-8-sig", "backslashreplace").rstrip()
+                facts["files"][position] = f"The file {path!r} holds:\n{text}"
+    return facts
 
 
 class DocumentVerifier:
@@ -155,12 +71,12 @@ class DocumentVerifier:
         self._feedback = Feedback(task, settings.share, prompts)
 
     def brief(self) -> Brief:
-        facts = briefing.facts(self._task, self._share)
-        if self._share == "sample":  # with no code to read them, the model needs the values themselves
-            facts["inputs"] |= {
-                name: text for name, value in self._task.inputs.items() if (text := whole(value))
-            }
+        for name, value in self._task.inputs.items():
+            has_contents = is_table(value) or (isinstance(value, str | list | dict) and len(value) > 0)
+            if self._share == "sample" and has_contents and not whole(value, LONGEST_SOURCE):
+                self._journal.note(f"`{name}` is too large to send whole, so the model saw only a sample.")
         schemas = [json.dumps(rule.schema) for rule in self._rules if rule.schema]
+        facts = _facts(self._task, self._share)
         request = self._prompts.render("document", **facts, kind=self._kind, schemas=schemas)
         system = self._prompts.render("document-system", kind=self._kind)
         return Brief(system, request, lambda reply: document(reply, self._kind), self._kind)
@@ -168,39 +84,69 @@ class DocumentVerifier:
     def identity(self, answer: str) -> str:
         return answer
 
-    def _value(self, answer: str) -> object:
-        return json.loads(answer, parse_constant=_reject_constant) if self._kind == "json" else answer
-
     def verify(self, answer: str) -> Attempt:
         started = time.monotonic()
-        checks, shared = [], []
         try:
             value = self._value(answer)
         except (ValueError, RecursionError) as error:
-            found = Evidence("", ended=f"The answer is not valid JSON: {error}")
-        else:
-            for rule in self._rules:
-                problems = [problem[:400] for problem in rule.problems(answer)]
-                message = "\n".join(problems[:MOST_PROBLEMS])
-                checks.append(Check(rule.name, not problems, message=message))
-                if problems:
-                    withheld = rule.private and self._share == "schema"
-                    shared.append(f"{rule.name}\n{f'{len(problems)} problems' if withheld else message}")
-            found = (
-                self._tests.judge_values("", {self._task.outputs[0]: value}) if self._tests else Evidence("")
-            )
+            why = f"The answer is not valid JSON: {error}"
+            return Attempt(answer, error=why, feedback=self._feedback.text(Evidence(""), [why]), gist=why)
+        judged = [self._judge(rule, answer) for rule in self._rules]
+        found = self._tests.judge_values("", {self._task.outputs[0]: value}) if self._tests else Evidence("")
         attempt = Attempt(
             answer,
-            checks=[*checks, *evidence.checks(found, self._task.suite)],
+            checks=[*(check for check, _ in judged), *evidence.checks(found, self._task.suite)],
             error=evidence.error_text(found),
             seconds=time.monotonic() - started,
         )
         if attempt.passed:
             return attempt
-        gist = " ".join(shared[0].split())[:300] if shared else self._feedback.gist(found)
-        return replace(attempt, feedback=self._feedback.text(found, shared), gist=gist)
+        told = [words for check, words in judged if not check.passed]
+        gists = [*told, *[self._feedback.gist(found)] * bool(found.failed or not told)]
+        gist = clip(" ".join("; ".join(gists).split()), 400)
+        return replace(attempt, feedback=self._feedback.text(found, told), gist=gist)
+
+    def _judge(self, rule: Rule, answer: str) -> tuple[Check, str]:
+        """The check, and what the model may be told of it."""
+        problems = rule.problems(answer)
+        more = [f"and {len(problems) - MOST_PROBLEMS:,} more"] * (len(problems) > MOST_PROBLEMS)
+        message = "\n".join([*(clip(problem, 400) for problem in problems[:MOST_PROBLEMS]), *more])
+        withheld = rule.private and self._share == "schema"
+        told = f"{len(problems)} problem{'s' * (len(problems) > 1)}" if withheld else message
+        return Check(rule.name, not problems, message=message), f"{rule.name}\n{told}"
+
+    def _value(self, answer: str) -> object:
+        if self._kind == "text":
+            return answer
+        value = json.loads(answer, parse_float=_finite, parse_constant=_finite, object_pairs_hook=_object)
+        if _depth(value) > _DEEPEST:
+            raise ValueError(f"it is nested over {_DEEPEST} deep")
+        return value
 
     def review(self, passed: Attempt) -> None:
         model = next((rule.model for rule in self._rules if rule.model), None)
         value = model.model_validate_json(passed.code) if model else self._value(passed.code)
         self._journal.update(outputs={self._task.outputs[0]: value})
+
+
+def _finite(number: str) -> float:
+    """Python reads NaN, which is not JSON, and which passes every test of the form `not x > limit`."""
+    if not math.isfinite(float(number)):
+        raise ValueError(f"{number:.20} is not a finite number")
+    return float(number)
+
+
+def _object(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    """Readers disagree on which of two values for one key counts."""
+    result: dict[str, object] = {}
+    for key, value in pairs:
+        if key in result:
+            raise ValueError(f"the key {key!r:.60} occurs twice in one object")
+        result[key] = value
+    return result
+
+
+def _depth(value: object) -> int:
+    if isinstance(value, dict | list):
+        return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
+    return 0

@@ -219,6 +219,7 @@ def test_a_fix_that_changes_a_test_by_permission_says_so(model):
     [
         ("no-such-program | cat && false", [], "has no `no-such-program`"),
         (f"{PYTEST} nowhere", [], "found no test"),
+        ("python -m nowhere", [], "No module named nowhere"),
         (" ", [], "The check is empty"),
         (GREP, ["--tool", "no-such-program"], "no such program"),
         (GREP, ["--edit", "src/*.py"], "matches no file"),

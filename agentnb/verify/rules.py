@@ -1,0 +1,148 @@
+"""A user's verifiers of a document, as rules: JSON Schemas, pydantic models and functions."""
+
+import inspect
+import json
+import traceback
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from agentnb.errors import AgentError
+
+# No answer can cause these.
+_BROKEN = (NameError, ImportError, SyntaxError, OSError, NotImplementedError, SystemExit)
+_JSON_TYPES = (dict, list, str, int, float)
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    problems: Callable[[str], list[str]]  # of an answer's text; raises AgentError if the rule is at fault
+    schema: Mapping[str, Any] | None = None
+    model: Any = None  # a pydantic class
+    private: bool = True  # its messages come from the user's code, and may quote data
+
+
+def rules_of(verifiers: object, kind: str | None) -> list[Rule]:
+    """Raises AgentError for anything that is not a working verifier."""
+    if verifiers is None:
+        return []
+    if isinstance(verifiers, list | tuple):
+        return [rule for verifier in verifiers for rule in rules_of(verifier, kind)]
+    if isinstance(verifiers, Mapping):
+        return [_schema_rule(verifiers)]
+    if isinstance(verifiers, type) and hasattr(verifiers, "model_validate_json"):
+        return [_pydantic_rule(verifiers)]
+    if callable(verifiers) and not isinstance(verifiers, type):
+        return [_function_rule(verifiers, kind)]
+    raise AgentError(
+        f"A verifier is a JSON Schema, a pydantic model's class or a function, not {verifiers!r:.40}. "
+        "Inline tests go in `tests=`."
+    )
+
+
+def _schema_rule(given: Mapping[str, Any]) -> Rule:
+    import jsonschema
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    try:
+        schema = json.loads(json.dumps(dict(given)))
+        checker = jsonschema.validators.validator_for(schema)
+        checker.check_schema(schema)
+    except jsonschema.SchemaError as error:
+        raise AgentError(f"The JSON Schema is itself invalid at {error.json_path}: {error.message}") from None
+    except TypeError as error:
+        raise AgentError(f'The JSON Schema is not JSON: {error}. Write types as "string", not str.') from None
+    # An empty registry, so that no `$ref` is fetched.
+    validator = checker(schema, format_checker=checker.FORMAT_CHECKER, registry=Registry())
+
+    def problems(text: str) -> list[str]:
+        try:
+            return [f"{e.json_path}: {e.message}" for e in validator.iter_errors(json.loads(text))]
+        except Unresolvable as error:
+            raise AgentError(
+                f"The JSON Schema refers to {error.ref}, which it lacks. Put that in `$defs`."
+            ) from None
+
+    return Rule("JSON Schema", problems, schema, private=False)
+
+
+def _pydantic_rule(model: Any) -> Rule:
+    from pydantic import PydanticUserError, ValidationError
+
+    try:
+        schema = model.model_json_schema()
+    except (PydanticUserError, NameError) as error:
+        why = str(error).partition("\n")[0]
+        raise AgentError(f"`{model.__name__}` cannot describe JSON: {why}") from None
+
+    def validate(text: str) -> list[str]:
+        try:
+            model.model_validate_json(text)
+        except ValidationError as error:
+            return [f"{'.'.join(map(str, e['loc'])) or '$'}: {e['msg']}" for e in error.errors()]
+        return []
+
+    return Rule(model.__name__, _guarded(model.__name__, validate, "json"), schema, model)
+
+
+def _function_rule(function: Callable[..., Any], kind: str | None) -> Rule:
+    name = getattr(function, "__name__", "verifier")
+    if inspect.iscoroutinefunction(function):
+        raise AgentError(f"The verifier `{name}` is async. Make it a plain function.")
+    try:
+        inspect.signature(function).bind("")
+    except (TypeError, ValueError):
+        raise AgentError(
+            f"The verifier `{name}` must be a function of one argument, the answer's text."
+        ) from None
+
+    def problems(text: str) -> list[str]:
+        found = function(text)
+        if found is None or type(found).__name__ in ("bool", "bool_"):  # numpy has its own
+            return [] if found is None or found else ["it returned False"]
+        listed = (
+            list(found) if isinstance(found, Iterable) and not isinstance(found, str | Mapping) else [found]
+        )
+        if not all(isinstance(problem, str | Exception | None) for problem in listed):
+            raise AgentError(
+                f"The verifier `{name}` returned {found!r:.40}. Return problems as strings, or None."
+            )
+        return [str(problem) for problem in listed if problem]
+
+    return Rule(name, _guarded(name, problems, kind))
+
+
+def _guarded(name: str, problems: Callable[[str], list[str]], kind: str | None) -> Callable[[str], list[str]]:
+    """An exception in the user's code is a problem with the answer, unless no answer could have caused it."""
+
+    def guarded(text: str) -> list[str]:
+        try:
+            return problems(text)
+        except (AgentError, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # which `pytest.fail` raises
+            frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename != __file__]
+            said = f"{type(error).__name__}: {error}".removesuffix(": ")
+            if _is_a_bug(error, kind):
+                line = f"line {frames[0].lineno}, " if frames else ""
+                raise AgentError(
+                    f"The verifier `{name}` is itself broken ({line}{said}). Mend it and run again."
+                ) from error
+            explained = str(error) and isinstance(error, AssertionError | ValueError)
+            return [
+                said if explained or not (frames and frames[0].line) else f"{said}, at `{frames[0].line}`"
+            ]
+
+    return guarded
+
+
+def _is_a_bug(error: BaseException, kind: str | None) -> bool:
+    """Sound code trips over JSON of the wrong shape, and over the None of a pattern that did not match."""
+    if isinstance(error, AttributeError):
+        misshapen = kind == "json" and any(hasattr(shape, error.name or "") for shape in _JSON_TYPES)
+        return not ("NoneType" in str(error) or (misshapen and isinstance(error.obj, _JSON_TYPES)))
+    if isinstance(error, TypeError):
+        return kind != "json" and "NoneType" not in str(error)
+    return isinstance(error, _BROKEN)

@@ -1,0 +1,78 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from agentnb import AgentError, produce, solve
+from agentnb.model.prompts import BUILT_IN, Prompts
+from agentnb.settings import Settings
+from tests.notebooks import agentnb
+from tests.scripted import Reply
+
+
+def override(name, text, store=".agentnb"):
+    path = Path(store, "prompts", f"{name}.md")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text if isinstance(text, bytes) else text.encode())
+
+
+def test_edited_copies_shape_the_tests_the_code_the_failures_and_the_revision(model):
+    names = ("tests", "code", "failures", "revise")
+    assert agentnb("prompts", "--copy", *names).exit_code == 0
+    for name in names:
+        override(name, f"OUR {name}\n" + Path(f".agentnb/prompts/{name}.md").read_text())
+    model.says("assert total == sum(numbers)", "total = 0", "total = sum(numbers)")
+
+    run = solve("Add `numbers` up as `total`.", inputs={"numbers": [1, 2]}, audit=False)
+
+    assert run.outputs == {"total": 3}
+    heard = [re.findall(r"OUR (\w+)", model.prompt(call)) for call in range(3)]
+    assert heard == [["tests"], ["code"], ["code", "revise", "failures"]]
+
+
+def test_the_folder_follows_the_store_and_an_edit_needs_no_restart(endpoint):
+    endpoint.says(Reply("yes"))
+    for wording in ("First", "Second"):
+        override("document", f"\ufeff{wording}: {{{{ task }}}} {{{{ guidelines }}}}", store="house")
+        produce("Agree.", lambda text: None, store="house", guidelines="Be brief.", replay=False)
+        assert endpoint.requests[-1]["messages"][1]["content"] == f"{wording}: Agree. Be brief."
+
+
+def test_a_task_is_never_read_as_a_template(endpoint):
+    endpoint.says(Reply("yes"))
+    produce("Explain {{ 6 * 7 }} and {% if <b> %}.", lambda text: None)
+    assert "Explain {{ 6 * 7 }} and {% if <b> %}." in endpoint.heard
+
+
+@pytest.mark.parametrize(
+    ("third_line", "why"),
+    [
+        (b"{% if %}", "Expected an expression"),
+        (b"{{ tsak }}", "'tsak' is undefined"),
+        (b"{{ task | shout }}", "shout"),
+        (b"{{ 1 / 0 }}", "division by zero"),
+        (b"{{ task.__class__ }}", "unsafe"),
+        (b"{% include 'other.md' %}", "no loader"),
+        (b"caf\xe9", "utf-8"),
+    ],
+)
+def test_a_broken_template_names_its_file_and_line(endpoint, third_line, why):
+    override("document", b"one\ntwo\n" + third_line + b"\nfour")
+    with pytest.raises(AgentError, match=rf"document\.md, line 3, is broken: .*{why}.*\nIt can use: .*task"):
+        produce("Agree.", lambda text: None)
+    assert not endpoint.requests
+
+
+def test_the_manual_lists_every_template_with_the_variables_that_it_uses():
+    from jinja2 import Environment, meta
+
+    manual = (Path(__file__).parents[2] / "docs/prompts.md").read_text()
+    rows = {row[0]: row[1] for row in re.findall(r"(?m)^\| `([\w-]+)` \|.*\|(.*)\|$", manual)}
+    for path in BUILT_IN.glob("*.md"):
+        used = meta.find_undeclared_variables(Environment().parse(path.read_text())) - {"guidelines"}
+        assert used <= set(re.findall(r"`(\w+)`", rows[path.stem])), path.name
+
+
+@pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*system.md")])
+def test_guidelines_reach_every_role(name):
+    assert Prompts(Settings(guidelines="Use metres.")).render(name, kind="text").endswith("Use metres.")
