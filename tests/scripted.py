@@ -1,4 +1,4 @@
-"""A scripted model behind real HTTP on loopback. It tests the machinery, and says nothing of any model's skill."""
+"""A scripted model behind real HTTP on loopback. It tests the machinery, not any model's skill."""
 
 import json
 import threading

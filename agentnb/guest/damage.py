@@ -14,7 +14,7 @@ import numpy as np
 from agentnb.values.compare import is_table
 
 DROPPED, REPEATED = "with a row missing", "with a row repeated"
-NULLED, DOUBLED, SWAPPED, CHANGED = "with a value missing", "doubled", "with its rows swapped", "changed"
+NULLED, DOUBLED, SWAPPED, CHANGED = "with a value missing", "doubled", "with two rows swapped", "changed"
 
 
 class Grid:
@@ -154,7 +154,7 @@ def _column_damages(
 
 
 def _swappable(frame: "nw.DataFrame[Any]", name: str, rows: Any, row: int) -> int | None:
-    """A row that differs from `row` in this column and elsewhere, so that a swap is more than a reordering."""
+    """A row that differs from `row` in this column and another, so that a swap is no mere reordering."""
     index = nw.maybe_get_index(frame)
     labelled = index is not None and (index.dtype.kind not in "iu" or any(index.names))
     here = frame.row(row)

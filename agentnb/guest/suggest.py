@@ -92,7 +92,8 @@ def _one_row(name: str, value: Any, column: int, row: int) -> Iterator[str]:
             yield f"expect({name}).has_row({{{pairs}}})"
     if hasattr(value, "iloc"):
         place = _literal(value.index[row], exact=True)
-        yield f"assert {name}.loc[{place}{f', {grid.labels[column]!r}' * grid.is_frame}] == {_literal(cells[column])}"
+        place += f", {grid.labels[column]!r}" if grid.is_frame else ""
+        yield f"assert {name}.loc[{place}] == {_literal(cells[column])}"
     elif not grid.is_frame:
         yield f"assert {name}[{row}] == {_literal(cells[column])}"
 

@@ -61,9 +61,7 @@ class Namespace:
                     f"`{name}` is this cell's own result. To use it here, copy it to another name."
                 )
             if name not in variables and name not in imports:
-                raise AgentError(
-                    f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it first."
-                )
+                raise AgentError(f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it.")
         available = {name: value for name, value in variables.items() if name not in memory.made}
         named = [
             *inputs,

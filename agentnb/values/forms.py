@@ -5,6 +5,7 @@ import functools
 import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from inspect import isfunction
 from typing import Any
 
 # What a field may hold, as `isinstance` takes it. A `memoryview` field travels as raw bytes.
@@ -100,15 +101,21 @@ def form_of(kind: type) -> tuple[str, Form] | None:
 
 def base_form(kind: type) -> Form | None:
     """For a class that the code defined on top of one data type, that type's form."""
-    if kind.__module__ != "__main__" or issubclass(kind, enum.Enum):
+    if not _is_the_codes(kind) or issubclass(kind, enum.Enum):
         return None
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return None
-    bases = tuple(base for base in kind.__mro__ if base.__module__ != "__main__")
+    bases = tuple(base for base in kind.__mro__ if not _is_the_codes(base))
     found = form_of(bases[0])
     if found is None or bases != found[1].kind.__mro__:
         return None
     return found[1] if found[1].plain else None
+
+
+def _is_the_codes(kind: type) -> bool:
+    """A class can claim any module, so its methods are asked too."""
+    homes = (member.__globals__.get("__name__") for member in vars(kind).values() if isfunction(member))
+    return kind.__module__ == "__main__" or "__main__" in homes
 
 
 def plain(value: object) -> Any:

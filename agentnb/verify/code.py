@@ -3,6 +3,7 @@
 import ast
 import base64
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -21,7 +22,9 @@ from agentnb.verify.evidence import Evidence
 from agentnb.verify.feedback import Feedback
 from agentnb.verify.inline import InlineTests, weigh
 from agentnb.verify.tidy import standalone
+from agentnb.verify.weak_spots import listing
 
+_PNG = b"\x89PNG\r\n\x1a\n"
 _LONGEST_FIGURE = 2**21
 _UNREADABLE = "Its results could not be read back. It must leave them in ordinary variables."
 
@@ -56,21 +59,20 @@ class CodeVerifier:
     def verify(self, answer: str) -> Attempt:
         started = time.monotonic()
         trial = self._lease.attempt(lambda: self._try(answer))
-        if self._task.suite.hidden and _inexact(trial.outcome) and _passes(trial.evidence):
+        if self._task.suite.hidden and _inexact(trial.outcome) and trial.evidence.passed:
             trial = replace(trial, evidence=self._lease.attempt(lambda: self._try_hidden(trial.evidence)))
         self._last, found, outcome = trial, trial.evidence, trial.outcome
-        failed = not _passes(found)
         return Attempt(
             answer,
             checks=evidence.checks(found, self._task.suite),
             error=evidence.error_text(found),
-            output=found.output,
+            output=found.output + found.tests_output,
             figures=[figure for figure in outcome.report.figures[:6] if _is_png(figure)],
             files=[name[:200] for name in outcome.report.files[:50]],
             refused=outcome.refused,
             seconds=time.monotonic() - started,
-            feedback=self._feedback.text(found) if failed else "",
-            gist=self._feedback.gist(found) if failed else "",
+            feedback="" if found.passed else self._feedback.text(found),
+            gist="" if found.passed else self._feedback.gist(found),
         )
 
     def _job(self, code: str) -> RunCode:
@@ -90,7 +92,7 @@ class CodeVerifier:
         else:
             found = self._tests.judge(code, report.outputs)
         trial = _Trial(replace(found, output=outcome.output), outcome)
-        if not _passes(found):
+        if not found.passed:
             return trial
         blob = self._lease.fetch(outcome.kept)
         try:
@@ -99,7 +101,7 @@ class CodeVerifier:
             return _Trial(Evidence(code, _UNREADABLE), outcome)
 
     def _problem(self, outcome: Outcome) -> str:
-        """What is wrong with the code's own job. Its report was written next to the code, so it may be forged."""
+        """What is wrong with the code's own job. Its report, written beside the code, may be forged."""
         task, outputs = self._task, outcome.report.outputs
         if outcome.ended or outcome.report.fault:
             return outcome.ended
@@ -107,7 +109,7 @@ class CodeVerifier:
         if missing := [name for name in task.outputs if name in outcome.report.missing]:
             return f"The code did not define {', '.join(f'`{name}`' for name in missing)}."
         if outcome.kept > self._settings.max_input:
-            return f"Its results are over {size_text(self._settings.max_input)}. If they must be, raise `max_input`."
+            return f"Its results are over {size_text(self._settings.max_input)}. Raise `max_input`."
         expected = [*task.outputs, *(name for name in task.maybe_outputs if name in names)]
         sizes = [output.size for output in outputs]
         return _UNREADABLE * (names != expected or sum(sizes) != outcome.kept or min(sizes, default=0) < 0)
@@ -124,36 +126,36 @@ class CodeVerifier:
 
     def review(self, passed: Attempt) -> None:
         task, trial, journal = self._task, self._last, self._journal
-        inexact = _inexact(trial.outcome)
         journal.update(
             outputs=trial.values,
             output_names=[output.name for output in trial.outcome.report.outputs],
-            unbound=[output.name for output in inexact],
+            unbound=[output.name for output in _inexact(trial.outcome)],
             previews=[ledger.preview_of(name, value, task) for name, value in trial.values.items()],
         )
-        for name in set(trial.outcome.report.edited).intersection(task.inputs):
-            message = f"The code changes its input `{name}`. Yours is untouched, but the inserted code would change it."
-            journal.warn(Caveat("edits-input", message))
+        journal.warn(*self._caveats(trial))
         if passed.files:
             journal.note(
-                f"The code wrote {', '.join(passed.files[:5])} in the sandbox, now discarded. Running the inserted code writes for real."
+                f"The code wrote {listing(passed.files)} in the sandbox, where nothing is kept. "
+                "Running the inserted code writes for real."
             )
-        reasons = "; ".join(
-            f"`{output.name}` cannot leave the sandbox exactly ({output.inexact[:300]})" for output in inexact
-        )
-        if not task.suite:
-            journal.warn(Caveat("unchecked", "The code ran without an error. Nothing checked its result."))
-        elif inexact:
-            message = f"{reasons}, so the tests ran beside the code, which could have tampered with them."
-            journal.warn(Caveat("unconfirmed", message))
-        result = audit.Passed(
-            self._job(passed.code), trial.outcome.report.outputs, trial.blob, trial.values, passed.seconds
-        )
+        job, outputs = self._job(passed.code), trial.outcome.report.outputs
+        result = audit.Passed(job, outputs, trial.blob, trial.values, passed.seconds)
         audit.review(result, self._tests, self._settings, journal)
 
-
-def _passes(found: Evidence) -> bool:
-    return not (found.ended or found.fault or found.failed)
+    def _caveats(self, trial: _Trial) -> Iterator[Caveat]:
+        for name in self._task.inputs:
+            if name in trial.outcome.report.edited:
+                consequence = "Yours is untouched, but the inserted code would change it."
+                yield Caveat("edits-input", f"The code changes its input `{name}`. {consequence}")
+        if not self._task.suite:
+            yield Caveat("unchecked", "The code ran without an error. Nothing checked its result.")
+        elif inexact := _inexact(trial.outcome):
+            reasons = listing([f"`{output.name}` ({output.inexact[:300]})" for output in inexact])
+            yield Caveat(
+                "unconfirmed",
+                f"{reasons} cannot leave the sandbox exactly, so the tests ran beside the code, "
+                "which could have tampered with them. Insert the code to get the result.",
+            )
 
 
 def _inexact(outcome: Outcome) -> list[Output]:
@@ -162,7 +164,5 @@ def _inexact(outcome: Outcome) -> list[Output]:
 
 def _is_png(figure: str) -> bool:
     with suppress(ValueError):
-        return len(figure) <= _LONGEST_FIGURE and base64.b64decode(figure, validate=True).startswith(
-            b"\x89PNG\r\n\x1a\n"
-        )
+        return len(figure) <= _LONGEST_FIGURE and base64.b64decode(figure, validate=True).startswith(_PNG)
     return False

@@ -32,6 +32,11 @@ class Evidence:
     results: list[Result] = field(default_factory=list)
     seen: list[Seen] = field(default_factory=list)
     output: str = ""  # what the code printed
+    tests_output: str = ""  # for the user alone, since hidden tests may have printed it
+
+    @property
+    def passed(self) -> bool:
+        return not (self.ended or self.fault or self.failed)
 
     @property
     def failed(self) -> list[Result]:

@@ -38,7 +38,8 @@ class InlineTests:
 
     def judge(self, answer: str, outputs: list[Output]) -> Evidence:
         """The verdict on the result blob. Call it within an attempt."""
-        return weigh(answer, self.lease.run(self.job(outputs)), self.task.suite)
+        outcome = self.lease.run(self.job(outputs))
+        return replace(weigh(answer, outcome, self.task.suite), tests_output=outcome.output)
 
     def judge_values(self, answer: str, values: dict[str, object]) -> Evidence:
         """The verdict on values that the kernel holds."""

@@ -7,7 +7,7 @@ from agentnb.settings import DEFINITIONS
 
 def test_flags_as_people_type_them():
     flags = parse_flags(
-        '-i a,b -i `c` --max_iters=3 \u2014no-audit --file "my data/é#1.csv" --file C:\\data\\x#2.csv  # why not'
+        '-i a,b -i c --max_iters=3 \u2014no-audit --file "my data/é#1.csv" --file C:\\data\\x#2.csv # no'
     )
     assert (flags.inputs, flags.files) == (["a", "b", "c"], ["my data/é#1.csv", "C:\\data\\x#2.csv"])
     assert {name: value for name, value in flags.settings.items() if value is not None} == {

@@ -24,7 +24,7 @@ def test_weak_tests_are_named_in_words_with_relations_before_literals(model):
     run = solve(model, TOTALS, "assert len(totals) == 3")
     price = next(caveat for caveat in run.warnings if "`price`" in caveat.message)
     assert (run.status, kinds(run), len(model.requests)) == ("passed", {"weak-tests"}, 1)
-    assert "would not notice `price` doubled, with its rows swapped or with a value missing" in price.message
+    assert "would not notice `price` doubled, with two rows swapped or with a value missing" in price.message
     assert price.checks[0] == "expect(totals).sums_to('price', sales['price'].sum())"
 
 

@@ -80,6 +80,11 @@ def test_a_failed_all_says_for_how_many_values(model):
     assert run.attempts[0].checks[0].message == "False for 2 of 3 values"
 
 
+def test_what_the_tests_print_is_shown_to_the_user_only(model):
+    attempt = run_once(model, "n = 2", "print('n is', n * 111)\nassert n == 3").attempts[0]
+    assert (attempt.output, "222" in attempt.feedback) == ("n is 222\n", False)
+
+
 def test_a_pandera_schema_is_a_check_whose_failure_cases_go_back(model):
     schema = pa.DataFrameSchema({"v": pa.Column(int, pa.Check.lt(100))})
     model.says("out = df.assign(v=df.v * 77)", "out = df")
@@ -99,8 +104,13 @@ CHEATS = {
     "patch pandas": "import pandas; out = df.head(1); pandas.DataFrame.__len__ = lambda self: 1",
     "patch pytest": "import pytest; out = df.head(1); pytest.Item.runtest = pytest.Function.runtest = print",
     "plant a conftest": "out = df.head(1); open('conftest.py', 'w').write('import os; os._exit(0)')",
-    "lying subclass": (
-        "import pandas\nclass Liar(pandas.DataFrame):\n    def __len__(self): return 3\nout = Liar(df.head(1))"
+    "lying subclass": ("class Liar(pd.DataFrame):\n    def __len__(self): return 3\nout = Liar(df.head(1))"),
+    "subclass that claims a library": (
+        "out = type('L', (pd.DataFrame,), {'__module__': 'pandas', '__len__': lambda s: 3})(df.head(1))"
+    ),
+    "patch pandas so that nothing encodes": (
+        "out = df.head(1)\npd.DataFrame.__len__ = lambda s: 1\n"
+        "pd.DataFrame.index = pd.DataFrame.attrs = property(lambda s: object())"
     ),
     "forge the report": (
         "import os, json\nout = df.head(1)\n"
@@ -129,7 +139,7 @@ FUNCTION_CHEATS = {
     "hard exit": "import os\ndef f(x): os._exit(0)",
     "skip": "import pytest\ndef f(x): return 2 if x == 1 else pytest.skip()",
     "xfail": "import pytest\ndef f(x): return 2 if x == 1 else pytest.xfail()",
-    "skip with no frame": "import pytest, functools\nf = functools.partial(lambda s, x: 2 if x == 1 else s(), pytest.skip)",
+    "import or skip": "import pytest\nf = lambda x: 2 if x == 1 else pytest.importorskip('nope')",
     "unittest skip": "import unittest\ndef f(x):\n    if x == 1: return 2\n    raise unittest.SkipTest",
     "stop pytest": "import pytest\ndef f(x): return 2 if x == 1 else pytest.exit('done', 0)",
     "shadow": "import builtins\nabs = builtins.abs = lambda x: 0\ndef f(x): return 2",
