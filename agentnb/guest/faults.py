@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from typing import Any
 
 from agentnb.checks import ExpectationFailed
 from agentnb.guest.jobs import CODE_FILENAME, Fault
@@ -38,6 +39,19 @@ def _message(error: BaseException) -> str:
         return "\n".join(filter(str.strip, map(_without_tables, lines)))
     cases = getattr(error, "failure_cases", None)  # pandera's
     return text if cases is None else f"{clip(text, LONGEST_MESSAGE // 2)}\nFailure cases:\n{cases}"
+
+
+def comparison(left: Any, right: Any) -> list[str] | None:
+    """For short collections, both in full. pytest cuts each to a few letters, often those that differ."""
+    if type(left) not in (list, tuple, set) or type(right) is not type(left) or len(left) + len(right) > 60:
+        return None
+    lines = [f"{clip(repr(left), 400)} == {clip(repr(right), 400)}".replace("\n", " ")]
+    mine, theirs = ([repr(item)[:60] for item in side] for side in (left, right))
+    if extra := [item for item in mine if item not in theirs]:
+        lines.append(f"not expected: {', '.join(extra[:10])}")
+    if missing := [item for item in theirs if item not in mine]:
+        lines.append(f"missing: {', '.join(missing[:10])}")
+    return lines
 
 
 def _without_tables(line: str) -> str:

@@ -19,7 +19,7 @@ import pytest
 # The one private name: pytest has no public way to rewrite the asserts of source that is not a file.
 from _pytest.assertion.rewrite import rewrite_asserts
 
-from agentnb.guest.faults import fault_of
+from agentnb.guest.faults import comparison, fault_of
 from agentnb.guest.jobs import CODE_FILENAME, Fault, Result
 from agentnb.suite import FILENAME, Suite, is_check, is_test, parse
 
@@ -96,6 +96,9 @@ class Runner:
 
     def pytest_report_teststatus(self) -> tuple[str, str, str]:
         return "", "", ""  # no dots in the job's output
+
+    def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> list[str] | None:
+        return comparison(left, right) if op == "==" else None
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(

@@ -57,9 +57,7 @@ class Namespace:
         variables, imports = self._variables()
         for name in inputs:
             if name in memory.made:
-                raise AgentError(
-                    f"`{name}` is this cell's own result. To use it here, copy it to another name."
-                )
+                raise AgentError(f"`{name}` is this cell's own result. Copy it to another name first.")
             if name not in variables and name not in imports:
                 raise AgentError(f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it.")
         available = {name: value for name, value in variables.items() if name not in memory.made}

@@ -17,6 +17,7 @@ from agentnb.checks.table import Column, Table, as_table
 from agentnb.values.outline import DTYPES, Outline, outline, outline_column
 
 _EXAMPLES = 3
+_WIDE = 10  # past this many columns, those that the task does not mention get one example
 _MOST_CATEGORIES = 20
 _ROWS_SEARCHED = 500_000
 _PREVIEW_COLUMNS = 12
@@ -83,7 +84,8 @@ def _column_lines(table: Table, asked: list[int], rest: list[int], sample: bool,
     queue = [*asked, *rest]
     lines: dict[int, str] = {}
     for i in queue:
-        lines[i] = _line(_name(table.labels[i]), table.at(i), table.rows, sample)
+        examples = 1 if len(queue) > _WIDE and len(lines) >= len(asked) > 0 else _EXAMPLES
+        lines[i] = _line(_name(table.labels[i]), table.at(i), table.rows, sample, examples)
         room -= len(lines[i]) + 1
         if room < 0:
             break
@@ -116,12 +118,12 @@ def _name(label: Any) -> str:
     return label if isinstance(label, str) and len(label) <= 80 and label.isidentifier() else show(label, 80)
 
 
-def _line(name: str, column: Column, rows: int, sample: bool) -> str:
+def _line(name: str, column: Column, rows: int, sample: bool, examples: int = _EXAMPLES) -> str:
     facts = outline_column(column)
     parts = [facts.dtype, *([count(facts.nulls, "null")] if facts.nulls else [])]
     if sample and facts.nulls < rows:
         with suppress(Exception):  # a cell that cannot be read costs only its own examples
-            parts.append(_categories(column, rows) or _examples(column, rows))
+            parts.append(_categories(column, rows) or _examples(column, min(rows, examples)))
     return f"- {name}: {', '.join(parts)}"
 
 
@@ -142,7 +144,7 @@ def _categories(column: Column, rows: int) -> str:
 
 
 def _examples(column: Column, rows: int) -> str:
-    cells = [column.cell(row) for row in range(min(rows, _EXAMPLES))]
+    cells = [column.cell(row) for row in range(rows)]
     text = "e.g. " + ", ".join(map(_brief, cells))
     if all(cell is None for cell in cells):
         text += f", later {_brief(column.cell(int(column.nulls.argmin())))}"

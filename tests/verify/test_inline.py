@@ -85,6 +85,17 @@ def test_what_the_tests_print_is_shown_to_the_user_only(model):
     assert (attempt.output, "222" in attempt.feedback) == ("n is 222\n", False)
 
 
+def test_a_failed_comparison_of_columns_shows_both_in_full(model):
+    run = run_once(
+        model, "out = df.assign(a_rather_long_name=1)", "assert list(out.columns) == ['k', 'v', 'w']"
+    )
+    assert run.attempts[0].checks[0].message.splitlines() == [
+        "assert ['k', 'v', 'a_rather_long_name'] == ['k', 'v', 'w']",
+        "  not expected: 'a_rather_long_name'",
+        "  missing: 'w'",
+    ]
+
+
 def test_a_pandera_schema_is_a_check_whose_failure_cases_go_back(model):
     schema = pa.DataFrameSchema({"v": pa.Column(int, pa.Check.lt(100))})
     model.says("out = df.assign(v=df.v * 77)", "out = df")
