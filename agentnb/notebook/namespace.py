@@ -36,19 +36,21 @@ class Namespace:
     def memory_of(self, id: str | None, cell: Cell) -> CellMemory:
         """A cell is known by its id, else by its task; with no id to go by, by its tests too."""
         tests = cell.suite.source.strip()
+        peers = [known for known in self._cells if not id or not known.id]
         matches = [
             *(known for known in self._cells if id and known.id == id),
-            *(
-                known
-                for known in self._cells
-                if known.task == cell.task and (not id or not known.id or known.tests == tests)
-            ),
-            *(known for known in self._cells if not id and tests and known.tests == tests),
+            *(known for known in peers if known.task == cell.task),
+            *(known for known in peers if tests and known.tests == tests),
         ]
         if not matches:
-            self._cells.append(CellMemory(id, cell.task, tests))
-        memory = (matches or self._cells[-1:])[0]
-        memory.id, memory.task, memory.tests = id, cell.task, tests
+            # A cell that was cut and pasted has a new id, and the same results.
+            originals = [
+                known.made for known in self._cells if (known.task, known.tests) == (cell.task, tests)
+            ]
+            matches = [CellMemory(id, cell.task, tests, made=set().union(*originals))]
+            self._cells += matches
+        memory = matches[0]
+        memory.id, memory.task, memory.tests = id or memory.id, cell.task, tests
         return memory
 
     def task_of(
