@@ -56,7 +56,10 @@ class Kernel:
 
     def finish(self, request):
         messages = list(self.messages(request))
-        return Executed(messages, self.client.get_shell_msg(timeout=60)["content"])
+        while True:  # a slow start leaves spare kernel_info replies in the queue
+            reply = self.client.get_shell_msg(timeout=60)
+            if reply["parent_header"].get("msg_id") == request:
+                return Executed(messages, reply["content"])
 
     def execute(self, source, id=None):
         return self.finish(self.send(source, id))
