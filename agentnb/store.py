@@ -168,7 +168,7 @@ def _parse(path: Path) -> Entry:
         case {
             "format": int(),
             "task": list(task),
-            "kind": str(kind),
+            "kind": "code" | "json" | "text" as kind,
             "inputs": list(inputs),
             "outputs": list(outputs),
             "code": list(code),

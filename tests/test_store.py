@@ -59,9 +59,9 @@ class TestReplay:
         def total(column):
             return solve("Total the sales.", TESTS, {"df": pd.DataFrame({column: [2, 4]})}, audit=False)
 
-        model.says("sales = df['price']\nsales = sales.dropna()\ntotal = int(sales.sum())")
+        model.says("total = int(df['price'].sum())")
         total("price")
-        model.says("sales = df['cost']\nsales = sales.dropna()\ntotal = int(sales.sum())")
+        model.says("total = int(df['cost'].sum())")
         run = total("cost")
         assert [(a.origin, a.passed) for a in run.attempts] == [("replay", False), ("model", True)]
         assert "df['price']" in model.prompt()
@@ -182,8 +182,8 @@ class TestFiles:
         assert (self.store.find(WANTED), only_file().read_bytes()) == (None, content)
         assert "damaged" in self.warnings[0].message
 
-    @pytest.mark.parametrize("change", [{"code": CODE}, {"outputs": [1]}, {"tests_by": []}, {"kind": None}])
-    def test_a_field_of_the_wrong_type_is_damage(self, change):
+    @pytest.mark.parametrize("change", [{"code": CODE}, {"outputs": [1]}, {"tests_by": []}, {"kind": "x"}])
+    def test_an_impossible_field_is_damage(self, change):
         rewrite(**change)
         assert self.store.find(WANTED) is None
         assert "damaged" in self.warnings[0].message

@@ -98,6 +98,9 @@ def read(path: Path) -> Notebook:
         raise AgentError(f"{path}: there is no such file.") from None
     except OSError as error:
         raise AgentError(f"{path} cannot be read: {error.strerror}.") from None
+    except nbformat.ValidationError as error:
+        place = "/".join(map(str, error.absolute_path)) or "its top level"
+        raise AgentError(f"{path} is not a Jupyter notebook, or is damaged (at {place}).") from None
     except Exception as error:  # nbformat raises whatever the wrong shape happens to cause
         why = str(error.__cause__ or error).partition("\n")[0][:120]
         raise AgentError(f"{path} is not a Jupyter notebook, or is damaged ({why}).") from None

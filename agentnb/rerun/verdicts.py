@@ -34,7 +34,7 @@ class Verdict:
 def of_run(cell: AgentCell, run: Run) -> Verdict:
     if run.stop == "error":
         return Verdict(cell.name, "error", "could not run", run.reason, run.seconds)
-    # A pass was audited when it was written; only what stands in the way of a rerun is repeated here.
+    # The audit's warnings are only named, unless they are why the run failed.
     shown = [c for c in run.warnings if c.kind == "store" or run.stop == "strict"]
     details = [f"warning: {caveat.message}" for caveat in shown]
     if run.status != "passed":
@@ -46,6 +46,8 @@ def of_run(cell: AgentCell, run: Run) -> Verdict:
         details += ["repaired:", words.diff(old, run.code)]
     headline = words.headline(run)
     summary = " · ".join([headline[:1].lower() + headline[1:], *words.facts(run)])
+    if run.warnings:
+        summary += f" ({', '.join(dict.fromkeys(caveat.kind for caveat in run.warnings))})"
     return Verdict(cell.name, "passed", summary, "\n".join(details), run.seconds)
 
 

@@ -60,7 +60,8 @@ def test_a_notebook_with_every_kind_of_cell_graduates_both_ways(model, monkeypat
         "%%time\ndf = pd.read_csv('data.csv')\nLABELS = ['x']",
         IN_PLACE,
         IN_PLACE.replace("< 5", "< 5.0").replace("Double", "Again double"),
-        "%%agent --no-raise\nWrite `half(n)`.\n---\nassert half(3) == 1.5\nwith pytest.raises(TypeError):\n    half('a')",
+        "%%agent --no-raise\nWrite `half(n)`.\n---\nassert half(3) == 1.5\n"
+        "with pytest.raises(TypeError):\n    half('a')",
         "%agent retry use true division",
         HALF,
         "%%agent\nHalf the sum of `df`'s x, by `half`, as `total`.",
@@ -119,7 +120,8 @@ def awkward_notebook():
             "Grow xs.", "xs.append(0)", "assert xs == [*before.xs, 0]\nxs.clear()", ["xs"], ["xs"], "-o xs"
         ),
         "xs.append(0)  # inserted",
-        "assert (xs, limit, before, expected) == ([1, 2, 0], 9, 'mine', 'mine'), xs\ndatetime.now()\na = b = None",
+        "assert (xs, limit, before, expected) == ([1, 2, 0], 9, 'mine', 'mine'), xs\n"
+        "datetime.now()\na = b = None",
         stored(
             "Make d and e.",
             "d, e = sum(xs), limit",

@@ -37,7 +37,7 @@ def test_whatever_the_notebook_says_the_model_is_off_and_failures_count(model):
         "book.ipynb",
         f"{LOAD}\n%config AgentNB.offline = False\n%config AgentNB.store = 'kept'\n%env AGENTNB_OFFLINE=0",
         stored("Make `a`.", "a = 1", "assert a == 1", outputs="a", flags=flags, folder="kept"),
-        "%agent retry make it simpler",
+        "%agent retry make it simpler\n%cd kept",  # the store stays where the extension was loaded
         stored(
             "Make `b` <&>.", "b = 1", "assert b == 2, '\\x1b[2J'", outputs="b", flags=flags, folder="kept"
         ),
@@ -91,8 +91,9 @@ def test_each_unusable_file_gets_a_plain_message_and_a_place_in_the_report():
     assert len(ElementTree.parse("report.xml").findall(".//error")) == 6
 
 
-def test_a_saved_run_from_a_newer_version_is_passed_over_with_a_warning(model):
+def test_a_saved_run_from_a_newer_version_is_passed_over_with_a_warning():
     notebook = read(SAMPLE)
+    notebook.cells[0].source = "assert False"  # the warning comes before any cell is run
     notebook.cells[-1].outputs[0].data[MIME_TYPE]["format"] = 99
     nbformat.write(notebook, "book.ipynb")
     result = agentnb("verify", "book.ipynb")
