@@ -1,6 +1,6 @@
 """`%%agent` and `%agent`. What they need is imported when they are first used."""
 
-import sys
+import os
 import threading
 from functools import cached_property
 from importlib import import_module
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
+from agentnb.notebook import completion
 from agentnb.notebook.flags import help_text
 from agentnb.settings import AgentNB
 
@@ -17,12 +18,17 @@ if TYPE_CHECKING:
     from agentnb.notebook.commands import Commands
 
 _SLOW_IMPORTS = ("openai.resources.chat", "docker", "agentnb.notebook.commands")
+_NO_LAB_EXTENSION = (
+    "agentnb was installed without its JupyterLab extension, so there is no Insert button.\n"
+    "`%agent insert` does the same. To get the button, install Node.js 20.19 or later, then install agentnb again."
+)
 
 
 @magics_class
 class AgentMagics(Magics):
     shell: InteractiveShell
     _running: ExecutionInfo | None = None
+    _preloading = False
 
     @cached_property
     def _commands(self) -> "Commands":
@@ -50,7 +56,8 @@ class AgentMagics(Magics):
 
     def after_cell(self, _: Any) -> None:
         """Once the user is at work in a notebook, take a second of imports off their first agent cell."""
-        if self._running and hasattr(self.shell, "kernel") and "openai" not in sys.modules:
+        if self._running and hasattr(self.shell, "kernel") and not self._preloading:
+            self._preloading = True
             threading.Thread(target=lambda: [*map(import_module, _SLOW_IMPORTS)], daemon=True).start()
 
 
@@ -66,3 +73,13 @@ def register(shell: InteractiveShell) -> None:
     shell.register_magics(magics)
     shell.events.register("pre_run_cell", magics.before_cell)
     shell.events.register("post_run_cell", magics.after_cell)
+    completion.install(shell)
+    if hasattr(shell, "kernel") and not _has_lab_extension():
+        print(_NO_LAB_EXTENSION)
+
+
+def _has_lab_extension() -> bool:
+    """pip hides the build's own warning, so this is where people learn of it."""
+    from jupyter_core.paths import jupyter_path
+
+    return any(map(os.path.isdir, jupyter_path("labextensions", "jupyter-agentnb")))

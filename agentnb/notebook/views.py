@@ -10,10 +10,15 @@ import ipywidgets
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import DisplayHandle
 
-from agentnb.record import MIME_TYPE, Run, to_json
-from agentnb.render import html, text, words
+from agentnb.record import Run
+from agentnb.render import text, words
+from agentnb.render.bundle import bundle
+from agentnb.render.html import part_html, style_html
 
 _FRAME = 0.12  # seconds between paints, however fast the model writes
+_LANGUAGES = {"code": "python", "json": "json", "text": "text", "patch": "diff"}
+# A click cannot reach a busy kernel, so the Lab extension both reveals this button and acts on it.
+_STOP = '<button class="agentnb-stop" style="display: none" title="Interrupt the kernel">Stop</button>'
 
 
 class View(Protocol):
@@ -26,32 +31,37 @@ def view_for(shell: InteractiveShell) -> View:
     return Widgets() if hasattr(shell, "kernel") else text.Printer()
 
 
-def bundle(run: Run) -> dict[str, Any]:
-    """It holds no widget, which would show "model not found" once the kernel is gone."""
-    return {"text/plain": text.run_text(run), "text/html": html.run_html(run), MIME_TYPE: to_json(run)}
-
-
 class Widgets:
-    """Updates go through widget traits: redisplaying would close the sections that the user opened."""
+    """One widget a section, drawn once when its attempt ends: a redraw would close what the user opened."""
 
     def __init__(self) -> None:
         self._latest: tuple[Run, float] | None = None
         self._handle = DisplayHandle()
-        self._headline = ipywidgets.HTML()
+        self._shown = False
+        self._layout, self._style = ipywidgets.Layout(), ipywidgets.widget_string.HTMLStyle()
+        self._parts: list[Any] = []
+        self._headline = self._part().add_class("agentnb-grow")
+        self._tests, self._draft_heading, self._draft_body = self._part(), self._part(), self._part()
         self._sections: list[Any] = []
-        self._settled = 0  # sections that will not change again
-        self._touched = False  # the user has opened or closed the newest section
-        self._box = ipywidgets.VBox([self._headline]).add_class("agentnb-live")
+        controls = self._part(style_html("run.css", "live.css") + _STOP)
+        self._top = ipywidgets.HBox([self._headline, controls], layout=self._layout)
+        self._box = ipywidgets.VBox(layout=self._layout).add_class("agentnb-live")
         self._done = threading.Event()
         self._painter = threading.Thread(
             target=contextvars.copy_context().run, args=(self._animate,), daemon=True
         )
 
+    def _part(self, html: str = "") -> Any:
+        self._parts.append(ipywidgets.HTML(html, layout=self._layout, style=self._style))
+        return self._parts[-1]
+
     def __call__(self, run: Run) -> None:
         first, self._latest = self._latest is None, (run, time.monotonic())
         if first:
             self._paint(run)
-            self._handle.display(self._box)
+            plain = {"text/plain": "Running. The result will appear here."}  # where widgets cannot be drawn
+            self._handle.display(self._box._repr_mimebundle_() | plain, raw=True)
+            self._shown = True
             self._painter.start()
 
     def _animate(self) -> None:
@@ -60,36 +70,30 @@ class Widgets:
             self._paint(replace(run, seconds=run.seconds + time.monotonic() - then))
 
     def _paint(self, run: Run) -> None:
-        self._headline.value = html.headline_html(run)
-        for position in range(self._settled, len(run.attempts) + bool(run.draft)):
-            if position == len(self._sections):
-                self._add_section()
-            section = self._sections[position]
-            title = "Tests" if run.phase == "writing tests" else words.title(run, position)
-            if position < len(run.attempts):
-                attempt, self._settled = run.attempts[position], position + 1
-                title = f"{'✓' if attempt.passed else '✗'} {title}: {words.verdict(run, attempt)}"
-            section.titles = (text.inert(title),)
-            section.children[0].value = html.attempt_html(run, position)
+        self._headline.value = part_html("headline", run)
+        if run.tests_by == "model":
+            self._tests.value = part_html("drafted_tests", run)
+        for position in range(len(self._sections), len(run.attempts)):
+            passed = run.attempts[position].passed
+            self._sections.append(self._part(part_html("section", run, position, passed)))
+        self._paint_draft(run)
+        self._box.children = (self._top, self._tests, *self._sections, self._draft_heading, self._draft_body)
 
-    def _add_section(self) -> None:
-        if self._sections and not self._touched:
-            self._sections[-1].selected_index = None
-        section = ipywidgets.Accordion([ipywidgets.HTML()], selected_index=0)
-        self._touched = False
-        section.observe(
-            lambda _: setattr(self, "_touched", self._touched or section is self._sections[-1]),
-            "selected_index",
-        )
-        self._sections.append(section)
-        self._box.children = (self._headline, *self._sections)
+    def _paint_draft(self, run: Run) -> None:
+        if not run.draft:
+            self._draft_heading.value = self._draft_body.value = ""
+            return
+        tests = run.phase == "writing tests"
+        title = "Tests" if tests else words.title(run, len(run.attempts))
+        self._draft_heading.value = part_html("draft_heading", title)
+        self._draft_body.value = part_html("draft_body", run.draft, _LANGUAGES["code" if tests else run.kind])
 
     def finish(self, run: Run) -> None:
         self._done.set()
         if self._painter.is_alive():
             self._painter.join()
-        self._handle.update(bundle(run), raw=True)
-        bodies = [section.children[0] for section in self._sections]
-        for widget in (self._box, self._headline, *self._sections, *bodies):
-            for part in (widget, widget.layout, getattr(widget, "style", widget)):
-                part.close()
+        (self._handle.update if self._shown else self._handle.display)(bundle(run), raw=True)
+        for part in self._parts:
+            part.value = ""  # nbconvert and papermill save each widget's last state in the notebook
+        for widget in (self._box, self._top, *self._parts, self._layout, self._style):
+            widget.close()

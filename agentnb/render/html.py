@@ -2,24 +2,33 @@
 
 import re
 from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import jinja2
 from markupsafe import Markup, escape
-from pygments import highlight
-from pygments.formatters.html import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
 
-from agentnb.record import Run
+from agentnb.record import Attempt, Check, Run
 from agentnb.render import words
+from agentnb.render.highlight import highlighted
 from agentnb.render.text import inert
 
-_LEXERS = {"code": "python", "json": "json", "text": "text", "patch": "diff", "diff": "diff"}
+_MOST_CHECKS = 30
 
 
-def _highlighted(source: str, kind: str = "code") -> Markup:
-    lexer = get_lexer_by_name(_LEXERS[kind], ensurenl=False)
-    return Markup(highlight(inert(source), lexer, HtmlFormatter(nowrap=True)).rstrip("\n"))
+def run_html(run: Run) -> str:
+    return style_html("run.css") + str(_macros().whole(run))
+
+
+def part_html(name: str, *arguments: object) -> str:
+    """One macro of run.html, for a view that redraws a run piece by piece."""
+    return str(_macros().frame(getattr(_macros(), name)(*arguments)))
+
+
+@cache
+def style_html(*sheets: str) -> str:
+    css = "".join(files(__package__).joinpath(sheet).read_text("utf-8") for sheet in sheets)
+    return f"<style>{' '.join(re.sub(r'(?s)/[*].*?[*]/', '', css).split())}</style>"
 
 
 def _prose(text: str) -> Markup:
@@ -27,28 +36,27 @@ def _prose(text: str) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(inert(text)))))
 
 
+def _listed(attempt: Attempt) -> list[Check]:
+    """A parametrised test can have thousands of cases. Then the failures come first."""
+    if len(attempt.checks) <= _MOST_CHECKS:
+        return attempt.checks
+    return sorted(attempt.checks, key=lambda check: check.passed or check.skipped)[:_MOST_CHECKS]
+
+
+def _shown(value: object) -> object:
+    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
 @cache
 def _macros() -> Any:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("agentnb.render", ""),
         autoescape=True,
+        finalize=_shown,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"highlighted": _highlighted, "prose": _prose, "inert": inert}
+    environment.filters |= {"highlighted": highlighted, "prose": _prose, "listed": _listed}
     environment.globals |= {"words": words}
     return environment.get_template("run.html").module
-
-
-def run_html(run: Run) -> str:
-    return str(_macros().whole(run))
-
-
-def headline_html(run: Run) -> str:
-    return str(_macros().live_headline(run))
-
-
-def attempt_html(run: Run, position: int) -> str:
-    """The inside of an attempt's section. One past the last is the draft."""
-    return str(_macros().live_attempt(run, position))

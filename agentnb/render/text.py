@@ -7,8 +7,9 @@ from collections.abc import Callable
 from agentnb.record import Attempt, Preview, Run
 from agentnb.render import words
 
-# Escape sequences in a model's or a program's output would act on the terminal.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Escape sequences in a model's or a program's output would act on the terminal, and direction marks
+# would show code in another order than it runs. labextension/src/sanitize.ts has the same list.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def inert(text: str) -> str:

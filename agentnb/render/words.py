@@ -32,6 +32,7 @@ def verdict(run: Run, attempt: Attempt) -> str:
         return _short(next((line for line in lines if not re.match(r"line \d+: ", line)), lines[0]))
     if failed := next((c for c in attempt.checks if not c.passed and not c.skipped), None):
         why = (failed.message or failed.text).partition("\n")[0]
+        why = re.sub(r"^[a-z_]+: (?=expected )", "", why)  # the name of expect()'s rule adds nothing here
         return f"{passed} of {counted} checks: {_short(why)}"
     return f"{passed} of {counted} checks" if counted else "ran, unchecked"
 
@@ -44,15 +45,14 @@ def mark(run: Run) -> str:
     """A sign for the state, so that nothing rests on colour."""
     if run.status == "passed":
         return "○" if run.tests_by == "nobody" else "✓"
-    return (
-        "…"
-        if run.status == "running"
-        else "✎"
-        if run.stop == "drafted"
-        else "■"
-        if run.status == "interrupted"
-        else "✗"
-    )
+    if run.stop == "drafted":
+        return "✎"
+    return {"running": "…", "interrupted": "■", "failed": "✗"}[run.status]
+
+
+def tone(run: Run) -> str:
+    """Only a checked pass and a real failure get a colour."""
+    return {"✓": "passed", "✗": "failed"}.get(mark(run), "neutral")
 
 
 def headline(run: Run) -> str:
@@ -100,12 +100,29 @@ def diff(before: str, after: str) -> str:
     return "\n".join(list(difflib.unified_diff(before.split("\n"), after.split("\n"), n=2, lineterm=""))[2:])
 
 
+def change(run: Run, position: int) -> str:
+    """An attempt's diff from the one before, unless it is a rewrite, which reads better whole."""
+    if not position:
+        return ""
+    before, after = (attempt.code for attempt in run.attempts[position - 1 : position + 1])
+    lines = diff(before, after).split("\n")
+    if run.attempts[position - 1].origin == "replay":  # what became of code that once passed is always shown
+        return "\n".join(lines)
+    added = sum(line.startswith("+") for line in lines)
+    return "\n".join(lines) if 2 * added <= after.count("\n") + 2 and "\n" in after else ""
+
+
 def as_cell(run: Run, answer: str) -> str:
     """An answer as Python that gives the run's outputs. A document becomes a literal."""
     if run.kind == "code":
         return answer
     name = next(iter(run.output_names), "value")
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         if run.kind == "json":
             return f"{name} = {pprint.pformat(json.loads(answer), width=100, sort_dicts=False)}"
-    return f"{name} = {pprint.pformat(answer, width=100)}"
+    if "\n" not in answer:
+        return f"{name} = {answer!r}"
+    # Line for line, so that it reads as the document does.
+    escaped = "".join(c if c == "\n" or (c.isprintable() and c != "\\") else repr(c)[1:-1] for c in answer)
+    quoted = re.sub(r'"(?=""|"?\Z)', r'\\"', escaped)
+    return f'{name} = """\\\n{quoted}"""'

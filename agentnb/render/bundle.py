@@ -1,0 +1,53 @@
+"""A finished run as a notebook saves it: text, HTML and the record, within a size."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from agentnb.record import MIME_TYPE, Attempt, Run, to_json
+from agentnb.render.html import run_html
+from agentnb.render.text import run_text
+
+_BUDGET = 180_000  # bytes on disk, without figures
+_LIMITS = (16_000, 8000, 4000, 2000, 1000, 500, 250, 120)  # characters of each noisy text
+
+
+def bundle(run: Run) -> dict[str, Any]:
+    """It holds no widget, which would show "model not found" once the kernel is gone."""
+    for limit in _LIMITS:
+        trimmed = _trimmed(run, limit)
+        saved = {"text/plain": run_text(trimmed), "text/html": run_html(trimmed), MIME_TYPE: to_json(trimmed)}
+        figures = sum(len(figure) for attempt in run.attempts for figure in attempt.figures)
+        if _size_on_disk(saved) - 2 * figures <= _BUDGET:
+            break
+    return saved
+
+
+def _size_on_disk(saved: dict[str, Any]) -> int:
+    """As nbformat writes it: text as a list of lines, and every line six levels deep."""
+    split = {kind: data.splitlines(True) if isinstance(data, str) else data for kind, data in saved.items()}
+    text = json.dumps(split, indent=1, ensure_ascii=False)
+    return len(text.encode(errors="replace")) + 6 * text.count("\n")
+
+
+def _trimmed(run: Run, limit: int) -> Run:
+    """Code and tests are never cut, and the prompts, which show what left the machine, are cut last."""
+    sent = [[replace(m, content=_cut(m.content, 3 * limit)) for m in call] for call in run.sent]
+    return replace(run, attempts=[_quieter(attempt, limit) for attempt in run.attempts], sent=sent)
+
+
+def _quieter(attempt: Attempt, limit: int) -> Attempt:
+    return replace(
+        attempt,
+        output=_cut(attempt.output, limit),
+        error=_cut(attempt.error, max(limit, 1500)),
+        feedback=_cut(attempt.feedback, limit),
+        checks=[replace(check, message=_cut(check.message, limit)) for check in attempt.checks],
+    )
+
+
+def _cut(text: str, limit: int) -> str:
+    if len(text) <= limit + 40:
+        return text
+    head, tail = text[: limit * 2 // 3], text[-(limit // 3) :]
+    return f"{head}\n[… {len(text) - len(head) - len(tail):,} characters not saved …]\n{tail}"

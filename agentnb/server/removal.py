@@ -1,0 +1,51 @@
+"""Ending a sandbox without its kernel's help, once it is known to be that kernel's."""
+
+import os
+import socket
+from contextlib import closing, suppress
+
+import psutil
+
+from agentnb.sandbox.beacon import Notice
+from agentnb.sandbox.docker import KERNEL_LABEL
+
+
+def remove(kernel: str, notice: Notice) -> None:
+    """Blocks. Raises OSError if it may still be running."""
+    if notice.status.backend.startswith("docker"):
+        _remove_container(kernel, notice)
+    elif notice.status.handle.isdecimal() and notice.host == socket.gethostname():
+        _kill_bubblewrap(notice)
+
+
+def _remove_container(kernel: str, notice: Notice) -> None:
+    if not notice.status.handle:
+        return
+    import docker
+
+    environment = os.environ | ({"DOCKER_HOST": notice.engine} if notice.engine else {})
+    try:
+        with closing(docker.from_env(environment=environment, timeout=20)) as client:
+            own = {"id": notice.status.handle, "label": f"{KERNEL_LABEL}={kernel}"}
+            for container in client.api.containers(all=True, filters=own):
+                try:
+                    client.api.remove_container(container["Id"], force=True, v=True)
+                except docker.errors.APIError as error:
+                    if error.status_code not in (404, 409):  # gone, or going
+                        raise
+    except docker.errors.DockerException as error:
+        raise OSError(error) from None
+
+
+def _kill_bubblewrap(notice: Notice) -> None:
+    try:
+        outer = psutil.Process(int(notice.status.handle))
+        # A process that took the pid over is younger than the notice.
+        if outer.name() == "bwrap" and outer.create_time() <= notice.written + 1:
+            for process in (*outer.children(), outer):  # its child is PID 1, which takes the rest along
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+    except psutil.NoSuchProcess:
+        pass
+    except psutil.AccessDenied as error:
+        raise OSError(error) from None

@@ -1,0 +1,56 @@
+/** What the extension adds to the kernel's widgets while a run is in progress. */
+
+import type { INotebookTracker } from '@jupyterlab/notebook';
+
+import { ownerOf } from './cells';
+
+/** For each output area, the sections that the user opened or closed during its run. */
+const choices = new WeakMap<Element, Map<string, boolean>>();
+
+/** Widgets come and go, so their events are caught on the way down. */
+export function listen(notebooks: INotebookTracker): void {
+  const onClick = ({ target }: MouseEvent) => {
+    if (!(target instanceof Element)) {
+      return;
+    }
+    if (target.closest('.agentnb-live .agentnb-stop')) {
+      void ownerOf(target, notebooks)?.panel.sessionContext.session?.kernel?.interrupt();
+    }
+    const section = target.closest('.agentnb-live summary')?.closest('details');
+    const area = target.closest('.jp-OutputArea');
+    if (section && area) {
+      choices.set(
+        area,
+        (choices.get(area) ?? new Map<string, boolean>()).set(titleOf(section), !section.open)
+      );
+    }
+  };
+  // In a notebook, Enter would start editing the cell instead of pressing what has the focus.
+  const onKey = (event: KeyboardEvent) => {
+    const plain = !(event.shiftKey || event.ctrlKey || event.metaKey || event.altKey);
+    const ours =
+      event.target instanceof Element && event.target.matches('.agentnb :is(summary, button), .agentnb-stop');
+    if (ours && plain && ['Enter', ' '].includes(event.key)) {
+      event.stopPropagation();
+    }
+  };
+  window.addEventListener('click', onClick, true);
+  window.addEventListener('keydown', onKey, true);
+}
+
+/** Carry those choices over to the finished run, which replaces the widgets. */
+export function restoreSections(run: Element): void {
+  const area = run.closest('.jp-OutputArea');
+  const chosen = area && choices.get(area);
+  if (chosen) {
+    for (const section of run.querySelectorAll<HTMLDetailsElement>('.agentnb > details')) {
+      section.open = chosen.get(titleOf(section)) ?? section.open;
+    }
+    choices.delete(area);
+  }
+}
+
+function titleOf(section: HTMLDetailsElement): string {
+  const summary = section.querySelector('summary');
+  return (summary?.querySelector('strong') ?? summary)?.textContent ?? '';
+}

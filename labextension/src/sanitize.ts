@@ -1,0 +1,55 @@
+/** A notebook's HTML is untrusted input, whether or not the notebook is signed. */
+
+import type { IRenderMime } from '@jupyterlab/rendermime';
+
+// What agentnb/render/run.html writes. With no `style` or `hidden`, nothing can be made invisible.
+const OPTIONS: IRenderMime.ISanitizerOptions = {
+  allowedTags: 'code details div img li p pre small span strong summary table tbody td th thead tr ul'.split(
+    ' '
+  ),
+  allowedAttributes: { '*': ['class'], details: ['open'], img: ['alt', 'src'] }
+};
+const CLASS = new RegExp(
+  '^(tex2jax_ignore|mathjax_ignore|agentnb|agentnb-(answer|aside|attempt|checks|code|error|facts|failed|headline|' +
+    'hint|label|mark|note|output|passed|preview|suggestion|table|tests|warning|[bcdkns]|added|removed))$'
+);
+const COLOUR = /^agentnb-[bcdkns]$/;
+// As in agentnb/render/text.py: characters that would show code in another shape than it runs.
+// eslint-disable-next-line no-control-regex
+const CONTROL = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
+
+export function sanitize(html: string, sanitizer: IRenderMime.ISanitizer): DocumentFragment {
+  const template = document.createElement('template'); // whose content fetches nothing
+  template.innerHTML = sanitizer.sanitize(html, OPTIONS);
+  for (const element of template.content.querySelectorAll('[class]')) {
+    element.className = [...element.classList].filter(name => CLASS.test(name)).join(' ');
+  }
+  for (const image of template.content.querySelectorAll('img:not([src^="data:image/png;base64,"])')) {
+    image.remove();
+  }
+  return template.content;
+}
+
+/**
+ * Redraw a block as nothing but its text and colours, and return that text.
+ * So what a button inserts is what stands above it, whatever the HTML or the saved record claimed.
+ */
+export function redrawCode(block: Element): string {
+  const code = document.createElement('code');
+  const texts = document.createTreeWalker(block.querySelector('pre') ?? block, NodeFilter.SHOW_TEXT);
+  while (texts.nextNode()) {
+    const { nodeValue, parentElement } = texts.currentNode;
+    const span = code.appendChild(document.createElement('span'));
+    span.className = parentElement && COLOUR.test(parentElement.className) ? parentElement.className : '';
+    span.textContent = (nodeValue ?? '').replace(CONTROL, escaped);
+  }
+  const pre = document.createElement('pre');
+  pre.className = 'agentnb-code';
+  pre.append(code);
+  block.replaceChildren(pre);
+  return code.textContent;
+}
+
+function escaped(character: string): string {
+  return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+}

@@ -1,0 +1,53 @@
+/** The parts of an `%%agent` cell. agentnb/cell.py decides; this follows it without parsing Python. */
+
+export type Part = 'magic' | 'prose' | 'rule' | 'tests';
+
+export const RULE = /^\s*(?:-{3,}|[\u2014\u2013]-*)\s*(hidden(?: tests?)?|tests?)?:?[\s-]*$/i;
+const CHECK = /^\s*(assert\b(?!( [A-Za-z]+){3})|expect\(|def test_|with pytest\.|@pytest\.)/;
+const SETUP = /^\s*($|#|import \w|from \S+ import |[\w, ]+ = )/;
+
+export function isAgentCell(source: string): boolean {
+  return /^\s*%%agent(\s|$)/.test(source);
+}
+
+/** The part of each line. */
+export function partsOf(lines: string[]): Part[] {
+  const magic = lines.findIndex(line => line.trim());
+  const start = testsStart(lines);
+  return lines.map((line, n) =>
+    n <= magic ? 'magic' : n < start ? 'prose' : RULE.test(line) ? 'rule' : 'tests'
+  );
+}
+
+/** What to insert, and where, so that `check` ends the visible tests. */
+export function withCheck(source: string, check: string, drafted: string): { at: number; text: string } {
+  const lines = source.split('\n');
+  const visible = lines.slice(0, hiddenStart(lines));
+  const parts = partsOf(lines).slice(0, visible.length);
+  const tests = visible.filter((line, n) => parts[n] === 'tests' && line.trim());
+  const indent = /^\s*/.exec(tests.find(line => !line.includes('```')) ?? '')?.[0] ?? '';
+  const indented = check.replace(/^/gm, indent);
+  const present = `\n${tests.join('\n')}\n`.includes(`\n${indented}\n`);
+  // The model's tests come along, or one check of the user's would replace them all.
+  const added = tests.length ? [indented] : [parts.includes('rule') ? '' : '---', drafted, check];
+  const text = present ? '' : `\n${added.filter(Boolean).join('\n')}`;
+  return { at: visible.join('\n').trimEnd().length, text };
+}
+
+function hiddenStart(lines: string[]): number {
+  const found = lines.findIndex(line => /^hidden/i.test(RULE.exec(line)?.[1] ?? ''));
+  return found < 0 ? lines.length : found;
+}
+
+function testsStart(all: string[]): number {
+  const lines = all.slice(0, hiddenStart(all));
+  const rules = lines.flatMap((line, n) => (RULE.test(line) ? [n] : []));
+  if (rules.length) {
+    // Earlier rules, with no check after them, are the task's own Markdown.
+    const holdsCheck = (rule: number, n: number) =>
+      lines.slice(rule, rules[n + 1]).some(line => CHECK.test(line));
+    return rules.find(holdsCheck) ?? Math.max(...rules);
+  }
+  const check = lines.findIndex(line => CHECK.test(line));
+  return check < 0 ? lines.length : lines.slice(0, check).findLastIndex(line => !SETUP.test(line)) + 1;
+}

@@ -1,0 +1,2 @@
+import '../../agentnb/render/run.css';
+import './index.css';

@@ -1,0 +1,97 @@
+"""A notebook in real Chromium, driven as a person drives it."""
+
+import shutil
+import uuid
+from contextlib import contextmanager
+from urllib.parse import quote
+
+from playwright.sync_api import sync_playwright
+
+APP_OPTIONS = ("--LabApp.expose_app_in_browser=True", "--JupyterNotebookApp.expose_app_in_browser=True")
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def chromium():
+    return shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+
+
+@contextmanager
+def browser_context(**options):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium(), args=_QUIET)
+        yield browser.new_context(**options)
+        browser.close()
+
+
+class NotebookPage:
+    PANEL = "window.jupyterapp.shell.currentWidget"
+
+    def __init__(self, page, server, name, kernel=True, notebook7=False):
+        self.page, self.path = page, server.root / name
+        self.cells = page.locator(".jp-Notebook .jp-Cell")
+        self._server = server
+        if notebook7:
+            page.goto(f"{server.url}notebooks/{quote(name)}?token={server.token}")
+            self._wait()
+        else:
+            self.open_in_lab(kernel)
+
+    def open_in_lab(self, kernel):
+        """Lab is slow to load, so a page that has it is used again."""
+        if "/lab" not in self.page.url:
+            self.page.goto(f"{self._server.url}lab/workspaces/{uuid.uuid4().hex}?token={self._server.token}")
+            self.page.locator(".jp-Launcher").wait_for()
+            self.page.evaluate(
+                "window.jupyterapp.restored.then(() => window.jupyterapp.shell.collapseLeft())"
+            )
+        preference = {"shouldStart": kernel, "canStart": kernel}
+        self.command("docmanager:open", path=self.path.name, kernelPreference=preference)
+        self._wait()
+
+    def _wait(self):
+        self.page.wait_for_function(f"window.jupyterapp && {self.PANEL}?.context?.isReady")
+        self.ask("revealed")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def close(self):
+        self.page.evaluate(f"{self.PANEL}?.context?.dispose()")
+
+    def wait_for_kernel(self):
+        self.page.wait_for_function(f"{self.PANEL}.sessionContext.session?.kernel?.status === 'idle'")
+
+    def ask(self, expression):
+        """Of the notebook's panel."""
+        return self.page.evaluate(f"{self.PANEL}.{expression}")
+
+    def command(self, name, **arguments):
+        self.page.evaluate("([n, a]) => { window.jupyterapp.commands.execute(n, a) }", [name, arguments])
+
+    def palette(self, label):
+        self.page.keyboard.press("Control+Shift+C")
+        self.page.locator(".lm-CommandPalette-input").fill(label)
+        self.page.locator(".lm-CommandPalette-item:not(.lm-mod-disabled)", has_text=label).first.click()
+
+    def select(self, index):
+        self.cells.nth(index).locator(".jp-InputPrompt").click()
+
+    def run(self, index):
+        self.wait_for_kernel()
+        self.select(index)
+        self.page.keyboard.press("Control+Enter")
+
+    def run_all(self):
+        self.wait_for_kernel()
+        self.command("notebook:run-all-cells")
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=name)
+        self.page.locator(f"body[data-jp-theme-name='{name}']").wait_for(state="attached")
+        self.page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    @property
+    def sources(self):
+        return self.ask("model.sharedModel.cells.map(cell => cell.source)")
+
+    @property
+    def active(self):
+        return self.ask("content.activeCellIndex")

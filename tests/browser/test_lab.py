@@ -1,0 +1,267 @@
+import re
+import threading
+
+import nbformat
+from playwright.sync_api import expect
+
+from agentnb.record import MIME_TYPE, Attempt
+from agentnb.render.bundle import bundle
+from tests.render import runs
+from tests.scripted import Reply
+from tests.servers import eventually
+
+LOAD = "%load_ext agentnb"
+CELL = "%%agent --no-audit\nSet `x` to two.\n---\nassert x == 2"
+MARKUP = "<img src=x onerror='window.pwned=1'><script>window.pwned=1</script><b>bold</b> $a+b$"
+
+
+def saved(run, source=runs.CELL, **overrides):
+    output = nbformat.v4.new_output("display_data", bundle(run) | overrides)
+    return nbformat.v4.new_code_cell(source, outputs=[output])
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def attempt(notebook, number):
+    return notebook.page.locator(
+        ".agentnb-attempt", has=notebook.page.get_by_text(f"Attempt {number}", exact=True)
+    )
+
+
+def held(first, second):
+    """A reply that pauses between these two pieces of code."""
+    halves = [f"```python\n{first}\n", f"\n{second}\n```"]
+    width = max(map(len, halves))
+    return Reply(halves[0].ljust(width) + halves[1].rjust(width), hold=threading.Event())
+
+
+def assert_inert(notebook):
+    assert notebook.page.locator(".agentnb :is(b, script, img[onerror], mjx-container)").count() == 0
+    assert notebook.page.evaluate("window.pwned") is None
+
+
+def test_a_run_streams_and_is_saved_and_inserts_when_reopened_with_no_kernel(open_notebook, model):
+    third = held("draft = 'first half'", "x = 2")
+    model.says(f"print({MARKUP!r})\nx = 0", "x = 1", third)
+    notebook = open_notebook(LOAD, CELL)
+    page = notebook.page
+    notebook.run_all()
+
+    draft = page.locator(".agentnb-draft")
+    expect(draft).to_contain_text("first half")
+    expect(draft).not_to_contain_text("x = 2")
+    expect(page.locator(".agentnb-headline")).to_contain_text("Writing, attempt 3 of 5")
+    expect(attempt(notebook, 1).locator("pre").first).to_be_hidden()
+    attempt(notebook, 1).locator("summary").first.click()
+    for shown in (False, True):
+        attempt(notebook, 3).locator("summary").click()
+        headline = page.locator(".agentnb-headline").inner_text()
+        expect(page.locator(".agentnb-headline")).not_to_have_text(headline)  # it has been redrawn since
+        expect(draft).to_be_visible(visible=shown)
+    expect(attempt(notebook, 1).locator(".agentnb-output")).to_be_visible()
+    assert_inert(notebook)
+
+    third.hold.set()
+    expect(page.locator(".agentnb-run")).to_contain_text("Passed 1 check")
+    assert [attempt(notebook, n).evaluate("section => section.open") for n in (1, 2, 3)] == [
+        True,
+        False,
+        True,
+    ]
+    expect(attempt(notebook, 1).locator(".agentnb-output")).to_have_text(MARKUP)
+    expect(button(page, "Stop")).to_have_count(0)
+    code = attempt(notebook, 3).locator(".agentnb-answer pre").text_content()
+    notebook.wait_for_kernel()
+    notebook.ask("context.save()")
+    notebook.ask("sessionContext.shutdown()")
+    page.goto("about:blank")
+
+    for trusted in (True, False):
+        if not trusted:  # any change from outside breaks the signature
+            notebook.path.write_text(notebook.path.read_text().replace("to two", "to 2"))
+        notebook.open_in_lab(kernel=False)
+        assert notebook.ask("model.cells.get(1).trusted") is trusted
+        button(page, "Insert code below").click()
+        assert notebook.sources[2] == code
+        assert notebook.ask("sessionContext.session") is None
+        expect(attempt(notebook, 1).locator(".agentnb-output")).to_have_text(MARKUP)
+        assert_inert(notebook)
+        notebook.close()
+
+
+def test_stop_ends_a_run_and_insert_works_while_the_kernel_is_busy(open_notebook, model):
+    model.says("import time\nprint('under', 'way', flush=True)\ntime.sleep(600)")
+    notebook = open_notebook(LOAD, CELL, saved(runs.passed()))
+    page, running = notebook.page, notebook.cells.nth(1)
+    notebook.run(0)
+    item = page.locator(".agentnb-status")
+    expect(item).to_be_hidden()
+
+    notebook.run(1)
+    expect(running.locator(".agentnb-output")).to_have_text("under way")
+    button(notebook.cells.nth(2), "Insert code below").click()
+    assert notebook.sources[3:] == [runs.RIGHT]
+    button(running, "Stop").click()
+    expect(running.locator(".agentnb-run")).to_contain_text("Interrupted")
+
+    notebook.run(1)
+    expect(running.locator(".agentnb-output")).to_have_text("under way")
+    expect(item).to_have_text(re.compile(r"Sandbox: \w+ \| busy \| 60 s, 2 GB, 2 CPUs, no network"))
+    item.click()
+    button(page, "Stop sandbox").click()
+    expect(running.locator(".agentnb-run")).to_contain_text("Interrupted")
+    expect(item).to_have_text("Sandbox: stopped")
+    assert len(model.requests) == 2
+
+
+def test_insert_goes_under_the_owner_once_in_one_undo_step_and_runs_nothing(open_notebook):
+    notebook = open_notebook("above = 1", saved(runs.passed()), "below = 1", "last = 1", kernel=False)
+    page, before = notebook.page, notebook.sources
+    insert = button(page, "Insert code below")
+
+    notebook.select(3)
+    insert.dispatch_event("click")  # a real press would move the cursor to the owner first
+    assert notebook.sources == [*before[:2], runs.RIGHT, *before[2:]]
+    assert (notebook.active, notebook.ask("model.cells.get(2).trusted")) == (2, False)
+    assert notebook.ask("model.cells.get(2).executionCount") is None
+    expect(notebook.cells.nth(2)).to_be_focused()
+    page.keyboard.press("z")
+    eventually(lambda: notebook.sources == before)
+
+    insert.click()
+    notebook.ask("model.cells.get(2).sharedModel.setSource('edited = 1')")
+    notebook.select(0)
+    insert.click()
+    assert (len(notebook.sources), notebook.active) == (5, 2)
+
+    attempt(notebook, 1).locator("summary").focus()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Tab")
+    expect(button(page, "Insert failing code below")).to_be_focused()
+    page.keyboard.press("Enter")
+    assert notebook.sources[2] == runs.WRONG
+
+    button(attempt(notebook, 2), "Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()") == runs.RIGHT
+
+
+def test_a_suggested_check_joins_the_visible_tests_of_its_own_agent_cell(open_notebook):
+    bare = f"%%agent\n{runs.TASK}\n"
+    notebook = open_notebook(
+        saved(runs.passed()),
+        saved(runs.passed(tests_by="model", tests=runs.ROWS), bare),
+        f"{bare}  {runs.ROWS}",
+        saved(runs.passed(), "%agent retry"),
+        kernel=False,
+    )
+    for index in (0, 0, 1, 3):
+        notebook.ask(f"content.scrollToItem({index})")
+        notebook.page.locator(f"[data-windowed-list-index='{index}'] .agentnb-suggestion button").click()
+    assert notebook.sources == [
+        runs.CELL.replace("--- hidden", f"{runs.SUGGESTED}\n--- hidden"),
+        f"{bare}---\n{runs.ROWS}\n{runs.SUGGESTED}\n",
+        f"{bare}  {runs.ROWS}\n  {runs.SUGGESTED}",
+        "%agent retry",
+    ]
+
+
+def test_a_tampered_run_is_inert_and_inserts_only_what_is_seen(open_notebook):
+    hidden = (
+        '<span style="display: none">a()</span><span hidden>b()</span><span class="lm-mod-hidden">c()</span>'
+        '<details><summary></summary>d()</details><span class="agentnb-hint">e()</span> # &#13;f() \u202e'
+    )
+    html = bundle(runs.passed())["text/html"].replace("mean(joined)", f"mean(joined){hidden}")
+    html += (
+        f"{MARKUP}<style>pre {{ display: none }}</style><button data-commandlinker-command='x'>Go</button>"
+    )
+    record = bundle(runs.passed(attempts=[Attempt("not_shown()")]))[MIME_TYPE]
+    broken = nbformat.v4.new_output("display_data", {MIME_TYPE: {"format": 99}})
+    notebook = open_notebook(
+        saved(runs.passed(), **{"text/html": html, MIME_TYPE: record}),
+        nbformat.v4.new_code_cell("", outputs=[broken]),
+        kernel=False,
+    )
+    page = notebook.page
+    expect(notebook.cells.nth(1)).to_contain_text("Run its cell again")
+    button(page, "Insert code below").click()
+    seen = attempt(notebook, 2).locator(".agentnb-answer pre").inner_text()
+    assert notebook.sources[1] == seen == runs.RIGHT + "a()b()c()d()e() # \nf() \\u202e"
+    assert (
+        page.locator(".agentnb-run :is(style, script, [onerror], [data-commandlinker-command])").count() == 0
+    )
+    assert page.evaluate("window.pwned") is None
+
+
+def test_both_themes_are_followed_and_nothing_overflows_a_narrow_window(open_notebook):
+    notebook = open_notebook(saved(runs.saying("wide" * 80)), kernel=False)
+    page, run = notebook.page, notebook.page.locator(".agentnb-run")
+    colour = "getComputedStyle(document.querySelector('.agentnb-code')).color"
+    light = page.evaluate(colour)
+    notebook.theme("JupyterLab Dark")
+    dark = page.evaluate(colour)
+    notebook.theme("JupyterLab Light")
+    assert (light.startswith("rgba(0, 0, 0"), dark) == (True, "rgb(255, 255, 255)")
+
+    page.set_viewport_size({"width": 420, "height": 1400})
+    run.evaluate("run => run.querySelectorAll('details').forEach(section => (section.open = true))")
+    eventually(lambda: run.evaluate("run => run.clientWidth < 420"))
+    assert run.evaluate("run => run.scrollWidth - run.clientWidth") == 0
+
+
+def test_the_palette_makes_an_agent_cell_whose_task_is_prose_and_whose_tests_are_python(open_notebook):
+    notebook = open_notebook("first = 1")
+    page = notebook.page
+    notebook.wait_for_kernel()
+    notebook.select(0)
+    notebook.palette("New agent cell")
+    editor = notebook.cells.nth(2).locator(".cm-content")
+    expect(editor).to_be_focused()
+    assert notebook.sources[1] == LOAD
+    page.keyboard.insert_text('Count, if not """ empty (or 1), the `fl')
+    expect(editor.locator(".agentnb-prose")).to_have_text('Count, if not """ empty (or 1), the `fl')
+    expect(editor.locator(".agentnb-prose span")).to_have_count(0)
+    expect(editor.locator(".agentnb-tests span", has_text=re.compile("^1$"))).to_have_count(1)
+
+    for code in (LOAD, "flights = [1]"):
+        notebook.ask(f"sessionContext.session.kernel.requestExecute({{code: '{code}'}}).done")
+    page.keyboard.press("Tab")
+    eventually(
+        lambda: "`flights" in notebook.sources[2] or page.locator(".jp-Completer-item:visible").count()
+    )
+    if "`flights" not in notebook.sources[2]:
+        page.keyboard.press("Enter")
+    expect(editor.locator(".agentnb-prose")).to_contain_text("the `flights")
+
+    notebook.ask("model.cells.get(2).sharedModel.updateSource(0, 2, '')")
+    expect(editor.locator(".agentnb-prose")).to_have_count(0)
+
+
+def test_fix_with_agent_makes_a_cell_that_runs_on_the_failed_cells_variables(open_notebook, model):
+    model.says("total = sum(prices) * rate")
+    failing = (
+        "import math\n# ---\nassert rate > 0\ntotal = math.fsum(p * rate for p in prices) + len(prices, k=1)"
+    )
+    notebook = open_notebook(f"{LOAD}\nprices, rate = [1, 2], 10", failing)
+    notebook.run_all()
+    expect(notebook.cells.nth(1)).to_contain_text("TypeError")
+    notebook.select(0)
+    assert not notebook.page.evaluate("window.jupyterapp.commands.isEnabled('agentnb:fix-cell')")
+    notebook.select(1)
+    notebook.palette("Fix with agent")
+    assert "Its variables: `rate`, `total`, `prices`." in notebook.sources[2]
+
+    notebook.run(2)
+    expect(notebook.page.locator(".agentnb-preview")).to_have_text("total · 30")
+    assert failing in model.prompt()
+    assert "TypeError: len() takes no keyword arguments" in model.prompt()
+
+
+def test_notebook_7_inserts_a_document_as_python(open_notebook):
+    run = runs.passed(kind="json", attempts=[Attempt('{"late": true}')])
+    notebook = open_notebook(saved(run), "below = 1", notebook7=True)
+    assert notebook.page.evaluate("window.jupyterapp.name") == "Jupyter Notebook"
+    notebook.select(1)
+    button(notebook.page, "Insert code below").click()
+    assert notebook.sources[1:] == ["delays = {'late': True}", "below = 1"]

@@ -1,0 +1,157 @@
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import nbformat
+import pytest
+from bs4 import BeautifulSoup
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from nbconvert import HTMLExporter
+
+from agentnb.record import MIME_TYPE, Attempt, Check, Message, from_json
+from agentnb.render import text, words
+from agentnb.render.bundle import bundle
+from agentnb.render.html import part_html, run_html
+from tests.render import runs
+
+MARKUP = '"\'></code></pre></style><script>alert(1)</script><b onclick="alert(2)">{{ 7*7 }}'
+quick = settings(derandomize=True, deadline=None, max_examples=150)
+awkward = st.text(st.sampled_from([*"ab \n\r\t\\\"'#<&{}$f\x00\x1b\x0c\ufeff\u202e\u2028é"]), max_size=20)
+
+
+def page(run):
+    return BeautifulSoup(run_html(run), "html.parser")
+
+
+def notebook_of(run):
+    output = nbformat.v4.new_output("display_data", bundle(run))
+    return nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("%%agent", outputs=[output])])
+
+
+def test_a_closed_attempt_shows_its_verdict_and_only_the_last_is_open():
+    sections = page(runs.passed()).select("details.agentnb-attempt")
+    assert [(section.summary.text, section.has_attr("open")) for section in sections] == [
+        ("✗ Attempt 1 · 2 of 3 checks: expected 16 rows, got 15", False),
+        ("✓ Attempt 2 · 3 of 3 checks", True),
+    ]
+
+
+def test_an_attempt_holds_its_code_diff_output_figures_and_checks():
+    first, second = page(runs.passed()).select("details.agentnb-attempt")
+    assert first.select_one(".agentnb-output").text == "15 rows"
+    assert "line 4" in first.select_one("li.agentnb-failed").text
+    assert second.select_one(".agentnb-answer").text == runs.RIGHT
+    assert second.select_one(".agentnb-added").text == "+joined = flights.merge(airlines, how='left')"
+    assert second.img["src"].endswith(runs.PIXEL)
+
+
+def test_a_rewrite_has_no_diff():
+    assert not page(runs.passed(attempts=[Attempt("a\nb\nc"), Attempt("d\ne\nf")])).select(".agentnb-added")
+
+
+def test_the_best_attempt_of_a_failed_run_is_named():
+    attempts = [runs.passed().attempts[0], Attempt("1/0", error="ZeroDivisionError")]
+    shown = page(runs.passed(status="failed", attempts=attempts))
+    assert ["(best)" in summary.text for summary in shown.select(".agentnb-attempt > summary")] == [
+        True,
+        False,
+    ]
+    assert "best attempt's code" in shown.select_one(".agentnb-hint").text
+
+
+def test_among_hundreds_of_checks_the_failure_is_listed():
+    checks = [Check(f"test_n[{n}]", n != 400) for n in range(500)]
+    items = page(runs.passed(attempts=[Attempt("x = 1", checks)])).select("li")
+    assert (items[0].text, items[-1].text) == ("✗ test_n[400]", "and 470 more")
+
+
+def test_a_check_is_suggested_once():
+    assert len(page(runs.passed(warnings=runs.passed().warnings * 2)).select(".agentnb-suggestion")) == 1
+
+
+@pytest.mark.parametrize("kind", ["code", "json", "text", "patch"])
+def test_markup_in_any_field_stays_text(kind):
+    def shape(payload):
+        run = replace(runs.saying(payload), kind=kind)
+        live = replace(run, status="running", phase=payload, draft=run.attempts[0])
+        parts = [part_html("headline", live), part_html("draft_body", live.draft, "python")]
+        soup = BeautifulSoup("".join([run_html(run), *parts]), "html.parser")
+        assert payload in soup.text
+        return [(tag.name, sorted(tag.attrs)) for tag in soup.find_all() if tag.name != "span"]
+
+    assert shape(MARKUP) == shape("plain")
+
+
+def test_control_characters_are_spelled_out_in_html_and_in_text():
+    run = runs.saying("\x1b]0;title\x07\x9b2J\r\u202e\ud800")
+    printed = []
+    printer = text.Printer(printed.append)
+    printer(replace(run, status="running", phase=run.task))
+    printer.finish(run)
+    for shown in (run_html(run), text.run_text(run), "".join(printed)):
+        assert not re.search("[\x1b\x07\x9b\r\u202e\ud800]", shown)
+        assert r"\x1b]0;title\x07\x9b2J\r\u202e\ud800" in shown
+
+
+@quick
+@given(awkward)
+def test_highlighting_never_changes_the_code(code):
+    shown = BeautifulSoup(part_html("source", code), "html.parser", preserve_whitespace_tags={"pre"})
+    assert shown.code.text == text.inert(code)
+
+
+@quick
+@given(awkward)
+def test_a_document_is_shown_as_the_python_that_makes_it(document):
+    made = {}
+    exec(
+        page(runs.passed(kind="text", attempts=[Attempt(document)])).select_one(".agentnb-answer").text, made
+    )
+    assert made["delays"] == document
+
+
+def test_a_json_document_becomes_a_literal():
+    assert words.as_cell(runs.passed(kind="json"), '{"a": [true, null]}') == "delays = {'a': [True, None]}"
+
+
+def test_an_exported_notebook_has_colours_and_no_dead_button_and_names_the_magic():
+    exported = BeautifulSoup(HTMLExporter().from_notebook_node(notebook_of(runs.passed()))[0], "html.parser")
+    output = exported.select_one(".jp-OutputArea-output")
+    assert not output.select("button, script, a, input")
+    assert "%agent insert" in output.select_one(".agentnb-hint").text
+    assert output.select_one(".agentnb-k").text == "import"
+    assert "span.agentnb-k {" in output.style.text
+
+
+def test_the_extension_lets_through_every_tag_and_styled_class():
+    source = (Path(__file__).parents[2] / "labextension/src/sanitize.ts").read_text()
+    tags = re.search(r"allowedTags:\s*'([^']+)'", source)[1].split()
+    classes = "".join(re.findall(r"'([^']+)'", re.search(r"const CLASS = (.+?);", source, re.S)[1]))
+    for run in (runs.passed(), runs.saying("x")):
+        for tag in page(run).div.find_all():
+            assert tag.name in tags
+            assert all(re.match(classes, name) for name in tag.get("class", []))
+
+
+def test_a_quiet_run_is_saved_whole():
+    assert from_json(bundle(runs.passed())[MIME_TYPE]) == runs.passed()
+
+
+@pytest.mark.parametrize("noise", ["a line of output\n", "<&>\x1b", "\n.", "語"])
+def test_five_noisy_attempts_add_under_200_kb_and_keep_their_code(noise):
+    def loud(size):
+        return (noise * size)[:size]
+
+    code = "\n".join(f"step{n} = table.loc[table['a'] > {n}, 'b'].sum()  # part {n}" for n in range(50))
+    checks = [Check(f"assert step{n} == 1", False, n, loud(2200)) for n in range(10)]
+    attempts = [Attempt(f"{code}\n{n}", checks, output=loud(16_000), feedback=loud(4000)) for n in range(5)]
+    sent = [
+        [Message("user", f"{n}{loud(8000)}"), Message("assistant", a.code)] for n, a in enumerate(attempts)
+    ]
+    notebook = notebook_of(runs.passed(status="failed", attempts=attempts, sent=sent))
+
+    assert len(nbformat.writes(notebook).encode()) < 200_000
+    saved = from_json(notebook.cells[0].outputs[0].data[MIME_TYPE])
+    assert [attempt.code for attempt in saved.attempts] == [attempt.code for attempt in attempts]
+    assert "characters not saved" in saved.attempts[0].output

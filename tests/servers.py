@@ -1,0 +1,86 @@
+"""A real Jupyter server on loopback, with settings of its own."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+
+_OFFLINE = (
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    "--LabApp.extension_manager=readonly",
+)
+
+
+def eventually(condition, seconds=90):
+    give_up = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < give_up, "it never happened"
+        time.sleep(0.05)
+    return value
+
+
+class Server:
+    """`home` takes all that Jupyter writes for itself, and `root` is the folder that it serves."""
+
+    def __init__(self, home, root, variables, *options, app="jupyterlab"):
+        self.root, self.runtime, self.token = root, home / "runtime", secrets.token_hex()
+        settings = home / "config/lab/user-settings/@jupyterlab/apputils-extension"
+        settings.mkdir(parents=True)
+        (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+        own = {f"JUPYTER_{kind.upper()}_DIR": str(home / kind) for kind in ("config", "data", "runtime")}
+        self.log = home / "server.log"
+        with self.log.open("wb") as log:
+            self._process = subprocess.Popen(
+                [
+                    *(
+                        sys.executable,
+                        "-m",
+                        app,
+                        "--no-browser",
+                        "--allow-root",
+                        "--ip=127.0.0.1",
+                        "--port=0",
+                    ),
+                    *(f"--ServerApp.root_dir={root}", *_OFFLINE, *options),
+                ],
+                env=variables | own | {"JUPYTER_TOKEN": self.token},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        info = self.runtime / f"jpserver-{self._process.pid}.json"
+        try:
+            eventually(lambda: self._process.poll() is not None or (info.exists() and info.stat().st_size))
+            assert self._process.poll() is None, self.log.read_text()
+        except BaseException:
+            self.close()
+            raise
+        self.url = json.loads(info.read_text())["url"]
+
+    def request(self, method, path, body=None, headers=None):
+        """The status, and the JSON if it went well."""
+        headers = {"Authorization": f"token {self.token}"} if headers is None else headers
+        data = None if body is None else json.dumps(body).encode()
+        request = urllib.request.Request(self.url + path, data, headers, method=method)
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request, timeout=120
+            ) as reply:
+                return reply.status, json.loads(reply.read() or "null")
+        except urllib.error.HTTPError as error:
+            error.close()
+            return error.code, None
+
+    def close(self):
+        self._process.terminate()
+        self._process.wait(60)
+
+
+def variables_for(model, home):
+    """This environment, with the scripted model in place of the developer's endpoint and settings."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("AGENTNB_", "OPENAI_"))}
+    return kept | {"OPENAI_BASE_URL": model.url, "IPYTHONDIR": str(home / "ipython"), "AGENTNB_REPLAY": "off"}
