@@ -202,7 +202,7 @@ def altered(value: Any) -> Any:
 
 def _altered_table(grid: Grid) -> Any:
     count = len(grid.frame)
-    frame = grid.frame[max(count // 3, count > 1) :]
+    frame = grid.frame[max(count // 3, int(count > 1)) :]
     for name, dtype in frame.schema.items():
         with suppress(Exception):
             if dtype.is_numeric():
