@@ -6,11 +6,12 @@ from typing import Any
 
 from agentnb.cell import suite_of
 from agentnb.errors import AgentError
+from agentnb.grants import grant
 from agentnb.record import Run
 from agentnb.settings import Settings
 from agentnb.task import Task, settle
 from agentnb.verify.document import Kind
-from agentnb.wiring import Request, carry_out, grant
+from agentnb.wiring import Request, carry_out
 
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 

@@ -7,6 +7,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from agentnb import doctor
 from agentnb.cell import Cell, parse_cell
 from agentnb.errors import AgentError, RunFailed
+from agentnb.grants import grant
 from agentnb.notebook.flags import Flags, parse_flags
 from agentnb.notebook.namespace import CellMemory, Namespace
 from agentnb.notebook.views import view_for
@@ -14,7 +15,7 @@ from agentnb.record import Run
 from agentnb.render.words import as_cell
 from agentnb.sandbox import session
 from agentnb.settings import Settings
-from agentnb.wiring import Request, carry_out, grant
+from agentnb.wiring import Request, carry_out
 
 
 @dataclass(frozen=True)

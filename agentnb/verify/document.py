@@ -5,11 +5,11 @@ import json
 import math
 import os
 import time
-from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
+from agentnb.errors import AgentError
 from agentnb.journal import Journal
 from agentnb.model.author import Brief
 from agentnb.model.prompts import Prompts
@@ -24,13 +24,40 @@ from agentnb.verify import briefing, evidence
 from agentnb.verify.evidence import Evidence
 from agentnb.verify.feedback import Feedback, clip
 from agentnb.verify.inline import InlineTests
-from agentnb.verify.rules import Rule
+from agentnb.verify.rules import Rule, rules_of
 
 Kind = Literal["json", "text"]
 MOST_PROBLEMS = 20
 LONGEST_SOURCE = 16_000  # characters of one input or file
 _MOST_WHOLE_FILES = 3
 _DEEPEST = 50
+
+
+@dataclass(frozen=True)
+class Form:
+    """What is asked for, and the rules that it must meet."""
+
+    kind: Kind
+    rules: list[Rule]
+
+
+def form_of(task: Task, wanted: str, verifiers: object) -> Form:
+    """`wanted` is a kind, or "auto". Raises AgentError unless one named answer would be checked."""
+    if wanted not in ("auto", "json", "text"):
+        raise AgentError(f"The kind of answer is `json` or `text`, not {wanted!r}.")
+    structured = any(rule.schema is not None for rule in rules_of(verifiers, None))
+    if structured and wanted == "text":
+        raise AgentError("A JSON Schema or pydantic model checks JSON. Ask for `json` instead of `text`.")
+    kind: Kind = "json" if wanted == "json" or structured else "text"
+    rules = rules_of(verifiers, kind)
+    if not rules and not task.suite:
+        raise AgentError("Nothing would check this answer. Give it tests or a verifier.")
+    if len(task.outputs) != 1:
+        names = ", ".join(f"`{name}`" for name in task.outputs) or "none"
+        raise AgentError(
+            f"A document has one name, given with `-o NAME` or `output=`. New names here: {names}."
+        )
+    return Form(kind, rules)
 
 
 def store_of(task: Task, settings: Settings) -> Path:
@@ -59,14 +86,13 @@ class DocumentVerifier:
     def __init__(
         self,
         task: Task,
-        kind: Kind,
-        rules: Sequence[Rule],
+        form: Form,
         tests: InlineTests | None,
         settings: Settings,
         prompts: Prompts,
         journal: Journal,
     ) -> None:
-        self._task, self._kind, self._rules, self._tests = task, kind, rules, tests
+        self._task, self._kind, self._rules, self._tests = task, form.kind, form.rules, tests
         self._share, self._prompts, self._journal = settings.share, prompts, journal
         self._feedback = Feedback(task, settings.share, prompts)
 

@@ -92,6 +92,10 @@ def test_code_that_ignores_its_inputs_or_varies_is_flagged(code, tests, found, m
     assert kinds(solve(model, code, tests)) == found
 
 
+def test_a_table_of_two_rows_is_altered_too(model):
+    assert kinds(solve(model, "n = len(sales)", "assert n == 2", {"sales": SALES.head(2)})) == set()
+
+
 def test_copying_the_tests_own_answer_is_flagged(model):
     inputs = {"sales": SALES, "expected": SALES.groupby("city", as_index=False).price.sum()}
     tests = "expect(totals).equals(expected)"
