@@ -6,13 +6,12 @@ import os
 import pickle
 import posix
 import resource
-import signal
 import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from agentnb.guest import attempt, audit, command
+from agentnb.guest import attempt, audit, command, linux
 from agentnb.guest.faults import fault_of
 from agentnb.guest.jobs import Audit, Job, Judge, Report, RunCode, RunCommand
 from agentnb.guest.meter import Allowance
@@ -61,13 +60,10 @@ def run(files: Files, runner: Runner, allowed: Allowance, proxy_port: int | None
 
 
 def _detach(files: Files, allowed: Allowance) -> None:
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    linux.set_dumpable(True)
     os.dup2(files.output, 1)
     os.dup2(files.output, 2)
-    kept = sorted({2, files.job, files.report, files.result, *files.blobs.values()})
-    for low, high in zip(kept, [*kept[1:], os.sysconf("SC_OPEN_MAX")], strict=True):
-        os.closerange(low + 1, high)
+    os.close(files.output)
     resource.setrlimit(resource.RLIMIT_FSIZE, (allowed.file_size,) * 2)
     with suppress(OSError):  # when memory runs out, this process should go and not the supervisor
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -4,7 +4,6 @@ Data, code and tests move between the pipes and sealed memory files inside the o
 entering this process: its memory is what every later job starts with.
 """
 
-import ctypes
 import fcntl
 import gc
 import os
@@ -18,23 +17,22 @@ from functools import partial
 from itertools import count
 from typing import Any, NoReturn
 
-from agentnb.guest import child, frames, warmth
+from agentnb.guest import child, frames, linux, warmth
 from agentnb.guest.jobs import RESULT, SCRATCH
 from agentnb.guest.meter import Allowance, Meter
 from agentnb.guest.proxy import Proxy
 from agentnb.guest.runner import Runner, within_pytest
 from agentnb.guest.slate import Slate, kill_everything
+from agentnb.guest.spare import Spare
 
 TICK_MS = 25
 HEAD, TAIL = 4000, 4000  # bytes of printed output that are passed on
-_SEALS = fcntl.F_SEAL_WRITE | fcntl.F_SEAL_GROW | fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_SEAL
-_PR_SET_DUMPABLE = 4
 
 
 def main(idle: float, folders: list[str], process_limit: int | None) -> None:
     if os.getpid() != 1 or os.getuid() == 0:
         sys.exit("the supervisor must be PID 1 of its own namespace, and not root")
-    _set_dumpable(False)
+    linux.set_dumpable(False)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536),) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -42,16 +40,6 @@ def main(idle: float, folders: list[str], process_limit: int | None) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, (process_limit,) * 2)
     wire = Wire()
     within_pytest(lambda runner: Supervisor(wire, runner, Slate([*SCRATCH, *folders])).serve(idle))
-
-
-def _set_dumpable(dumpable: bool) -> None:
-    """Processes of the same user cannot trace or read one that is not dumpable."""
-    if ctypes.CDLL(None).prctl(_PR_SET_DUMPABLE, int(dumpable), 0, 0, 0):
-        sys.exit("the supervisor cannot protect its memory")
-
-
-def _memory_file() -> int:
-    return os.memfd_create("agentnb", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
 
 
 class Wire:
@@ -63,14 +51,14 @@ class Wire:
         os.dup2(2, 1)
         for pipe in (self.incoming, self._outgoing):
             with suppress(OSError):
-                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)
+                linux.widen(pipe, 2**20)
         self.read = partial(os.read, self.incoming)
 
     def receive_file(self, size: int) -> int:
-        file = _memory_file()
+        file = linux.memory_file()
         while size:
             size -= os.splice(self.incoming, file, size) or os._exit(0)
-        fcntl.fcntl(file, fcntl.F_ADD_SEALS, _SEALS)
+        linux.seal(file, linux.NO_CHANGE)
         return file
 
     def send(self, kind: str, payload: bytes = b"", /, **fields: Any) -> None:
@@ -93,6 +81,7 @@ class Supervisor:
         self._slate = slate
         self._blobs: dict[str, int] = {}
         self._connection_ids = count()
+        self._spare: Spare | None = None
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -106,6 +95,7 @@ class Supervisor:
                 match message["type"]:
                     case "warm":
                         wire.send("warm", versions=self._warm(message["modules"]))
+                        self._prepare()
                     case "hold":
                         self._hold(message["key"], wire.receive_file(size))
                     case "drop":
@@ -117,11 +107,18 @@ class Supervisor:
                     case "reset":
                         self._hold(RESULT, None)
                         wire.send("reset", clean=self._slate.wipe())
+                        self._prepare()
                     case _:  # relayed bytes that came too late for their job
                         frames.read_exactly(wire.read, size)
         os._exit(0)
 
+    def _prepare(self) -> None:
+        self._spare = self._spare or Spare(self._runner, warmth.exercises())
+
     def _warm(self, modules: list[str]) -> dict[str, str | None]:
+        if self._spare:
+            self._spare.dismiss()
+            self._spare = None
         # Libraries read their configuration from the home folder on import, and write caches there.
         clean = self._slate.wipe()
         versions = warmth.load(modules, self._runner) if clean else {}
@@ -140,20 +137,16 @@ class Supervisor:
 
     def _run(self, job: int, keys: list[str], allowance: dict[str, Any], keep: bool, relay: bool) -> None:
         allowed = Allowance(**allowance)
-        output, report, result = _memory_file(), _memory_file(), _memory_file()
+        output, report, result = linux.memory_file(), linux.memory_file(), linux.memory_file()
         fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
-        fcntl.fcntl(output, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
+        linux.seal(output, linux.NO_SHRINKING)
         proxy = Proxy(self._wire.send, self._connection_ids) if relay else None
         files = child.Files(job, output, report, result, {key: self._blobs[key] for key in keys})
-        if not (pid := os.fork()):
-            try:
-                _set_dumpable(True)
-                child.run(files, self._runner, allowed, proxy.port if proxy else None)
-            finally:
-                os._exit(0)
+        process, self._spare = self._spare or Spare(self._runner), None
+        process.start(files, allowed, proxy.port if proxy else None)
 
         meter = Meter(allowed, self._slate, output)
-        status, breach, sent = self._watch(pid, meter, output, proxy)
+        status, breach, sent = self._watch(process.pid, meter, output, proxy)
         kill_everything()
         if proxy:
             proxy.close()
@@ -163,7 +156,7 @@ class Supervisor:
         tail = max(min(printed, HEAD), printed - TAIL)
         self._wire.send_file("output", output, tail, printed, skipped=max(0, tail - HEAD))
         with suppress(OSError):  # already sealed, by the job itself
-            fcntl.fcntl(result, fcntl.F_ADD_SEALS, _SEALS)
+            linux.seal(result, linux.NO_CHANGE)
         size = min(os.fstat(report).st_size, child.LONGEST_REPORT)
         self._wire.send_file(
             "done", report, 0, size, status=status, breach=breach, kept=os.fstat(result).st_size

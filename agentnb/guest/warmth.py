@@ -3,9 +3,10 @@
 import io
 import platform
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
+from typing import Any
 
 from agentnb.checks import expect
 from agentnb.guest.damage import altered
@@ -13,6 +14,8 @@ from agentnb.guest.runner import Runner
 from agentnb.suite import Suite
 from agentnb.values import codec
 from agentnb.values.describe import describe
+
+_ROUNDS = 8  # Python rewrites code once it has run a few times, which in a fork would copy its pages
 
 
 def load(modules: list[str], runner: Runner) -> dict[str, str | None]:
@@ -27,13 +30,27 @@ def load(modules: list[str], runner: Runner) -> dict[str, str | None]:
             if rehearse := _REHEARSALS.get(name):
                 rehearse()
     codec.warm()
-    list(runner.run(Suite("assert [1] == [2]\ndef test_nothing(): assert 1"), {}))
+    for _ in range(_ROUNDS):
+        list(runner.run(Suite("assert [1] == [2]\nassert len('a') == 1\ndef test_it(): assert 1"), {}))
+        for exercise in exercises():
+            exercise()
     return versions
+
+
+def exercises() -> Iterator[Callable[[], object]]:
+    """What most jobs do, in short steps that leave nothing behind."""
+    if "pandas" in sys.modules:
+        yield lambda: _table().groupby("key", as_index=False).number.sum()
+        yield lambda: codec.encode(_table())
+
+
+def _table() -> Any:
+    return sys.modules["pandas"].DataFrame({"key": ["a", "b", "a"], "number": [1.0, 2.0, None]})
 
 
 def _pandas() -> None:
     """Libraries import much of themselves on first use, and each fork would pay for that again."""
-    table = import_module("pandas").DataFrame({"key": ["a", "b", "a"], "number": [1.0, 2.0, None]})
+    table = _table()
     means = table.groupby("key", as_index=False).number.mean().merge(table, on="key").sort_values("key")
     expect(table).rows(3).columns("key", "number").schema(key=str).no_nulls("key")
     describe(altered(means), sample=True, limit=700)

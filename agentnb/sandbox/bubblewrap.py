@@ -108,7 +108,7 @@ def _file_system(plan: Plan, environment: Environment) -> list[str]:
         for parent in PurePosixPath(path).parents
         if str(parent.parent) in scratch and str(parent) not in {*scratch, *environment.mounts}
     }
-    empty = {*ways, *environment.masks} - scratch
+    empty = {*ways, *environment.masks, "/dev/pts"} - scratch
     layers = {
         **{path: ["--ro-bind", here, path] for path, here in environment.mounts.items()},
         **{path: ["--symlink", target, path] for path, target in environment.links.items()},
