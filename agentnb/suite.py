@@ -5,7 +5,7 @@ import symtable
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from agentnb.errors import AgentError
 
@@ -46,6 +46,11 @@ def _callee(call: ast.Call) -> str:
 
 def free_names(source: str) -> list[str]:
     """The global names that `source` reads before it has bound them, in the order of their first use."""
+    return list(_free_names(source))
+
+
+@lru_cache(maxsize=64)  # one run asks about the same tests many times
+def _free_names(source: str) -> list[str]:
     tree = parse(source)
     with warnings.catch_warnings(action="ignore"):
         tables = [symtable.symtable(ast.unparse(statement), FILENAME, "exec") for statement in tree.body]

@@ -44,7 +44,12 @@ def library_folders() -> tuple[Path, ...]:
 def is_local(module: ModuleType) -> bool:
     """A helper beside the notebook or an editable install, which the sandbox cannot import."""
     file = vars(module).get("__file__")
-    if not file or module.__name__.partition(".")[0] in ("agentnb", "__main__", *sys.stdlib_module_names):
+    return bool(file) and _is_local(module.__name__, file)
+
+
+@cache
+def _is_local(name: str, file: str) -> bool:
+    if name.partition(".")[0] in ("agentnb", "__main__", *sys.stdlib_module_names):
         return False
     return {*library_folders(), Path(sysconfig.get_path("stdlib"))}.isdisjoint(Path(file).parents)
 
