@@ -1,0 +1,33 @@
+#!/bin/sh
+# Make what the tests of the image back end need, in .cache/sandbox: a base made with debootstrap, and wheels
+# of this environment's library versions. Needs root the first time. Usage: sandbox-fixtures.sh [PYTHON]
+set -eu
+cd "$(dirname "$0")/.."
+python=${1:-.venv/bin/python}
+cache=$PWD/.cache/sandbox
+mkdir -p "$cache/wheels"
+
+base() {
+    [ -f "$cache/base.tar" ] && return
+    tree=$(mktemp -d)
+    chmod 755 "$tree"
+    # Debian 12 has Python 3.11.
+    debootstrap --variant=minbase --include=python3-venv bookworm "$tree" >"$cache/debootstrap.log"
+    tar -C "$tree" --one-file-system --exclude='./var/cache/apt/*' --exclude='./usr/share/doc/*' \
+        --exclude='./usr/share/locale/*' -cf "$cache/base.partial" .
+    rm -rf --one-file-system "$tree"
+    mv "$cache/base.partial" "$cache/base.tar"
+}
+
+wheels() {
+    "$python" -c 'from agentnb.sandbox.images import pins; print(*pins(), sep="\n")' >"$cache/wanted.txt"
+    cmp -s "$cache/wanted.txt" "$cache/pins.txt" && return
+    "$python" -m pip download --quiet --only-binary=:all: --python-version=3.11 \
+        --dest "$cache/wheels" -r "$cache/wanted.txt"
+    cp "$cache/wanted.txt" "$cache/pins.txt"
+}
+
+base &
+making_base=$!
+wheels
+wait $making_base

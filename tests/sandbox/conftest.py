@@ -1,0 +1,72 @@
+import os
+from contextlib import closing
+from dataclasses import dataclass
+
+import docker
+import pytest
+
+import agentnb
+from agentnb.sandbox import session
+from tests.conftest import require
+from tests.sandbox import rig
+from tests.scripted import ScriptedModel
+
+
+@pytest.fixture(scope="session")
+def remote():
+    """DOCKER_HOST for an engine reached over TCP, which has the built image."""
+    require("docker")
+    if not (rig.CACHE / "base.tar").exists():
+        promised = "docker" in os.environ.get("TEST_BACKENDS", "")
+        (pytest.fail if promised else pytest.skip)("Run scripts/sandbox-fixtures.sh first, as root.")
+    with rig.remote_engine() as host, closing(docker.DockerClient(host, timeout=600)) as client:
+        rig.built_image(client)
+        yield host
+
+
+@pytest.fixture(scope="module", params=["mounted", "image", "bubblewrap"])
+def backend(request):
+    """The variables that select a back end."""
+    if request.param == "image":
+        yield {"DOCKER_HOST": request.getfixturevalue("remote"), "AGENTNB_BASE_IMAGE": rig.BASE}
+    else:
+        name = "docker" if request.param == "mounted" else "bubblewrap"
+        require(name)
+        yield {"AGENTNB_SANDBOX": name}
+    session.current().stop()
+
+
+@dataclass
+class Box:
+    """Runs given code as the model's answers, through `solve`."""
+
+    model: ScriptedModel
+
+    def solve(self, *answers, tests="assert result is not None", **options):
+        self.model.says(*answers)
+        defaults = {"max_iters": len(answers), "audit": False, "replay": False}
+        return agentnb.solve("Make `result`.", tests, **defaults | options)
+
+    def value(self, *answers, **options):
+        """The result of the last answer. All the others must fail."""
+        run = self.solve(*answers, **options)
+        assert run.status == "passed", [attempt.failures for attempt in run.attempts]
+        assert len(run.attempts) == len(answers)
+        return run.outputs["result"]
+
+    @property
+    def handle(self):
+        return session.current().status().handle
+
+
+@pytest.fixture
+def any_box(endpoint):
+    """For tests that choose their own back end."""
+    return Box(endpoint)
+
+
+@pytest.fixture
+def box(backend, any_box, monkeypatch):
+    for name, value in backend.items():
+        monkeypatch.setenv(name, value)
+    return any_box

@@ -1,0 +1,159 @@
+import io
+import os
+import platform
+import socket
+import subprocess
+import sys
+from contextlib import closing
+
+import docker
+import numpy as np
+import polars
+import pytest
+
+from agentnb import AgentError, doctor
+from agentnb.sandbox import images, session
+from agentnb.settings import Settings
+from tests.conftest import require
+from tests.sandbox import rig
+
+
+@pytest.fixture
+def client(remote, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", remote)
+    with closing(docker.from_env(timeout=600)) as client:
+        yield client
+
+
+@pytest.fixture
+def no_engine(tmp_path, monkeypatch):
+    """DOCKER_HOST names a socket that is not there, and PATH an empty folder."""
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    session.current().stop()
+
+
+def refusal(box, **settings):
+    with pytest.raises(AgentError) as raised:
+        box.solve("result = 1", **settings)
+    return str(raised.value)
+
+
+def install(folder, name, script=""):
+    (folder / name).write_text(f"#!/bin/sh\n{script}")
+    (folder / name).chmod(0o755)
+
+
+def test_with_no_back_end_nothing_runs_and_the_model_is_not_called(any_box, no_engine, tmp_path):
+    message = refusal(any_box)
+    assert "never runs without one" in message
+    assert f"Docker is not running at unix://{tmp_path}/none.sock" in message
+    assert "apt install bubblewrap" in message
+    assert not any_box.model.requests
+
+
+def test_a_missing_docker_is_told_from_a_stopped_one(any_box, no_engine, tmp_path, monkeypatch):
+    nowhere = os.environ["DOCKER_HOST"]
+    monkeypatch.delenv("DOCKER_HOST")
+    monkeypatch.setattr(docker, "from_env", lambda **_: docker.DockerClient(nowhere))  # not this machine's
+    assert "Docker is not installed" in refusal(any_box, sandbox="docker")
+    install(tmp_path, "docker")
+    assert "systemctl start docker" in refusal(any_box, sandbox="docker")
+
+
+def test_a_denied_socket_says_which_group_to_join(tmp_path):
+    script = """
+import os, docker
+from agentnb.sandbox.docker import Docker
+if not os.getuid():
+    os.setuid(65534)
+try:
+    Docker()
+except Exception as error:
+    print(error)
+"""
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind("s")
+        os.chmod("s", 0)
+        variables = os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/s", "PYTHONPATH": str(rig.ROOT)}
+        said = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
+    assert "Join the `docker` group" in said
+
+
+def test_a_denied_bubblewrap_is_quoted(any_box, no_engine, tmp_path):
+    install(tmp_path, "bwrap", "echo 'bwrap: setting up uid map: Permission denied' >&2; exit 1")
+    message = refusal(any_box, sandbox="bubblewrap")
+    assert "denied (bwrap: setting up uid map" in message
+    assert "user namespaces" in message
+
+
+def test_auto_takes_bubblewrap_when_there_is_no_engine(any_box, tmp_path, monkeypatch):
+    require("bubblewrap")
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    assert any_box.value("result = 1") == 1
+    assert "bubblewrap, idle" in doctor.status(Settings.load())
+
+
+def test_bubblewrap_refuses_an_image(any_box):
+    assert "cannot run an image" in refusal(any_box, sandbox="bubblewrap", image="mine")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the call's number is this machine's")
+def test_bubblewrap_denies_key_rings(any_box):
+    require("bubblewrap")
+    own_ring = "ctypes.CDLL(None, use_errno=True).syscall(250, 0, -2, 1)"
+    code = f"import ctypes\nresult = {own_ring}, ctypes.get_errno()"
+    assert any_box.value(code, sandbox="bubblewrap") == (-1, 1)
+
+
+def test_a_remote_engine_gets_no_mount_and_every_cap(any_box, client):
+    any_box.value("result = 1", base_image=rig.BASE, cpus=1)
+    container = client.api.inspect_container(any_box.handle)
+    caps = container["HostConfig"]
+    assert container["Mounts"] == []
+    assert (caps["NetworkMode"], caps["CapDrop"], caps["ReadonlyRootfs"]) == ("none", ["ALL"], True)
+    assert caps["CpuQuota"] == caps["CpuPeriod"]
+    assert 2 * 2**30 < caps["Memory"] == caps["MemorySwap"] < 4 * 2**30
+    assert caps["PidsLimit"] == 256
+
+
+def test_an_image_is_built_once_with_progress_shown(client, monkeypatch):
+    monkeypatch.setattr(images, "LIBRARIES", ["cloudpickle"])
+    first, second = [], []
+    with rig.wheels():
+        tag = images.pinned(client, rig.BASE, first.append)
+    try:
+        assert images.pinned(client, rig.BASE, second.append) == tag
+    finally:
+        client.api.remove_image(tag)
+    assert any("Successfully installed cloudpickle" in line for line in first)
+    assert not second
+
+
+def test_a_failed_build_says_why(any_box, client, tmp_path, monkeypatch):
+    monkeypatch.setattr(images, "LIBRARIES", ["narwhals"])
+    with rig.wheels(tmp_path):
+        message = refusal(any_box, base_image=rig.BASE)
+    assert "No matching distribution found for narwhals" in message
+
+
+def test_a_users_image_is_told_what_it_lacks(any_box, client):
+    assert "lacks pytest, cloudpickle, narwhals, numpy, pyarrow" in refusal(any_box, image=rig.BASE)
+    assert "lacks python3" in refusal(any_box, image=images.empty(client, {"/bin": "usr/bin"}))
+
+
+def test_a_users_image_that_differs_is_warned_of_and_its_volumes_are_closed(any_box, client, monkeypatch):
+    dockerfile = f"""
+FROM {rig.built_image(client)}
+RUN rm -r /opt/agentnb/lib/*/site-packages/{polars.__name__} && mkdir -m 777 /data
+VOLUME /data
+ENTRYPOINT ["false"]
+"""
+    image, _ = client.images.build(fileobj=io.BytesIO(dockerfile.encode()), network_mode="none", rm=True)
+    there = np.__version__
+    monkeypatch.setattr(np, "__version__", "99.0")
+    run = any_box.solve("import os\nresult = os.access('/data', os.W_OK)", image=image.id)
+    assert run.outputs["result"] is False
+    (warning,) = [warning.message for warning in run.warnings if warning.kind == "versions"]
+    assert f"it has numpy {there}, not 99.0" in warning
+    assert "it lacks polars" in warning

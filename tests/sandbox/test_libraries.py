@@ -1,0 +1,57 @@
+import pandas as pd
+import pytest
+
+USES = {
+    "numpy": "import numpy as np\nresult = (np.ones((300, 300)) @ np.ones((300, 300)))[0, 0] / 50",
+    "pandas": "import pandas\ntable.to_parquet('t')\nresult = pandas.read_parquet('t').n.sum()",
+    "polars": "import polars as pl\nresult = pl.from_pandas(table).group_by('key').sum()['n'].sum()",
+    "pyarrow": "import pyarrow as pa\nsums = pa.table(table).group_by('key').aggregate([('n', 'sum')])\n"
+    "result = sums.to_pandas().n_sum.sum()",
+    "duckdb": "import duckdb\ncopy = table\nresult = duckdb.sql('select sum(n) from copy').fetchall()[0][0]",
+    "scikit-learn": """
+from sklearn.cluster import KMeans
+from sklearn.ensemble import RandomForestRegressor
+KMeans(2).fit(table[["n"]])
+result = RandomForestRegressor(6, n_jobs=2).fit(table[["n"]], [6, 6, 6]).predict(table[["n"]])[0]
+""",
+    "multiprocessing": """
+import multiprocessing
+def double(n):
+    return 2 * n
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    result = sum(pool.map(double, [1, 2]))
+""",
+}
+
+
+@pytest.fixture
+def inputs():
+    return {"table": pd.DataFrame({"key": ["a", "b", "a"], "n": [1, 2, 3]})}
+
+
+@pytest.mark.parametrize("code", USES.values(), ids=USES)
+def test_a_library_works_attempt_after_attempt(box, inputs, code):
+    assert [box.value(code, inputs=inputs) for _ in range(3)] == [6, 6, 6]
+
+
+def test_scikit_learn_can_start_worker_processes(box):
+    code = """
+from sklearn.dummy import DummyClassifier
+from sklearn.model_selection import cross_val_score
+result = cross_val_score(DummyClassifier(), [[0]] * 8, [0, 1] * 4, cv=2, n_jobs=2).mean()
+"""
+    assert box.value(f"{code}\nresult = None", code) == 0.5
+
+
+def test_each_attempt_shows_its_own_figure_only(box, inputs):
+    run = box.solve(
+        "table.plot()", "import matplotlib.pyplot as plt\nplt.plot([1])\nresult = 1", inputs=inputs
+    )
+    assert [len(attempt.figures) for attempt in run.attempts] == [1, 1]
+    assert run.attempts[1].files == []
+
+
+def test_the_sandbox_has_the_kernels_versions(box, inputs):
+    run = box.solve("import pandas\nresult = pandas.__version__", inputs=inputs)
+    assert run.outputs["result"] == pd.__version__
+    assert not [warning for warning in run.warnings if "pandas" in warning.message]
