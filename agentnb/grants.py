@@ -34,7 +34,7 @@ def refuse_ungranted_files(task: Task) -> None:
 
 
 def _files_to_read(text: str) -> Iterator[str]:
-    """The existing files that a task names. One that it asks to have written may exist from an earlier run."""
+    """The existing files that a task names. One that it asks to have written may be an earlier run's."""
     spaced = [f"({re.escape(path.name)})" for path in Path().glob("* *.*") if path.name in text]
     for match in re.finditer("|".join([*spaced, _PATH]), text):
         if os.path.isfile(path := next(filter(None, match.groups()))):

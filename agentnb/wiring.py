@@ -109,7 +109,7 @@ def _starting_point(request: Request, known: Entry | None) -> tuple[Attempt | No
     """An answer to try before asking the model, or else a passing one that the user wants refined."""
     if not known or not known.code:
         return None, ""
-    if request.earlier and request.earlier.status == "passed":
+    if request.earlier and request.earlier.best and request.earlier.best.passed:
         return None, known.code
     return Attempt(known.code, origin="earlier" if request.earlier else "replay"), ""
 

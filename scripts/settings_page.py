@@ -1,7 +1,7 @@
 """Print docs/settings.md, from the one definition of the settings and flags."""
 
+from agentnb.flags import parser
 from agentnb.model.client import OPENAI_MODEL
-from agentnb.notebook.flags import parser
 from agentnb.settings import DEFINITIONS
 
 PAGE = """\
@@ -38,12 +38,12 @@ Any OpenAI-compatible endpoint works. `agentnb doctor` tries the one that is con
 | Endpoint | Set |
 |---|---|
 | OpenAI | `OPENAI_API_KEY`. The default model is `{model}` |
-| Ollama, vLLM, LM Studio, llama.cpp | `OPENAI_BASE_URL`, such as `http://localhost:11434/v1`. No key is needed |
+| Ollama, vLLM, LM Studio | `OPENAI_BASE_URL`, such as `http://localhost:11434/v1`. No key is needed |
 | Azure, OpenRouter and others | `OPENAI_BASE_URL` (on Azure, ending in `/openai/v1`) and the key |
 
 `OPENAI_API_BASE` is read too. An endpoint with several models needs `model`. The key is read from its
-variable only, so it never lands in a notebook. Tokens are the endpoint's own count, or else four characters each.
-Of these, only Ollama has been tried; the others' known quirks are tested against a scripted server.
+variable only, so it never lands in a notebook. Tokens are the endpoint's own count, or else four characters
+each. Only Ollama has been tried; the others' known quirks are tested against a scripted server.
 """
 
 

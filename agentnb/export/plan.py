@@ -11,7 +11,7 @@ from agentnb.cell import parse_cell
 from agentnb.errors import AgentError
 from agentnb.export import magics
 from agentnb.export.source import bound_names, fresh_name, imported
-from agentnb.notebook.flags import parse_flags
+from agentnb.flags import parse_flags
 from agentnb.record import Run
 from agentnb.render.text import inert
 from agentnb.render.words import as_cell

@@ -36,7 +36,8 @@ class Prompts:
                 line = error.object[: error.start].count(b"\n") + 1
             raise AgentError(
                 f"The template {path}, line {line}, is broken: {getattr(error, 'message', error)}\n"
-                f"It can use: {', '.join(['guidelines', *values])}. Mend it, or delete it to use the built-in one."
+                f"It can use: {', '.join(['guidelines', *values])}. "
+                "Mend it, or delete it to use the built-in one."
             ) from None
 
 

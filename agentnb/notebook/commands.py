@@ -7,8 +7,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from agentnb import doctor
 from agentnb.cell import Cell, parse_cell
 from agentnb.errors import AgentError, RunFailed
+from agentnb.flags import Flags, parse_flags
 from agentnb.grants import grant
-from agentnb.notebook.flags import Flags, parse_flags
 from agentnb.notebook.namespace import CellMemory, Namespace
 from agentnb.notebook.views import view_for
 from agentnb.record import Run

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
+from agentnb.flags import help_text
 from agentnb.notebook import completion
-from agentnb.notebook.flags import help_text
 from agentnb.settings import AgentNB
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _SLOW_IMPORTS = ("openai.resources.chat", "docker", "agentnb.notebook.commands")
 _NO_LAB_EXTENSION = (
     "agentnb was installed without its JupyterLab extension, so there is no Insert button.\n"
-    "`%agent insert` does the same. To get the button, install Node.js 20.19 or later, then install agentnb again."
+    "`%agent insert` does the same. For the button, install Node.js 20.19 or later and reinstall agentnb."
 )
 
 

@@ -98,7 +98,7 @@ class Namespace:
             self._shell.user_ns.update(run.outputs)
 
     def notice(self, source: str) -> None:
-        """The user is running a cell. If it is a failed run's code, its names are still that run's results."""
+        """The user is running a cell. If it holds a failed run's code, its names are that run's results."""
         for memory in self._cells:
             for code, names in memory.offered.items():
                 if code and code in source:

@@ -16,9 +16,9 @@ from agentnb.repair.checker import Checker, cargo_of
 from agentnb.repair.patch import patch_of
 from agentnb.repair.rights import Rights, named_by
 from agentnb.repair.tree import Tree, find_root, snapshot
+from agentnb.repair.verifier import CommandVerifier
 from agentnb.sandbox.lease import lease
 from agentnb.settings import Settings
-from agentnb.verify.command import CommandVerifier
 from agentnb.wiring import journal_of
 
 

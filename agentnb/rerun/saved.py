@@ -13,7 +13,7 @@ import nbformat
 from nbformat import NotebookNode
 
 from agentnb.errors import AgentError
-from agentnb.notebook.flags import parse_flags
+from agentnb.flags import parse_flags
 from agentnb.record import MIME_TYPE, Run, from_json
 from agentnb.store import Entry
 from agentnb.suite import parse

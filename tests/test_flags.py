@@ -1,7 +1,7 @@
 import pytest
 
 from agentnb import AgentError
-from agentnb.notebook.flags import parse_flags
+from agentnb.flags import parse_flags
 from agentnb.settings import DEFINITIONS
 
 
