@@ -3,7 +3,6 @@
 import os
 import threading
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,13 +10,12 @@ from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
 from agentnb.flags import help_text
-from agentnb.notebook import completion
+from agentnb.notebook import ahead, completion
 from agentnb.settings import AgentNB
 
 if TYPE_CHECKING:
     from agentnb.notebook.commands import Commands
 
-_SLOW_IMPORTS = ("openai.resources.chat", "docker", "agentnb.notebook.commands")
 _NO_LAB_EXTENSION = (
     "agentnb was installed without its JupyterLab extension, so there is no Insert button.\n"
     "`%agent insert` does the same. For the button, install Node.js 20.19 or later and reinstall agentnb."
@@ -58,7 +56,7 @@ class AgentMagics(Magics):
         """Once the user is at work in a notebook, take a second of imports off their first agent cell."""
         if self._running and hasattr(self.shell, "kernel") and not self._preloading:
             self._preloading = True
-            threading.Thread(target=lambda: [*map(import_module, _SLOW_IMPORTS)], daemon=True).start()
+            threading.Thread(target=ahead.prepare, daemon=True).start()
 
 
 def register(shell: InteractiveShell) -> None:

@@ -1,0 +1,25 @@
+"""What the first agent cell would wait for, done while the user is at work in other cells."""
+
+import sys
+from contextlib import suppress
+from importlib import import_module
+
+
+def prepare() -> None:
+    """Sends nothing and starts nothing. Whatever fails here fails again in that cell, which can say why."""
+    with suppress(Exception):
+        import openai
+
+        # Much of the client is loaded only when one is made.
+        with openai.OpenAI(api_key="none") as client:
+            _ = client.chat.completions
+        import_module("docker")
+        import_module("agentnb.notebook.commands")
+
+        from agentnb.record import Run
+        from agentnb.render.html import run_html
+        from agentnb.values.describe import describe
+
+        run_html(Run(""))
+        if "pandas" in sys.modules:
+            describe(import_module("pandas").DataFrame({"text": ["a"], "number": [1]}), sample=True)
