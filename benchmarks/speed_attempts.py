@@ -1,0 +1,116 @@
+"""One small attempt, beside other sandboxes and many times over; and what follows a pass."""
+
+import os
+import tomllib
+from contextlib import suppress
+from statistics import median
+
+import pandas as pd
+import psutil
+import speed_peers
+from speed_rows import Row, faster, passing, shown, timed, typical, within
+
+from agentnb.sandbox import session
+from tests.sandbox.rig import ROOT
+
+COLUMNS = {"key": ["a", "b", "c", "d"] * 25, "number": list(range(100))}
+CODE = "sums = table.groupby('key', as_index=False).number.sum()"
+CHECKS = """
+assert len(sums) == 4
+assert list(sums.columns) == ['key', 'number']
+assert sums.number.sum() == table.number.sum()
+"""
+SOAK = 500
+SLACK = 1.15  # noise between the two ends of the soak
+
+
+def cases():
+    """Each task of the public set, with its inputs."""
+    for case in tomllib.loads((ROOT / "tests/cases/tasks.toml").read_text("utf-8"))["task"]:
+        namespace = {}
+        exec(case["setup"], namespace)
+        yield case, {name: namespace[name] for name in case["inputs"]}
+
+
+def _solver(model):
+    table = pd.DataFrame(COLUMNS)
+
+    def solve():
+        model.says(CODE)
+        return passing("Sum `table` by key, as `sums`.", CHECKS, {"table": table})
+
+    return solve
+
+
+def beside_peers(model):
+    """Our time is a whole `solve`, with its prompt and model call. The peers only run the code and checks."""
+    solve = _solver(model)
+    whole = typical(solve, 40)
+    attempt = median(solve().attempts[0].seconds for _ in range(40))
+    yield Row("Warm, clean attempt, as a whole `solve` with an instant model", shown(whole))
+    yield Row("Of that, running the code and confirming the result", shown(attempt))
+    script = f"import pandas as pd\ntable = pd.DataFrame({COLUMNS})\n{CODE}{CHECKS}"
+    for peer, name, times in [
+        ("container", "a new container per attempt", 12),
+        ("llm-sandbox", "llm-sandbox, kept open", 6),
+        ("smolagents", "smolagents, which keeps its state", 1),
+    ]:
+        try:
+            theirs, version = speed_peers.measure(peer, script)
+        except speed_peers.NotRun as reason:
+            yield Row(f"Against {name}", f"not run: {reason}", target=f"≥ {times} times")
+            continue
+        yield faster(f"Whole `solve` against {name}{version}", whole, theirs, times)
+        if peer == "smolagents":
+            yield faster("Running and confirming alone, against the same", attempt, theirs)
+
+
+def _supervisor():
+    """None where the sandbox is not on this machine, or not ours to look at."""
+    handle = session.current().status().handle
+    with suppress(psutil.Error):
+        if handle.isdigit():
+            return next(p for p in psutil.Process(int(handle)).children(True) if p.name() != "bwrap")
+        import docker
+
+        return psutil.Process(docker.from_env().api.inspect_container(handle)["State"]["Pid"])
+
+
+def soak(model):
+    solve = _solver(model)
+
+    def held():
+        session.current().later(int).result()  # the last run's clean-up
+        return {name: (p.memory_info().rss / 2**20, p.num_fds()) for name, p in processes.items()}
+
+    typical(solve, 20)
+    processes = {"kernel": psutil.Process()}
+    if not os.getuid() and (supervisor := _supervisor()):  # it hides its files from other users
+        processes["supervisor"] = supervisor
+    before, times, after = held(), [timed(solve) for _ in range(SOAK)], held()
+    yield within(f"{SOAK} attempts: last 100 against first", median(times[-100:]), median(times[:100]), SLACK)
+    for name, (memory, files) in after.items():
+        was_memory, was_files = before[name]
+        yield Row(
+            f"{SOAK} attempts: the {name}'s memory and open files",
+            f"{was_memory:.0f} → {memory:.0f} MB, {was_files} → {files} files",
+            f"{memory - was_memory:+.1f} MB, {files - was_files:+} files",
+            "under 5 MB, no file",
+            memory - was_memory < 5 and files <= was_files,
+        )
+
+
+def audits(model):
+    """An upper bound: all of an audited run, which also prompts and runs the code."""
+    times = []
+    for case, inputs in cases():
+        model.says(case["solution"])
+        passing(case["task"], case["tests"], inputs)
+        times.append(passing(case["task"], case["tests"], inputs, audit=True).seconds)
+    yield Row(
+        f"A whole run with confirmation and audits, over {len(times)} tasks",
+        f"{shown(min(times))} to {shown(max(times))}",
+        f"median {shown(median(times))}",
+        "< 1.5 s",
+        median(times) < 1.5,
+    )

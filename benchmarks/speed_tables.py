@@ -1,0 +1,104 @@
+"""Large tables on their way into the sandbox."""
+
+import io
+import pickle
+import threading
+from unittest.mock import Mock, patch
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from speed_rows import Row, faster, passing, shown, timed, typical, within
+
+from agentnb import AgentError
+from agentnb.guest.jobs import RunCode, Scene
+from agentnb.journal import Journal
+from agentnb.record import Run
+from agentnb.sandbox import cargo
+from agentnb.sandbox.channel import Channel
+from agentnb.sandbox.lease import lease
+from agentnb.settings import Settings
+
+MB = 2**20
+
+
+def _table(rows):
+    random = np.random.default_rng(0)
+    words = pd.Series([f"word-{number}" for number in range(1000)])
+    return pd.DataFrame({
+        **{f"float{n}": random.random(rows) for n in range(4)},
+        **{f"int{n}": random.integers(10**6, size=rows) for n in range(3)},
+        "when": pd.date_range("2020", periods=rows, freq="s"),
+        "text": words.take(random.integers(1000, size=rows)).array,
+        "kind": pd.Categorical.from_codes(random.integers(3, size=rows), ["a", "b", "c"]),
+    })  # fmt: skip
+
+
+def _arrival(table):
+    """From the kernel's variable to code that has used it, with no model call to hide behind."""
+    settings = Settings.load()
+    load = cargo.load({"table": table}, [], settings.max_input)
+    job = RunCode(Scene({"table": load.inputs["table"].key}), "table = table.iloc[[0, -1]]", ("table",))
+    with lease(settings, Journal(Run(""), settings), load) as sandbox:
+        outcome = sandbox.attempt(lambda: sandbox.run(job))
+    if not outcome.report.outputs:
+        raise SystemExit(f"The table did not arrive: {outcome}")
+
+
+def transfer(model):
+    table = _table(10**6)
+    ours = typical(lambda: _arrival(table), 7)
+    pickled = typical(lambda: pickle.loads(pickle.dumps(table, protocol=5)), 7)
+    by_csv = timed(lambda: pd.read_csv(io.StringIO(table.to_csv(index=False))))
+    yield within("1M x 10 table usable in the sandbox, against pickling it and back", ours, pickled, 3)
+    yield faster("The same against CSV and back", ours, by_csv, 20)
+
+    model.says("rows = 0", "rows = 1", "rows = len(table)")
+    send = Mock(wraps=Channel.send)
+    with patch.object(Channel, "send", lambda *args, **fields: send(*args, **fields)):
+        run = passing("Count the `rows` of `table`.", "assert rows == len(table)", {"table": table})
+    copies = sum(call.args[1] == "hold" for call in send.call_args_list)
+    later = f"a later attempt takes {shown(run.attempts[-1].seconds)}"
+    yield Row("Times it is sent in three attempts", later, str(copies), "1", copies == 1)
+
+
+def _extra_memory(work):
+    """The most that this process grows by meanwhile."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch():
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch, daemon=True).start()
+    work()
+    done.set()
+    return max(sizes) - sizes[0]
+
+
+def scale(model):
+    small, large = _table(10**6), _table(10**7)
+    ten, one = typical(lambda: _arrival(large), 3), typical(lambda: _arrival(small), 5)
+    yield within("10M rows against 1M", ten, one, 12)
+
+    def count(**settings):
+        passing("Count the `rows` of `table`.", "assert rows == len(table)", {"table": large}, **settings)
+
+    model.says("rows = len(table)")
+    extra, size = _extra_memory(count), large.memory_usage(deep=True).sum()
+    yield Row(
+        "The kernel's extra memory in a whole run on 10M rows",
+        f"{extra / MB:.0f} MB for {size / MB:.0f} MB",
+        f"{extra / size:.2f} copies",
+        "< 1 copy",
+        extra < size,
+    )
+
+    def refused():
+        with pytest.raises(AgentError, match="sample"):
+            count(max_input="100MB")
+
+    seconds = timed(refused)
+    yield Row("Refusing 10M rows over `max_input`", shown(seconds), "", "< 100 ms", seconds < 0.1)
