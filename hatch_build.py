@@ -10,7 +10,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 _INSTALLED_AT = "share/jupyter/labextensions/jupyter-agentnb"
 
 
-class LabExtensionHook(BuildHookInterface):
+class LabExtensionHook(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         project, built = root / "labextension", root / "labextension" / "dist"

@@ -92,7 +92,7 @@ class Widgets:
         self._done.set()
         if self._painter.is_alive():
             self._painter.join()
-        (self._handle.update if self._shown else self._handle.display)(bundle(run), raw=True)
+        self._handle.display(bundle(run), raw=True, update=self._shown)
         for part in self._parts:
             part.value = ""  # nbconvert and papermill save each widget's last state in the notebook
         for widget in (self._box, self._top, *self._parts, self._layout, self._style):

@@ -4,7 +4,7 @@ from itertools import groupby
 
 from markupsafe import Markup, escape
 from pygments.lexers import get_lexer_by_name
-from pygments.token import Token, _TokenType
+from pygments.token import Token, _TokenType, is_token_subtype
 
 from agentnb.render.text import inert
 
@@ -41,7 +41,7 @@ def highlighted(source: str, language: str = "python") -> Markup:
 
 
 def _class_of(kind: _TokenType) -> str:
-    return next((name for family, name in _CLASSES.items() if kind in family), "")
+    return next((name for family, name in _CLASSES.items() if is_token_subtype(kind, family)), "")
 
 
 def _span(name: str, text: str) -> Markup:

@@ -32,7 +32,9 @@ export function addCommands(
       const cell = panel && insertAgentCell(panel, TEMPLATE);
       if (panel && cell) {
         await cell.ready;
+        await new Promise(requestAnimationFrame); // the palette hands the focus back as it closes
         panel.content.mode = 'edit';
+        cell.editor?.focus();
         cell.editor?.setSelection({ start: { line: 1, column: 0 }, end: { line: 1, column: TASK.length } });
       }
     }

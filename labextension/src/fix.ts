@@ -21,7 +21,6 @@ export function fixCell(code: string, error: string, python: Parser): string {
     '```python',
     code.trimEnd(),
     '```',
-    // eslint-disable-next-line no-control-regex
     `The error: ${error
       .replace(/\x1b\[[\d;]*m/g, '')
       .slice(0, LONGEST_ERROR)

@@ -13,7 +13,7 @@ import { redrawCode, sanitize } from './sanitize';
 export const MIME_TYPE = 'application/vnd.agentnb.run+json';
 
 // Whole paths, so that no button is put inside an element that could clip or cover its code.
-const RUN = ':scope > div.agentnb';
+const RUN = ':scope > div.agentnb.mathjax_ignore'; // as in run.css, which wraps long lines
 const ANSWERS = `${RUN} > details.agentnb-attempt > div.agentnb-answer`;
 const SUGGESTIONS = `${RUN} > div[class="agentnb-warning"] > div[class="agentnb-suggestion"]`;
 const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;

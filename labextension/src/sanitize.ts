@@ -15,7 +15,6 @@ const CLASS = new RegExp(
 );
 const COLOUR = /^agentnb-[bcdkns]$/;
 // As in agentnb/render/text.py: characters that would show code in another shape than it runs.
-// eslint-disable-next-line no-control-regex
 const CONTROL = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 
 export function sanitize(html: string, sanitizer: IRenderMime.ISanitizer): DocumentFragment {

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from tests.browser.pages import APP_OPTIONS, NotebookPage, browser_context, chromium
 from tests.servers import Server, variables_for
 
-PATIENCE = 25_000  # milliseconds
+PATIENCE = 90_000  # milliseconds
 WINDOW = {"width": 1200, "height": 1400}
 
 

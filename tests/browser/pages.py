@@ -54,7 +54,7 @@ class NotebookPage:
         self.page.locator("#jupyterlab-splash").wait_for(state="detached")
 
     def close(self):
-        self.page.evaluate(f"{self.PANEL}?.context?.dispose()")
+        self.page.evaluate(f"if ({self.PANEL}.context) {self.PANEL}.dispose()")
 
     def wait_for_kernel(self):
         self.page.wait_for_function(f"{self.PANEL}.sessionContext.session?.kernel?.status === 'idle'")

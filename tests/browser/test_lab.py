@@ -114,6 +114,7 @@ def test_stop_ends_a_run_and_insert_works_while_the_kernel_is_busy(open_notebook
     expect(running.locator(".agentnb-run")).to_contain_text("Interrupted")
     expect(item).to_have_text("Sandbox: stopped")
     assert len(model.requests) == 2
+    assert not page.evaluate("window.jupyterapp.commands.isEnabled('agentnb:stop-sandbox')")
 
 
 def test_insert_goes_under_the_owner_once_in_one_undo_step_and_runs_nothing(open_notebook):
@@ -175,6 +176,10 @@ def test_a_tampered_run_is_inert_and_inserts_only_what_is_seen(open_notebook):
     html = bundle(runs.passed())["text/html"].replace("mean(joined)", f"mean(joined){hidden}")
     html += (
         f"{MARKUP}<style>pre {{ display: none }}</style><button data-commandlinker-command='x'>Go</button>"
+    )
+    html += (  # outside the reach of the style that wraps its lines
+        '<div class="agentnb"><details open class="agentnb-attempt agentnb-passed">'
+        f'<div class="agentnb-answer"><pre>fine(){" " * 500}; far_off()</pre></div></details></div>'
     )
     record = bundle(runs.passed(attempts=[Attempt("not_shown()")]))[MIME_TYPE]
     broken = nbformat.v4.new_output("display_data", {MIME_TYPE: {"format": 99}})

@@ -122,7 +122,7 @@ def test_a_sandbox_is_listed_and_stopped_and_the_next_run_starts_another(server,
     assert Running(served, backend).handle != sandbox.handle
 
 
-def test_a_stop_ends_the_run_whether_the_model_is_writing_or_code_is_running(server, served, model):
+def test_a_stop_ends_the_run_while_the_model_writes_and_while_code_runs(server, served, model):
     hold = threading.Event()
     writing = Reply("```python\nx = 4711" + " " * 20, hold=hold)
     running = "import time; print(7 * 673, flush=True); time.sleep(600)"
@@ -141,7 +141,8 @@ def test_a_stop_ends_a_run_in_another_thread_and_leaves_the_running_cell_alone(s
     model.says("import time; time.sleep(600)")
     request = served.send(
         "import agentnb, concurrent.futures as futures\n"
-        "print(futures.ThreadPoolExecutor().submit(agentnb.solve, 'Set `x`.', 'assert x == 2').result().status)"
+        "run = futures.ThreadPoolExecutor().submit(agentnb.solve, 'Set `x`.', 'assert x == 2').result()\n"
+        "print(run.status)"
     )
     eventually(lambda: model.called.is_set() and listed(server).get(served.id, {}).get("state") == "busy")
     server.request("DELETE", f"{ROUTE}/{served.id}")
