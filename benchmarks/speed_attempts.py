@@ -1,6 +1,7 @@
 """One small attempt, beside other sandboxes and many times over; and what follows a pass."""
 
 import os
+import time
 import tomllib
 from contextlib import suppress
 from statistics import median
@@ -80,7 +81,8 @@ def soak(model):
     solve = _solver(model)
 
     def held():
-        session.current().later(int).result()  # the last run's clean-up
+        time.sleep(0.5)  # for the last run's clean-up
+        model.headers.clear()  # the scripted model keeps them, in this process
         return {name: (p.memory_info().rss / 2**20, p.num_fds()) for name, p in processes.items()}
 
     typical(solve, 20)

@@ -13,13 +13,20 @@ _LEDGERS = ("sysvipc/shm", "sysvipc/sem", "sysvipc/msg")
 _INODE = 1024  # bytes of memory that even an empty file takes
 
 
-def kill_everything() -> None:
-    """From PID 1, signal -1 reaches every other process in the sandbox, and nothing outside it."""
+def kill_everything(job: int) -> int | None:
+    """From PID 1, signal -1 reaches every other process in the sandbox, and nothing outside it.
+
+    None of them runs again. Freeing a fork's memory takes milliseconds, so a job that was alone is not
+    waited for, but returned.
+    """
+    with suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)
+    if {int(name) for name in os.listdir("/proc") if name.isdigit()} == {1, job}:
+        return job
     with suppress(ChildProcessError):
         while True:
-            with suppress(ProcessLookupError):
-                os.kill(-1, signal.SIGKILL)
             os.wait()
+    return None
 
 
 class Slate:

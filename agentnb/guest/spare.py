@@ -59,4 +59,7 @@ def _wait_for_job(line: socket.socket, runner: Runner, exercises: Iterable[Calla
             socket.recv_fds(line, 1, 1)[1][0] for _ in range(4 + len(keys))
         )
     files = child.Files(job, output, report, result, dict(zip(keys, blobs, strict=True)))
+    pid = os.getpid()
     child.run(files, runner, allowed, proxy_port)
+    if os.getpid() == pid:  # the supervisor hears of a stop at once, of an exit only when memory is freed
+        signal.raise_signal(signal.SIGSTOP)

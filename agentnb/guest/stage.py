@@ -51,15 +51,17 @@ class Stage:
 
     def written(self, granted: set[Path]) -> list[str]:
         """The files that the job has made, as it would name them."""
-        found = []
-        for root in {Path("/tmp"), *(path.parent for path in granted if not path.is_relative_to("/tmp"))}:
+        found = set()
+        for root in {Path("/tmp"), *(path.parent for path in granted if not path.is_relative_to(_WORK))}:
             device = root.stat().st_dev
             for folder, folders, names in os.walk(root):
                 inside = [
                     Path(folder, name) for name in folders if not name.startswith(("agentnb-home-", "."))
                 ]
                 folders[:] = [path.name for path in inside if path.lstat().st_dev == device]
-                found += [path for name in names if (path := Path(folder, name)) not in granted]
+                # Another device is a mount, such as an interpreter that lies under /tmp.
+                paths = (Path(folder, name) for name in names)
+                found |= {path for path in paths if path not in granted and path.lstat().st_dev == device}
         return sorted(os.path.relpath(p, self._folder) if p.is_relative_to(_WORK) else str(p) for p in found)
 
     def blob(self, key: str) -> memoryview:

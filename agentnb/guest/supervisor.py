@@ -82,6 +82,7 @@ class Supervisor:
         self._blobs: dict[str, int] = {}
         self._connection_ids = count()
         self._spare: Spare | None = None
+        self._dying: int | None = None  # the last job's process
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -106,11 +107,20 @@ class Supervisor:
                         wire.send_file("value", self._blobs[RESULT], 0, message["size"])
                     case "reset":
                         self._hold(RESULT, None)
-                        wire.send("reset", clean=self._slate.wipe())
+                        wire.send("reset", clean=self._wipe())
                         self._prepare()
                     case _:  # relayed bytes that came too late for their job
                         frames.read_exactly(wire.read, size)
         os._exit(0)
+
+    def _bury(self) -> None:
+        if self._dying:
+            os.waitpid(self._dying, 0)
+            self._dying = None
+
+    def _wipe(self) -> bool:
+        self._bury()
+        return self._slate.wipe()
 
     def _prepare(self) -> None:
         self._spare = self._spare or Spare(self._runner, warmth.exercises())
@@ -120,9 +130,9 @@ class Supervisor:
             self._spare.dismiss()
             self._spare = None
         # Libraries read their configuration from the home folder on import, and write caches there.
-        clean = self._slate.wipe()
+        clean = self._wipe()
         versions = warmth.load(modules, self._runner) if clean else {}
-        if not (clean and self._slate.wipe()):
+        if not (clean and self._wipe()):
             sys.exit("its scratch space could not be emptied")
         # PID 1 is deaf to any signal that it has no handler for, but Python and polars each install one.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -143,11 +153,12 @@ class Supervisor:
         proxy = Proxy(self._wire.send, self._connection_ids) if relay else None
         files = child.Files(job, output, report, result, {key: self._blobs[key] for key in keys})
         process, self._spare = self._spare or Spare(self._runner), None
+        self._bury()
         process.start(files, allowed, proxy.port if proxy else None)
 
         meter = Meter(allowed, self._slate, output)
         status, breach, sent = self._watch(process.pid, meter, output, proxy)
-        kill_everything()
+        self._dying = kill_everything(process.pid)
         if proxy:
             proxy.close()
         printed = os.fstat(output).st_size
@@ -155,7 +166,7 @@ class Supervisor:
         self._wire.send_file("output", output, sent, min(printed, HEAD))
         tail = max(min(printed, HEAD), printed - TAIL)
         self._wire.send_file("output", output, tail, printed, skipped=max(0, tail - HEAD))
-        with suppress(OSError):  # already sealed, by the job itself
+        with suppress(OSError):  # the job has sealed it, or mapped it
             linux.seal(result, linux.NO_CHANGE)
         size = min(os.fstat(report).st_size, child.LONGEST_REPORT)
         self._wire.send_file(
@@ -181,9 +192,9 @@ class Supervisor:
             if self._child_ended in events:
                 os.read(self._child_ended, 65536)
             with suppress(ChildProcessError):
-                while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                    if ended[0] == pid:
-                        return os.waitstatus_to_exitcode(ended[1]), "", sent
+                while (news := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+                    if news[0] == pid:  # a job that has finished stops itself
+                        return 0 if os.WIFSTOPPED(news[1]) else os.waitstatus_to_exitcode(news[1]), "", sent
             if time.monotonic() >= due:  # relayed bytes wake this loop far more often
                 due = time.monotonic() + TICK_MS / 1000
                 if breach := meter.breach():

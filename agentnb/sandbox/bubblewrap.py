@@ -42,7 +42,8 @@ class Bubblewrap:
         self.limits_itself = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14)
         plan = Plan(memory=0, cpus=1, processes=0, scratch=4096, idle=0)
         # With user namespaces of its own, code could mount scratch space that no limit counts.
-        for self._options in (["--disable-userns"], []):
+        for options in (["--disable-userns"], []):
+            self._options = options
             with self._launch(plan, kernel_environment(plan), ["/bin/true"]) as trial:
                 complaint = trial.communicate()[1].decode(errors="replace").strip()
             if not trial.returncode:

@@ -7,6 +7,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -20,6 +21,7 @@ from agentnb.sandbox.environment import kernel_environment
 from agentnb.sandbox.status import kernel_id
 
 KERNEL_LABEL = "agentnb.kernel"
+RESTART_SECONDS = 30
 _NOBODY = "65534:65534"
 _OUTPUT_HEADER = struct.Struct(">BxxxL")
 _STDOUT = 1
@@ -49,26 +51,37 @@ class Docker:
 
     def start(self, plan: Plan, progress: Progress) -> Stream:
         from docker.errors import DockerException
+        from requests.exceptions import ConnectionError as Unreachable
 
-        api, container = self._client.api, None
-        try:
-            options = self._options(plan, progress)
-            with _exit_waits(os.getpid()):
-                container = api.create_container(**options)["Id"]
-                attachment = api.attach_socket(
-                    container, params=dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
-                )
+        give_up = time.monotonic() + RESTART_SECONDS
+        while True:
+            try:
+                return self._start(self._options(plan, progress))
+            except (DockerException, OSError) as error:
+                # It answered when this back end was chosen, so silence now is most likely a restart.
+                if not isinstance(error, Unreachable) or time.monotonic() > give_up:
+                    raise AgentError(self._failure(error)) from None
+            progress("waiting for Docker to come back")
+            time.sleep(0.25)
+
+    def _start(self, options: dict[str, Any]) -> Stream:
+        api = self._client.api
+        with _exit_waits(os.getpid()):
+            container = api.create_container(**options)["Id"]
+            try:
+                streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+                attachment = api.attach_socket(container, params=streams)
                 api.start(container)
-        except (DockerException, OSError) as error:
-            if container:
+            except BaseException:
                 _remove(api, container)
-            detail = getattr(error, "explanation", None) or error
-            if '"python3": executable file not found' in str(detail):
-                raise AgentError(
-                    f"The image {self._image} lacks python3 on its PATH. Add Python 3.11 or later to it."
-                ) from None
-            raise AgentError(f"Docker could not start the sandbox: {detail}\nRun `agentnb doctor`.") from None
+                raise
         return _Attachment(api, container, attachment)
+
+    def _failure(self, error: Exception) -> str:
+        detail = str(getattr(error, "explanation", None) or error)
+        if '"python3": executable file not found' in detail:
+            return f"The image {self._image} lacks python3 on its PATH. Add Python 3.11 or later to it."
+        return f"Docker could not start the sandbox: {detail}\nRun `agentnb doctor`."
 
     def _options(self, plan: Plan, progress: Progress) -> dict[str, Any]:
         from docker.types import LogConfig, Mount
@@ -187,7 +200,7 @@ class _Attachment:
     def close(self) -> None:
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
-        for part in (self._attachment, self._socket):
+        for part in (getattr(self._attachment, "_response", self._attachment), self._socket):
             with suppress(OSError):
                 part.close()
         threading.Thread(target=_remove, args=(self._api, self.handle), daemon=True).start()

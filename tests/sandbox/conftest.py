@@ -6,7 +6,7 @@ import docker
 import pytest
 
 import agentnb
-from agentnb.sandbox import session
+from agentnb.sandbox import preload, session
 from tests.conftest import require
 from tests.sandbox import rig
 from tests.scripted import ScriptedModel
@@ -69,4 +69,6 @@ def any_box(endpoint):
 def box(backend, any_box, monkeypatch):
     for name, value in backend.items():
         monkeypatch.setenv(name, value)
+    # As in a new kernel: what other test files imported would add a second to each of many starts.
+    monkeypatch.setattr(preload, "_TABLES", ())
     return any_box

@@ -107,6 +107,12 @@ def test_files_are_at_their_paths_as_typed(box, tmp_path, monkeypatch):
     assert box.value(code) == []
 
 
+def test_a_file_written_beside_an_absolute_grant_is_listed(box, tmp_path):
+    (tmp_path / "in.csv").write_text("")
+    run = box.solve(f"result = open('{tmp_path}/out.csv', 'w').write('x')", files=tmp_path / "in.csv")
+    assert run.attempts[0].files == [f"{tmp_path}/out.csv"]
+
+
 def test_a_file_outside_tmp_is_at_its_absolute_path(box):
     code = f"import os\nresult = os.listdir(os.path.dirname({__file__!r})), open({__file__!r}).read()"
     assert box.value(code, files=__file__) == ([Path(__file__).name], Path(__file__).read_text("utf-8"))

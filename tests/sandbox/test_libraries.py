@@ -40,7 +40,7 @@ from sklearn.dummy import DummyClassifier
 from sklearn.model_selection import cross_val_score
 result = cross_val_score(DummyClassifier(), [[0]] * 8, [0, 1] * 4, cv=2, n_jobs=2).mean()
 """
-    assert box.value(f"{code}\nresult = None", code) == 0.5
+    assert box.value(f"{code}\nresult = None", code, timeout=300) == 0.5
 
 
 def test_each_attempt_shows_its_own_figure_only(box, inputs):

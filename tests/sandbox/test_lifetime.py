@@ -114,17 +114,23 @@ def test_a_sandbox_removed_between_runs_is_replaced(box):
     assert box.handle != removed
 
 
-def test_a_sandbox_removed_during_an_attempt_costs_no_attempt(box):
-    started = "open('/proc/1/stat').read().split()[21]"  # tells one supervisor from another
+def stuck_attempt(box, pool):
+    """The future result of code that sleeps in the present sandbox, and makes 2 in any other."""
+    started = "open('/proc/1/stat').read().split()[21]"
     first = box.value(f"result = {started}")
-    sandbox = Watched(removed := box.handle)
-    remover = threading.Thread(target=lambda: eventually(lambda: sandbox.runs("sleep")) and sandbox.remove())
-    remover.start()
-    code = f"import os\nif {started} == first:\n    os.system('sleep 50')\nresult = 2"
-    assert box.value(code, inputs={"first": first}) == 2
-    remover.join()
+    sandbox = Watched(box.handle)
+    code = f"import os\nif {started} == first:\n    os.system('sleep 100')\nresult = 2"
+    result = pool.submit(box.value, code, inputs={"first": first})
+    assert eventually(lambda: sandbox.runs("sleep"))
+    return result, sandbox
+
+
+def test_a_sandbox_removed_during_an_attempt_costs_no_attempt(box):
+    with ThreadPoolExecutor() as pool:
+        result, sandbox = stuck_attempt(box, pool)
+        sandbox.remove()
+        assert result.result() == 2
     assert len(box.model.requests) == 1
-    assert box.handle != removed
 
 
 def test_an_idle_sandbox_stops_and_the_next_run_starts_another(box):
@@ -183,13 +189,15 @@ def private_engine(folder):
 
 
 @pytest.mark.skipif(os.getuid() != 0 or not shutil.which("dockerd"), reason="starts an engine, as root")
-def test_a_restarted_engine_costs_no_attempt(any_box, monkeypatch):
+def test_an_engine_restarted_during_an_attempt_costs_no_attempt(any_box, monkeypatch):
     require("docker")
-    with tempfile.TemporaryDirectory(prefix="engine") as folder:  # a socket's path must be short
+    monkeypatch.setattr("agentnb.sandbox.docker.RESTART_SECONDS", 120)
+    monkeypatch.setenv("AGENTNB_SANDBOX", "docker")
+    # Not tmp_path, since a socket's path must be short.
+    with tempfile.TemporaryDirectory(prefix="engine") as folder, ThreadPoolExecutor() as pool:
         monkeypatch.setenv("DOCKER_HOST", f"unix://{folder}/socket")
-        handles = set()
-        for life in range(2):
-            with private_engine(Path(folder)):
-                assert any_box.value("result = life", inputs={"life": life}, sandbox="docker") == life
-                handles.add(any_box.handle)
-        assert len(handles) == 2
+        with private_engine(Path(folder)):
+            result, _ = stuck_attempt(any_box, pool)
+        with private_engine(Path(folder)):
+            assert result.result() == 2
+    assert len(any_box.model.requests) == 1

@@ -30,7 +30,7 @@ FILL = "with open({!r}, 'wb') as file:\n    for _ in range(1000):\n        file.
 CASES = {
     "endless loop": ("while True: pass", {"timeout": 1}, "Timed out", "`timeout`"),
     "sleep": ("import time\ntime.sleep(600)", {"timeout": 1}, "Timed out", "`timeout`"),
-    "stopping itself": ("import os\nos.kill(os.getpid(), 19)", {"timeout": 1}, "Timed out", "`timeout`"),
+    "stopping itself": ("import os\nos.kill(os.getpid(), 19)", {}, "Exited early", ""),
     "memory": ("hoard = [b'x' * 2**20 for _ in range(3000)]", {}, "256 MB", "`memory`"),
     "memory across forks": (SPREAD, {}, "256 MB", "`memory`"),
     "processes": (SLEEPERS, {"memory": "2GB"}, "processes", "`cpus`"),
