@@ -9,7 +9,8 @@ from agentnb.errors import AgentError
 from agentnb.grants import grant
 from agentnb.record import Run
 from agentnb.settings import Settings
-from agentnb.task import Task, settle
+from agentnb.settling import settle
+from agentnb.task import Task
 from agentnb.verify.document import Kind
 from agentnb.wiring import Request, carry_out
 
@@ -74,8 +75,13 @@ def _task(
     inputs = {} if inputs is None else inputs
     if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
         raise AgentError('`inputs` must map names to values, as in inputs={"df": df}.')
-    return settle(text.strip(), suite_of(tests, hidden), inputs, inputs=list(inputs), outputs=outputs)
+    return settle(text.strip(), suite_of(tests, hidden), inputs, offered=list(inputs), outputs=outputs)
 
 
-def _several(given: Paths) -> list[str]:
-    return [os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given)]
+def _several(given: Paths | None) -> list[str]:
+    try:
+        return [
+            os.fspath(item) for item in ([given] if isinstance(given, str | os.PathLike) else given or ())
+        ]
+    except TypeError:
+        raise AgentError(f"Names and paths are given as a list of strings, not as {given!r:.60}.") from None

@@ -12,10 +12,15 @@ from agentnb.suite import Suite, is_check, parse
 MAX_CHARACTERS = 200_000
 
 # Editors and chat windows turn three hyphens into a dash.
-_RULE = re.compile(r"\s*(?:-{3,}|[\u2014\u2013]-*)\s*(?P<word>hidden(?: tests?)?|tests?)?:?[\s-]*", re.I)
+_RULE = re.compile(
+    r"\s*(?:#\s*(?=-+\s*hidden))?(?:-{3,}|[\u2014\u2013]-*)\s*(?P<word>hidden(?: tests?)?|tests?)?:?[\s-]*",
+    re.I,
+)
 _FENCE = re.compile(r"\s*(```+|~~~+)\s*\w*\s*")
 _ASIDE = re.compile(r"\s*[A-Z]\w* +\(")  # "Sort (descending)" parses as a call
-_LOOKS_LIKE_CHECK = re.compile(r"\s*(assert\b.*[=<>(\[]|expect\(|def test_|with pytest\.|@pytest\.)")
+_LOOKS_LIKE_CHECK = re.compile(
+    r"\s*(assert\b.*[=<>(\[]|expect\(|def test_|with pytest\.|@pytest\.|[\w.]*assert_\w+\()"
+)
 
 
 @dataclass(frozen=True)
@@ -92,7 +97,7 @@ def _closing_tests(lines: list[str], first_line: int) -> int:
         if opens_with_heading or not line.strip() or _ASIDE.match(line):
             continue
         tree = _tree(as_python(lines[candidate:]))
-        if tree and any(map(is_check, tree.body)) and not any(map(_is_prose, tree.body)):
+        if tree and any(map(_is_clear_check, tree.body)) and not any(map(_is_prose, tree.body)):
             start = candidate
             break
     # A check with a typo would otherwise pass for the task's last words, and never run.
@@ -103,6 +108,14 @@ def _closing_tests(lines: list[str], first_line: int) -> int:
             Suite.of(as_python(lines[n:]), "", first_line + n)
             return n
     return start
+
+
+def _is_clear_check(statement: ast.stmt) -> bool:
+    """A lone `f(df, n=3)` after the task is more likely its example than its test."""
+    bare = isinstance(statement, ast.Expr)
+    return is_check(statement) and (
+        not bare or bool(re.search("expect|assert|valid|check", ast.unparse(statement)))
+    )
 
 
 def _meant_as_check(line: str) -> bool:

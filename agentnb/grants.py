@@ -22,22 +22,25 @@ def grant(task: Task, files: Sequence[str], env: Sequence[str], hosts: Sequence[
             raise AgentError(
                 f"`--env` takes the name of a variable that is set. Set {shown} first, with %env."
             )
-    return replace(task, files=tuple(find_files(files)), env=tuple(env), hosts=tuple(map(destination, hosts)))
+    writes = tuple(path for path, written in _paths(task) if written and re.search(r"\.\w+$", path))
+    hosts = tuple(map(destination, hosts))
+    return replace(task, files=tuple(find_files(files)), env=tuple(env), hosts=hosts, writes=writes)
 
 
 def refuse_ungranted_files(task: Task) -> None:
+    """A file that the task asks to have written may exist from an earlier run."""
     granted = {Path(path).resolve() for path in task.files}
-    for path in _files_to_read(task.text):
-        if path not in task.inputs and Path(path).resolve() not in granted:
+    for path, written in _paths(task):
+        if not written and os.path.isfile(path) and Path(path).resolve() not in granted:
             shown = f'"{path}"' if " " in path else path
             raise AgentError(f"The task names {path}, which the sandbox cannot see. Add `--file {shown}`.")
 
 
-def _files_to_read(text: str) -> Iterator[str]:
-    """The existing files that a task names. One that it asks to have written may be an earlier run's."""
-    spaced = [f"({re.escape(path.name)})" for path in Path().glob("* *.*") if path.name in text]
-    for match in re.finditer("|".join([*spaced, _PATH]), text):
-        if os.path.isfile(path := next(filter(None, match.groups()))):
-            writing = _VERB.findall(re.split(r"[.;!?]\s", text[: match.start()])[-1])
-            if not (writing and writing[-1]):
-                yield path
+def _paths(task: Task) -> Iterator[tuple[str, bool]]:
+    """What may be a path in the task, or in a variable that it names, and whether it is to be written."""
+    spaced = [f"({re.escape(path.name)})" for path in Path().glob("* *.*") if path.name in task.text]
+    for match in re.finditer("|".join([*spaced, _PATH]), task.text):
+        word = next(filter(None, match.groups()))
+        if isinstance(path := task.inputs.get(word, word), str | Path):
+            clause = re.split(r"[.;!?]\s", task.text[max(0, match.start() - 300) : match.start()])[-1]
+            yield str(path)[:1000], any(_VERB.findall(clause)[-1:])

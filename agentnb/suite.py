@@ -11,7 +11,12 @@ from agentnb.errors import AgentError
 
 FILENAME = "<cell>"
 # Bare calls that prepare or show something. Any other bare call, such as `schema.validate(df)`, is a check.
-_NOT_CHECKS = {"print", "display", "seed", "append", "extend", "update", "add", "sort", "set_option"}
+_NOT_CHECKS = {
+    *("print", "display", "head", "tail", "info", "describe", "show", "draw", "close", "use", "set_option"),
+    *("seed", "default_rng", "filterwarnings", "simplefilter", "sleep", "mkdir"),
+    *("append", "extend", "update", "add", "sort", "insert", "pop", "remove", "setdefault"),
+}
+_FIXTURES = {"tmp_path", "tmp_path_factory", "tmpdir", "capsys", "capfd", "monkeypatch", "recwarn", "request"}
 _FORGOTTEN_ASSERT = {"isinstance", "all", "any", "equals", "allclose", "isclose", "array_equal", "issubset"}
 
 
@@ -32,7 +37,7 @@ def is_check(statement: ast.AST) -> bool:
         case ast.Assert():
             return True
         case ast.Expr(value=ast.Call() as call):
-            return _callee(call) not in _NOT_CHECKS
+            return _callee(call) not in _NOT_CHECKS and all(word.arg != "inplace" for word in call.keywords)
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return is_test(statement)
         case ast.expr():
@@ -51,7 +56,7 @@ def free_names(source: str) -> list[str]:
 
 @lru_cache(maxsize=64)  # one run asks about the same tests many times
 def _free_names(source: str) -> list[str]:
-    tree = parse(source)
+    tree = _OwnScopes().visit(parse(source))
     with warnings.catch_warnings(action="ignore"):
         tables = [symtable.symtable(ast.unparse(statement), FILENAME, "exec") for statement in tree.body]
     free: set[str] = set()
@@ -72,6 +77,17 @@ def _free_names(source: str) -> list[str]:
     free |= later - bound
     uses = sorted((n.lineno, n.col_offset, n.id) for n in ast.walk(tree) if isinstance(n, ast.Name))
     return list(dict.fromkeys(name for _, _, name in uses if name in free))
+
+
+class _OwnScopes(ast.NodeTransformer):
+    """From Python 3.12 a comprehension's variables count as the module's. A generator's never do."""
+
+    def _as_generator(self, node: ast.ListComp | ast.SetComp | ast.DictComp) -> ast.AST:
+        self.generic_visit(node)
+        item = ast.Tuple([node.key, node.value], ast.Load()) if isinstance(node, ast.DictComp) else node.elt
+        return ast.GeneratorExp(item, node.generators)
+
+    visit_ListComp = visit_SetComp = visit_DictComp = _as_generator
 
 
 def _globals_read(table: symtable.SymbolTable) -> Iterator[str]:
@@ -102,6 +118,10 @@ class Suite:
                 f"Line {suite.statements[0].lineno}: the tests hold no check. "
                 "Add an `assert`, an `expect(...)` or a `def test_...`."
             )
+        whole = parse(suite.source)
+        for node in ast.walk(whole):
+            if problem := _cannot_run(node, whole):
+                raise _mistake(suite.source, getattr(node, "lineno", 1), problem)
         names = [(s.name, s) for s in suite.statements if isinstance(s, ast.FunctionDef) and is_test(s)]
         for name, statement in names:
             if dict(names)[name] is not statement:
@@ -161,8 +181,14 @@ def _cannot_fail(statement: ast.stmt) -> str | None:
             return "this is always true. Assert a comparison, or wrap it in `all(...)`"
         case ast.Assert(test=ast.Attribute(attr="all" | "any" as method)):
             return f"a method is always true. Call it: `.{method}()`"
-        case ast.Expr(value=ast.Compare()) if not statement.col_offset:
+        case ast.Expr(value=value) if not statement.col_offset and _is_condition(value):
             return "this comparison checks nothing. Put `assert` before it"
+        case (
+            ast.For(body=[*_, ast.Expr(value=value)]) | ast.FunctionDef(body=[*_, ast.Expr(value=value)])
+        ) if _is_condition(value):
+            return "its last line checks nothing. Put `assert` before that"
+        case ast.ImportFrom(names=[ast.alias(name="*")]):
+            return "with `import *` the tests' names cannot be told from the results'. Import each by name"
         case ast.Expr(value=ast.UnaryOp(op=ast.USub())):
             return "this is neither a check nor a rule. The rules are `---` and `--- hidden`"
         case ast.Expr(value=ast.Call(func=ast.Name(id="expect"))):
@@ -178,6 +204,37 @@ def _cannot_fail(statement: ast.stmt) -> str | None:
         case ast.AsyncFunctionDef() if is_test(statement):
             return "an `async` test never runs. Make it a plain `def` that calls `asyncio.run`"
     return None
+
+
+def _is_condition(value: ast.expr) -> bool:
+    if isinstance(value, ast.Attribute):
+        return value.attr.startswith(("is_", "has", "empty"))
+    return isinstance(value, ast.Compare | ast.BoolOp) or isinstance(getattr(value, "op", None), ast.Not)
+
+
+def _cannot_run(node: ast.AST, tree: ast.Module) -> str | None:
+    match node:
+        case ast.Call(func=ast.Attribute(value=chain, attr=rule)) if _is_expectation(chain):
+            from agentnb.checks.expectation import Expectation
+
+            rules = [name for name in vars(Expectation) if not name.startswith("_")]
+            if rule not in rules:
+                return f"`expect` has no rule `{rule}`. It has {', '.join(rules)}"
+        case ast.FunctionDef(args=parameters, decorator_list=[]) if node in tree.body and is_test(node):
+            defined = {statement.name for statement in tree.body if isinstance(statement, ast.FunctionDef)}
+            for parameter in parameters.args[: len(parameters.args) - len(parameters.defaults)]:
+                if parameter.arg not in defined | _FIXTURES and "pytest" not in ast.unparse(tree):
+                    return f"there is no fixture `{parameter.arg}`. A variable needs no parameter: remove it"
+    return None
+
+
+def _is_expectation(value: ast.expr) -> bool:
+    match value:
+        case ast.Call(func=ast.Name(id="expect")):
+            return True
+        case ast.Call(func=ast.Attribute(value=chain)):
+            return _is_expectation(chain)
+    return False
 
 
 def _mistake(source: str, line: int, problem: str) -> AgentError:

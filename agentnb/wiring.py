@@ -1,6 +1,7 @@
 """From a task and settings to a finished run: a model, a verifier and the store, handed to the loop."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from agentnb.sandbox import cargo
 from agentnb.sandbox.lease import Lease, lease
 from agentnb.settings import Settings
 from agentnb.store import Entry, Store, Wanted
+from agentnb.suite import free_names
 from agentnb.task import Task
 from agentnb.verify import document, draft
 from agentnb.verify.code import CodeVerifier
@@ -56,7 +58,7 @@ def journal_of(
 def carry_out(request: Request, settings: Settings, watch: Watcher | None = None) -> Run:
     task = request.task
     form = document.form_of(task, request.produce, request.verifier) if request.produce else None
-    if not (task.outputs or task.maybe_outputs or request.missing_tests == "skip"):
+    if not (task.outputs or task.maybe_outputs or request.missing_tests == "skip" or _checks_a_file(task)):
         raise AgentError(_no_output(task))
     refuse_ungranted_files(task)
     load = cargo.load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input)
@@ -147,11 +149,19 @@ def _record_tests(task: Task, author: str, journal: Journal) -> None:
     )
 
 
+def _checks_a_file(task: Task) -> bool:
+    return any(path in task.suite.source for path in task.writes)
+
+
 def _no_output(task: Task) -> str:
     if task.suite:
-        name = next(iter(task.inputs), "NAME")
+        used = [name for name in free_names(task.suite.source) if name in task.inputs]
+        asked = [
+            name for name in used if re.search(rf"\b(as|into|called|named) (an? \w+ )?`?{name}\b", task.text)
+        ]
+        name = [*asked, *used, "NAME"][0]
         return f"No output: the tests only use names that exist; to change `{name}`, add `-o {name}`."
     return (
-        "The task has no tests and names no result. Put a new name in backticks, or add `-o NAME`; "
-        "to explore unchecked, add `--no-tests`."
+        "The task has no tests and names no result. Put a new name in backticks; or, to change a variable, "
+        "add `-o NAME`; or, to explore unchecked, add `--no-tests`."
     )

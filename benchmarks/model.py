@@ -18,8 +18,8 @@ import agentnb
 from agentnb.cell import suite_of
 from agentnb.model.client import Endpoint
 from agentnb.settings import Settings
+from agentnb.settling import settle
 from agentnb.store import Entry, Store
-from agentnb.task import settle
 from agentnb.wiring import Request, carry_out
 
 ROOT = Path(__file__).parent.parent
@@ -44,7 +44,7 @@ def is_right(case, inputs, code):
 
 def measure(case, calls):
     inputs = inputs_of(case)
-    task = settle(case["task"], suite_of(case["tests"], ""), inputs, inputs=list(inputs))
+    task = settle(case["task"], suite_of(case["tests"], ""), inputs, offered=list(inputs))
     with tempfile.TemporaryDirectory() as folder:
         settings = Settings.load({"store": folder, "replay": False, "max_iters": 1})
         first = carry_out(Request(task), settings)

@@ -45,6 +45,8 @@ def test_a_mistake_is_reported_with_its_line(case):
         ("Make `n`.\n---\nprint(n)\nwith pytest.raises(ValueError):\n    n(0)", "Make `n`.", [5]),
         ("Make `n`.\n---\nfor k in n:\n    assert k", "Make `n`.", [4]),
         ("Make `n`.\n---\nassert n == '''\n---\n'''", "Make `n`.", [4]),
+        ("Write `f`, called as\nf(df, n=3)", "Write `f`, called as\nf(df, n=3)", []),
+        ("Make `n`.\n---\nn.dropna(inplace=True)\nn.head()\nassert n", "Make `n`.", [6]),
         ("Plot it (log scale)", "Plot it (log scale)", []),
         (
             "Make `n` and\nassert that it is small (under 5)",
@@ -59,7 +61,9 @@ def test_the_task_ends_where_the_tests_start(body, task, lines):
     assert (cell.task, [check.lineno for check in cell.suite.checks]) == (task, lines)
 
 
-@pytest.mark.parametrize("rule", ["--- hidden", "---hidden", "---- Hidden tests: ", "--- hidden ---"])
+@pytest.mark.parametrize(
+    "rule", ["--- hidden", "---hidden", "---- Hidden tests: ", "--- hidden ---", "# --- hidden"]
+)
 def test_hidden_tests_keep_the_cells_line_numbers(rule):
     suite = parse_cell(f"Make `n`.\n---\nassert n\n\n{rule}\nassert n == 3").suite
     assert [(check.lineno, suite.hides(check.lineno)) for check in suite.checks] == [(4, False), (7, True)]
@@ -70,6 +74,12 @@ def test_hidden_tests_keep_the_cells_line_numbers(rule):
     ("tests", "complaint"),
     [
         ("assert n\nn == 3", "Line 5: this comparison checks nothing"),
+        ("assert n\nn > 1 and n < 0", "checks nothing"),
+        ("assert n\nn.city.is_unique", "checks nothing"),
+        ("assert n\nfor x in n:\n    x > 100", "its last line checks nothing"),
+        ("expect(n).rows(2).no_null()", "no rule `no_null`. It has rows"),
+        ("def test_n(sales):\n    assert n", "no fixture `sales`"),
+        ("from math import *\nassert n", "Import each by name"),
         ("assert (x > 0 for x in n)", "always true"),
         ("assert (n > 0).all", r"Call it: `.all\(\)`"),
         ("expect(n)", "alone always passes"),
@@ -91,7 +101,10 @@ def test_a_check_that_could_mislead_is_refused(tests, complaint):
         parse_cell(f"Make `n`.\n---\n{tests}")
 
 
-@pytest.mark.parametrize("typo", ["asert n == 3", "assert n = 3", "assert len(n == 3", "Assert n == 3"])
+@pytest.mark.parametrize(
+    "typo",
+    ["asert n == 3", "assert n = 3", "assert len(n == 3", "Assert n == 3", "np.testing.assert_allclose(n, 3"],
+)
 def test_a_typo_among_closing_tests_is_not_taken_for_prose(typo):
     with pytest.raises(AgentError, match="Line 4"):
         parse_cell(f"Make `n`.\n\n{typo}\nassert n > 0")

@@ -8,7 +8,7 @@ import pytest
 import agentnb
 
 LAYERS = [
-    "errors suite task cell flags record settings journal values checks",
+    "errors suite flow task settling cell flags record settings journal values checks",
     "guest",
     "sandbox",
     "model render",

@@ -30,12 +30,12 @@ MOST_FIGURES, MOST_FILES = 6, 50
 
 def run_code(job: RunCode, stage: Stage, runner: Runner) -> Report:
     try:
-        granted = stage.enter(job.scene, halve_files=job.altered)
+        granted = stage.enter(job.scene, halve_files=bool(job.altered))
     except OSError as cause:
         raise StageError(f"The sandbox cannot lay out its files: {cause}. Run `agentnb doctor`.") from None
     inputs = stage.inputs(job.scene)
     if job.altered:
-        inputs = {name: altered(value) for name, value in inputs.items()}
+        inputs = {name: altered(value, job.altered == "one") for name, value in inputs.items()}
     main = sys.modules["__main__"] = ModuleType("__main__")
     namespace = vars(main)
     sys.path.append("")  # as in a notebook, a granted module can be imported
@@ -59,9 +59,15 @@ def run_code(job: RunCode, stage: Stage, runner: Runner) -> Report:
 
 def judge(job: Judge, stage: Stage, runner: Runner) -> Report:
     stage.enter(job.scene)
-    results = list(runner.run(job.suite, stage.test_namespace(job.scene, stage.outputs(job))))
-    # Decoded afresh: a hidden test may have written into the values that it was given.
-    return Report(results=results, seen=_seen(stage.outputs(job)) if _failed(results) else [])
+    values = stage.outputs(job)
+    results = list(runner.run(job.suite, stage.test_namespace(job.scene, values)))
+    if _failed(results):  # decoded afresh: a hidden test may have written into what it was given
+        return Report(results=results, seen=_seen(stage.outputs(job)))
+    prepares = len(job.suite.checks) < len(job.suite.statements)
+    pristine = stage.outputs(job) if prepares else {}
+    return Report(
+        results=results, edited=[name for name in pristine if not same(pristine[name], values[name])]
+    )
 
 
 def _failed(results: list[Result]) -> bool:

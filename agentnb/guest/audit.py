@@ -57,7 +57,8 @@ class _Auditor:
                 tried += 1
             signal.setitimer(signal.ITIMER_REAL, 0)
         left = dict.fromkeys(f"`{damage.label or name}`" for name, damage in queue[tried:])
-        return Report(misses=misses, skipped=[*left] if queue or not self._late else ["everything"])
+        damaged = {name for name, _ in queue}
+        return Report(misses=misses, skipped=[*left, *(f"`{n}`" for n in self._outputs if n not in damaged)])
 
     def _ring(self, *_: object) -> None:
         self._late = True

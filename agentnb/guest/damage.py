@@ -81,6 +81,8 @@ def damages(value: Any) -> Iterator[Damage]:
                 yield Damage(what, partial(kind, wrong))
     elif isinstance(value, str) and value:
         yield Damage("cut short", lambda: value[:-1])
+    elif isinstance(value, datetime.timedelta) and value:
+        yield Damage(DOUBLED, lambda: value * 2)
     elif isinstance(value, datetime.date):
         yield Damage("a day late", lambda: value + datetime.timedelta(days=1))
     elif isinstance(value, set | frozenset) and value:
@@ -180,11 +182,11 @@ def _with_null(frame: "nw.DataFrame[Any]", name: str, row: int) -> Any:
     ]
 
 
-def altered(value: Any) -> Any:
+def altered(value: Any, one_row: bool = False) -> Any:
     """Another value of the same kind, from which honest code would get another result."""
     with suppress(Exception):
         if is_table(value):
-            return _altered_table(Grid(value))
+            return _altered_table(Grid(value), one_row)
         if isinstance(value, bool):
             return not value
         if isinstance(value, int | float | np.number):
@@ -193,16 +195,17 @@ def altered(value: Any) -> Any:
             return f"x{value} y"
         if isinstance(value, datetime.date):
             return value + datetime.timedelta(days=400)
+        rest = slice(-1 if one_row else int(len(value) > 1), None)
         if type(value) in (list, tuple, set, frozenset):
-            return type(value)(map(altered, list(value)[len(value) > 1 :]))
+            return type(value)(map(altered, list(value)[rest]))
         if type(value) is dict:
-            return {key: altered(item) for key, item in list(value.items())[len(value) > 1 :]}
+            return {key: altered(item) for key, item in list(value.items())[rest]}
     return value
 
 
-def _altered_table(grid: Grid) -> Any:
+def _altered_table(grid: Grid, one_row: bool) -> Any:
     count = len(grid.frame)
-    frame = grid.frame[max(count // 3, int(count > 1)) :]
+    frame = grid.frame.tail(1) if one_row else grid.frame[max(count // 3, int(count > 1)) :]
     for name, dtype in frame.schema.items():
         with suppress(Exception):
             if dtype.is_numeric():

@@ -24,6 +24,7 @@ class Scene:
     inputs: dict[str, str] = field(default_factory=dict)  # name → key
     files: list[tuple[str, int]] = field(default_factory=list)  # path and size, in the order of their blob
     files_key: str = ""
+    folders: list[str] = field(default_factory=list)  # empty, for the files that the task writes
     imports: dict[str, str] = field(default_factory=dict)  # alias → module, for the tests
     in_place: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
@@ -60,7 +61,7 @@ class RunCode:
     optional: tuple[str, ...] = ()
     suite: Suite = field(default_factory=Suite)
     beside: bool = False  # run the tests here even on data
-    altered: bool = False  # on changed inputs, to see whether the result follows them
+    altered: Literal["", "most", "one"] = ""  # on changed inputs, with that many of their rows left
 
     @property
     def keys(self) -> list[str]:

@@ -65,7 +65,8 @@ class _Statement(pytest.Item):
             if count := _count_false(self._step.statement, self._namespace):
                 raise AssertionError(count) from None
             raise
-        if is_check(self._step.statement) and type(value).__name__ in ("bool", "bool_") and not value:
+        is_truth = isinstance(value, bool) or str(getattr(value, "dtype", "")).lower() in ("bool", "boolean")
+        if is_check(self._step.statement) and is_truth and not np.asarray(value, dtype=bool).all():
             raise AssertionError("it returned False")
 
     def repr_failure(self, *_: object, **__: object) -> str:

@@ -36,6 +36,8 @@ class Stage:
         self._folder = _WORK.joinpath(*["notebook"] * depth)
         self._folder.mkdir(parents=True, exist_ok=True)
         os.chdir(self._folder)
+        for folder in scene.folders:
+            Path(folder).mkdir(parents=True, exist_ok=True)
         laid, offset = set(), 0
         for name, size in scene.files:
             path = Path(name)

@@ -29,7 +29,10 @@ def relations(name: str, value: Any, damage: Damage, inputs: dict[str, Any]) -> 
             for label in _shared(labels, table)[:8]:
                 yield f"assert len({name}) == {source}[{label!r}].{distinct}()"
         return
-    if not labels or damage.column is None:
+    if damage.column is None:
+        return
+    if not labels:
+        yield from _series_relations(name, value, tables)
         return
     label = labels[damage.column]
     for source, table in tables.items():
@@ -44,6 +47,16 @@ def relations(name: str, value: Any, damage: Damage, inputs: dict[str, Any]) -> 
             if len(table) != len(value) or label in _labels(table):
                 for other in sorted(_numeric(table), key=lambda other: other != label)[:12]:
                     yield f"expect({name}).sums_to({label!r}, {source}[{other!r}].sum())"
+
+
+def _series_relations(name: str, series: Any, tables: dict[str, Any]) -> Iterator[str]:
+    if hasattr(series, "notna"):
+        yield f"assert {name}.notna().all()"
+    for source, table in tables.items():
+        yield f"assert {name}.sum() == len({source})"
+        yield from (
+            f"assert {name}.sum() == approx({source}[{label!r}].sum())" for label in _numeric(table)[:12]
+        )
 
 
 def _passed_through(
@@ -94,6 +107,7 @@ def _one_row(name: str, value: Any, column: int, row: int) -> Iterator[str]:
         place = _literal(value.index[row], exact=True)
         place += f", {grid.labels[column]!r}" if grid.is_frame else ""
         yield f"assert {name}.loc[{place}] == {_literal(cells[column])}"
+        yield f"assert {name}.iloc[{row}{f', {column}' * grid.is_frame}] == {_literal(cells[column])}"
     elif not grid.is_frame:
         yield f"assert {name}[{row}] == {_literal(cells[column])}"
 
@@ -106,6 +120,8 @@ def _literal(value: Any, exact: bool = False) -> str:
         if not math.isfinite(value):
             return ""
         return repr(float(f"{value:.6g}")) if exact else f"approx({value:.6g}, rel=1e-4)"
+    if type(value).__name__ in ("Timedelta", "timedelta", "Period"):
+        return f"pd.{type(value).__name__.title()}({str(value)!r})"
     if isinstance(value, datetime.date) and value == value:
         if type(value).__name__ == "Timestamp":
             return f"pd.Timestamp({str(value)!r})"
@@ -113,7 +129,9 @@ def _literal(value: Any, exact: bool = False) -> str:
     if isinstance(value, list | tuple | set | dict) and len(value) <= 20:
         items = [_literal(item, exact) for item in (value.values() if isinstance(value, dict) else value)]
         if isinstance(value, dict):
-            items = [item and f"{key!r}: {item}" for key, item in zip(value, items, strict=True)]
+            items = [
+                item and f"{_literal(key, True)}: {item}" for key, item in zip(value, items, strict=True)
+            ]
         opening, closing = "[]" if isinstance(value, list) else "()" if isinstance(value, tuple) else "{}"
         return f"{opening}{', '.join(items)}{',' * (opening == '(')}{closing}" if items and all(items) else ""
     return repr(value) if isinstance(value, str | int) and len(repr(value)) <= LONGEST_LITERAL else ""

@@ -6,10 +6,11 @@ import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agentnb.flow import bound_names
 from agentnb.suite import free_names, parse
 
 _OPENING = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*\{?\.?(?P<language>[\w+-]*)[^`]*")
-_NOTEBOOK_ONLY = re.compile(r"(?m)^[%!](pip|conda|matplotlib)\b.*\n?")
+_NOTEBOOK_ONLY = re.compile(r"(?m)^[%!]+(pip|conda|matplotlib|time$)\b.*\n?")
 _PYTHON = re.compile(r"i?py(thon)?3?")
 
 
@@ -25,7 +26,7 @@ class Block:
 
 def without_reasoning(reply: str) -> str:
     """Some servers strip the opening tag, and a reply may end while still thinking."""
-    reply = reply.replace("\r\n", "\n")
+    reply = re.sub(r"(?s)\A\s*<(think(?:ing)?)>.*?</\1>", "", reply.replace("\r\n", "\n"))
     closed = re.split(r"(?m)^[^\"'\n]*</think(?:ing)?>|</think(?:ing)?>(?=[ \t]*(?:$|```))", reply)[-1]
     return re.split(r"(?m)^\s*<think(?:ing)?>", closed)[0]
 
@@ -40,7 +41,8 @@ def objection(reply: str) -> str | None:
 def blocks(reply: str) -> list[Block]:
     """The fenced blocks. The last may be left open."""
     found = []
-    lines = reply.split("\n")
+    one_line = re.sub(r"(?m)^```(py\w*) +(.+)```[ \t]*$", r"```\1\n\2\n```", reply)
+    lines = re.sub(r"(?m)^``` +(?=[A-Z]\w*[ .,!])", "```\n", one_line).split("\n")
     while lines:
         opening = _OPENING.fullmatch(lines.pop(0))
         if not opening or (opening["before"].strip() and opening["fence"][0] == "~"):
@@ -94,24 +96,21 @@ def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
         parts = [text for text in unmarked if _does_something(text)]
     if not parts:
         raise Unusable("it held no Python code")
-    program, *rest = (part if _tree(part) else _NOTEBOOK_ONLY.sub("", part).strip("\n") for part in parts)
-    for part in rest:
-        program = _combine(program, part, set(wanted))
+    plain = [part if _tree(part) else _NOTEBOOK_ONLY.sub("", part).strip("\n") for part in parts]
+    *earlier, program = [part for part in plain if _does_something(part) or not _tree(part)] or plain
+    for part in reversed(earlier):
+        if _tree(program) and _tree(part) and _is_step(part, program, set(wanted)):
+            program = f"{part}\n{program}"
     return program
 
 
-def _combine(earlier: str, later: str, wanted: set[str]) -> str:
-    """A later block that stands alone replaces the earlier; one that uses their names continues them."""
-    if not _does_something(later):
-        return earlier
-    if not _tree(earlier):
-        return later
-    had, has, needs = _bound(earlier), _bound(later), _needs(later)
-    if needs & has & wanted.intersection(_needs(earlier)):  # two versions of `df = df.dropna()`
-        return later
-    if had & needs or (had & wanted) - has:
-        return f"{earlier}\n{later}"
-    return later
+def _is_step(earlier: str, later: str, wanted: set[str]) -> bool:
+    """Whether `later` continues `earlier`. If it stands alone, it replaces it."""
+    had, has, needs = _written(earlier), _written(later), _needs(later)
+    if had & has & wanted & _needs(earlier):  # two versions of `df = df.dropna()`
+        return False
+    redone = bound_names(parse(earlier)) & has & wanted - needs
+    return bool((had & wanted) - has or (bound_names(parse(earlier)) if redone else had) & needs)
 
 
 def _needs(code: str) -> set[str]:
@@ -120,15 +119,12 @@ def _needs(code: str) -> set[str]:
     return set()
 
 
-def _bound(code: str) -> set[str]:
-    names = set()
-    for node in ast.walk(parse(code)):
-        match node:
-            case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
-                names.add(name)
-            case ast.alias(name=name, asname=alias):
-                names.add(alias or name.partition(".")[0])
-    return names
+def _written(code: str) -> set[str]:
+    """The names that it binds, or changes as `df["x"] = 1` and `df.dropna(inplace=True)` do."""
+    changed = re.findall(
+        r"(?m)^(\w+)(?:[.\[].*\] *[-+*/]?=[^=]|\..*inplace *= *True|\.(?:append|extend|update)\()", code
+    )
+    return bound_names(parse(code)).union(changed)
 
 
 def streaming_answer(reply: str) -> str:

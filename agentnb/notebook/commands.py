@@ -1,6 +1,6 @@
 """What the magics do."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from IPython.core.interactiveshell import InteractiveShell
 
@@ -15,6 +15,7 @@ from agentnb.record import Run
 from agentnb.render.words import as_cell
 from agentnb.sandbox import session
 from agentnb.settings import Settings
+from agentnb.task import Task
 from agentnb.wiring import Request, carry_out
 
 
@@ -27,6 +28,17 @@ class _Call:
     cell: Cell
     memory: CellMemory
     run: Run | None = None
+    hint: str = ""  # that is still to be met
+    changed: dict[str, tuple[object, object]] = field(default_factory=dict)  # in place: before, and after
+
+    def after(self, run: Run, task: Task) -> "_Call":
+        kept = replace(self, run=replace(run, outputs={}))  # so that `del` frees them
+        if run.status != "passed":
+            return kept
+        changed = {
+            name: (task.inputs[name], run.outputs[name]) for name in task.in_place if name in run.outputs
+        }
+        return replace(kept, hint="", changed=changed)
 
 
 class Commands:
@@ -37,6 +49,7 @@ class Commands:
         self._insisting = False  # the user has just been told that their code was inserted before
 
     def cell(self, line: str, body: str, id: str | None) -> None:
+        self._last = None  # if this cell has a mistake, `%agent retry` must not rerun an older one
         flags, cell = parse_flags(line), parse_cell(body)
         if cell.suite and flags.missing_tests != "write":
             flag = {"skip": "--no-tests", "draft": "--draft-tests"}[flags.missing_tests]
@@ -51,7 +64,8 @@ class Commands:
             case "insert":
                 self._insert_attempt(rest.strip())
             case "retry":
-                self._run(self._latest()[0], rest.strip())
+                call = self._latest()[0]
+                self._run(replace(call, hint=rest.strip() or call.hint))
             case "status":
                 print(doctor.status(Settings.load()))
             case "stop":
@@ -68,13 +82,15 @@ class Commands:
                     "A task goes in a cell that starts with `%%agent`."
                 )
 
-    def _run(self, call: _Call, hint: str = "") -> None:
+    def _run(self, call: _Call) -> None:
         flags = call.flags
         settings = Settings.load(flags.settings)
         task = self.namespace.task_of(call.cell, call.memory, flags.inputs, flags.outputs)
-        task = grant(task, flags.files, flags.env, flags.hosts)
+        # A retry refines a change that was made in place. It must not make it a second time.
+        originals = {name: old for name, (old, new) in call.changed.items() if task.inputs.get(name) is new}
+        task = grant(replace(task, inputs={**task.inputs, **originals}), flags.files, flags.env, flags.hosts)
         verifiers = [self.namespace.value(name) for name in flags.verifiers]
-        request = Request(task, flags.missing_tests, flags.produce, verifiers, call.run, hint)
+        request = Request(task, flags.missing_tests, flags.produce, verifiers, call.run, call.hint)
         first_here, self._insisting = not call.memory.offered, False
         view, seen = view_for(self._shell), list[Run]()
 
@@ -88,9 +104,8 @@ class Commands:
             for last in seen:
                 view.finish(last)
                 self.namespace.record(last, task, call.memory)
-                # Without the outputs, so that `del` frees them. A retry that got nowhere changes nothing.
-                if last.attempts or not call.run:
-                    self._last = replace(call, run=replace(last, outputs={}))
+                if last.attempts or not call.run:  # a retry that got nowhere changes nothing
+                    self._last = call.after(last, task)
 
         if run.stop == "drafted":
             header = " ".join(["%%agent", *call.line.replace("--draft-tests", "").split()])
@@ -105,7 +120,7 @@ class Commands:
 
     def _latest(self) -> tuple[_Call, Run]:
         if not self._last or not self._last.run:
-            raise AgentError("No agent cell has run in this kernel yet. Run one first.")
+            raise AgentError("There is no run to work from. Run an agent cell first, or mend the last one.")
         return self._last, self._last.run
 
     def _insert_attempt(self, number: str) -> None:

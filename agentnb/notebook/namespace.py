@@ -9,8 +9,8 @@ from IPython.core.interactiveshell import InteractiveShell
 from agentnb.cell import Cell
 from agentnb.errors import AgentError
 from agentnb.record import Run
-from agentnb.task import PROVIDED, Task, quoted_names, settle, words
-from agentnb.values.compare import is_table
+from agentnb.settling import settle
+from agentnb.task import PROVIDED, Task
 from agentnb.values.pack import is_local
 
 
@@ -58,18 +58,11 @@ class Namespace:
     ) -> Task:
         variables, imports = self._variables()
         for name in inputs:
-            if name in memory.made:
-                raise AgentError(f"`{name}` is this cell's own result. Copy it to another name first.")
             if name not in variables and name not in imports:
                 raise AgentError(f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it.")
+        memory.made -= set(inputs)  # the cell has been rewritten to build on its old result
         available = {name: value for name, value in variables.items() if name not in memory.made}
-        named = [
-            *inputs,
-            *quoted_names(cell.task),
-            *(word for word in words(cell.task) if is_table(available.get(word))),
-        ]
-        chosen = [name for name in dict.fromkeys(named) if name in available]
-        return settle(cell.task, cell.suite, available, inputs=chosen, outputs=outputs, imports=imports)
+        return settle(cell.task, cell.suite, available, inputs=inputs, outputs=outputs, imports=imports)
 
     def _variables(self) -> tuple[dict[str, object], dict[str, str]]:
         """The user's values, and the libraries that they have imported."""

@@ -88,8 +88,7 @@ def library_of(kind: type) -> str:
     return root if root in ("numpy", "pyarrow", "pandas", "polars", "pytz", "dateutil") else "python"
 
 
-@functools.lru_cache(maxsize=512)
-def form_of(kind: type) -> tuple[str, Form] | None:
+def _form_of(kind: type) -> tuple[str, Form] | None:
     """The tag and form for exactly this type, if it has one."""
     forms = forms_in(library_of(kind)).items()
     for base in kind.__mro__:
@@ -97,6 +96,9 @@ def form_of(kind: type) -> tuple[str, Form] | None:
             if form.kind is base and (base is kind or form.family):
                 return tag, form
     return None
+
+
+form_of: Callable[[type], tuple[str, Form] | None] = functools.lru_cache(maxsize=512)(_form_of)
 
 
 def base_form(kind: type) -> Form | None:

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
+from agentnb.errors import AgentError
+from agentnb.flow import bound_names
 from agentnb.guest.jobs import Output, RunCode, decode_outputs
 from agentnb.journal import Journal
 from agentnb.model.author import Brief
@@ -91,6 +93,8 @@ class CodeVerifier:
             found = weigh(code, outcome, job.suite)
         else:
             found = self._tests.judge(code, report.outputs)
+            if not report.files and not self._settings.offline:  # a file may be the result that they read
+                self._refuse_broken_tests(found)
         trial = _Trial(replace(found, output=outcome.output), outcome)
         if not found.passed:
             return trial
@@ -99,6 +103,14 @@ class CodeVerifier:
             return replace(trial, blob=blob, values=decode_outputs(blob, report.outputs))
         except Malformed:
             return _Trial(Evidence(code, _UNREADABLE), outcome)
+
+    def _refuse_broken_tests(self, found: Evidence) -> None:
+        if broken := self._tests.broken(found):
+            why = evidence.failure_text(broken, found.code, self._task.suite)
+            line = self._task.suite.texts[broken.line]
+            raise AgentError(
+                f"Line {broken.line}: this fails whatever the code does ({why}). Mend it.\n    {line}"
+            )
 
     def _problem(self, outcome: Outcome) -> str:
         """What is wrong with the code's own job. Its report, written beside the code, may be forged."""
@@ -133,6 +145,8 @@ class CodeVerifier:
             previews=[ledger.preview_of(name, value, task) for name, value in trial.values.items()],
         )
         journal.warn(*self._caveats(trial))
+        if clashes := [f"`{name}`" for name in task.bystanders if name in bound_names(parse(passed.code))]:
+            journal.note(f"Running the inserted code would overwrite your {listing(clashes)}.")
         if passed.files:
             journal.note(
                 f"The code wrote {listing(passed.files)} in the sandbox, where nothing is kept. "
@@ -147,6 +161,9 @@ class CodeVerifier:
             if name in trial.outcome.report.edited:
                 consequence = "Yours is untouched, but the inserted code would change it."
                 yield Caveat("edits-input", f"The code changes its input `{name}`. {consequence}")
+        for name in trial.evidence.edited:
+            consequence = "You get it as the code made it, which is not what they checked."
+            yield Caveat("edited-by-tests", f"The tests changed `{name}` themselves. {consequence}")
         if not self._task.suite:
             yield Caveat("unchecked", "The code ran without an error. Nothing checked its result.")
         elif inexact := _inexact(trial.outcome):

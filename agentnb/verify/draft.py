@@ -1,15 +1,16 @@
 """Tests first: for a task that has none, the model writes them before any code exists."""
 
-import ast
 from dataclasses import replace
 
 from agentnb.errors import AgentError
+from agentnb.flow import bound_names
 from agentnb.model.author import Model
 from agentnb.model.replies import Unusable, python_code
 from agentnb.record import Message
 from agentnb.sandbox.lease import Lease
+from agentnb.settling import needed_names
 from agentnb.suite import Suite, is_check, parse
-from agentnb.task import Task, needed_names
+from agentnb.task import Task
 from agentnb.verify import briefing
 from agentnb.verify.inline import InlineTests
 
@@ -41,13 +42,17 @@ def adopt(task: Task, tests: str) -> Task:
 
 
 def _assigned(tests: str) -> set[str]:
-    setup = (statement for statement in parse(tests).body if not is_check(statement))
-    names = (node for statement in setup for node in ast.walk(statement) if isinstance(node, ast.Name))
-    return {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    return {
+        name for statement in parse(tests).body if not is_check(statement) for name in bound_names(statement)
+    }
 
 
 def _proven(task: Task, lease: Lease) -> Task:
     nothing: dict[str, object] = {name: None for name in task.outputs if name not in task.inputs}
-    if not InlineTests(task, lease).judge_values("", nothing).failed:
+    tests = InlineTests(task, lease)
+    found = tests.judge_values("", nothing)
+    if broken := tests.broken(found):
+        raise Unusable(f"line {broken.line} of the tests fails whatever the result is")
+    if not found.failed:
         raise Unusable("the tests do not fail when there is no result yet, so they check nothing")
     return task

@@ -32,6 +32,7 @@ class Evidence:
     results: list[Result] = field(default_factory=list)
     seen: list[Seen] = field(default_factory=list)
     output: str = ""  # what the code printed
+    edited: list[str] = field(default_factory=list)  # results that the tests themselves changed
     tests_output: str = ""  # for the user alone, since hidden tests may have printed it
 
     @property

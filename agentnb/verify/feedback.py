@@ -5,6 +5,7 @@ or the code, or from a closed vocabulary; from the sandbox come only line number
 """
 
 import builtins
+import os
 import re
 from collections.abc import Collection
 
@@ -71,12 +72,9 @@ class Feedback:
 
     def _advice(self, fault: Fault) -> list[str]:
         task = self._task
-        if (
-            {"FileNotFoundError", "URLError"} & {*fault.types}
-            and task.inputs
-            and not (task.files or task.hosts)
-        ):
-            return [f"There is nothing to load. `{name}` is already in memory." for name in task.inputs][:3]
+        tables = [name for name, value in task.inputs.items() if not isinstance(value, str | os.PathLike)]
+        if {"FileNotFoundError", "URLError"} & {*fault.types} and tables and not (task.files or task.hosts):
+            return [f"There is nothing to load. `{name}` is already in memory." for name in tables][:3]
         return advice(fault)
 
     def _failure(self, result: Result, code: str) -> str:

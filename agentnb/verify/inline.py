@@ -1,8 +1,12 @@
 """A task's inline tests, run by a process that never ran generated code."""
 
+import ast
+import builtins
 import os
 from dataclasses import replace
+from pathlib import Path
 
+from agentnb.flow import mentioned_names
 from agentnb.guest.jobs import Judge, Output, Result, Scene
 from agentnb.sandbox.lease import Lease, Outcome
 from agentnb.suite import Suite, free_names
@@ -23,6 +27,11 @@ class InlineTests:
             inputs={name: blob.key for name, blob in cargo.inputs.items()},
             files=cargo.files,
             files_key=cargo.file_blob.key if cargo.file_blob else "",
+            folders=[
+                folder.as_posix()
+                for folder in (Path(path).parent for path in task.writes)
+                if not folder.is_absolute() and ".." not in folder.parts and folder.is_dir()
+            ],
             imports=used_imports(task),
             in_place=task.in_place,
             env={name: os.environ[name] for name in task.env},
@@ -39,7 +48,26 @@ class InlineTests:
     def judge(self, answer: str, outputs: list[Output]) -> Evidence:
         """The verdict on the result blob. Call it within an attempt."""
         outcome = self.lease.run(self.job(outputs))
-        return replace(weigh(answer, outcome, self.task.suite), tests_output=outcome.output)
+        found = weigh(answer, outcome, self.task.suite)
+        return replace(found, tests_output=outcome.output, edited=outcome.report.edited)
+
+    def broken(self, found: Evidence) -> Result | None:
+        """A statement that raised without touching any result, so that no code could mend it."""
+        touched = set(self.task.outputs)
+        tainted = set()
+        for statement in self.task.suite.statements:
+            if isinstance(statement, ast.FunctionDef | ast.ClassDef) or touched & mentioned_names(statement):
+                touched |= mentioned_names(statement) - {
+                    *self.task.inputs,
+                    *self.task.imports,
+                    *dir(builtins),
+                }
+                tainted.add(statement.lineno)
+        for result in found.failed:
+            kinds = set(result.fault.types if result.fault else ())
+            if result.line not in tainted and kinds & {"LookupError", "AttributeError", "ImportError"}:
+                return result
+        return None
 
     def judge_values(self, answer: str, values: dict[str, object]) -> Evidence:
         """The verdict on values that the kernel holds."""

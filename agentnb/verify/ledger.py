@@ -1,6 +1,7 @@
 """A result as people check it: a preview, and what changed between each input table and it."""
 
 import reprlib
+from contextlib import suppress
 
 from agentnb.record import Preview
 from agentnb.task import Task
@@ -26,7 +27,9 @@ def _short_repr(value: object) -> str:
     short = reprlib.Repr()
     short.maxstring = short.maxother = 200
     short.maxlong = 60
-    return short.repr(value)[:400]
+    with suppress(ValueError):  # Python will not print an integer of thousands of digits
+        return short.repr(value)[:400]
+    return outline(value).kind
 
 
 def _changes(source: str, before: Outline, after: Outline) -> str:

@@ -9,12 +9,15 @@ from agentnb.task import Task
 
 def standalone(code: str, task: Task) -> str:
     """Without the checks that it copied from the tests, and with the imports that it took for granted."""
-    with suppress(SyntaxError, ValueError):
+    with suppress(SyntaxError, ValueError, RecursionError):
         code = _without_checks(code, Suite(task.suite.tests)) or code
-        if lacking := [
-            import_line(name, task.imports[name]) for name in free_names(code) if name in task.imports
-        ]:
-            return "\n".join([*lacking, "", code])
+        lacking = [import_line(name, task.imports[name]) for name in free_names(code) if name in task.imports]
+        if lacking:
+            futures = [
+                s.end_lineno or 0 for s in parse(code).body if getattr(s, "module", "") == "__future__"
+            ]
+            lines, top = code.split("\n"), max(futures, default=0)
+            return "\n".join([*lines[:top], *lacking, "", *lines[top:]])
     return code
 
 
@@ -24,7 +27,10 @@ def import_line(alias: str, module: str) -> str:
 
 def _without_checks(code: str, suite: Suite) -> str:
     """Left in, the first to fail would stop the code and hide the others."""
-    checks = set(map(ast.dump, suite.checks))
+    texts = suite.texts  # any other bare call may be doing some of the work
+    checks = {
+        ast.dump(c) for c in suite.checks if not isinstance(c, ast.Expr) or "expect(" in texts[c.lineno]
+    }
     copied: set[int] = set()
     kept: set[int] = set()
     for statement in parse(code).body:

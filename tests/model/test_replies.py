@@ -25,6 +25,12 @@ def test_replies_as_endpoints_send_them(case, model):
     ("reply", "code"),
     [
         ("Here: ```python\ntotal = 6\n```", "total = 6"),
+        ("<think>\nI'll add.</think>Here:\n```python\ntotal = 6\n``` Done.", "total = 6"),
+        ("```python total = 6```", "total = 6"),
+        ("```python\n%%time\ntotal = 6\n```", "total = 6"),
+        ("```py\na = 1\n```\n```py\nb = 2\n```\n```py\ntotal = a + b\n```", "a = 1\nb = 2\ntotal = a + b"),
+        ("```py\ndf['z'] = 1\n```\n```py\ntotal = df.z.sum()\n```", "df['z'] = 1\ntotal = df.z.sum()"),
+        ("```py\ndf['z'] = 1\ntotal = 5\n```\n```py\ntotal = len(df)\n```", "total = len(df)"),
         ("```python\ntotal = 6```", "total = 6"),
         ("```python\ntotal = 6", "total = 6"),
         ("~~~python3\ntotal = 6\n~~~", "total = 6"),

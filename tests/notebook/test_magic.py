@@ -89,6 +89,17 @@ def test_a_users_variable_changes_only_under_o(kernel, model):
     assert "a rerun starts from the changed `df`" in run.notes[0]
     assert kernel.value("len(df)") == "2"
 
+    model.says("df = df[df.v.notna()]")
+    assert kernel.ok("%agent retry with a mask").run.status == "passed"
+    assert "not valid Python" in kernel.execute("%%agent\nMake `z`.\nassert z = 3").error
+    assert "no run to work from" in kernel.execute("%agent retry").error
+
+
+def test_code_that_would_overwrite_another_table_says_so(kernel, model):
+    kernel.ok("helper = df.copy()")
+    model.says(RIGHT)
+    assert kernel.ok(CELL).run.notes == ["Running the inserted code would overwrite your `helper`."]
+
 
 def test_insert_makes_no_twin_and_can_take_any_attempt(kernel, model):
     model.says("clean = df", RIGHT)

@@ -130,3 +130,20 @@ def test_a_file_that_is_named_but_not_granted_is_reported_first(task, endpoint):
 def test_a_file_that_the_task_writes_needs_no_grant(model):
     Path("sales.csv").write_text("from the last run")
     assert solve(model, "n = 1", "assert n", task="Save it to sales.csv.").status == "passed"
+
+
+def test_a_file_can_be_the_only_result_and_its_folder_is_there(model):
+    Path("out").mkdir()
+    tests = "assert len(pd.read_csv('out/df.csv')) == len(df)"
+    run = solve(model, "df.to_csv('out/df.csv')", tests, {"df": DF}, task="Save `df` to out/df.csv.")
+    assert (run.status, run.warnings, list(Path("out").iterdir())) == ("passed", [], [])
+
+
+def test_a_path_in_a_variable_needs_its_grant_too(endpoint):
+    Path("s.csv").write_text("a\\n")
+    with pytest.raises(AgentError, match=r"--file s\.csv"):
+        solve(endpoint, "n = 1", "assert n", {"path": Path("s.csv")}, task="Read `path`.")
+
+
+def test_a_number_too_long_to_print_still_arrives(model):
+    assert solve(model, "n = 10**5000", "assert n > 1").outputs == {"n": 10**5000}

@@ -96,6 +96,18 @@ def test_a_failed_comparison_of_columns_shows_both_in_full(model):
     ]
 
 
+def test_tests_that_change_the_result_themselves_are_pointed_out(model):
+    run = run_once(model, "out = df.copy()", "out.drop(0, inplace=True)\nassert len(out) == 2")
+    assert ([caveat.kind for caveat in run.warnings], len(run.outputs["out"])) == (["edited-by-tests"], 3)
+
+
+def test_a_broken_test_is_the_users_error_and_never_reaches_the_model(model):
+    model.says("n = 6")
+    with pytest.raises(agentnb.AgentError, match=r"Line 1: this fails whatever the code does.*'vv'"):
+        agentnb.solve("Add up `df` as `n`.", "want = df.vv.sum()\nassert n == want", {"df": DF})
+    assert len(model.requests) == 1
+
+
 def test_a_pandera_schema_is_a_check_whose_failure_cases_go_back(model):
     schema = pa.DataFrameSchema({"v": pa.Column(int, pa.Check.lt(100))})
     model.says("out = df.assign(v=df.v * 77)", "out = df")
