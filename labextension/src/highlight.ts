@@ -9,7 +9,10 @@ import { isAgentCell, partsOf } from './syntax';
 
 const NAME = Decoration.mark({ class: 'agentnb-name' });
 
-/** Python's parser, with all but the tests blanked: a quote or bracket in the task must not run on into them. */
+/**
+ * Python's parser, to which all but the tests is comment: a quote or bracket in the task must not run on into them.
+ * Blanks would not do, since between tokens Lab's completer offers every token of the cell.
+ */
 class TestsParser extends Parser {
   constructor(private readonly python: Parser) {
     super();
@@ -19,7 +22,7 @@ class TestsParser extends Parser {
     const lines = input.read(0, input.length).split('\n');
     const parts = partsOf(lines);
     return this.python.startParse(
-      lines.map((line, n) => (parts[n] === 'tests' ? line : ' '.repeat(line.length))).join('\n')
+      lines.map((line, n) => (parts[n] === 'tests' ? line : '#'.repeat(line.length))).join('\n')
     );
   }
 }

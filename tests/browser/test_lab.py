@@ -226,17 +226,15 @@ def test_the_palette_makes_an_agent_cell_whose_task_is_prose_and_whose_tests_are
     assert notebook.sources[1] == LOAD
     page.keyboard.insert_text('Count, if not """ empty (or 1), the `fl')
     expect(editor.locator(".agentnb-prose")).to_have_text('Count, if not """ empty (or 1), the `fl')
-    expect(editor.locator(".agentnb-prose span")).to_have_count(0)
+    looks = "all => all.map(e => getComputedStyle(e)).map(style => style.color + style.fontStyle)"
+    assert len(set(editor.locator(".agentnb-prose, .agentnb-prose span").evaluate_all(looks))) == 1
     expect(editor.locator(".agentnb-tests span", has_text=re.compile("^1$"))).to_have_count(1)
 
-    for code in (LOAD, "flights = [1]"):
+    for code in (LOAD, "flights = floods = []"):
         notebook.ask(f"sessionContext.session.kernel.requestExecute({{code: '{code}'}}).done")
     page.keyboard.press("Tab")
-    eventually(
-        lambda: "`flights" in notebook.sources[2] or page.locator(".jp-Completer-item:visible").count()
-    )
-    if "`flights" not in notebook.sources[2]:
-        page.keyboard.press("Enter")
+    expect(page.locator(".jp-Completer-match:visible")).to_have_text(["flights", "floods"])
+    page.keyboard.press("Enter")
     expect(editor.locator(".agentnb-prose")).to_contain_text("the `flights")
 
     notebook.ask("model.cells.get(2).sharedModel.updateSource(0, 2, '')")
