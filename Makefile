@@ -35,5 +35,5 @@ bench-model: .venv/dev.installed
 .venv/%.installed: pyproject.toml
 	@echo "==> Installing Python packages into .venv."
 	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	@$(BIN)/pip install --quiet --editable ".[$*]"
+	@$(BIN)/pip install -qq --editable ".[$*]"
 	@touch $@

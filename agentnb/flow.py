@@ -8,8 +8,10 @@ from collections.abc import Collection, Iterable
 def bound_names(node: ast.AST) -> set[str]:
     """The globals that it assigns, defines or imports."""
     match node:
-        case ast.Name(id=name, ctx=ast.Store()) | ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+        case ast.Name(id=name, ctx=ast.Store()):
             return {name}
+        case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+            return {node.name}
         case ast.alias(name=name, asname=alias):
             return {alias or name.partition(".")[0]}
         case ast.comprehension() | ast.Lambda():

@@ -15,13 +15,13 @@ from pathlib import Path
 from services import apt_install, can_install, conda_program, run, say, serving
 
 from agentnb import AgentError
-from agentnb.sandbox import backend
+from agentnb.sandbox.choice import choose
 from agentnb.settings import Settings
 
 
 def problem(name):
     try:
-        backend.choose(Settings(sandbox=name))
+        choose(Settings(sandbox=name))
     except AgentError as error:
         return str(error)
     return None

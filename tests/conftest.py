@@ -4,7 +4,7 @@ import os
 import pytest
 
 from agentnb import AgentError
-from agentnb.sandbox import backend
+from agentnb.sandbox.choice import choose
 from agentnb.settings import AgentNB, Settings
 from tests.kernels import Kernel
 from tests.scripted import ScriptedModel
@@ -13,7 +13,7 @@ from tests.scripted import ScriptedModel
 @functools.cache
 def why_unavailable(name):
     try:
-        backend.choose(Settings(sandbox=name))
+        choose(Settings(sandbox=name))
     except AgentError as error:
         return str(error)
     return None

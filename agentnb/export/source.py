@@ -1,11 +1,10 @@
 """Reading and rearranging Python source, keeping its comments and layout where that is possible."""
 
 import ast
-import symtable
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from agentnb import flow
 from agentnb.suite import parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -32,9 +31,9 @@ def statements(source: str) -> list[Statement]:
 
 def bound_names(source: str) -> set[str]:
     """The global names that `source` assigns, defines or imports."""
-    with warnings.catch_warnings(action="ignore"):
-        symbols = symtable.symtable(source, "<cell>", "exec").get_symbols()
-    return {s.get_name() for s in symbols if s.is_assigned() or s.is_imported() or s.is_declared_global()}
+    tree = parse(source)
+    declared = {name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names}
+    return flow.bound_names(tree) | declared
 
 
 def imported(source: str) -> dict[str, str]:

@@ -7,7 +7,6 @@ from importlib.resources import files
 from typing import Protocol
 
 from agentnb.errors import AgentError
-from agentnb.settings import Settings
 
 Progress = Callable[[str], None]
 TOOLS = "/opt/agentnb/tools"
@@ -73,26 +72,3 @@ class Backend(Protocol):
     limits_itself: bool  # whether the guest caps its own processes, with an rlimit
 
     def start(self, plan: Plan, progress: Progress) -> Stream: ...
-
-
-def choose(settings: Settings) -> Backend:
-    from agentnb.sandbox.bubblewrap import Bubblewrap
-    from agentnb.sandbox.docker import Docker
-
-    needs_docker = bool(settings.image or settings.base_image)
-    if needs_docker and settings.sandbox == "bubblewrap":
-        raise AgentError(
-            "Bubblewrap cannot run an image. Unset `image` and `base_image`, or use `--sandbox docker`."
-        )
-    candidates: dict[str, Callable[[], Backend]] = {
-        "docker": lambda: Docker(settings.image, settings.base_image),
-        "bubblewrap": Bubblewrap,
-    }
-    wanted = "docker" if needs_docker else settings.sandbox
-    reasons = []
-    for name in candidates if wanted == "auto" else [wanted]:
-        try:
-            return candidates[name]()
-        except Unavailable as unavailable:
-            reasons.append(f"- {unavailable}")
-    raise AgentError("\n".join(["There is no sandbox, and generated code never runs without one.", *reasons]))

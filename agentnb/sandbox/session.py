@@ -10,11 +10,12 @@ from functools import cache, partial
 from typing import Any
 
 from agentnb.errors import AgentError
-from agentnb.sandbox import backend, preload
+from agentnb.sandbox import preload
 from agentnb.sandbox.backend import Backend, Plan
 from agentnb.sandbox.beacon import Beacon, interrupt_main
 from agentnb.sandbox.cargo import Cargo
 from agentnb.sandbox.channel import PATIENCE, Channel, Lost
+from agentnb.sandbox.choice import choose
 from agentnb.sandbox.status import Status, connection_file, limits_text
 from agentnb.settings import Settings
 
@@ -67,7 +68,7 @@ class Sandbox:
         """Raises AgentError if there is none."""
         choice = (settings.sandbox, settings.image, settings.base_image, os.environ.get("DOCKER_HOST"))
         if not self._chosen or self._chosen[0] != choice or self.status().state == "stopped":
-            self._chosen = choice, backend.choose(settings)
+            self._chosen = choice, choose(settings)
         return self._chosen[1]
 
     @contextmanager
