@@ -3,6 +3,7 @@
 import reprlib
 from contextlib import suppress
 
+from agentnb.checks.cells import count
 from agentnb.record import Preview
 from agentnb.task import Task
 from agentnb.values.describe import preview
@@ -13,9 +14,9 @@ def preview_of(name: str, value: object, task: Task) -> Preview:
     shape = outline(value)
     if not (rows := preview(value)):
         return Preview(name, _short_repr(value))
-    size = f"{shape.rows or 0:,} rows" + f" × {shape.width} columns" * (
-        shape.kind.endswith(("Frame", "Table"))
-    )
+    size = count(shape.rows or 0, "row")
+    if shape.kind.endswith(("Frame", "Table")):
+        size += f" × {count(shape.width or 0, 'column')}"
     sources = {source: outline(table) for source, table in task.inputs.items()}
     lines = [_changes(source, before, shape) for source, before in sources.items() if before.columns]
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:
