@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WITH_MODEL := $(BIN)/python scripts/sandboxes.py any $(BIN)/python scripts/local_model.py
 WITH_ENGINE := $(BIN)/python scripts/sandboxes.py all
 
-.PHONY: demo lab test lint bench bench-model
+.PHONY: demo lab test lint bench bench-model setup tools
 
 demo: .venv/demo.installed
 	@$(WITH_MODEL) python scripts/demo.py
@@ -17,7 +17,7 @@ lab: .venv/demo.installed
 	@scripts/labextension.sh install || echo "==> No Lab extension without Node 20: insert code with %agent insert."
 	@$(WITH_MODEL) jupyter lab --notebook-dir notebooks notebooks/demo.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
-test: .venv/dev.installed
+test: setup
 	$(WITH_ENGINE) scripts/test.sh $(ARGS)
 
 lint: .venv/dev.installed
@@ -26,11 +26,18 @@ lint: .venv/dev.installed
 	mypy
 	scripts/labextension.sh check
 
-bench: .venv/dev.installed
-	$(WITH_ENGINE) sh -c 'scripts/sandbox-fixtures.sh && python benchmarks/speed.py $(ARGS)'
+bench: setup
+	@scripts/sandbox-fixtures.sh wheels
+	$(WITH_ENGINE) python benchmarks/speed.py $(ARGS)
 
 bench-model: .venv/dev.installed
 	@$(WITH_MODEL) python benchmarks/model.py $(ARGS)
+
+setup:
+	@$(MAKE) --no-print-directory --silent --jobs=2 .venv/dev.installed tools
+
+tools:
+	@scripts/test-tools.sh
 
 .venv/%.installed: pyproject.toml
 	@echo "==> Installing Python packages into .venv."

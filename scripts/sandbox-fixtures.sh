@@ -1,9 +1,10 @@
 #!/bin/sh
-# Make what the tests of the image back end need, in .cache/sandbox: a base made with debootstrap, and wheels
-# of this environment's library versions. Needs root the first time. Usage: sandbox-fixtures.sh [PYTHON]
+# Make what the tests of the image back end need, in .cache/sandbox.
+# sandbox-fixtures.sh base     a Debian tree, made with debootstrap, which needs root
+# sandbox-fixtures.sh wheels   wheels of .venv's library versions
 set -eu
 cd "$(dirname "$0")/.."
-python=${1:-.venv/bin/python}
+python=.venv/bin/python
 cache=$PWD/.cache/sandbox
 mkdir -p "$cache/wheels"
 
@@ -27,7 +28,7 @@ wheels() {
     cp "$cache/wanted.txt" "$cache/pins.txt"
 }
 
-base &
-making_base=$!
-wheels
-wait $making_base
+case ${1:-} in
+base | wheels) "$1" ;;
+*) echo "usage: $0 base | wheels" >&2 && exit 2 ;;
+esac

@@ -1,8 +1,8 @@
 """Run a command with a sandbox at hand, installing what is missing.
 
 Usage: sandboxes.py any|all COMMAND...
-`any` uses a Docker engine if one answers, else bubblewrap. `all`, for the tests, wants both: as root it
-starts a private engine for as long as the command runs, and tells the tests not to skip.
+`any` uses a Docker engine if one answers, else bubblewrap. `all` follows test-tools.sh and wants both: as
+root it starts a private engine for as long as the command runs, and tells the tests not to skip.
 """
 
 import os
@@ -65,9 +65,7 @@ def provide_any():
 
 def provide_all(stack):
     if can_install():
-        apt_install({"bwrap": "bubblewrap", "chromium": "chromium", "debootstrap": "debootstrap"})
         if problem("docker"):
-            apt_install({"dockerd": "docker.io"})
             os.environ["DOCKER_HOST"] = stack.enter_context(private_engine())
         os.environ["TEST_BACKENDS"] = "docker bubblewrap"
 

@@ -1,4 +1,7 @@
-"""Installing programs, and running servers for no longer than a command needs them."""
+"""Installing programs, and running servers for no longer than a command needs them.
+
+Usage: services.py PROGRAM=DEBIAN_PACKAGE...
+"""
 
 import os
 import shutil
@@ -82,3 +85,7 @@ def run(command, variables):
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: process.terminate())
     return process.wait()
+
+
+if __name__ == "__main__":
+    apt_install(dict(pair.split("=") for pair in sys.argv[1:]))

@@ -1,15 +1,11 @@
 #!/bin/sh
-# Prepare what some tests need, then run pytest with these arguments. TEST_BACKENDS is set where the machine
-# can have everything; elsewhere a step may fail, and the tests that need it skip and say why.
+# Run pytest with these arguments, after the set-up that needs .venv. TEST_BACKENDS is set where the machine can
+# have everything; elsewhere a step may fail, and the tests that need it skip and say why.
 set -eu
 cd "$(dirname "$0")/.."
 
-steps=
-for step in "labextension.sh install" install-opentofu.sh sandbox-fixtures.sh; do
-    scripts/$step &
-    steps="$steps $!"
+for step in "labextension.sh install" "sandbox-fixtures.sh wheels"; do
+    scripts/$step || [ -z "${TEST_BACKENDS:-}" ]
 done
-for step in $steps; do
-    wait "$step" || [ -z "${TEST_BACKENDS:-}" ]
-done
-exec pytest -n 2 --dist loadfile "$@"
+# One worker more than two cores, since tests wait for kernels, containers and time limits.
+exec pytest -n 3 --dist loadfile "$@"
