@@ -27,7 +27,6 @@ lint: .venv/dev.installed
 	scripts/labextension.sh check
 
 bench: setup
-	@scripts/sandbox-fixtures.sh wheels
 	$(WITH_ENGINE) python benchmarks/speed.py $(ARGS)
 
 bench-model: .venv/dev.installed

@@ -42,7 +42,8 @@ def _once(name, make):
 def _image(with_gateway):
     from tests.sandbox import rig
 
-    _call("scripts/sandbox-fixtures.sh", sys.executable)
+    for part in ("base", "wheels"):
+        _call("scripts/sandbox-fixtures.sh", part)
     with closing(docker.from_env(timeout=600)) as client:
         image = rig.built_image(client)
         if not with_gateway:

@@ -1,6 +1,6 @@
 """Run a notebook in JupyterLab against the configured endpoint, and save a picture of an agent cell.
 
-    python scripts/screenshot.py notebooks/tour.ipynb docs/screenshot.png
+    python scripts/screenshot.py notebooks/demo.ipynb docs/screenshot.png
 
 The notebook runs in its own folder, up to that cell, and is not saved. Stored code is not replayed.
 """

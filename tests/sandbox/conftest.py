@@ -18,7 +18,7 @@ def remote():
     require("docker")
     if not (rig.CACHE / "base.tar").exists():
         promised = "docker" in os.environ.get("TEST_BACKENDS", "")
-        (pytest.fail if promised else pytest.skip)("Run scripts/sandbox-fixtures.sh first, as root.")
+        (pytest.fail if promised else pytest.skip)("Run `make test` once as root, to make the base image.")
     with rig.remote_engine() as host, closing(docker.DockerClient(host, timeout=600)) as client:
         rig.built_image(client)
         yield host
