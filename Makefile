@@ -11,7 +11,7 @@ WITH_ENGINE := $(BIN)/python scripts/sandboxes.py all
 .PHONY: demo lab test lint bench bench-model setup tools
 
 demo: .venv/demo.installed
-	@$(WITH_MODEL) python scripts/demo.py
+	@$(WITH_MODEL) python scripts/demo.py .cache/demo.ipynb
 
 lab: .venv/demo.installed
 	@scripts/labextension.sh install || echo "==> No Lab extension without Node 20: insert code with %agent insert."

@@ -1,23 +1,25 @@
-"""Run the demo notebook headless, printing each attempt as it ends."""
+"""Run the demo notebook headless, printing each attempt as it ends.
+
+Usage: demo.py EXECUTED_NOTEBOOK
+"""
 
 import html
 import os
 import re
 import sys
 import tempfile
+from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
-from services import CACHE
 from traitlets.config import Config
 
 from agentnb.record import MIME_TYPE, from_json
 from agentnb.render.html import part_html
 from agentnb.render.text import inert, summary_text
 
-NOTEBOOK = CACHE.parent / "notebooks" / "demo.ipynb"
-EXECUTED = CACHE / "demo.ipynb"
+NOTEBOOK = Path(__file__).parent.parent / "notebooks" / "demo.ipynb"
 
 
 class Narrator(NotebookClient):
@@ -52,9 +54,9 @@ def announce(cell, **_):
     print(f"\n{cell.source}\n", flush=True)
 
 
-def main():
+def main(executed):
     notebook = nbformat.read(NOTEBOOK, as_version=4)
-    CACHE.mkdir(exist_ok=True)
+    executed.parent.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         os.environ["AGENTNB_STORE"] = folder  # an empty store, so that the answer comes from the model
         no_ports = Config({"KernelManager": {"transport": "ipc", "ip": f"{folder}/kernel"}})
@@ -63,9 +65,9 @@ def main():
         except CellExecutionError as error:
             sys.exit(f"{error.ename}: {error.evalue}")
         finally:
-            nbformat.write(notebook, EXECUTED)
-            print(f"\nThe executed notebook is {EXECUTED}")
+            nbformat.write(notebook, executed)
+            print(f"\nThe executed notebook is {executed}")
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]).resolve())

@@ -1,5 +1,6 @@
 """The example notebooks, run as users run them. The model's answers are scripted."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -43,9 +44,21 @@ def runs_of(notebook):
     return [run for cell in notebook.cells for run in runs_in(cell)]
 
 
-@pytest.mark.parametrize("name", ["pipeline.ipynb", "explore.ipynb"])
+@pytest.mark.parametrize("name", ["demo.ipynb", "pipeline.ipynb", "explore.ipynb"])
 def test_an_example_is_saved_without_outputs(name):
     assert not any(cell.get("outputs") for cell in read(NOTEBOOKS / name).cells)
+
+
+def test_the_demo_prints_each_attempt_then_the_code_and_the_notebook(model):
+    right = 'mass = penguins.groupby("species").body_mass_g.mean().reset_index(name="mean_mass")'
+    model.says(f"{right}[:2]", right)
+    demo = [sys.executable, NOTEBOOKS.parent / "scripts/demo.py", "executed.ipynb"]
+    printed = subprocess.run(demo, capture_output=True, text=True, check=True).stdout
+    assert re.findall(r"Attempt (\d)", printed) == ["1", "2"]
+    assert "expected 3 rows, got 2" in printed
+    assert right in printed.rpartition("Passed")[2]
+    assert printed.endswith(f"{Path('executed.ipynb').resolve()}\n")
+    assert [run.status for run in runs_of(read("executed.ipynb"))] == ["passed"]
 
 
 def test_the_pipeline_is_written_once_replayed_repaired_and_exported(model, monkeypatch):
