@@ -116,6 +116,8 @@ class Commands:
                 self._insert(call.memory, as_cell(run, run.code), known=first_here and not run.sent)
         elif run.status == "interrupted" or not flags.no_raise:
             advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
+            if missed := self.namespace.missed(run, task):
+                advice = f" The code looked for your `{'`, `'.join(missed)}`. Add `-i {' -i '.join(missed)}`."
             raise RunFailed(f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice * bool(run.code)}")
 
     def _latest(self) -> tuple[_Call, Run]:

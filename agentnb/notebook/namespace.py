@@ -1,5 +1,6 @@
 """Which of the notebook's variables a cell reads, and which it may write."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from types import ModuleType
@@ -81,6 +82,16 @@ class Namespace:
         if name not in self._shell.user_ns:
             raise AgentError(f"The notebook has no `{name}`. Run the cell that makes it first.")
         return self._shell.user_ns[name]
+
+    def missed(self, run: Run, task: Task) -> list[str]:
+        """The user's variables that the code looked for, and that the cell did not send."""
+        failures = "\n".join(failure for attempt in run.attempts for failure in attempt.failures)
+        names = set(re.findall(r"NameError: name '(\w+)' is not defined", failures))
+        return sorted(
+            names.intersection(self._variables()[0]).difference(
+                task.inputs, task.hidden_inputs, run.output_names
+            )
+        )
 
     def record(self, run: Run, task: Task, memory: CellMemory) -> None:
         """Bind a pass's data, and remember whose the names are."""

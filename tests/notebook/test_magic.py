@@ -80,6 +80,14 @@ def test_a_failed_runs_inserted_code_does_not_become_an_input(kernel, model):
     assert kernel.ok(CELL).run.input_names == ["df"]
 
 
+def test_a_variable_that_the_code_missed_is_named_with_the_flag_that_sends_it(kernel, model):
+    kernel.ok("factor = 7")
+    cell = "Set `twice` to double the factor.\n---\nassert twice == 14"
+    model.says("twice = 2 * nobodys", "twice = 2 * factor")
+    assert kernel.execute(f"%%agent -n 2\n{cell}").error.endswith("your `factor`. Add `-i factor`.")
+    assert kernel.ok(f"%%agent --no-audit -i factor\n{cell}").run.status == "passed"
+
+
 def test_a_users_variable_changes_only_under_o(kernel, model):
     cell = "%%agent --no-audit\nDrop nulls from `df`.\n---\nexpect(df).no_nulls()"
     model.says("df.dropna(inplace=True)")
