@@ -72,7 +72,8 @@ def test_the_same_code_is_never_run_twice(model):
 def test_the_same_failure_twice_starts_afresh_with_a_note(model):
     model.says("total = 1", "total = 2 - 1", "total = 3 - 2", RIGHT)
     solve()
-    assert ["```python\ntotal = " in model.prompt(call) for call in range(4)] == [False, True, False, False]
+    roles = [[message["role"] for message in request["messages"]] for request in model.requests]
+    assert ["assistant" in call for call in roles] == [False, True, False, False]
     assert "assert 1 == 6" in model.prompt(2)
     assert model.prompt(2) != model.prompt(3)
 

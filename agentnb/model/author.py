@@ -103,20 +103,27 @@ class Writer:
 
     def propose(self, attempts: Sequence[Attempt]) -> str:
         brief, render = self._brief(), self._model.prompts.render
-        facts = {"hint": self._hint, "language": brief.language}
-        # Earlier answers are quoted by the user: a small model repeats what it finds in a turn of its own.
+        request, follow_up = brief.request, ""
         if stuck(attempts):
             failures = list(dict.fromkeys(attempt.gist for attempt in attempts))[-3:]
             note = render("afresh", failures=failures, count=len(attempts), hint=self._hint)
+            request = f"{request}\n\n{note}"
         elif attempts:
-            last = attempts[-1]
-            note = render("revise", answer=last.code, feedback=last.feedback, task=self._model.task, **facts)
+            facts = {"hint": self._hint, "task": self._model.task, "language": brief.language}
+            follow_up = render("revise", feedback=attempts[-1].feedback, **facts)
         elif self._base:
-            note = render("refine", answer=self._base, **facts)
-        else:
-            note = self._hint
-        request = f"{brief.request}\n\n{note}".strip()
-        return self._model.ask([Message("system", brief.system), Message("user", request)], brief.read)
+            follow_up = render("refine", hint=self._hint)
+        elif self._hint:
+            request = f"{request}\n\n{self._hint}"
+
+        messages = [Message("system", brief.system), Message("user", request)]
+        if follow_up:
+            answer = attempts[-1].code if attempts else self._base
+            messages += [
+                Message("assistant", f"```{brief.language}\n{answer}\n```"),
+                Message("user", follow_up),
+            ]
+        return self._model.ask(messages, brief.read)
 
 
 def stuck(attempts: Sequence[Attempt]) -> bool:
