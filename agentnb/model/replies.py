@@ -88,12 +88,10 @@ def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
     found = blocks(reply)
     parts = [block.text for block in found if _PYTHON.fullmatch(block.language) and block.text]
     if not parts:
-        unmarked = (
-            [block.text for block in found if not block.language]
-            if found
-            else [_body(reply.split("\n"), 10**9)]
-        )
-        parts = [text for text in unmarked if _does_something(text)]
+        parts = [block.text for block in found if not block.language and _does_something(block.text)]
+    if not parts:  # bare code, which may close a fence that it never opened
+        bare = textwrap.dedent(reply.partition("\n```")[0]).strip("\n").rstrip()
+        parts = [bare] if _does_something(bare) else []
     if not parts:
         raise Unusable("it held no Python code")
     plain = [part if _tree(part) else _NOTEBOOK_ONLY.sub("", part).strip("\n") for part in parts]

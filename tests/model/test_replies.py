@@ -33,6 +33,8 @@ def test_replies_as_endpoints_send_them(case, model):
         ("```py\ndf['z'] = 1\ntotal = 5\n```\n```py\ntotal = len(df)\n```", "total = len(df)"),
         ("```python\ntotal = 6```", "total = 6"),
         ("```python\ntotal = 6", "total = 6"),
+        ("total = 6\n```", "total = 6"),
+        ("total = 6\n```\nThis adds them up.", "total = 6"),
         ("~~~python3\ntotal = 6\n~~~", "total = 6"),
         ("````python title='a.py'\ntotal = 6\n````", "total = 6"),
         ("```\ntotal = 6\n```\ngives\n```\n6\n```", "total = 6"),
