@@ -2,6 +2,7 @@
 
 import re
 import traceback
+from difflib import get_close_matches
 from typing import Any
 
 from agentnb.checks import ExpectationFailed
@@ -31,7 +32,7 @@ def _message(error: BaseException) -> str:
     if isinstance(error, SyntaxError):
         return error.msg
     try:
-        text = str(error)
+        text = str(error) + _near_miss(error)
     except Exception:
         return ""
     if isinstance(error, AssertionError):
@@ -39,6 +40,14 @@ def _message(error: BaseException) -> str:
         return "\n".join(filter(str.strip, map(_without_tables, lines)))
     cases = getattr(error, "failure_cases", None)  # pandera's
     return text if cases is None else f"{clip(text, LONGEST_MESSAGE // 2)}\nFailure cases:\n{cases}"
+
+
+def _near_miss(error: BaseException) -> str:
+    """Python prints this after a traceback, but keeps it out of the exception's text."""
+    if not isinstance(error, AttributeError) or not error.name or "did you mean" in str(error).lower():
+        return ""
+    public = [name for name in dir(error.obj) if not name.startswith("_")]
+    return "".join(f". Did you mean {name!r}?" for name in get_close_matches(error.name, public, 1, 0.8))
 
 
 def comparison(left: Any, right: Any) -> list[str] | None:

@@ -208,3 +208,10 @@ def test_hidden_tests_reach_the_user_and_never_the_model(right, wrong, result, m
     assert "whisper 2718281" in run.attempts[0].failures[0]
     model.says(right)
     assert agentnb.solve(*arguments, hidden=hidden, audit=False).reason == "passed 2 checks"
+
+
+def test_a_misspelt_attribute_comes_with_its_near_miss(model):
+    model.says("total = [6].apend(1)", "total = [6].frobnicate()", "total = 6")
+    run = agentnb.solve("Make `total`.", "assert total == 6", audit=False)
+    assert "'apend'. Did you mean 'append'?" in model.prompt(1)
+    assert run.attempts[1].error.endswith("no attribute 'frobnicate'")
