@@ -162,6 +162,6 @@ def _no_output(task: Task) -> str:
         name = [*asked, *used, "NAME"][0]
         return f"No output: the tests only use names that exist; to change `{name}`, add `-o {name}`."
     return (
-        "The task has no tests and names no result. Put a new name in backticks; or, to change a variable, "
-        "add `-o NAME`; or, to explore unchecked, add `--no-tests`."
+        "The task has no tests and names no result. Put a new name in backticks. If the name is a variable's "
+        "or a column's, add `-o NAME`. To explore unchecked, add `--no-tests`."
     )
