@@ -12,6 +12,9 @@ from agentnb.suite import free_names, parse
 _OPENING = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*\{?\.?(?P<language>[\w+-]*)[^`]*")
 _NOTEBOOK_ONLY = re.compile(r"(?m)^[%!]+(pip|conda|matplotlib|time$)\b.*\n?")
 _PYTHON = re.compile(r"i?py(thon)?3?")
+_DEMONSTRATION = re.compile(
+    r"(?i)^\W*(for )?(example|usage)\W*$|\b(example usage|usage example|how to use|(sample|example) data)\b"
+)
 
 
 class Unusable(Exception):
@@ -22,6 +25,7 @@ class Unusable(Exception):
 class Block:
     language: str
     text: str
+    caption: str  # the line of prose before it
 
 
 def without_reasoning(reply: str) -> str:
@@ -40,12 +44,13 @@ def objection(reply: str) -> str | None:
 
 def blocks(reply: str) -> list[Block]:
     """The fenced blocks. The last may be left open."""
-    found = []
+    found, caption = [], ""
     one_line = re.sub(r"(?m)^```(py\w*) +(.+)```[ \t]*$", r"```\1\n\2\n```", reply)
     lines = re.sub(r"(?m)^``` +(?=[A-Z]\w*[ .,!])", "```\n", one_line).split("\n")
     while lines:
-        opening = _OPENING.fullmatch(lines.pop(0))
+        opening = _OPENING.fullmatch(first := lines.pop(0))
         if not opening or (opening["before"].strip() and opening["fence"][0] == "~"):
+            caption = first.strip() or caption
             continue
         language = opening["language"].lower()
         ends = [n for n, line in enumerate(lines) if line.rstrip().endswith(opening["fence"])] or [len(lines)]
@@ -53,7 +58,8 @@ def blocks(reply: str) -> list[Block]:
         texts = {end: _body(lines, end) for end in ends[:20]}
         valid = (end for end, text in texts.items() if _PYTHON.fullmatch(language or "py") and _tree(text))
         end = next(valid, ends[0])
-        found.append(Block(language, texts[end]))
+        found.append(Block(language, texts[end], opening["before"].strip() or caption))
+        caption = ""
         del lines[: end + 1]
     return found
 
@@ -85,7 +91,7 @@ def _does_something(code: str) -> bool:
 def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
     """The program in a reply. `wanted` are the names that it should define."""
     reply = without_reasoning(reply)
-    found = blocks(reply)
+    found = _without_demonstrations(blocks(reply), set(wanted))
     parts = [block.text for block in found if _PYTHON.fullmatch(block.language) and block.text]
     if not parts:
         parts = [block.text for block in found if not block.language and _does_something(block.text)]
@@ -100,6 +106,16 @@ def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
         if _tree(program) and _tree(part) and _is_step(part, program, set(wanted)):
             program = f"{part}\n{program}"
     return program
+
+
+def _without_demonstrations(found: list[Block], wanted: set[str]) -> list[Block]:
+    """An example of use that follows a whole answer would run it again on made-up data."""
+    kept: list[Block] = []
+    for block in found:
+        answered = any(_tree(b.text) and wanted <= _written(b.text) for b in kept)
+        if not (wanted and answered and _DEMONSTRATION.search(block.caption)):
+            kept.append(block)
+    return kept
 
 
 def _is_step(earlier: str, later: str, wanted: set[str]) -> bool:

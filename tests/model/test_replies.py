@@ -58,6 +58,23 @@ def test_the_program_is_found(reply, code):
     assert python_code(reply, ("total",)) == code
 
 
+@pytest.mark.parametrize(
+    "caption",
+    ["Example usage:", "**Example:**\n", "### Usage", "Here is how to use it:", "With sample data: "],
+)
+def test_an_example_of_use_does_not_replace_the_answer(caption):
+    example = f"{caption}\n```py\nxs = [1]\ntotal = add(xs)\n```"
+    assert python_code(f"```py\ntotal = sum(xs)\n```\n{example}", ("total",)) == "total = sum(xs)"
+    assert (
+        python_code(f"```py\nadd = sum\n```\n{example}", ("total",)) == "add = sum\nxs = [1]\ntotal = add(xs)"
+    )
+
+
+def test_a_correction_that_is_called_an_example_still_counts():
+    reply = "```py\ntotal = 5\n```\nThe corrected example:\n```py\ntotal = 6\n```"
+    assert python_code(reply, ("total",)) == "total = 6"
+
+
 @pytest.mark.parametrize("reply", ["", "Sorry", "```bash\nls\n```", "<think>\n```python\ntotal = 5\n```"])
 def test_a_reply_with_no_program_is_unusable(reply):
     with pytest.raises(Unusable):
