@@ -33,8 +33,11 @@ def adopt(task: Task, tests: str) -> Task:
     needed = needed_names(task.text, suite, task.inputs)
     if unknown := [name for name in needed if name not in {*offered, *task.inputs, *task.imports, "before"}]:
         raise Unusable(f"the tests use `{unknown[0]}`, which does not exist")
-    if solved := _assigned(tests).intersection(task.outputs or offered[:1]):
-        raise Unusable(f"the tests define `{solved.pop()}` themselves, but they must only check it")
+    assigned = _assigned(tests)
+    if solved := assigned.intersection(task.outputs or offered[:1]):
+        raise Unusable(f"the tests define `{min(solved)}` themselves, but they must only check it")
+    if invented := assigned.intersection(task.inputs):
+        raise Unusable(f"the tests replace `{min(invented)}`, but they must use the one already in memory")
     if not suite or set(needed).isdisjoint(offered):
         raise Unusable(f"the tests do not check `{offered[0]}`")
     outputs = (*task.outputs, *(name for name in task.maybe_outputs if name in needed))

@@ -25,6 +25,7 @@ def test_with_no_tests_the_model_writes_them_first_and_they_are_labelled(model):
         ("assert len(numbers) == 3", "do not check `total`"),
         ("assert total == secret", "`secret`, which does not exist"),
         ("total = 6\nassert total == 6", "define `total` themselves"),
+        ("numbers = [1, 2]\nassert total == sum(numbers)", "replace `numbers`"),
         ("assert total != 7", "do not fail when there is no result"),
     ],
 )
