@@ -39,6 +39,19 @@ class Grid:
                 dict(zip(self.labels, names, strict=True))
             )
 
+    def ranking(self) -> Any:
+        """Row positions in an order that the next run shares: polars and Arrow group in no fixed order."""
+        if self.is_frame and not self._pandas:
+            with suppress(Exception):  # no column can be sorted
+                keys = [
+                    nw.col(name).cast(nw.String) if dtype == nw.Categorical else nw.col(name)
+                    for name, dtype in self.frame.schema.items()
+                    if not dtype.is_nested() and dtype not in (nw.Object, nw.Unknown)
+                ]
+                frame = self.frame.select(keys)
+                return frame.with_row_index("row").sort(frame.columns)["row"].to_numpy()
+        return np.arange(len(self.frame))
+
     def rebuild(self, frame: "nw.DataFrame[Any]") -> Any:
         if isinstance(self._value, np.ndarray):
             return frame.to_numpy().reshape(-1, *self._value.shape[1:])
@@ -119,31 +132,32 @@ def _container_damages(value: Any) -> Iterator[Damage]:
 
 def _table_damages(grid: Grid) -> Iterator[Damage]:
     count = len(grid.frame)
-    middle = count // 2
+    ranking = grid.ranking()
+    middle = int(ranking[count // 2])
     yield Damage(DROPPED, lambda: grid.with_rows(np.delete(np.arange(count), middle)), row=middle)  # type: ignore[arg-type]
     yield Damage(REPEATED, lambda: grid.with_rows(np.insert(np.arange(count), middle, middle)), row=middle)  # type: ignore[arg-type]
     for position, label in enumerate(grid.labels):
         with suppress(Exception):  # a column of a kind that narwhals cannot work on
-            for what, row, column in _column_damages(grid.frame, str(position)):
+            for what, row, column in _column_damages(grid.frame, str(position), ranking):
                 apply = partial(lambda make: grid.with_column(make()), column)
                 yield Damage(what, apply, position, str(label) if grid.is_frame else "", row)
 
 
 def _column_damages(
-    frame: "nw.DataFrame[Any]", name: str
+    frame: "nw.DataFrame[Any]", name: str, ranking: Any
 ) -> Iterator[tuple[str, int, Callable[[], "nw.Series[Any]"]]]:
     column = frame[name]
     present = ~column.is_null()
     if column.dtype.is_float():
         present &= ~column.is_nan().fill_null(True)
-    rows = present.arg_true().to_numpy()
+    rows = _ranked(present, ranking)
     if not len(rows):
         return
     row = int(rows[len(rows) // 2])
     if column.dtype.is_numeric():
-        large = (
-            present & column.is_finite().fill_null(False) & (column.abs() > 1e-6).fill_null(False)
-        ).arg_true()
+        large = _ranked(
+            present & column.is_finite().fill_null(False) & (column.abs() > 1e-6).fill_null(False), ranking
+        )
         if len(large):
             yield DOUBLED, int(large[len(large) // 2]), lambda: column * 2
     if (other := _swappable(frame, name, rows, row)) is not None:
@@ -153,6 +167,10 @@ def _column_damages(
     elif column.dtype == nw.String:
         yield CHANGED, row, lambda: column.scatter(row, column[row] + "?")
     yield NULLED, row, lambda: _with_null(frame, name, row)
+
+
+def _ranked(chosen: "nw.Series[Any]", ranking: Any) -> Any:
+    return ranking[chosen.to_numpy().astype(bool)[ranking]]
 
 
 def _swappable(frame: "nw.DataFrame[Any]", name: str, rows: Any, row: int) -> int | None:

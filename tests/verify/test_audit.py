@@ -66,6 +66,16 @@ def test_pasting_the_suggested_checks_closes_the_gaps(sales, code, model):
     assert (second.status, second.warnings) == ("passed", [])
 
 
+@pytest.mark.parametrize("build", [pl.DataFrame, pa.table])
+def test_the_audit_says_the_same_in_whatever_order_the_rows_come(build, model):
+    rows = pd.DataFrame({"city": list("abcd"), "price": [4.0, None, 1.0, 9.0], "tags": [[1], [], [2], [3]]})
+    code = "import narwhals as nw\nout = nw.from_native(sales).rename({'price': 'cost'}).to_native()"
+    tables = [build(shuffled.to_dict("list")) for shuffled in (rows, rows[::-1], rows.iloc[[2, 0, 3, 1]])]
+    warnings = [solve(model, code, "assert len(out) == 4", {"sales": table}).warnings for table in tables]
+    assert "has_row" in str(warnings[0])
+    assert warnings[0] == warnings[1] == warnings[2]
+
+
 def test_a_wide_table_gives_a_few_lines(model):
     wide = pd.DataFrame(np.arange(1, 601).reshape(10, 60)).add_prefix("c")
     run = solve(model, "out = sales.assign(new=sales.c0 / 2)", "assert len(out) == 10", {"sales": wide})
