@@ -112,8 +112,8 @@ def _without_demonstrations(found: list[Block], wanted: set[str]) -> list[Block]
     """An example of use that follows a whole answer would run it again on made-up data."""
     kept: list[Block] = []
     for block in found:
-        answered = any(_tree(b.text) and wanted <= _written(b.text) for b in kept)
-        if not (wanted and answered and _DEMONSTRATION.search(block.caption)):
+        is_example = wanted and _DEMONSTRATION.search(block.caption)
+        if not (is_example and any(_tree(b.text) and wanted <= _written(b.text) for b in kept)):
             kept.append(block)
     return kept
 
