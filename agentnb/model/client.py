@@ -131,7 +131,8 @@ class Endpoint:
             names = self.models()
         except Exception as error:
             raise self._explain(error) from None
-        return model if model in names else f"{model}, which is not listed. {self._offers(names)}"
+        listed = model in names or f"{model}:latest" in names  # Ollama's default tag
+        return model if listed else f"{model}, which is not listed. {self._offers(names)}"
 
     def models(self) -> list[str]:
         return sorted(model.id for model in self._client.models.list().data or [])

@@ -37,6 +37,15 @@ def test_doctor_tries_the_endpoint_and_the_sandbox_and_shows_no_key(model, monke
     assert "sk-made" not in result.output
 
 
+@pytest.mark.parametrize(
+    ("offered", "listed"), [("llama", True), ("llama:latest", True), ("llama:8b", False)]
+)
+def test_doctor_says_whether_the_model_is_listed(offered, listed, model, monkeypatch):
+    model.models = [offered]
+    monkeypatch.setenv("AGENTNB_MODEL", "llama")
+    assert ("not listed" not in agentnb("doctor").stdout) == listed
+
+
 def test_doctor_reports_every_problem(endpoint, monkeypatch, tmp_path):
     endpoint.models = ["one", "another"]
     monkeypatch.setenv("AGENTNB_SANDBOX", "docker")
