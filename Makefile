@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WITH_MODEL := $(BIN)/python scripts/sandboxes.py any $(BIN)/python scripts/local_model.py
 WITH_ENGINE := $(BIN)/python scripts/sandboxes.py all
 
-.PHONY: demo lab test test-oldest test-quick lint bench bench-model setup tools
+.PHONY: demo lab test test-oldest test-quick lint bench bench-trust bench-model setup tools
 
 demo: .venv/demo.installed
 	@$(WITH_MODEL) python scripts/demo.py .cache/demo.ipynb
@@ -35,6 +35,9 @@ lint: .venv/dev.installed
 
 bench: setup
 	$(WITH_ENGINE) python benchmarks/speed.py $(ARGS)
+
+bench-trust: .venv/dev.installed
+	$(BIN)/python scripts/sandboxes.py any python benchmarks/trust.py $(ARGS)
 
 bench-model: .venv/dev.installed
 	@$(WITH_MODEL) python benchmarks/model.py $(ARGS)

@@ -26,6 +26,7 @@ def solve(
     hidden: str = "",
     outputs: Iterable[str] | str = (),
     files: Paths = (),
+    write: Paths = (),
     env: Iterable[str] | str = (),
     allow_hosts: Iterable[str] | str = (),
     **settings: Any,
@@ -35,13 +36,15 @@ def solve(
     The outputs are the names that the tests use and `inputs` lacks, and those in `outputs`. With no tests,
     the model writes them first, unless the task names no result: then it is a question, and `run.value` is
     the answer. The model never sees `hidden` tests. `files`, `env` and `allow_hosts` grant paths, environment
-    variables and HOST:PORT destinations to this run. Any setting can be a keyword.
+    variables and HOST:PORT destinations to this run. What the passing code writes at or under a path in
+    `write` is kept. Any setting can be a keyword.
 
     A run that fails is returned. A broken endpoint, sandbox or test raises `AgentError`.
     """
     chosen = Settings.load(settings)
     settled = _task(task, tests, hidden, inputs, _several(outputs))
-    return run_task(Request(grant(settled, _several(files), _several(env), _several(allow_hosts))), chosen)
+    granted = grant(settled, _several(files), _several(env), _several(allow_hosts), _several(write))
+    return run_task(Request(granted), chosen)
 
 
 def produce(

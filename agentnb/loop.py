@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, TypeVar
 
 from agentnb.errors import AgentError
-from agentnb.record import Attempt, Look, Stop
+from agentnb.record import Attempt, Look, RunWarning, Stop
 from agentnb.state import Phase, Review, RunState, Stopped
 from agentnb.values.text import count
+
+_REPAIRED = "The stored code failed, and the model changed it. See that it still does what you meant."
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ def loop(
 
 def _accept(verdict: V, verifier: Verifier[V], state: RunState) -> None:
     state.accept(review := verifier.review(verdict))
+    if state.run.attempts[0].origin == "replay" != verdict.attempt.origin:
+        state.report(RunWarning("repaired", _REPAIRED))
     stop: Stop = "interrupt" if review.interrupted else "strict" if review.rejection else "pass"
     if review.rejection:
         return state.end(stop, review.rejection)
@@ -113,7 +117,7 @@ def _attempt(answer: Answer, verifier: Verifier[V], earlier: Sequence[V], state:
     tried = [verifier.identity(verdict.attempt.code) for verdict in earlier]
     if (identity := verifier.identity(answer.text)) in tried:
         verdict = earlier[twin := tried.index(identity)]
-        attempt = replace(verdict.attempt, repeats=twin + 1, seconds=0.0, output="", figures=[])
+        attempt = replace(verdict.attempt, repeats=twin + 1, seconds=0.0, output="", figures=[], charts=[])
     else:
         try:
             state.begin_attempt(Attempt(answer.text, origin=answer.origin))

@@ -1,8 +1,11 @@
 """The record of a run. Widgets, saved HTML, the model's feedback and the store all derive from it."""
 
 import dataclasses
+import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal, TypeVar
 
 from agentnb.errors import AgentError
@@ -28,6 +31,15 @@ class Check:
     message: str = ""
     hidden: bool = False
     skipped: bool = False  # by the tests' own marks; counts neither way
+    reached: str = ""  # where it holds a score against a bound: that score, as in "accuracy 0.93"
+
+
+@dataclass(frozen=True)
+class Chart:
+    """As the sandbox gave it. Only `render.charts` may hand it to a browser."""
+
+    kind: Literal["plotly", "vega-lite"]
+    spec: str = ""  # JSON. A notebook saves it once, in an output of its own, and not in the record
 
 
 @dataclass(frozen=True)
@@ -39,7 +51,7 @@ class Attempt:
     error: str = ""  # why the code did not reach the end; its last line is the gist
     output: str = ""
     figures: list[str] = field(default_factory=list)  # PNG in base64
-    files: list[str] = field(default_factory=list)  # written in the sandbox, then discarded
+    files: list[str] = field(default_factory=list)  # written in the sandbox
     refused: list[str] = field(default_factory=list)  # network destinations
     seconds: float = 0.0
     feedback: str = ""  # all that the model may be told about this attempt
@@ -49,6 +61,7 @@ class Attempt:
     used: list[str] = field(default_factory=list)  # the notebook's variables that the code reads
     assumptions: list[str] = field(default_factory=list)
     prose: str = ""  # what else the model wrote beside the code
+    charts: list[Chart] = field(default_factory=list)
 
     @property
     def failed_checks(self) -> list[Check]:
@@ -94,6 +107,32 @@ class RunWarning:
     kind: str
     message: str
     checks: list[str] = field(default_factory=list)  # to paste into the tests
+    refinement: str = ""  # to add to the task, so that the model mends it
+    folded: bool = False  # it is a part of `Run.strength`, and no doubt about the result
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    check: str  # which relates the result to the inputs, or to itself
+    catches: int  # kinds of damage, beyond those that the tests and the suggestions before it catch
+
+
+@dataclass(frozen=True)
+class Strength:
+    """How much of the damage that the audit tried the tests would notice."""
+
+    caught: int
+    tried: int
+    suggestions: list[Suggestion] = field(default_factory=list)
+    scope: str = ""  # such as "12 of 500 columns", where it did not try all
+
+
+@dataclass(frozen=True)
+class SecondOpinion:
+    """Another solution to the task, written with no sight of the first."""
+
+    verdict: Literal["agrees", "differs", "same code", "not compared", "failed"]
+    code: str = ""  # if it passed
 
 
 @dataclass(frozen=True)
@@ -104,6 +143,7 @@ class Preview:
     summary: str
     rows: list[list[str]] = field(default_factory=list)  # the header first
     ledger: list[str] = field(default_factory=list)
+    profile: list[list[str]] = field(default_factory=list)  # each column's label, type, nulls and values
 
 
 @dataclass(frozen=True)
@@ -145,6 +185,9 @@ class Run:
     answer: Preview | None = None
     edits: list[Preview] = field(default_factory=list)  # changes to the user's variables, not yet applied
     earlier_results: list[str] = field(default_factory=list)  # which are stale unless this run passes
+    written: list[str] = field(default_factory=list)  # the files that `write` brought out
+    strength: Strength | None = None
+    second_opinion: SecondOpinion | None = None
     # Not saved: the values themselves, and what is happening right now.
     outputs: dict[str, Any] = field(default_factory=dict, compare=False, metadata={"saved": False})
     # The answer and the edits, which no name is bound to.
@@ -214,10 +257,24 @@ def map_text(record: T, change: Callable[[str], str]) -> T:
         result = change(record)
     elif isinstance(record, list):
         result = [map_text(item, change) for item in record]
+    elif isinstance(record, Chart):
+        result = Chart(record.kind, _map_strings(record.spec, change))
     elif dataclasses.is_dataclass(record) and not isinstance(record, type):
         texts = (f.name for f in dataclasses.fields(record) if f.name not in _NOT_TEXT)
         result = dataclasses.replace(record, **{n: map_text(getattr(record, n), change) for n in texts})
     return result  # type: ignore[no-any-return]
 
 
-_NOT_TEXT = {"figures", "kind", "origin", "role", "status", "step", "stop", "tests_by"}
+def _map_strings(spec: str, change: Callable[[str], str]) -> str:
+    """Change each string of a JSON text as it reads, not as it is escaped. Base64 is not text."""
+
+    @cache
+    def changed(literal: str) -> str:
+        text = json.loads(literal)
+        return literal if (new := change(text)) == text else json.dumps(new)
+
+    return _JSON_STRING.sub(lambda found: changed(found[1]) if found[1] else found[0], spec)
+
+
+_JSON_STRING = re.compile(r'"bdata": ?"[\w+/=\\]*"|"data:image[\w+/=\\;,]*"|("(?:[^"\\]++|\\.)*+")')
+_NOT_TEXT = {"figures", "kind", "origin", "role", "status", "step", "stop", "tests_by", "verdict"}

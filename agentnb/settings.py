@@ -129,9 +129,13 @@ class SandboxSettings:
     max_input: int = _setting(4 * GB, _size, "The largest inputs, and the largest results, of a run.")
     idle: float = _setting(1800.0, _seconds, "When an unused sandbox stops.")
     sandbox: str = _choice(
-        ("auto", "docker", "bubblewrap"), "`docker`, `bubblewrap`, or the first that works."
+        ("auto", "docker", "bubblewrap", "landlock", "kubernetes"),
+        "`docker`, `bubblewrap`, `landlock`, or the first of these that starts; or `kubernetes`.",
     )
-    image: str = _setting("", _text, "A Docker image of your own to run the code in.")
+    image: str = _setting("", _text, "A container image of your own to run the code in.")
+    namespace: str = _setting(
+        "", _text, "The Kubernetes namespace of the sandbox's pod. Default: the current one."
+    )
     base_image: str = _setting("", _text, "Build the sandbox's image from this base instead of mounting.")
     fresh: bool = _setting(False, _switch, "A new sandbox for every attempt.")
 
@@ -140,7 +144,11 @@ class SandboxSettings:
 class Settings(SandboxSettings, BudgetSettings, ModelSettings):
     """All settings of one run. They are resolved once, and each part asks for the piece that it needs."""
 
+    sample: int | None = _setting(None, _count, "Give the sandbox at most this many rows of each table.")
     audit: bool = _setting(True, _switch, "After a pass, probe the tests and the code for weak spots.")
+    second_opinion: bool = _setting(
+        False, _switch, "Have a second solution written unseen, and compare them."
+    )
     strict: bool = _setting(False, _switch, "Always audit, and fail a run whose pass comes with doubts.")
     replay: bool = _setting(True, _switch, "Try the last passing code before asking the model.")
     offline: bool = _setting(False, _switch, "Never call the model: replay stored code, or fail.")

@@ -6,7 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from agentnb.record import Attempt, Look, Message, Preview, Run, RunWarning, Step, Stop, map_text
+from agentnb.record import (
+    Attempt,
+    Look,
+    Message,
+    Preview,
+    Run,
+    RunWarning,
+    SecondOpinion,
+    Step,
+    Stop,
+    Strength,
+    map_text,
+)
 from agentnb.settings import BudgetSettings
 from agentnb.values.masking import Secrets
 from agentnb.values.text import encodable
@@ -27,6 +39,7 @@ class Budget:
         self.settings = settings
         self.started = time.monotonic()
         self.waited = 0.0  # seconds spent behind other threads' runs, which do not count
+        self._tokens: dict[int, int] = {}
 
     @property
     def seconds_left(self) -> float:
@@ -36,8 +49,10 @@ class Budget:
         if self.seconds_left <= 0:
             raise Stopped("deadline", f"the deadline of {self.settings.deadline:g} s passed")
 
-    def check_tokens(self, tokens: int) -> None:
-        if self.settings.token_budget and tokens > self.settings.token_budget:
+    def check_tokens(self, tokens: int, spender: object = None) -> None:
+        """`tokens` are all that this spender has used. A second opinion is another."""
+        self._tokens[id(spender)] = tokens
+        if self.settings.token_budget and sum(self._tokens.copy().values()) > self.settings.token_budget:
             raise Stopped("token_budget", f"the token budget of {self.settings.token_budget:,} ran out")
 
 
@@ -89,12 +104,24 @@ class TestsChosen:
 
 
 @dataclass(frozen=True)
+class Written:
+    paths: list[str]
+
+
+@dataclass(frozen=True)
+class Consulted:
+    opinion: SecondOpinion
+    sent: list[list[Message]]
+    tokens: int
+
+
+@dataclass(frozen=True)
 class Note:
     text: str
 
 
-Finding = RunWarning | Note
-Event = Phase | Waiting | Printed | Asked | Replying | Said | Placed | TestsChosen | Finding
+Finding = RunWarning | Note | Strength | Consulted
+Event = Phase | Waiting | Printed | Asked | Replying | Said | Placed | TestsChosen | Written | Finding
 Progress = Callable[[Event], None]
 Watcher = Callable[[Run], None]
 
@@ -114,6 +141,7 @@ class Review:
     answer: Preview | None = None
     edits: list[Preview] = field(default_factory=list)
     held: dict[str, Any] = field(default_factory=dict)
+    files: dict[str, memoryview] = field(default_factory=dict)  # to be written, by path
 
 
 class RunState:
@@ -121,6 +149,7 @@ class RunState:
 
     def __init__(self, run: Run, budget: Budget, watch: Watcher | None, secrets: Secrets) -> None:
         self.run, self.budget = replace(run, max_iters=budget.settings.max_iters), budget
+        self.files: dict[str, memoryview] = {}  # that the passing code wrote
         self._watch, self._secrets = watch, secrets
 
     def begin(self) -> None:
@@ -146,6 +175,7 @@ class RunState:
 
     def accept(self, review: Review) -> None:
         made = {name: value for name, value in vars(review).items() if name in vars(self.run)}
+        self.files = review.files
         read = (name for name in review.inferred if name not in review.output_names)
         self._set(**made, input_names=list(dict.fromkeys([*self.run.input_names, *read])))
         for finding in review.findings:
@@ -178,6 +208,12 @@ class RunState:
                 self._set(step=step)
             case TestsChosen(tests, hidden, by, names, imports):
                 self._set(tests=tests, hidden=hidden, tests_by=by, output_names=names, imports=imports)
+            case Strength():
+                self._set(strength=event)
+            case Consulted(opinion, sent, tokens):
+                self._set(second_opinion=opinion, sent=[*run.sent, *sent], tokens=run.tokens + tokens)
+            case Written(paths):
+                self._set(written=paths)
             case Note(text) if text not in run.notes:
                 self._set(notes=[*run.notes, text])
             case RunWarning(kind="versions"):  # a later one lists all that an earlier one did

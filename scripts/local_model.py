@@ -5,7 +5,6 @@ The model and its server are set up once, in .cache/. The server runs for as lon
 """
 
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -16,17 +15,16 @@ from pathlib import Path
 
 from services import CACHE, conda_program, run, say, serving
 
-WEIGHTS = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-NAME = "smollm2-1.7b"
+WEIGHTS, REVISION = "ibm-granite/granite-3.3-2b-instruct", "707f574c62054322f6b5b04b6d075f0a8f05e0f0"
+GGUF, GGUF_REVISION = "granite-3.3-2b-instruct-Q4_0.gguf", "7cdf86ccd1f1bb3491c9b7017b033f2e51367397"
+NAME = "granite-3.3-2b"
 MODELS = CACHE / "models"
 CHAT = '''\
-TEMPLATE """{{ range .Messages }}<|im_start|>{{ .Role }}
-{{ .Content }}<|im_end|>
-{{ end }}<|im_start|>assistant
-"""
-PARAMETER stop <|im_end|>
-PARAMETER num_ctx 4096
-PARAMETER num_predict 400
+TEMPLATE """{{ range .Messages }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}<|end_of_text|>
+{{ end }}<|start_of_role|>assistant<|end_of_role|>"""
+PARAMETER stop <|end_of_text|>
+PARAMETER num_ctx 8192
+PARAMETER num_predict 600
 PARAMETER repeat_penalty 1.0
 '''
 
@@ -60,26 +58,27 @@ def local_endpoint():
 
 
 def install(call):
+    from huggingface_hub import errors, hf_hub_download
+
+    with tempfile.TemporaryDirectory(dir=CACHE) as name:
+        folder = Path(name)
+        say(f"Downloading {GGUF} (1.5 GB), once.")
+        try:
+            hf_hub_download(f"{WEIGHTS}-GGUF", GGUF, revision=GGUF_REVISION, local_dir=folder)
+        except (errors.HfHubHTTPError, errors.EntryNotFoundError):
+            say("The hub does not serve that file here.")
+            convert_weights(folder)
+        (folder / "Modelfile").write_text(f"FROM ./{GGUF}\n{CHAT}")
+        call("create", NAME, "-f", folder / "Modelfile")
+
+
+def convert_weights(folder):
+    from granite_gguf import convert
     from huggingface_hub import snapshot_download
 
-    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
-        modelfile = Path(folder, "Modelfile")
-        say(f"Downloading {WEIGHTS} (3.4 GB), once.")
-        wanted = ["config.json", "*token*.json", "model.safetensors"]
-        snapshot_download(
-            WEIGHTS, local_dir=f"{folder}/weights", allow_patterns=wanted, ignore_patterns="*/*"
-        )
-        say("Converting it, which takes about two minutes.")
-        modelfile.write_text("FROM ./weights\n")
-        call("create", "converted", "-q", "q8_0", "-f", modelfile)
-        shutil.rmtree(f"{folder}/weights")
-        # Ollama does not know this model's tokenizer, and its default splits code as the model never saw it.
-        converted = call("show", "converted", "--modelfile").partition("\nFROM ")[2].partition("\n")[0]
-        retag = [sys.executable, "-m", "gguf.scripts.gguf_new_metadata", "--pre-tokenizer", "smollm"]
-        subprocess.run([*retag, converted, f"{folder}/model.gguf"], check=True, capture_output=True)
-        modelfile.write_text(f"FROM ./model.gguf\n{CHAT}")
-        call("create", NAME, "-f", modelfile)
-        call("rm", "converted")
+    say(f"Downloading {WEIGHTS} (5 GB) instead, and converting it. That takes some minutes.")
+    weights = snapshot_download(WEIGHTS, revision=REVISION, local_dir=folder / "weights")
+    convert(Path(weights), folder / GGUF)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Run a command with a sandbox at hand, installing what is missing.
 
 Usage: sandboxes.py any|all COMMAND...
-`any` uses a Docker engine if one answers, else bubblewrap. `all` follows test-tools.sh and wants both: as
-root it starts a private engine for as long as the command runs, and tells the tests not to skip.
+`any` uses a Docker engine if one answers, else bubblewrap or Landlock. `all` follows test-tools.sh and
+wants all: as root it starts a private engine while the command runs, and tells the tests not to skip.
 """
 
 import os
@@ -54,7 +54,7 @@ def private_engine():
 
 def provide_any():
     if problem("docker"):
-        say("No Docker engine answers, so the sandbox is bubblewrap.")
+        say("No Docker engine answers, so the sandbox is bubblewrap, or else Landlock.")
         if can_install():
             apt_install({"bwrap": "bubblewrap"})
         elif sys.platform == "linux":
@@ -67,7 +67,7 @@ def provide_all(stack):
     if can_install():
         if problem("docker"):
             os.environ["DOCKER_HOST"] = stack.enter_context(private_engine())
-        os.environ["TEST_BACKENDS"] = "docker bubblewrap"
+        os.environ["TEST_BACKENDS"] = "docker bubblewrap" + ("" if problem("landlock") else " landlock")
 
 
 if __name__ == "__main__":

@@ -43,6 +43,7 @@ Any OpenAI-compatible endpoint works. `agentnb doctor` tries the one that is con
 | OpenRouter and others | `OPENAI_BASE_URL` and the key |
 
 `OPENAI_API_BASE` is read too, and an Azure deployment's address with `?api-version=` works as pasted.
+`OPENAI_ORG_ID`, `OPENAI_PROJECT_ID` and `OPENAI_CUSTOM_HEADERS` are sent as OpenAI's own client sends them.
 An endpoint with several models, or no list of them, needs `model`. A model that only the Responses API serves
 cannot be used. Tokens are the endpoint's own count, or else four characters each. Only Ollama has been tried;
 the others' known quirks are tested against a scripted server.

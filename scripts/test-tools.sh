@@ -13,8 +13,9 @@ fi
 # One after the other, since they share a package cache.
 (scripts/install-opentofu.sh && scripts/test-pythons.sh) &
 conda=$!
-wanted="bwrap=bubblewrap chromium=chromium debootstrap=debootstrap"
+wanted="bwrap=bubblewrap chromium=chromium debootstrap=debootstrap java=default-jre-headless podman=podman"
 docker info >/dev/null 2>&1 || wanted="$wanted dockerd=docker.io"
 python3 scripts/services.py $wanted
 scripts/sandbox-fixtures.sh base
 wait $conda
+python3 scripts/cluster.py --install

@@ -9,4 +9,4 @@ for step in "labextension.sh install" "sandbox-fixtures.sh wheels"; do
 done
 # One worker more than two cores, since tests wait for kernels, containers and time limits.
 # Files start in the order that tests/conftest.py gives them.
-exec pytest -n 3 --dist loadfile --no-loadscope-reorder "$@"
+exec ${TEST_BACKENDS:+python scripts/cluster.py} pytest -n 3 --dist loadfile --no-loadscope-reorder "$@"

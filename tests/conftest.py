@@ -73,11 +73,12 @@ def bubblewrap():
 
 @pytest.fixture(autouse=True)
 def own_folder_and_settings(tmp_path, monkeypatch):
-    """No test sees the developer's endpoint, key, settings, store or git configuration."""
+    """No test sees the developer's endpoint, key, settings, store, cluster or git configuration."""
     for name in list(os.environ):
         if name.startswith(("AGENTNB_", "OPENAI_", "GIT_")):
             monkeypatch.delenv(name)
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / ".ipython"))
+    monkeypatch.setenv("KUBECONFIG", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))

@@ -47,6 +47,7 @@ class ScriptedModel:
         self.requests = []
         self.headers = []
         self.called = threading.Event()
+        self.on_request = None
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.script = self
         if tls:
@@ -57,6 +58,7 @@ class ScriptedModel:
     def says(self, *replies):
         self.replies = [code(reply) if isinstance(reply, str) else reply for reply in replies]
         self.requests.clear()
+        self.on_request = None
         self.called.clear()
 
     def prompt(self, call=-1):
@@ -89,6 +91,8 @@ class _Handler(BaseHTTPRequestHandler):
         script.called.set()
         replies = script.replies or [Reply(status=400, body={"message": "the test scripted no reply"})]
         reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        if script.on_request:
+            script.on_request()
         if reply.raw is not None:
             return self._raw(reply)
         if reply.status != 200:

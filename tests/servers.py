@@ -3,11 +3,13 @@
 import json
 import os
 import secrets
+import socket
 import subprocess
 import sys
 import time
 import urllib.error
 import urllib.request
+from contextlib import suppress
 
 _OFFLINE = (
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
@@ -21,6 +23,14 @@ def eventually(condition, seconds=90):
         assert time.monotonic() < give_up, "it never happened"
         time.sleep(0.05)
     return value
+
+
+def _is_listening(info):
+    """A server can write its file before it takes connections."""
+    with suppress(OSError, ValueError):
+        socket.create_connection(("127.0.0.1", json.loads(info.read_text())["port"])).close()
+        return True
+    return False
 
 
 class Server:
@@ -54,7 +64,7 @@ class Server:
             )
         info = self.runtime / f"jpserver-{self._process.pid}.json"
         try:
-            eventually(lambda: self._process.poll() is not None or (info.exists() and info.stat().st_size))
+            eventually(lambda: self._process.poll() is not None or _is_listening(info))
             assert self._process.poll() is None, self.log.read_text()
         except BaseException:
             self.close()

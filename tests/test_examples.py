@@ -38,13 +38,35 @@ WITHIN = """
 pairs = [(name, g.bill_length_mm.corr(g.bill_depth_mm)) for name, g in penguins.groupby("species")]
 within = pd.DataFrame(pairs, columns=["species", "correlation"])
 """
+MODELLING = [
+    """
+query = 'SELECT Species species, "Flipper Length (mm)" flipper_mm, "Body Mass (g)" mass_g FROM samples'
+birds = pd.read_sql(query, sqlite3.connect("penguins.db")).dropna()
+birds["species"] = birds.species.str.split().str[0]
+""",
+    """
+from sklearn import compose, linear_model, pipeline, preprocessing
+hot = preprocessing.OneHotEncoder()
+encode = compose.make_column_transformer((hot, ["species"]), remainder="passthrough")
+model = pipeline.make_pipeline(encode, linear_model.LinearRegression())
+model.fit(train[["species", "flipper_mm"]], train.mass_g)
+""",
+    """
+import plotly.express as px
+px.scatter(test, x="mass_g", y=model.predict(test[["species", "flipper_mm"]]), color="species")
+""",
+    """
+predicted = model.predict(test[["species", "flipper_mm"]])
+test.assign(predicted_g=predicted).to_parquet("predictions.parquet")
+""",
+]
 
 
 def runs_of(notebook):
     return [run for cell in notebook.cells for run in runs_in(cell)]
 
 
-@pytest.mark.parametrize("name", ["demo.ipynb", "pipeline.ipynb", "explore.ipynb"])
+@pytest.mark.parametrize("name", ["demo.ipynb", "pipeline.ipynb", "explore.ipynb", "model.ipynb"])
 def test_an_example_is_saved_without_outputs(name):
     assert not any(cell.get("outputs") for cell in read(NOTEBOOKS / name).cells)
 
@@ -123,6 +145,18 @@ def test_the_conversation_is_saved_as_it_ran_and_run_all_replays_it(model):
         assert (comments.answer.summary, "Biscoe" in island.answer.summary) == ("13", True)
         assert len({*chart.best.figures, *refined.best.figures}) == 2
         assert (checked.status, checked.tests_by) == ("passed", "user")
+
+
+def test_from_a_database_to_a_model_a_chart_and_a_file_and_again_with_no_model(model):
+    model.says(*MODELLING)
+    path = shutil.copy(NOTEBOOKS / "model.ipynb", ".")
+    for calls in (4, 0):
+        _, fitted, chart, saved = runs = runs_of(run_all(path))
+        assert sum(len(run.sent) for run in runs) == calls
+        assert {warning.kind for run in runs for warning in run.warnings} <= {"weak-tests", "unchecked"}
+        assert fitted.best.checks[0].reached.startswith("score 0.")
+        assert (len(chart.best.charts), saved.written) == (1, ["predictions.parquet"])
+    assert "Flipper Length (mm)" in model.prompt(0)
 
 
 def test_a_failed_cell_stops_papermill_and_nbconvert(model):

@@ -9,8 +9,8 @@ import pytest
 import agentnb
 
 LAYERS = [
-    *("errors", "values", "checks", "record settings", "cell", "protocol", "guest state", "loop sandbox"),
-    *("model render", "verifiers", "run", "api cli notebook server", "__init__ __main__"),
+    *("errors", "values", "checks", "record settings", "cell", "protocol", "standins", "guest state"),
+    *("loop sandbox", "model render", "verifiers", "run", "api cli notebook server", "__init__ __main__"),
 ]
 LAYER = {part: layer for layer, parts in enumerate(LAYERS) for part in parts.split()}
 PACKAGE = Path(agentnb.__file__).parent
@@ -64,4 +64,4 @@ def test_the_loop_knows_only_the_record():
 
 def test_only_the_loop_and_its_wiring_hold_the_runs_state():
     holders = {module for module, path in FILES.items() if "RunState" in path.read_text("utf-8")}
-    assert holders == {"state", "loop", "run.start"}
+    assert holders == {"state", "loop", "run.start", "run.second_opinion"}

@@ -40,6 +40,7 @@ class Flags:
     inputs: list[str]
     outputs: list[str]
     files: list[str]
+    write: list[str]
     env: list[str]
     hosts: list[str]
     verifiers: list[str]
@@ -86,6 +87,13 @@ def parser() -> argparse.ArgumentParser:
         default=[],
         metavar="PATH",
         help="Grant a file, folder or glob.",
+    )
+    add(
+        "--write",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="Keep the files that the passing code writes at or under this path.",
     )
     add("--env", **names, help="Grant an environment variable. Its value is masked.")
     add(

@@ -16,9 +16,18 @@ _BEFORE_A_RESULT = (
     r"|calculate|return|write|give|new|(?:store|save|put|keep|assign|bind)\b[^.;]* (?:in|to))"
     r"(?: (?:an?|the)(?: \w+){1,2}| \w+)? (?:`\w+`(?:, and|,| and) )*"
 )
+_NO_NAME = re.compile(
+    r"(?<=[\w`])['\N{RIGHT SINGLE QUOTATION MARK}](s|t|d|m|re|ve|ll)\b"
+    r"|\b(e\.g|i\.e)\.|\b\d\w*"
+)
 _FOLLOWS_ON = re.compile(
     r"(?i)^(and|but|then|only)\b|\b(now|same|that|those|these|this|it|them|again|instead|also|too|about)\b"
 )
+
+
+def spoken_words(text: str) -> list[str]:
+    """The words of prose that may be names: not the `s` of "there's", nor the `d` of "7d"."""
+    return words(_NO_NAME.sub(" ", text))
 
 
 def quoted_names(text: str) -> list[str]:

@@ -56,6 +56,11 @@ def _cannot_fail(statement: ast.stmt) -> str | None:
             return "this is neither a check nor a rule. The rules are `---` and `--- hidden`"
         case ast.Expr(value=ast.Call(func=ast.Name(id="expect"))):
             return "`expect(...)` alone always passes. Add a rule such as `.rows(3)`"
+        case ast.Expr(value=ast.Call() as call) if is_expectation(call) and name_of(call) in (
+            "where",
+            "warn",
+        ):
+            return f"`{name_of(call)}` applies to the rules after it. Add one"
         case ast.Expr(value=ast.Attribute(value=chain, attr=rule)) if is_expectation(chain):
             return f"this rule is never applied. Call it: `.{rule}()`"
         case ast.Expr(value=ast.Call(args=[_]) as call) if name_of(call) in ("raises", "assertRaises"):

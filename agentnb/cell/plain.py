@@ -26,14 +26,22 @@ _PROVIDERS = {
 
 
 def plain_cell(
-    task: str, code: str, tests: str, in_place: Collection[str], imports: Mapping[str, str]
+    task: str,
+    code: str,
+    tests: str,
+    in_place: Collection[str],
+    imports: Mapping[str, str],
+    lazy: Collection[str] = (),
 ) -> str:
     """Write one cell that does and checks what an agent cell did. `imports` are those that its tests use."""
     tests = with_test_run(strict_tests(tests))
-    ahead = keep_before("before", in_place) if in_place and "before" in free_names(tests) else ""
+    # A lazy table never changes, and Spark's and DuckDB's cannot be copied.
+    copies = {name: name if name in lazy else f"deepcopy({name})" for name in in_place}
+    ahead = keep_before("before", copies) if in_place and "before" in free_names(tests) else ""
     lines = [*imports_for(tests, imports), *map(import_line, imports, imports.values())]
     checks = "# Checks\n" + paragraphs(import_block(lines), *helpers_for(tests), tests) if tests else ""
-    return f"{comment(task)}\n{paragraphs(import_block(imports_for(ahead)), ahead, code, checks)}"
+    cell = paragraphs(import_block(imports_for(ahead)), ahead, code, checks)
+    return f"{comment(task)}\n{cell}" if task else cell
 
 
 def strict_tests(tests: str) -> str:
@@ -46,8 +54,8 @@ def strict_tests(tests: str) -> str:
     return "\n".join(texts)
 
 
-def keep_before(name: str, in_place: Collection[str]) -> str:
-    return f"{name} = SimpleNamespace({', '.join(f'{each}=deepcopy({each})' for each in in_place)})"
+def keep_before(name: str, copies: Mapping[str, str]) -> str:
+    return f"{name} = SimpleNamespace({', '.join(f'{each}={copy}' for each, copy in copies.items())})"
 
 
 def with_test_run(tests: str) -> str:

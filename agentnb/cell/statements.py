@@ -81,8 +81,17 @@ def is_checking_call(statement: ast.stmt) -> bool:
     """Whether it is a bare call that may fail by raising or by returning False."""
     match statement:
         case ast.Expr(value=ast.Call() as call):
-            return may_check(call) and not starts_tests(statement)
+            return may_check(call) and not starts_tests(statement) and not _only_warns(call)
     return False
+
+
+def _only_warns(chain: ast.expr) -> bool:
+    """Whether it is a chain of `expect` with no rule ahead of its `warn()`."""
+    rules = []
+    while isinstance(chain, ast.Call) and isinstance(chain.func, ast.Attribute) and is_expectation(chain):
+        rules.append(chain.func.attr)
+        chain = chain.func.value
+    return [rule for rule in rules if rule != "where"][-1:] == ["warn"]
 
 
 def may_check(call: ast.Call) -> bool:

@@ -52,7 +52,10 @@ class Task:
     files: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()  # files that the task asks for
+    writes: tuple[str, ...] = ()  # paths that the task asks to have written, or that it may write
+    write: tuple[
+        str, ...
+    ] = ()  # those whose files come out; a folder's ends in a slash, if it is known for one
     missing: tuple[str, ...] = ()  # names in backticks that are no variable, column or sure output
     context: Context = Context()
 

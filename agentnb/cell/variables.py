@@ -10,7 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from agentnb.cell.mentions import SPAN, asks_for, called_columns, meant, quoted_names
+from agentnb.cell.mentions import SPAN, asks_for, called_columns, meant, quoted_names, spoken_words
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import CONVENTIONAL_IMPORTS, PROVIDED, Context, Task, words
@@ -32,13 +32,13 @@ def named_variables(text: str, available: Mapping[str, object]) -> list[str]:
         with suppress(SyntaxError, ValueError):
             if not re.match(r"\s*\w+\(", span):  # the parameters of `f(x, n)` are not the notebook's
                 named += free_names(span.strip())
-    named += [word for word in words(text) if is_table(available.get(word))]
+    named += [word for word in spoken_words(text) if is_table(available.get(word))]
     return [name for name in dict.fromkeys(named) if name in available]
 
 
 def raw_tables(text: str, available: Mapping[str, object]) -> list[str]:
     """The plain words of a task that name a table typed in as a dict of columns or a list of rows."""
-    return [word for word in words(text) if _is_raw_table(available.get(word))]
+    return [word for word in spoken_words(text) if _is_raw_table(available.get(word))]
 
 
 def _is_raw_table(value: object) -> bool:
@@ -86,7 +86,7 @@ def resolve_task(
     for name in (*offered, *inputs, *outputs):
         if not name.isidentifier() or keyword.iskeyword(name):
             raise AgentError(f"{name!r} cannot be a variable's name. Use letters, digits and underscores.")
-    spoken = words(text)
+    spoken = spoken_words(text)
     modules = {name: name for name in _used_as_modules(suite) if name not in quoted_names(text)}
     aliases = {**modules, **CONVENTIONAL_IMPORTS, **(imports or {})}
     aliases = {alias: module for alias, module in aliases.items() if alias not in {*available, *outputs}}

@@ -1,19 +1,31 @@
 """Failures as data, and the wording that the checks share."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from traceback import StackSummary, walk_tb
-from typing import Any
-
-import numpy as np
+from typing import Any, Protocol, TypeVar
 
 from agentnb.values.scalars import listing, plain, show
-from agentnb.values.table import Column, Mask, Table
 from agentnb.values.text import clip
 
 ROWS_SHOWN = 3
+LONGEST_TEXT = 1500
+OTHER = "the other table"
 _CELLS_SHOWN = 5
+
+_Column = TypeVar("_Column", covariant=True)
+
+
+class Labelled(Protocol[_Column]):
+    @property
+    def labels(self) -> Sequence[Any]: ...
+
+    @property
+    def index_names(self) -> Sequence[Any]: ...
+
+    @property
+    def at(self) -> Callable[[int], _Column]: ...
 
 
 @dataclass(frozen=True)
@@ -25,9 +37,7 @@ class Problem:
     counts: dict[str, int]
 
 
-class ExpectationFailed(AssertionError):
-    """Every check of a chain that failed."""
-
+class _Report(Exception):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)
         super().__init__(self.problems)
@@ -35,6 +45,14 @@ class ExpectationFailed(AssertionError):
     def __str__(self) -> str:
         texts = [f"{problem.rule}: {problem.text}".replace("\n", "\n  ") for problem in self.problems]
         return "\n".join(texts if len(texts) == 1 else [f"{len(texts)} checks failed", *texts])
+
+
+class ExpectationWarning(_Report, UserWarning):
+    """Every check of a chain that failed after `warn()`."""
+
+
+class ExpectationFailed(_Report, AssertionError):
+    """Every check of a chain that failed."""
 
     def _render_traceback_(self) -> list[str]:
         """For IPython: the user's lines and the failures, without the frames of this package."""
@@ -50,11 +68,11 @@ class Unmet(Exception):
     """Raised by a rule, and turned into a Problem by the chain."""
 
     def __init__(self, headline: str, details: Iterable[str] = (), offending: int | None = None) -> None:
-        self.text = clip("\n".join(clip(line, 300) for line in (headline, *details)), 1500)
+        self.text = clip("\n".join(clip(line, 300) for line in (headline, *details)), LONGEST_TEXT)
         self.offending = offending
 
 
-def find(table: Table, label: Any, owner: str = "the table") -> Column:
+def find(table: Labelled[_Column], label: Any, owner: str = "the table") -> _Column:
     """The one column with this label."""
     places = [i for i, other in enumerate(table.labels) if plain(other) == plain(label)]
     if len(places) > 1:
@@ -65,7 +83,7 @@ def find(table: Table, label: Any, owner: str = "the table") -> Column:
     return table.at(places[0])
 
 
-def hint(table: Table, missing: Any, candidates: Sequence[Any]) -> str:
+def hint(table: Labelled[Any], missing: Any, candidates: Sequence[Any]) -> str:
     """Where a missing column may have gone."""
     if missing in table.index_names:
         return " (it is in the index: call .reset_index())"
@@ -74,20 +92,11 @@ def hint(table: Table, missing: Any, candidates: Sequence[Any]) -> str:
     return f" (did you mean {show(spelled[near[0]])}?)" if near else ""
 
 
-def quote_rows(table: Table, rows: Iterable[Any], first: Sequence[Column], word: str = "row") -> list[str]:
-    """A line for each row: the columns that matter, then others that help to recognise it."""
+def columns_to_quote(table: Labelled[_Column], first: Sequence[_Column]) -> list[_Column]:
+    """The columns that matter, then others that help to recognise a row."""
     leading = (table.at(i) for i in range(min(len(table.labels), _CELLS_SHOWN)))
-    columns = list(dict.fromkeys([*first, *leading]))[: max(_CELLS_SHOWN, min(len(first), 10))]
-    return [
-        f"{word} {row}: " + ", ".join(f"{clip(str(c.label), 40)}={show(c.cell(int(row)))}" for c in columns)
-        for row in rows
-    ]
+    return list(dict.fromkeys([*first, *leading]))[: max(_CELLS_SHOWN, min(len(first), 10))]
 
 
-def reject_rows(table: Table, bad: Mask, columns: Sequence[Column], expected: str, *notes: str) -> None:
-    """Fail if any row is bad, saying how many are and quoting the first few."""
-    rows = np.flatnonzero(bad)
-    if len(rows):
-        headline = f"expected {expected}, but {len(rows):,} of {table.rows:,} rows "
-        headline += "fails" if len(rows) == 1 else "fail"
-        raise Unmet(headline, [*notes, *quote_rows(table, rows[:ROWS_SHOWN], columns)], len(rows))
+def quote_row(name: str, cells: Iterable[tuple[Any, Any]]) -> str:
+    return f"{name}: " + ", ".join(f"{clip(str(label), 40)}={show(value)}" for label, value in cells)

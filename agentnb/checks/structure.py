@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
-
+from agentnb.checks.eager_column import EagerColumn
+from agentnb.checks.masks import negate
 from agentnb.checks.problems import Unmet, find, hint
+from agentnb.checks.rules import Column, Steps, Table
 from agentnb.values.scalars import listing, plain, show
-from agentnb.values.table import Column, Table
 from agentnb.values.text import count
 
 _INTS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)}
@@ -56,7 +56,8 @@ _NAMES: dict[str, set[str]] = {
 _HELD_AS_OBJECTS = (str, bytes, dt.date, dt.time, Decimal, list, dict)
 
 
-def rows(table: Table, low: float | None, high: float | None) -> None:
+def rows(table: Table, low: float | None, high: float | None) -> Steps:
+    yield [table.count(True)]
     if low is not None and table.rows < low:
         bound, number = "at least ", math.ceil(low)
     elif high is not None and table.rows > high:
@@ -94,7 +95,7 @@ def schema(table: Table, types: Mapping[Any, Any]) -> None:
             notes.update(dict.fromkeys(more))
             continue
         if not test(column):
-            faults.append(_wrong_type(column, _spelling(types[label])))
+            faults.append(_wrong_type(table, column, _spelling(types[label])))
     if faults:
         raise Unmet(faults[0], [*faults[1:], *notes])
 
@@ -118,6 +119,10 @@ def _type_test(wanted: Any) -> Callable[[Column], bool]:
 
 
 def _holds_only(column: Column, wanted: type) -> bool:
+    if not isinstance(column, EagerColumn):
+        return column.dtype == "category" and wanted is str
+    if column.dtype == "category" and column.is_polars and wanted is str:
+        return True
     if column.dtype == "category":
         values = column.encoded[0]
     elif column.dtype == "object" and wanted in _HELD_AS_OBJECTS:
@@ -130,12 +135,13 @@ def _holds_only(column: Column, wanted: type) -> bool:
     return all(v is None or (isinstance(v, wanted) and not isinstance(v, narrower)) for v in values)
 
 
-def _wrong_type(column: Column, wanted: str) -> str:
+def _wrong_type(table: Table, column: Column, wanted: str) -> str:
     parametrised = wanted.lower() not in _NAMES and not wanted.isidentifier()
     text = f"expected {show(column.label)} to be {wanted}, got "
-    text += column.native_dtype if parametrised else column.dtype
-    if examples := [column.cell(int(row)) for row in np.flatnonzero(~column.nulls)[:3]]:
+    text += str(column.native_dtype if parametrised else column.dtype)
+    if examples := table.examples(negate(column.missing), column, 3):
         text += f" such as {listing(examples)}"
-    if "int" in wanted.lower() and column.dtype in _FLOATS and column.nulls.any():
-        text += f" (with {count(int(column.nulls.sum()), 'null')}, which can turn integers into floats)"
+    if "int" in wanted.lower() and column.dtype in _FLOATS:
+        (nulls,) = table.measure([table.count(column.missing)])
+        text += f" (with {count(nulls, 'null')}, which can turn integers into floats)" if nulls else ""
     return text

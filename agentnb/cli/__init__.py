@@ -9,6 +9,7 @@ import click
 from agentnb.cli.doctor import doctor
 from agentnb.cli.export.command import export
 from agentnb.cli.fix.command import fix
+from agentnb.cli.kubernetes import kubernetes
 from agentnb.cli.prompts import prompts
 from agentnb.cli.verify.command import verify
 from agentnb.errors import AgentError
@@ -45,3 +46,4 @@ main.add_command(prompts)
 main.add_command(export)
 main.add_command(verify)
 main.add_command(fix)
+main.add_command(kubernetes)

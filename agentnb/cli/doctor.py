@@ -10,7 +10,8 @@ def doctor() -> None:
     """Try the model's endpoint and the sandbox, and show the limits.
 
     It asks the endpoint for its list of models, or, if it gives none, for a one-word reply. It runs one line
-    of code in the sandbox. Exits with 0 if both work, else with 2.
+    of code in the sandbox, and says of each back end whether it starts here, or how to mend it. Exits with 0
+    if the endpoint and the chosen sandbox work, else with 2.
     """
     from agentnb.run.doctor import examine
     from agentnb.settings import Settings

@@ -24,6 +24,7 @@ PURPOSES = {
     "revise": "asks for a mended answer",
     "afresh": "asks for a new approach after repeated failures",
     "refine": "asks for a change to an answer that passes",
+    "second": "asks for a second opinion",
     "again": "asks again after a reply that cannot be used",
 }
 

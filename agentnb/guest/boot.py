@@ -47,6 +47,6 @@ if __name__ == "__main__":
     if lacking := [name for name in greeting.pop("needs") if not importlib.util.find_spec(name)]:
         sys.exit(f"its Python lacks {', '.join(lacking)}")
 
-    from agentnb.guest.supervisor.main import main
+    from agentnb.guest.supervisor.start import start
 
-    main(**greeting)
+    start(**greeting)

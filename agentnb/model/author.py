@@ -35,18 +35,18 @@ class ModelAuthor:
     guidance: Guidance
     progress: Progress
     max_looks: int | None = None  # None where every reply is an answer, as for a document
-    _prompt: Prompt | None = None  # a replay that passes never needs one
+    prompt: Prompt | None = None  # a replay that passes never needs one
 
     def propose(self, verifier: Verifier[V], earlier: Sequence[V], looks: Sequence[Look]) -> Proposal:
         self.model.require("the stored code fails" if earlier else "no passing code is stored")
-        self._prompt = self._prompt or verifier.prompt()
+        self.prompt = self.prompt or verifier.prompt()
 
         def read(reply: str) -> Proposal:
             if self.max_looks is None:
                 return Answer(verifier.read(reply, earlier))
             return proposal_in(reply, lambda text: verifier.read(text, earlier), self._looks_left(looks) > 0)
 
-        messages = self._messages(self._prompt, earlier, looks)
+        messages = self._messages(self.prompt, earlier, looks)
         return self.model.ask(messages, showing_prose(read, self.progress))
 
     def _looks_left(self, looks: Sequence[Look]) -> int:

@@ -50,6 +50,7 @@ class Model:
     def __init__(self, settings: Settings, budget: Budget, progress: Progress, secrets: Secrets) -> None:
         self.prompts = Prompts(settings.store, settings.guidelines)
         self.sharing = sharing_policy(settings.share)
+        self.sample = settings.sample
         self._endpoint, self._offline = Endpoint(settings), settings.offline
         self._budget, self._progress, self._secrets = budget, progress, secrets
         self._tokens = 0
@@ -81,7 +82,7 @@ class Model:
         """Return the reply, and whether it is whole."""
         messages = [Message(m.role, encodable(self._secrets.mask(m.content))) for m in messages]
         self._budget.check_time()
-        self._budget.check_tokens(self._tokens + _size(messages) // CHARACTERS_PER_TOKEN)
+        self._budget.check_tokens(self._tokens + _size(messages) // CHARACTERS_PER_TOKEN, self)
         reply = self._receive(messages, phase)
         self._secrets.read(reply.text)
         if reply.refusal or reply.finish == "content_filter":
@@ -112,7 +113,7 @@ class Model:
                     if len(reply.text) > LONGEST_REPLY:
                         break
                     self._budget.check_time()
-                    self._budget.check_tokens(self._tokens)
+                    self._budget.check_tokens(self._tokens, self)
         return reply
 
     def _warn_if_cut(self, messages: list[Message], tokens: int) -> None:

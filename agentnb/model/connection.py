@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
 if TYPE_CHECKING:
-    import openai
+    import httpx2
 
 _SILENCE = 600  # seconds without a byte, after which an endpoint counts as hung
 _BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_ACCOUNT_VARIABLES = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
 
 
 def is_local(url: str) -> bool:
@@ -42,6 +43,14 @@ def _certificates(url: str) -> ssl.SSLContext | bool:
     return context
 
 
+def _extra_headers() -> dict[str, str]:
+    """Return those that OpenAI's own client takes from the environment."""
+    account = {header: os.environ.get(variable, "") for header, variable in _ACCOUNT_VARIABLES.items()}
+    lines = (line.partition(":") for line in os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n"))
+    custom = {name.strip(): value.strip() for name, _, value in lines}
+    return {name.lower(): value for name, value in (account | custom).items() if value}
+
+
 class Connection:
     """One thread makes requests with `client()`, and any other may call `close()`."""
 
@@ -52,26 +61,24 @@ class Connection:
         self._sockets: list[socket.socket] = []
         self._lock = threading.Lock()
 
-    def client(self) -> "openai.OpenAI":
-        import openai
+    def client(self) -> "httpx2.Client":
+        """Not OpenAI's, which takes a second to import, and whose retries cannot be stopped."""
+        import httpx2
 
         address, _, query = self._url.partition("?")
         # Azure's dated API takes the key in a header of its own, which a redirect would pass on.
         azure = {"api-key": self._key} if "api-version=" in query and self._key else {}
-        http = openai.DefaultHttpxClient(
+        # Some servers that need no key still want the header.
+        headers = {"authorization": f"Bearer {self._key or 'none'}", "user-agent": "agentnb"}
+        return httpx2.Client(
+            base_url=address,
+            params=dict(parse_qsl(query)),
+            headers=headers | _extra_headers() | azure,
+            timeout=httpx2.Timeout(_SILENCE, connect=10),
             trust_env=not is_local(address),  # a proxy must not see a prompt for this machine
             verify=_certificates(address),
             follow_redirects=not azure,
             event_hooks={"request": [lambda request: request.extensions.update(trace=self._trace)]},
-        )
-        return openai.OpenAI(
-            base_url=address,
-            api_key=self._key or "none",  # servers that need no key still need the client to have one
-            default_query=dict(parse_qsl(query)),
-            default_headers=azure,
-            timeout=openai.Timeout(_SILENCE, connect=10),
-            max_retries=0,  # its own retries cannot be stopped, and miss errors inside a stream
-            http_client=http,
         )
 
     def close(self) -> None:

@@ -1,9 +1,9 @@
 """What the model is told about a task's inputs and files."""
 
-import os
 from typing import Any
 
 from agentnb.cell.task import Task, words
+from agentnb.model import granted_files
 from agentnb.model.calls import Model
 from agentnb.model.inventory import by_relevance, inventory
 from agentnb.model.sharing import SharingPolicy
@@ -11,8 +11,6 @@ from agentnb.values.outline import outline
 
 # In characters.
 _ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 8000, 2000, 700, 20
-_MOST_FILES = 20
-_FILES_OPENED = 3
 
 
 def facts(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
@@ -20,13 +18,17 @@ def facts(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
     mentioned = words(f"{task.text}\n{task.suite.tests}")
     limit = min(_ONE_INPUT, _ALL_INPUTS // max(1, len(task.inputs)))
     inputs = {name: sharing.describe(value, mentioned, limit) for name, value in task.inputs.items()}
-    return _facts(task, sharing, inputs)
+    return _facts(task, inputs, granted_files.for_document(task.files, sharing))
 
 
 def code_request(template: str, task: Task, model: Model, **more: object) -> str:
     """Ask for code or tests. The notebook has its own template, so older copies of the others gain it."""
-    values = _facts(task, model.sharing, _profiles(task, model.sharing))
+    mentioned = {word.casefold() for word in words(f"{task.text}\n{task.suite.tests}")}
+    files = granted_files.for_code(task.files, model.sharing, mentioned)
+    values = _facts(task, _profiles(task, model.sharing), files)
     values |= {"test_only": task.test_only if task.reserved else (), "missing": task.missing, **more}
+    values["sample"] = model.sample
+    values["files"] += [f"Write the output {'under' if p[-1] == '/' else 'at'} {p!r}." for p in task.write]
     notebook = model.prompts.render("notebook", **inventory(task)) if task.context.shared else ""
     return f"{notebook}\n\n{model.prompts.render(template, **values)}".lstrip()
 
@@ -48,13 +50,7 @@ def _profiles(task: Task, sharing: SharingPolicy) -> dict[str, str]:
     return {name: described[name] for name in task.inputs}
 
 
-def _facts(task: Task, sharing: SharingPolicy, inputs: dict[str, str]) -> dict[str, Any]:
-    files = [
-        _file(path, sharing.file_start(path, 4096) if n < _FILES_OPENED else None)
-        for n, path in enumerate(task.files[:_MOST_FILES])
-    ]
-    if len(task.files) > _MOST_FILES:
-        files.append(f"There are {len(task.files) - _MOST_FILES} more files like these.")
+def _facts(task: Task, inputs: dict[str, str], files: list[str]) -> dict[str, Any]:
     return {
         "task": task.text,
         "tests": task.suite.tests.strip(),
@@ -65,12 +61,3 @@ def _facts(task: Task, sharing: SharingPolicy, inputs: dict[str, str]) -> dict[s
         "env": task.env,
         "hosts": task.hosts,
     }
-
-
-def _file(path: str, start: str | None) -> str:
-    headline = f"The file {path!r} ({os.path.getsize(path):,} bytes) can be read."
-    if start is None:
-        return headline
-    return "\n".join(
-        [f"{headline} It starts:", "```", *(line[:300] for line in start.splitlines()[:6]), "```"]
-    )

@@ -16,13 +16,13 @@ from urllib.parse import urlsplit
 from agentnb.errors import AgentError
 from agentnb.model.advice import Adviser, how_to_set_key, offers, safe_reason
 from agentnb.model.connection import Connection
-from agentnb.model.failures import Failure, from_body, from_error
+from agentnb.model.failures import Failure, body_of, from_body, from_error, from_response
 from agentnb.model.stream import Delta, read
 from agentnb.record import Message
 from agentnb.settings import ModelSettings
 
 if TYPE_CHECKING:
-    import openai
+    import httpx2
 
 OPENAI_URL = "https://api.openai.com/v1"
 OPENAI_MODEL = "gpt-5.4-mini"
@@ -137,7 +137,7 @@ class Endpoint:
         return Connection(base_url(self._settings), self._key)
 
     @contextmanager
-    def _client(self, connection: Connection) -> Iterator["openai.OpenAI"]:
+    def _client(self, connection: Connection) -> Iterator["httpx2.Client"]:
         """Turn a failure in the block into advice."""
         try:
             client = connection.client()
@@ -154,12 +154,12 @@ class Endpoint:
                 raise AgentError(adviser.explain(failure)) from None
 
     def _deltas(
-        self, client: "openai.OpenAI", messages: Sequence[Message], abandoned: threading.Event
+        self, client: "httpx2.Client", messages: Sequence[Message], abandoned: threading.Event
     ) -> Iterator[Delta]:
         for tried in range(1, TRIES + 1):
             try:
                 self.model = self.model or self._only_model(client)
-                with self._request(client, messages) as response:
+                with closing(self._request(client, messages)) as response:
                     yield from read(response)
                 return
             except AgentError:
@@ -177,20 +177,18 @@ class Endpoint:
             if abandoned.wait(pause):
                 return
 
-    def _request(self, client: "openai.OpenAI", messages: Sequence[Message]) -> "openai.Stream[Any]":
-        prompt: list[Any] = [asdict(message) for message in messages]
-        try:
-            response: openai.Stream[Any] = client.chat.completions.create(
-                model=self.model, messages=prompt, stream=True, **self._options
-            )
+    def _request(self, client: "httpx2.Client", messages: Sequence[Message]) -> "httpx2.Response":
+        body = {"model": self.model, "messages": list(map(asdict, messages)), "stream": True, **self._options}
+        response = client.send(client.build_request("POST", "chat/completions", json=body), stream=True)
+        if response.is_success:
             return response
-        except Exception as error:
-            refused = re.search("stream_options|include_usage", from_error(error).reason)
-            if not (refused and self._options.pop("stream_options", None)):
-                raise
+        failure = from_response(response)
+        refused = re.search("stream_options|include_usage", failure.reason)
+        if not (refused and self._options.pop("stream_options", None)):
+            raise failure
         return self._request(client, messages)
 
-    def _only_model(self, client: "openai.OpenAI") -> str:
+    def _only_model(self, client: "httpx2.Client") -> str:
         choose = "Choose a model with `-m NAME` or AGENTNB_MODEL."
         try:
             names = _models(client)
@@ -206,13 +204,15 @@ class Endpoint:
         return names[0]
 
 
-def _models(client: "openai.OpenAI") -> list[str]:
+def _models(client: "httpx2.Client") -> list[str]:
     """Return the names that the endpoint lists, or raise Failure."""
     try:
-        body = client.get("/models", cast_to=object, options={"timeout": 30})
+        response = client.get("models", timeout=30)
     except Exception as error:
         raise from_error(error) from None
-    match body:
+    if not response.is_success:
+        raise from_response(response)
+    match body := body_of(response):
         case {"data": None}:  # Ollama, before its first download
             return []
         case {"data": [*models]} | [*models]:

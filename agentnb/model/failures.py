@@ -8,7 +8,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    import httpx2
 
 Kind = Literal["answer", "dropped", "unreachable", "certificate", "silent", "not-api"]
 LONGEST_PAUSE = 120  # seconds; an endpoint that asks for more is not waited for
@@ -56,15 +59,20 @@ def from_body(body: object, otherwise: Kind, status: int = 0, retry_after: float
     return Failure("answer" if status else otherwise, reason, status, code, retry_after)
 
 
-def from_error(error: Exception) -> Failure:
-    import openai
+def body_of(response: "httpx2.Response") -> object:
+    try:
+        return json.loads(response.read())
+    except ValueError:
+        return response.text
 
+
+def from_response(response: "httpx2.Response") -> Failure:
+    return from_body(body_of(response), "answer", response.status_code, _retry_after(response.headers))
+
+
+def from_error(error: Exception) -> Failure:
     if isinstance(error, Failure):
         return error
-    if isinstance(error, openai.APIStatusError):
-        return from_body(error.body, "answer", error.status_code, _retry_after(error.response.headers))
-    if isinstance(error, openai.APIError) and error.body:
-        return from_body(error.body, "dropped")
     causes = list(_causes(error))
     names, reason = " ".join(type(cause).__name__ for cause in causes), str(causes[-1]) or str(error)
     for cause in causes:

@@ -21,7 +21,9 @@ import numpy as np
 from agentnb.cell.syntax import mentioned_names, tree_of
 from agentnb.cell.task import Task, words
 from agentnb.values.compare import is_table
+from agentnb.values.lazy.spark_session import is_session
 from agentnb.values.pack import is_local
+from agentnb.values.stand_in import reference_of
 from agentnb.values.table import column_labels
 
 BLANK = "…"
@@ -71,7 +73,7 @@ class SecretFilter:
             elif id(part) not in seen:
                 seen[id(part)] = part
                 inner = self._parts(part)
-                if inner is None and (in_model or is_model(part)):
+                if inner is None and (in_model or is_model(part)) and not reference_of(part):
                     inner, in_model = getattr(part, "__dict__", {}).values(), True
                 yield inner is not None and id(part) not in self._hidden
                 waiting.append((iter(inner or ()), in_model and not callable(part)))
@@ -82,7 +84,9 @@ class SecretFilter:
     def _parts(self, value: Any) -> Iterable[object] | None:
         """What would travel with the value, or None if that cannot be told."""
         kind = type(value)
-        if is_table(value) or _is_library_data(kind) or is_imported(value):
+        if reference := reference_of(value):
+            return None if reference.owner.private else ()
+        if is_table(value) or is_session(value) or _is_library_data(kind) or is_imported(value):
             return ()
         own = [kind, *getattr(value, "__dict__", {}).values()]
         match value:
@@ -172,7 +176,11 @@ def is_imported(value: Any) -> bool:
     """Whether it is a library's module, class or function, which travels as its name alone."""
     if isinstance(value, ModuleType):
         return not is_local(value)
-    if not callable(value) or not isinstance(name := getattr(value, "__name__", None), str):
+    if (
+        reference_of(value)
+        or not callable(value)
+        or not isinstance(name := getattr(value, "__name__", None), str)
+    ):
         return False
     home = sys.modules.get(getattr(value, "__module__", None) or "")
     if home is None or home.__name__ == "__main__" or is_local(home):

@@ -7,7 +7,8 @@ from collections.abc import Collection
 from agentnb.cell.task import Task, words
 from agentnb.errors import AgentError
 from agentnb.protocol.job import Fault
-from agentnb.protocol.judge import ValueSummary
+from agentnb.protocol.results import ValueSummary
+from agentnb.sandbox.files import open_keeping_locks
 from agentnb.values.describe import describe, whole
 from agentnb.values.outline import DTYPES, KINDS
 from agentnb.values.text import abridge
@@ -19,6 +20,7 @@ _LIBRARY_ERRORS = frozenset({
     *("MergeError", "ParserError", "IndexingError", "IntCastingNaNError", "DateParseError", "ArrowInvalid"),
     *("ColumnNotFoundError", "ComputeError", "DuplicateError", "InvalidOperationError", "ShapeError"),
     *("SchemaError", "SchemaErrors", "BinderException", "CatalogException", "ParserException"),
+    *("ConversionException", "AnalysisException", "ParseException", "NumberFormatException"),
 })  # fmt: skip
 
 
@@ -28,6 +30,8 @@ class SharingPolicy:
     It is an allow-list. Each word comes from the kernel's own copy of the task, the tests or the code, or
     from a closed vocabulary. From the sandbox come only line numbers and counts.
     """
+
+    shares_values = False
 
     def require_values(self, need: str) -> None:
         raise AgentError(f"`share` is `schema`, but {need}. To allow that, add `--share sample`.")
@@ -39,7 +43,7 @@ class SharingPolicy:
     def describe(
         self, value: object, mentioned: Collection[str] = (), limit: int = 2000, profile: bool = False
     ) -> str:
-        return describe(value, sample=False, mentioned=mentioned, limit=limit)
+        return describe(value, sample=False, mentioned=mentioned, limit=limit, profile=profile)
 
     def whole(self, value: object) -> str | None:
         """Give all of a value as text, which is empty if it is too large, or None if that is not allowed."""
@@ -62,7 +66,8 @@ class SharingPolicy:
     def summary(self, summary: ValueSummary, task: Task, code: str) -> str:
         """Describe a value that the code made, by only those labels that the model has seen already."""
         shape = summary.outline
-        written = "\n".join([task.text, task.suite.tests, code, *map(self.describe, task.inputs.values())])
+        inputs = (self.describe(value, profile=True) for value in task.inputs.values())
+        written = "\n".join([task.text, task.suite.tests, code, *inputs])
         labels = (*shape.index[:5], *(column.label for column in shape.columns[:30]))
         known = {label for label in labels if re.search(rf"(?<!\w){re.escape(label)}(?!\w)", written)}
         columns = [
@@ -77,6 +82,8 @@ class SharingPolicy:
 
 
 class _SharingSamples(SharingPolicy):
+    shares_values = True
+
     def require_values(self, need: str) -> None:
         pass
 
@@ -92,7 +99,7 @@ class _SharingSamples(SharingPolicy):
         return whole(value, LONGEST_SOURCE)
 
     def file_start(self, path: str, size: int) -> str | None:
-        with open(path, "rb") as file:
+        with open_keeping_locks(path) as file:
             start = file.read(size)
         return None if b"\0" in start else start.decode("utf-8-sig", "backslashreplace")
 

@@ -1,13 +1,14 @@
 """Reading a chat response, in the forms that endpoints send it."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from agentnb.model.failures import Failure, from_body
+from agentnb.model.failures import Failure, body_of, from_body
 
 if TYPE_CHECKING:
-    import openai
+    import httpx2
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,11 @@ class Delta:
     retry: str = ""  # why the reply so far is void, and will start again
 
 
-def read(stream: "openai.Stream[Any]") -> Iterator[Delta]:
+def read(response: "httpx2.Response") -> Iterator[Delta]:
     """Yield the reply's pieces. Raise unless it reaches its end."""
     finished = False
     try:
-        for chunk in _chunks(stream):
+        for chunk in _chunks(response):
             for delta in _deltas(chunk):
                 finished = finished or bool(delta.finish)
                 yield delta
@@ -37,23 +38,28 @@ def read(stream: "openai.Stream[Any]") -> Iterator[Delta]:
         raise Failure("dropped", "the stream ended before the reply did")
 
 
-def _chunks(stream: "openai.Stream[Any]") -> Iterator[dict[str, Any]]:
+def _chunks(response: "httpx2.Response") -> Iterator[dict[str, Any]]:
     """Some servers answer with one document: the whole reply, an error, or a web page."""
-    response = stream.response
+    from httpx2 import EventSource
+
     kind = response.headers.get("content-type", "")
     if ("json" in kind or "html" in kind) and b"\ndata:" not in b"\n" + response.read():
-        try:
-            body = response.json()
-        except ValueError:
-            body = response.text
+        body = body_of(response)
         if not isinstance(body, dict) or not body.get("choices"):
             raise from_body(body, "not-api")
         yield body
-    else:
-        yield from (chunk.to_dict(warnings=False) for chunk in stream)
+        return
+    response.headers["content-type"] = "text/event-stream"  # which some servers do not call it
+    for event in EventSource(response):
+        if event.data.startswith("[DONE]"):
+            return
+        if event.data.strip():
+            yield json.loads(event.data)
 
 
 def _deltas(chunk: dict[str, Any]) -> Iterator[Delta]:
+    if chunk.get("error"):
+        raise from_body(chunk["error"], "dropped")
     if usage := chunk.get("usage"):
         yield Delta(usage=(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0))
     for choice in chunk.get("choices") or []:

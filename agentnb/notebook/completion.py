@@ -57,7 +57,7 @@ class Matcher:
             return _offer(self._variables(), word, "instance")
         if previous in _CHOICES:
             return _offer(_CHOICES[previous], word, "keyword")
-        return _offer(() if previous == "--file" else spellings(), last, "param")
+        return _offer(() if previous in ("--file", "--write") else spellings(), last, "param")
 
     def _variables(self) -> list[str]:
         return [

@@ -1,9 +1,9 @@
 """Running a cell that was inserted from a step, so that the notebook ends up as it would without it."""
 
 import ast
-import copy
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from types import CodeType, FunctionType
 
 from IPython.core.error import InputRejected
@@ -13,9 +13,11 @@ from agentnb.cell.syntax import bound_names, changed_names, imported_names, tree
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
 from agentnb.notebook.memory import CellMemory
-from agentnb.notebook.session import Session
+from agentnb.notebook.session import Session, settings_of
 from agentnb.record import Attempt, Run
 from agentnb.render.wording import as_python
+from agentnb.run.write import WrittenFiles
+from agentnb.values.lazy.tables import deepcopy
 
 
 class OutdatedCell(AgentError, InputRejected):
@@ -84,7 +86,7 @@ class InsertedCells(ast.NodeTransformer):
                 originals[name] = change.before
                 if change.amended or namespace[name] is not change.after:
                     kept.add(name)  # it holds this change already, and later ones
-        namespace.update(copy.deepcopy(originals))
+        namespace.update(deepcopy(originals))
         results &= {*run.output_names, *written}
         return _Running(memory, results, helpers - overwritten - imported_names(code), originals, found, kept)
 
@@ -117,6 +119,10 @@ class InsertedCells(ast.NodeTransformer):
                     f"This cell has replaced your `{name}`, since its function needs that name.",
                     file=sys.stderr,
                 )
+        if succeeded and (run := running.memory.run) and run.written:  # which this cell has written anew
+            files = WrittenFiles(settings_of(running.memory).store, run)
+            for path in run.written:
+                files.note(Path(path))
         running.memory.made |= running.results
         session.namespace.helpers |= running.helpers
 

@@ -65,7 +65,7 @@ class Namespace:
         )
 
     def _refuse_redefinition(self, memory: CellMemory, task: Task, flags: Flags, context: Context) -> None:
-        """Another step's function is not bound until it is inserted, so it would pass for a new name."""
+        """What another step left in the sandbox is not bound, so it would pass for a new name."""
         for name in (*task.outputs, *task.maybe_outputs, *task.missing):
             if name in context.taken and name not in flags.outputs:
                 owner = next(known for known in self._cells if known is not memory and name in known.made)

@@ -4,17 +4,14 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 
+_MODULES = ("agentnb.notebook.commands.dispatch", "docker", "httpx2", "httpcore2", "agentnb.notebook.widgets")
+
 
 def prepare() -> None:
     """Sends nothing and starts nothing. Whatever fails here fails again in that cell, which can say why."""
     with suppress(Exception):
-        import openai
-
-        # Much of the client is loaded only when one is made.
-        with openai.OpenAI(api_key="none") as client:
-            _ = client.chat.completions
-        import_module("docker")
-        import_module("agentnb.notebook.commands.dispatch")
+        for module in _MODULES:
+            import_module(module)
 
         from agentnb.record import Run
         from agentnb.render.html import run_html

@@ -38,7 +38,7 @@ class Session:
         originals, findings = self._originals(memory)
         task = self.namespace.task_of(memory, flags, originals, shared=settings.context == "notebook")
         return Request(
-            grant(task, flags.files, flags.env, flags.hosts),
+            grant(task, flags.files, flags.env, flags.hosts, flags.write),
             flags.missing_tests,
             flags.produce,
             [self.namespace.value(name) for name in flags.verifiers],

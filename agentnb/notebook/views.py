@@ -2,25 +2,18 @@
 
 import contextvars
 import threading
-import time
-from dataclasses import replace
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import ipywidgets
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.display import DisplayHandle
+from IPython.display import DisplayHandle, publish_display_data
 
 from agentnb.record import Run
-from agentnb.render import text, wording
-from agentnb.render.bundle import bundle
-from agentnb.render.html import part_html, style_html
+from agentnb.render import text
 
-_FRAME = 0.12  # seconds between paints, however fast the model writes
-_WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"  # ipywidgets 7 has no method that gives it
-_LIVE = {"agentnb": "live"}  # by which the Lab extension knows a run that a reload or a restart cut off
-_LANGUAGES = {"code": "python", "json": "json", "text": "text", "patch": "diff"}
-# A click cannot reach a busy kernel, so the Lab extension both reveals this button and acts on it.
-_STOP = '<button class="agentnb-stop" style="display: none" title="Interrupt the kernel">Stop</button>'
+if TYPE_CHECKING:
+    from agentnb.notebook.widgets import Widgets
+
+_DELAY = 0.5  # seconds for which a run that has not asked the model shows nothing
 
 
 class View(Protocol):
@@ -32,83 +25,45 @@ class View(Protocol):
 def view_for(shell: InteractiveShell) -> View:
     # Spyder's console has a kernel, but draws no widgets and never updates a display.
     drawn = hasattr(shell, "kernel") and not type(shell).__module__.startswith("spyder_kernels")
-    return Widgets() if drawn else text.Printer()
+    return NotebookView() if drawn else text.Printer()
 
 
-class Widgets:
-    """One widget a section, drawn once when its attempt ends: a redraw would close what the user opened."""
+class NotebookView:
+    """Widgets are made once there is something to wait for. A quick replay has none, and does not flicker."""
 
     def __init__(self) -> None:
-        self._latest: tuple[Run, float] | None = None
-        self._handle = DisplayHandle()
-        self._shown = False
-        self._layout, self._style = ipywidgets.Layout(), ipywidgets.HTML.style.klass()
-        self._parts: list[Any] = []
-        self._headline = self._part().add_class("agentnb-grow")
-        self._tests, self._draft_heading, self._draft_body = self._part(), self._part(), self._part()
-        self._sections: dict[tuple[str, int], Any] = {}
-        controls = self._part(style_html("run.css", "live.css") + _STOP)
-        self._top = ipywidgets.HBox([self._headline, controls], layout=self._layout)
-        self._box = ipywidgets.VBox(layout=self._layout).add_class("agentnb-live")
-        self._done = threading.Event()
-        self._painter = threading.Thread(
-            target=contextvars.copy_context().run, args=(self._animate,), daemon=True
-        )
-
-    def _part(self, html: str = "") -> Any:
-        self._parts.append(ipywidgets.HTML(html, layout=self._layout, style=self._style))
-        return self._parts[-1]
+        self._handle, self._lock = DisplayHandle(), threading.Lock()
+        self._latest: Run | None = None
+        self._widgets: Widgets | None = None
+        self._timer = threading.Timer(_DELAY, contextvars.copy_context().run, (self._show,))
+        self._timer.daemon = True
 
     def __call__(self, run: Run) -> None:
-        first, self._latest = self._latest is None, (run, time.monotonic())
-        if first:
-            self._paint(run)
-            view = {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}
-            plain = {"text/plain": "Running. The result will appear here."}  # where widgets cannot be drawn
-            self._handle.display({_WIDGET_VIEW: view} | plain, metadata=_LIVE, raw=True)
-            self._shown = True
-            self._painter.start()
+        is_first, self._latest = self._latest is None, run
+        if run.sent or self._widgets:
+            self._show()
+        elif is_first:
+            self._timer.start()
 
-    def _animate(self) -> None:
-        while not self._done.wait(_FRAME) and self._latest:
-            run, then = self._latest
-            self._paint(replace(run, seconds=run.seconds + time.monotonic() - then))
+    def _show(self) -> None:
+        from agentnb.notebook.widgets import Widgets
 
-    def _paint(self, run: Run) -> None:
-        self._headline.value = part_html("headline", run)
-        if run.tests_by == "model":
-            self._tests.value = part_html("drafted_tests", run)
-        for position, attempt in enumerate([*run.attempts, None]):
-            for number, look in enumerate(run.looks):
-                if look.position == position and ("look", number) not in self._sections:
-                    self._sections["look", number] = self._part(part_html("look_section", look))
-            if attempt and ("attempt", position) not in self._sections:
-                section = part_html("section", run, position, attempt.passed and run.tests_by != "nobody")
-                self._sections["attempt", position] = self._part(section)
-        self._paint_draft(run)
-        self._box.children = (
-            self._top,
-            self._tests,
-            *self._sections.values(),
-            self._draft_heading,
-            self._draft_body,
-        )
-
-    def _paint_draft(self, run: Run) -> None:
-        if not run.draft:
-            self._draft_heading.value = self._draft_body.value = ""
-            return
-        tests = run.phase == "writing tests"
-        title = "Tests" if tests else wording.title(run, len(run.attempts))
-        self._draft_heading.value = part_html("draft_heading", title)
-        self._draft_body.value = part_html("draft_body", run.draft, _LANGUAGES["code" if tests else run.kind])
+        with self._lock:
+            if self._latest:
+                self._widgets = self._widgets or Widgets(self._handle)
+                self._widgets(self._latest)
 
     def finish(self, run: Run) -> None:
-        self._done.set()
-        if self._painter.is_alive():
-            self._painter.join()
-        self._handle.display(bundle(run), raw=True, update=self._shown)
-        for part in self._parts:
-            part.value = ""  # nbconvert and papermill save each widget's last state in the notebook
-        for widget in (self._box, self._top, *self._parts, self._layout, self._style):
-            widget.close()
+        from agentnb.render.bundle import outputs
+
+        self._timer.cancel()
+        with self._lock:
+            self._latest, widgets = None, self._widgets
+        if widgets:
+            widgets.stop()
+        first, *others = outputs(run)
+        self._handle.display(first, raw=True, update=bool(widgets and widgets.is_shown))
+        for output in others:
+            publish_display_data(output)
+        if widgets:
+            widgets.close()

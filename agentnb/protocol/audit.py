@@ -4,7 +4,9 @@ from dataclasses import dataclass, field
 
 from agentnb.protocol.job import Report
 from agentnb.protocol.judge import Judge
-from agentnb.protocol.run_code import RunCode
+
+MOST_SUGGESTIONS = 3
+OVERTIME = 3  # times the usual time, after which an audit stops whatever it has tried
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,13 @@ class MissedDamage:
 @dataclass(frozen=True)
 class AuditReport(Report):
     misses: list[MissedDamage] = field(default_factory=list)
-    skipped: list[str] = field(default_factory=list)  # what it had no time for
+    tried: int = 0  # damages
+    best: list[tuple[str, int]] = field(
+        default_factory=list
+    )  # a few relations, and the misses that each adds
+    is_whole: bool = False  # whether it tried every damage
+    columns: tuple[int, int] = (0, 0)  # damaged, and in all, if it did not
+    skipped: list[str] = field(default_factory=list)  # the outputs that it had no time for
     undamaged: list[str] = field(default_factory=list)  # outputs that no damage applies to
 
 
@@ -33,7 +41,6 @@ class Audit:
     sources: list[str]  # the inputs that a suggested check may name
     seconds: float
     longest: float = 0  # if more than `seconds`: how long it goes on while the tests have missed nothing
-    code: RunCode | None = None  # to run first, for the outputs that are not data
     report_type = AuditReport
 
     @property

@@ -6,9 +6,9 @@ Requests go in by pickle. Reports come out as JSON, which the kernel validates a
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-CODE_FILENAME = "<code>"
 SCRATCH = ("/tmp", "/dev/shm")
 RESULT = "result"  # the key of the blob that holds the values of the last job that kept them
+FILES = "files"  # the same, for the files that the code wrote
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class JobInputs:
     files_key: str = ""
     times: dict[str, tuple[int, int]] = field(default_factory=dict)  # path → last read and changed, in ns
     folders: list[str] = field(default_factory=list)  # empty, for the files that the task writes
+    write: list[str] = field(default_factory=list)  # the paths whose files are to come out
     imports: dict[str, str] = field(default_factory=dict)  # alias → module, for the tests
     in_place: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)

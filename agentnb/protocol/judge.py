@@ -1,53 +1,13 @@
 """The job that runs the tests on encoded results."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+import math
+from dataclasses import dataclass
 
 from agentnb.cell.suite import Suite
-from agentnb.protocol.job import RESULT, Fault, JobInputs, Report
-from agentnb.values import encoding
-from agentnb.values.outline import Outline
-
-
-@dataclass(frozen=True)
-class Output:
-    name: str
-    size: int = 0  # of its bytes in the result blob
-    inexact: str = ""  # why it has none
-
-
-def decode_outputs(blob: memoryview, outputs: list[Output]) -> dict[str, object]:
-    """The judge and the kernel both read a result with this, so they get the very same values."""
-    values, start = {}, 0
-    for output in outputs:
-        if not output.inexact:
-            values[output.name] = encoding.decode(blob[start : start + output.size])
-            start += output.size
-    return values
-
-
-@dataclass(frozen=True)
-class ValueSummary:
-    """A value that matters to a failure. Only `outline` is free of data."""
-
-    name: str
-    outline: Outline
-    text: str
-
-
-@dataclass(frozen=True)
-class Result:
-    line: int  # of the top-level statement
-    outcome: Literal["passed", "failed", "skipped"]
-    case: str = ""  # the method or the parameters, where a statement holds several tests
-    fault: Fault | None = None
-
-
-@dataclass(frozen=True)
-class JudgeReport(Report):
-    results: list[Result] = field(default_factory=list)
-    summaries: list[ValueSummary] = field(default_factory=list)
-    edited: list[str] = field(default_factory=list)  # the variables that the job changed
+from agentnb.protocol.job import RESULT, JobInputs
+from agentnb.protocol.results import JudgeReport, Output
+from agentnb.protocol.run_code import RunCode
+from agentnb.protocol.serve import Serve
 
 
 @dataclass(frozen=True)
@@ -57,6 +17,10 @@ class Judge:
     given: JobInputs
     suite: Suite
     outputs: list[Output]  # in the result blob
+    sealed: int = 0  # bytes of pickled objects at the end of that blob
+    host: Serve | None = None  # to start beside it, if the tests may meet a stand-in
+    code: RunCode | None = None  # for the host to run again, for any output that is not in the blob
+    seconds: float = math.inf  # that the tests may take
     report_type = JudgeReport
 
     @property

@@ -53,15 +53,18 @@ def read() -> list[Option]:
     """Return this thread's options. Of a slow library's, only those that were changed."""
     found = [Option("python", name, get()) for name, (get, _) in _PYTHON.items()]
     found += [Option("time", "zone", _zone()), *_locales()]
-    for library, values in _READERS.items():
-        if library in sys.modules:
-            options = values(import_module(library))  # which waits, if another thread is importing it
-            found += [
-                Option(library, name, value)
-                for name, value in options.items()
-                if not name.startswith(_LEFT_OUT) and (isinstance(value, _PLAIN) or _is_format(value))
-            ]
-    return found
+    return found + [option for library in _READERS for option in of_library(library)]
+
+
+def of_library(library: str) -> list[Option]:
+    if library not in sys.modules:
+        return []
+    options = _READERS[library](import_module(library))  # which waits, if another thread is importing it
+    return [
+        Option(library, name, value)
+        for name, value in options.items()
+        if not name.startswith(_LEFT_OUT) and (isinstance(value, _PLAIN) or _is_format(value))
+    ]
 
 
 def apply(options: list[Option]) -> list[int]:

@@ -4,11 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agentnb.cell.suite import Suite
+from agentnb.protocol.figures import Drawn
 from agentnb.protocol.job import JobInputs
-from agentnb.protocol.judge import JudgeReport, Output
-
-MOST_FIGURES = 6
-LONGEST_FIGURE = 2**21  # characters of base64
+from agentnb.protocol.results import JudgeReport, Output
 
 
 @dataclass(frozen=True)
@@ -18,29 +16,33 @@ class CodeReport(JudgeReport):
     missing: list[str] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     edits: list[Output] = field(default_factory=list)  # in the result blob, after the outputs
-    figures: list[str] = field(default_factory=list)
-    undrawn: list[str] = field(default_factory=list)  # the error of each figure that cannot be drawn
-    more_figures: int = 0  # past MOST_FIGURES
+    sealed: int = 0  # bytes of the pickle of their objects, which ends that blob
+    drawn: Drawn = field(default_factory=Drawn)
     files: list[str] = field(default_factory=list)
+    to_write: list[str] = field(default_factory=list)  # of those, the ones at the paths of `write`
 
     @property
     def inexact(self) -> list[Output]:
         return [output for output in self.outputs if output.inexact]
 
+    @property
+    def not_data(self) -> list[Output]:
+        return [output for output in self.outputs if output.inexact or output.has_objects]
+
 
 @dataclass(frozen=True)
 class RunCode:
-    """Run generated code and encode its outputs. Only if one is not data do the tests run beside it."""
+    """Run generated code and encode its outputs."""
 
     given: JobInputs
     code: str
     outputs: tuple[str, ...]
     optional: tuple[str, ...] = ()  # with ANSWER among them, the last expression comes out if it is data
     suite: Suite = field(default_factory=Suite)
-    beside: bool = False  # run the tests here even on data
+    beside: bool = False  # run the tests here too, since they need what cannot cross to a judge
     altered: Literal["", "most", "one"] = ""  # on changed inputs, with that many of their rows left
     overwrites: tuple[str, ...] = ()  # the user's variables that it sets without reading them
-    room: int = 0  # bytes for the outputs and the edits; an edit that does not fit is left out
+    room: int = 0  # bytes for the edits and the objects, after the data; with none, neither comes out
     look: bool = False  # it only shows the values of its expressions
     report_type = CodeReport
 

@@ -4,13 +4,30 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from agentnb.record import MIME_TYPE, Attempt, Run, to_json
+from agentnb.record import MIME_TYPE, Attempt, Chart, Run, to_json
+from agentnb.render import wording
+from agentnb.render.charts.output import chart_output, refusal
+from agentnb.render.charts.refusal import Refused
 from agentnb.render.html import run_html
-from agentnb.render.text import run_text
+from agentnb.render.text import inert, run_text
 from agentnb.values.text import abridge
 
 _BUDGET = 180_000  # bytes on disk, without figures
 _LIMITS = (16_000, 8000, 4000, 2000, 1000, 500, 250, 120)  # characters of each noisy text
+
+
+def outputs(run: Run) -> list[dict[str, Any]]:
+    """The run, and each chart of its best attempt. Charts that are the answer come first."""
+    charts = [chart_bundle(chart) for chart in (run.best.charts if run.best else []) if chart.spec]
+    return [*charts, bundle(run)] if wording.is_exploration(run) else [bundle(run), *charts]
+
+
+def chart_bundle(chart: Chart) -> dict[str, Any]:
+    """Checked here whatever was checked before: masking has changed it, and a record can come from a file."""
+    try:
+        return chart_output(chart)
+    except Refused as why:
+        return {"text/plain": inert(refusal(chart, why))}
 
 
 def bundle(run: Run) -> dict[str, Any]:
@@ -48,6 +65,7 @@ def _quieter(attempt: Attempt, limit: int) -> Attempt:
         output=_cut(attempt.output, limit),
         error=_cut(attempt.error, max(limit, 1500)),
         feedback=_cut(attempt.feedback, limit),
+        charts=[Chart(chart.kind) for chart in attempt.charts],
         checks=[replace(check, message=_cut(check.message, limit)) for check in attempt.checks],
     )
 

@@ -1,5 +1,6 @@
 """Source code as HTML. Only tokens that get a colour get a tag, since every tag is saved in the notebook."""
 
+from functools import cache, lru_cache
 from itertools import groupby
 
 from markupsafe import Markup, escape
@@ -26,6 +27,7 @@ _CLASSES = {
 _LONGEST = 20_000  # characters; past it, colour is not worth its size
 
 
+@lru_cache(maxsize=16)  # a run shows its code in several places
 def highlighted(source: str, language: str = "python") -> Markup:
     source = inert(source)
     if len(source) > _LONGEST:
@@ -40,6 +42,7 @@ def highlighted(source: str, language: str = "python") -> Markup:
     return Markup("").join([*pieces, source[start:]])
 
 
+@cache
 def _class_of(kind: _TokenType) -> str:
     return next((name for family, name in _CLASSES.items() if is_token_subtype(kind, family)), "")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from agentnb.record import Attempt, Look, Preview, Run
 from agentnb.render import wording
+from agentnb.values.text import count
 
 # Escape sequences in a model's or a program's output would act on the terminal, and direction marks
 # would show code in another order than it runs. labextension/src/sanitize.ts has the same list.
@@ -46,12 +47,21 @@ def summary_text(run: Run) -> str:
         lines.insert(0, "\n".join(_table(run.answer.rows)) or run.answer.summary)
     lines += [f"Assumed: {assumption}" for assumption in run.assumptions]
     lines += filter(None, [run.question, wording.stale(run), wording.unbound(run), *run.notes])
+    lines += map(_indented, filter(None, [wording.repair(run)]))
     lines += (f"The model wrote, unchecked:\n{_indented(prose)}" for prose in wording.prose(run))
     for warning in wording.warnings(run):
         lines += [f"! {warning.kind}: {warning.message}", *map(_indented, warning.checks)]
     if run.tests_by == "model":
         lines += ["Tests written by the model:", _indented(run.tests)]
     lines += map(_preview_text, run.previews)
+    lines += (f"Wrote {file}" for file in run.written)
+    if run.strength:
+        lines.append(wording.strength(run) + (". To catch more:" if run.strength.suggestions else "."))
+        lines += (_indented(suggestion.check) for suggestion in run.strength.suggestions)
+    if run.stop == "strict":
+        lines += (f"! {gap.kind}: {gap.message}" for gap in wording.gaps(run))
+    if run.second_opinion and run.second_opinion.verdict == "differs":
+        lines += ["Second opinion:", _indented(run.second_opinion.code)]
     if run.edits:
         lines += [
             "Nothing has changed yet. `%agent apply` makes these changes:",
@@ -75,7 +85,10 @@ def _table(rows: list[list[str]]) -> list[str]:
 
 
 def _preview_text(preview: Preview) -> str:
-    lines = [*_table(preview.rows), *preview.ledger]
+    profile = (
+        f"{label}: {nulls} null, {values}".rstrip(", ") for label, _, nulls, values in preview.profile[:12]
+    )
+    lines = [*_table(preview.rows), *preview.ledger, *profile]
     return "\n".join([f"{preview.name}: {preview.summary}", *map(_indented, lines)])
 
 
@@ -101,3 +114,7 @@ class Printer:
 
     def finish(self, run: Run) -> None:
         self._write(summary_text(run))
+        if run.best and run.best.charts:
+            self._write(
+                f"The code made {count(len(run.best.charts), 'chart')}, which only a notebook can show."
+            )

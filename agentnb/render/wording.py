@@ -5,13 +5,16 @@ import json
 import pprint
 import re
 from contextlib import suppress
+from pathlib import PurePath
 
 from agentnb.cell.plain import plain_cell
 from agentnb.cell.step_comment import comment_for
 from agentnb.record import Attempt, Look, Run, RunWarning
+from agentnb.values.lazy.tables import ENGINES
 from agentnb.values.text import clip, count, first_few, joined, quoted
 
 _PHASES = {"writing": "Writing", "running": "Running", "auditing": "Auditing the pass"}
+_OPINIONS = {"agrees": ", and a second opinion agrees", "differs": ", but a second opinion differs"}
 
 
 def number_of(run: Run, position: int) -> int:
@@ -43,15 +46,15 @@ def verdict(run: Run, attempt: Attempt) -> str:
 def mark(run: Run) -> str:
     """A sign for the state, so that nothing rests on colour."""
     if run.status == "passed":
-        return "○" if run.tests_by == "nobody" else "✓"
+        return "⚠" if repair(run) else "○" if run.tests_by == "nobody" else "✓"
     if run.stop in ("drafted", "question"):
         return "✎" if run.stop == "drafted" else "?"
     return {"running": "…", "interrupted": "■", "failed": "✗"}[run.status]
 
 
 def tone(run: Run) -> str:
-    """Only a checked pass and a real failure get a colour."""
-    return {"✓": "passed", "✗": "failed"}.get(mark(run), "neutral")
+    """Only a checked pass, a repair and a real failure get a colour."""
+    return {"✓": "passed", "✗": "failed", "⚠": "doubt"}.get(mark(run), "neutral")
 
 
 def headline(run: Run) -> str:
@@ -71,15 +74,49 @@ def headline(run: Run) -> str:
     if run.status == "failed":
         return reason if run.stop == "drafted" else f"Failed: {run.reason}"
     if run.status == "passed":
-        doubts = [kind for kind in ("unconfirmed", "vacuous") if any(c.kind == kind for c in run.warnings)]
-        return ", ".join([f"{reason} written by the model" if run.tests_by == "model" else reason, *doubts])
+        return "Repaired: review the change" if repair(run) else reason[:1] + _pass(run)[1:]
     return reason
+
+
+def _pass(run: Run) -> str:
+    doubts = [kind for kind in ("unconfirmed", "vacuous") if any(c.kind == kind for c in run.warnings)]
+    reason = run.reason + (" written by the model" if run.tests_by == "model" else "")
+    said = ", ".join([f"{reason} on a sample" if is_sampled(run) else reason, *doubts])
+    scores = [check.reached for check in (run.best.checks if run.best else []) if check.reached]
+    opinion = _OPINIONS.get(run.second_opinion.verdict, "") if run.second_opinion else ""
+    return (f"{said}: {', '.join(scores[:2])}" if scores else said) + opinion
+
+
+def repair(run: Run) -> str:
+    """The diff from the stored code, where the model has changed that."""
+    is_repaired = any(warning.kind == "repaired" for warning in run.warnings) and run.attempts
+    return diff(run.attempts[0].code, run.code) if is_repaired else ""
+
+
+def strength(run: Run) -> str:
+    if not (found := run.strength):
+        return ""
+    whose, scope = "The model's" if run.tests_by == "model" else "Your", found.scope and f", in {found.scope}"
+    return f"{whose} checks catch {found.caught} of {count(found.tried, 'kind')} of damage{scope}"
+
+
+def gaps(run: Run) -> list[RunWarning]:
+    """What the tests would miss, with a check for each, which may pin today's value."""
+    return [warning for warning in run.warnings if warning.folded]
+
+
+def discarded(run: Run, attempt: Attempt) -> list[str]:
+    """The files that an attempt wrote and that did not come out."""
+    kept = {PurePath(path) for path in run.written} if attempt.passed else set()
+    return [file for file in attempt.files if PurePath(file) not in kept]
 
 
 def facts(run: Run) -> list[str]:
     """What stands beside the headline."""
     made = sum(attempt.origin == "model" for attempt in run.attempts)
     found = [f"used {first_few(run.used, 5)}"] if run.used and run.status != "running" else []
+    if run.status == "passed" and repair(run):
+        found.insert(0, _pass(run))
     if run.looks:
         found.append(f"looked at {count(len(run.looks), 'thing')}")
     if run.status == "passed" and not run.sent:
@@ -96,17 +133,20 @@ def facts(run: Run) -> list[str]:
 
 def warnings(run: Run) -> list[RunWarning]:
     """Those that the headline, or an edit that waits to be applied, does not already say."""
+    loud = [warning for warning in run.warnings if not warning.folded]
     if run.status != "passed":
-        return run.warnings
+        return loud
     edits = [f"`{edit.name}`" for edit in run.edits]
     said = [w for w in run.warnings if w.kind == "edits-input" and any(name in w.message for name in edits)]
-    return [warning for warning in run.warnings if warning.kind != "unchecked" and warning not in said]
+    return [
+        warning for warning in loud if warning.kind not in ("unchecked", "repaired") and warning not in said
+    ]
 
 
 def is_exploration(run: Run) -> bool:
     """Whether what the code showed is the result, so that it comes first and the code is folded away."""
     best = run.best
-    shows = best and (run.answer or best.figures or best.output.strip())
+    shows = best and (run.answer or best.figures or best.charts or best.output.strip())
     return bool(shows) and run.status == "passed" and run.tests_by == "nobody" and run.kind == "code"
 
 
@@ -155,19 +195,28 @@ def change(run: Run, position: int) -> str:
 def as_cell(run: Run, answer: str) -> str:
     """An answer as it is inserted: under a comment that names its step, where it has one."""
     python = as_python(run, answer)
-    return f"{comment_for(run.step.id, python, run.task)}\n{python}" if run.step.id else python
+    cell = _with_checks(run, "", python) if is_sampled(run) else python
+    return f"{comment_for(run.step.id, python, run.task)}\n{cell}" if run.step.id else cell
+
+
+def is_sampled(run: Run) -> bool:
+    return any(warning.kind == "sampled" for warning in run.warnings)
 
 
 def as_plain_cell(run: Run) -> str:
     """The passing code with its task and checks, to take the agent cell's place; else nothing."""
     if run.status != "passed" or run.kind != "code" or not run.step.id:
         return ""
+    return f"{comment_for(run.step.id, run.code)}\n{_with_checks(run, run.task, run.code)}"
+
+
+def _with_checks(run: Run, task: str, code: str) -> str:
     in_place = [name for name in run.output_names if name in run.input_names]
     tests = "\n".join(filter(None, [run.tests, run.hidden]))
+    lazy = [preview.name for preview in run.previews if preview.summary.startswith(tuple(ENGINES))]
     with suppress(SyntaxError):  # masking a secret can leave that
-        plain = plain_cell(run.task, run.code, tests, in_place, run.imports)
-        return f"{comment_for(run.step.id, run.code)}\n{plain}"
-    return ""
+        return plain_cell(task, code, tests, in_place, run.imports, lazy)
+    return code
 
 
 def as_python(run: Run, answer: str) -> str:

@@ -1,7 +1,7 @@
 """What is in force: the endpoint, the sandbox and the limits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agentnb.errors import AgentError
 from agentnb.model.endpoint import Endpoint, api_key, shown_url
@@ -9,6 +9,8 @@ from agentnb.protocol.job import JobInputs
 from agentnb.protocol.run_code import RunCode
 from agentnb.record import RunWarning
 from agentnb.sandbox import session
+from agentnb.sandbox.backends.choose import AUTO, BACKENDS
+from agentnb.sandbox.backends.interface import caveats
 from agentnb.sandbox.client import open_sandbox
 from agentnb.sandbox.status import limits_text
 from agentnb.sandbox.uploads import Uploads
@@ -31,14 +33,35 @@ def status(settings: Settings) -> str:
     """Starts nothing, and does not call the endpoint."""
     sandbox = session.current()
     model = Diagnosis("model", settings.model or "the endpoint's default")
-    state = _find("sandbox", lambda: f"{sandbox.backend(settings).name}, {sandbox.status().state}")
+    state = _find("sandbox", lambda: _described(settings, sandbox.status().state))
     return "\n".join(map(str, _diagnoses(settings, model, state)))
 
 
 def examine(settings: Settings) -> list[Diagnosis]:
     """Tries the endpoint, and runs a line of code in the sandbox."""
     model = _find("model", Endpoint(settings).probe)
-    return _diagnoses(settings, model, _find("sandbox", lambda: _try_sandbox(settings)))
+    found = _diagnoses(settings, model, _find("sandbox", lambda: _try_sandbox(settings)))
+    return [*found, Diagnosis("backends", "\n".join(_availability(name, settings) for name in BACKENDS))]
+
+
+def _described(settings: Settings, state: str) -> str:
+    choice = session.current().backend(settings)
+    passed_over = (f"Passed over: {failure}" for failure in choice.failures)
+    return "\n".join([f"{choice.name}, {state}", *passed_over, *caveats(choice.backend)])
+
+
+def _availability(name: str, settings: Settings) -> str:
+    """Say why one back end can or cannot start. Nothing is built or scheduled for one that is not in use."""
+    settings = replace(settings, sandbox=name)
+    if name in AUTO[1:]:  # which run no image
+        settings = replace(settings, image="", base_image="")
+    try:
+        if BACKENDS[name](settings).name not in AUTO:
+            return f"{name}: answers"
+        _run_a_line(settings)
+    except AgentError as error:
+        return f"{name}: cannot start. " + " ".join(str(error).removesuffix("Run `agentnb doctor`.").split())
+    return f"{name}: starts"
 
 
 def _diagnoses(settings: Settings, model: Diagnosis, sandbox: Diagnosis) -> list[Diagnosis]:
@@ -68,11 +91,16 @@ def _find(subject: str, look: Callable[[], str]) -> Diagnosis:
 
 def _try_sandbox(settings: Settings) -> str:
     refuse_old(OLDEST)
+    user, warnings = _run_a_line(settings)
+    return "\n".join([_described(settings, f"ran code as user {user}"), *warnings])
+
+
+def _run_a_line(settings: Settings) -> tuple[str, set[str]]:
+    """Return the user that it ran as, and the warnings."""
     events: list[Event] = []
     job = RunCode(JobInputs(), "import os; print(os.getuid())", ())
     with open_sandbox(settings, Budget(settings), events.append, Uploads()) as sandbox:
         outcome = sandbox.attempt(lambda: sandbox.run(job))
     if not outcome.output.strip().isdecimal():
         raise AgentError(f"It started, but could not run code. {outcome.ended}")
-    ran = f"{session.current().backend(settings).name}, ran code as user {outcome.output.strip()}"
-    return "\n".join([ran, *{event.message for event in events if isinstance(event, RunWarning)}])
+    return outcome.output.strip(), {event.message for event in events if isinstance(event, RunWarning)}

@@ -1,4 +1,4 @@
-"""What one run is granted beyond its inputs: files, environment variables and network destinations."""
+"""What one run is granted beyond its inputs: files in and out, variables and network destinations."""
 
 import os
 import re
@@ -8,30 +8,40 @@ from pathlib import Path
 
 from agentnb.cell.task import Task
 from agentnb.errors import AgentError
-from agentnb.sandbox.files import find_files
+from agentnb.sandbox.files import find_files, output_path
 from agentnb.sandbox.relay import destination
 
 _PATH = r"`([^`\n]+)`|\"([^\"\n]+)\"|(?<!\w)'([^'\n]+)'|(?<![\w./~-])([\w./~-]+\.\w+)"
 _VERB = re.compile(r"(?i)\b(?:(write|save|export|store|dump|create)|read|load|from|open|parse)\b")
 
 
-def grant(task: Task, files: Sequence[str], env: Sequence[str], hosts: Sequence[str]) -> Task:
+def grant(
+    task: Task, files: Sequence[str], env: Sequence[str], hosts: Sequence[str], write: Sequence[str] = ()
+) -> Task:
     for name in env:
         if name not in os.environ:
             shown = name.partition("=")[0]
             raise AgentError(
                 f"`--env` takes the name of a variable that is set. Set {shown} first, in `os.environ`."
             )
-    writes = tuple(path for path, written in _paths(task) if written and re.search(r"\.\w+$", path))
-    hosts = tuple(map(destination, hosts))
-    return replace(task, files=tuple(find_files(files)), env=tuple(env), hosts=hosts, writes=writes)
+    asked = [path for path, written in _paths(task) if written and re.search(r"\.\w+$", path)]
+    write = tuple(dict.fromkeys(output_path(path, asked) for path in write))
+    return replace(
+        task,
+        files=tuple(find_files(files)),
+        env=tuple(env),
+        hosts=tuple(map(destination, hosts)),
+        writes=(*asked, *(path.rstrip("/") for path in write)),
+        write=write,
+    )
 
 
 def refuse_ungranted_files(task: Task) -> None:
     """A file that the task asks to have written may exist from an earlier run."""
     granted = {Path(path).resolve() for path in task.files}
     for path, written in _paths(task):
-        if not written and os.path.isfile(path) and Path(path).resolve() not in granted:
+        is_output = any(Path(path).is_relative_to(output) for output in task.write)
+        if not (written or is_output) and os.path.isfile(path) and Path(path).resolve() not in granted:
             shown = f'"{path}"' if " " in path else path
             raise AgentError(f"The task names {path}, which the sandbox cannot see. Add `--file {shown}`.")
 

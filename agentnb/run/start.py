@@ -11,10 +11,11 @@ from agentnb.model.author import Guidance, ModelAuthor
 from agentnb.model.calls import Model
 from agentnb.record import Look, Run, RunWarning
 from agentnb.run.secrets import secrets_of
+from agentnb.run.write import WrittenFiles
 from agentnb.sandbox.client import SandboxClient, open_sandbox
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
-from agentnb.state import Budget, Progress, RunState, Watcher
+from agentnb.state import Budget, Event, Progress, RunState, Watcher
 from agentnb.values.masking import MASK, Secrets
 
 _NOT_STORED = (
@@ -31,14 +32,15 @@ class Services:
     model: Model
     progress: Progress
     secrets: Secrets
-    _budget: Budget
-    _stack: ExitStack
+    budget: Budget
+    stack: ExitStack  # which is closed as the run ends
+    listeners: list[Progress]  # to hear what the model's calls report
 
     def sandbox(
         self, uploads: Uploads, hosts: Sequence[str] = (), tools: Sequence[str] = ()
     ) -> SandboxClient:
-        opening = open_sandbox(self.settings, self._budget, self.progress, uploads, hosts, tools)
-        return self._stack.enter_context(opening)
+        opening = open_sandbox(self.settings, self.budget, self.progress, uploads, hosts, tools)
+        return self.stack.enter_context(opening)
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,22 @@ def start(
     """Take `run` to its end. The variables that `task` grants are masked, and so is the API key."""
     secrets = secrets_of(task, settings)
     state = RunState(run, budget := Budget(settings), watch, secrets)
+    listeners: list[Progress] = [state.report]
+
+    def tell_all(event: Event) -> None:
+        for listener in listeners:
+            listener(event)
+
     with running(state), ExitStack() as stack:
-        model = Model(settings, budget, state.report, secrets)
-        setup = set_up(Services(settings, model, state.report, secrets, budget, stack))
+        model = Model(settings, budget, tell_all, secrets)
+        setup = set_up(Services(settings, model, state.report, secrets, budget, stack, listeners))
         max_looks = settings.max_looks if setup.look else None
         author = ModelAuthor(model, run.task, setup.guidance, state.report, max_looks)
+        files, grants = WrittenFiles(settings.store, state.run), task.write if task else ()
+        files.refuse_others(() if setup.start else grants)
         loop(author, setup.verifier, state, setup.start, setup.look)
+        if grants and state.run.status == "passed":
+            files.write(state.files, grants, state.report)
         if setup.save and state.run.status == "passed" and not settings.offline:
             if secrets.quoted and MASK in state.run.code:
                 state.report(RunWarning("store", _NOT_STORED))

@@ -19,7 +19,7 @@ FORMAT = 1
 # Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.
 FALLBACK_VARIABLE = "AGENTNB_VERIFY_FALLBACK"
 _LARGEST = 2**22
-_OPTIONAL = ("inferred", "assumptions", "edits", "step", "inserted")
+_OPTIONAL = ("inferred", "assumptions", "edits", "step", "inserted", "second")
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Entry:
     edits: list[str] = field(default_factory=list)
     step: Step = field(default_factory=Step, compare=False)  # so a replay elsewhere leaves the file alone
     inserted: bool = field(default=False, compare=False)
+    second: str = field(default="", compare=False)  # the code of a second opinion
 
     @classmethod
     def of(cls, run: Run) -> "Entry":
@@ -57,6 +58,7 @@ class Entry:
             assumptions=run.assumptions,
             edits=[edit.name for edit in run.edits],
             step=run.step,
+            second=run.second_opinion.code if run.second_opinion else "",
         )
 
     @property
@@ -136,6 +138,11 @@ class StoreQuery:
         return max(filter(self.fits, entries), key=closeness, default=None)
 
 
+def is_verifying() -> bool:
+    """Say whether this kernel was started by `agentnb verify`."""
+    return FALLBACK_VARIABLE in os.environ
+
+
 def retry_label(hint: str, earlier: int = 0) -> str:
     """What tells one retry of a step from another. `earlier` ones had the same hint."""
     return " ".join(["retry", *hint.split(), *([f"({earlier + 1})"] if earlier else [])])
@@ -176,8 +183,14 @@ class Store:
         path = self._path(entry)
         if os.path.lexists(path):
             old = self._read(path)
-            if not old or (old == entry and old.inserted >= entry.inserted):
+            if not old or (
+                old == entry and old.inserted >= entry.inserted and entry.second in ("", old.second)
+            ):
                 return
+            if old == entry:
+                entry = replace(
+                    entry, inserted=old.inserted or entry.inserted, second=entry.second or old.second
+                )
             others = []
         else:
             others = self.entries(entry.task, entry.kind)
@@ -212,7 +225,8 @@ class Store:
 def _write(path: Path, entry: Entry) -> None:
     """Text is kept as lists of lines, so that a change reads well in a diff."""
     lines = {name: getattr(entry, name).split("\n") for name in ("task", "code", "tests")}
-    text = json.dumps({"format": FORMAT} | asdict(entry) | lines, indent=1, ensure_ascii=False)
+    fields = {name: value for name, value in asdict(entry).items() if value or name != "second"}
+    text = json.dumps({"format": FORMAT} | fields | lines, indent=1, ensure_ascii=False)
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from agentnb.cell.syntax import free_names
@@ -15,14 +16,17 @@ from agentnb.record import Run
 from agentnb.run.grants import refuse_ungranted_files
 from agentnb.run.recall import recall
 from agentnb.run.request import Request
+from agentnb.run.second_opinion import Consultation
 from agentnb.run.start import Services, Setup, start
-from agentnb.run.store import Entry, Store
+from agentnb.run.store import Entry, Store, is_verifying
 from agentnb.sandbox.client import SandboxClient
 from agentnb.sandbox.uploads import load
 from agentnb.settings import Settings
 from agentnb.state import Note, Placed, Stopped, TestsChosen, Watcher
 from agentnb.values.text import quoted
 from agentnb.verifiers.code import draft
+from agentnb.verifiers.code.audit_cache import AuditCache
+from agentnb.verifiers.code.sampled import sample_warnings
 from agentnb.verifiers.code.verifier import CodeVerifier
 from agentnb.verifiers.document.verifier import DocumentVerifier, document_spec, store_of
 from agentnb.verifiers.inline_tests import InlineTests, used_imports
@@ -36,7 +40,8 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
     if request.missing_tests == "draft" and not (task.outputs or task.maybe_outputs):
         raise AgentError("The task names no result to write tests for. Put a new name in backticks.")
     refuse_ungranted_files(task)
-    uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input)
+    sample = None if spec else settings.sample  # a document is written from the inputs themselves
+    uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input, sample=sample)
     run = Run(
         task.text,
         spec.kind if spec else "code",
@@ -48,7 +53,7 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         model, progress = services.model, services.progress
         for name, carried in uploads.carried.items():
             progress(Note(f"`{name}` took along {', '.join(quoted(carried))}."))
-        for finding in request.findings:
+        for finding in (*request.findings, *sample_warnings(uploads.inputs, uploads)):
             progress(finding)
         store = Store(store_of(task, settings.store, model.sharing) if spec else settings.store, progress)
         known = recall(request, run.kind, store, settings)
@@ -65,10 +70,24 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         if not known.entry:
             refuse_misspelt_names(task)
         tests = _code_tests(request, known.entry, services.sandbox(uploads, task.hosts), services)
-        verifier = CodeVerifier(tests, model, settings, progress)
+        verifier = CodeVerifier(tests, model, settings, progress, audits=_audit_cache(services))
+        if settings.second_opinion:
+            stored = (
+                known.entry.second if known.entry and known.start and known.start.origin == "replay" else ""
+            )
+            second = Consultation(tests, services, known.guidance.hint, stored)
+            verifier = CodeVerifier(tests, model, settings, progress, second.compare, _audit_cache(services))
         return Setup(verifier, known.start, known.guidance, verifier.look, save)
 
     return start(run, set_up, settings, watch, task)
+
+
+def _audit_cache(services: Services) -> AuditCache | None:
+    """Where the audit decides a verdict, or CI relies on it, it is run and not read from a file."""
+    settings = services.settings
+    if not settings.audit or settings.strict or is_verifying():
+        return None
+    return AuditCache(Path(settings.store, "audits"), services.secrets.mask, read_only=settings.offline)
 
 
 def _save(store: Store, request: Request, passed: Run) -> None:

@@ -7,23 +7,27 @@ import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from agentnb.protocol import frames
-from agentnb.sandbox.backends.interface import Backend, OnStatus, SandboxSpec
+from agentnb.sandbox.backends.interface import Backend, OnStatus, SandboxSpec, denies_sockets
+from agentnb.sandbox.held import HeldBlobs
+from agentnb.sandbox.uploads import Blob
 
 _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
     *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "record.py"),
-    *("checks/*.py", "guest/**/*.py", "protocol/*.py", "values/**/*.py"),
+    *("checks/*.py", "guest/**/*.py", "protocol/*.py", "standins/*.py", "values/**/*.py"),
 )
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
 _PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20}
 REPLY_SECONDS = 300.0  # for the supervisor to import libraries or wipe its scratch space
+GRACE = 15.0  # seconds past a job's limit, after which the supervisor itself is in doubt
+_ONE_WRITE = 2**16  # bytes; each write is passed on by itself, through several processes
 _WRITE_SIZE = 2**22  # bytes per write, so that an interrupt never waits long
 
 _live: "weakref.WeakSet[Channel]" = weakref.WeakSet()
@@ -56,7 +60,7 @@ class Channel:
         self, backend: Backend, spec: SandboxSpec, progress: OnStatus, on_end: Callable[[], None]
     ) -> None:
         self.backend, self.spec = backend, spec
-        self.held: set[str] = set()
+        self._held = HeldBlobs(spec.inputs)
         self.versions: dict[str, object] = {}  # as the sandbox reports them; none until it has answered
         self._imported: set[str] = set()
         self.value_limit = 0  # raised only while a value has been asked for
@@ -75,6 +79,7 @@ class Channel:
             "idle": spec.idle,
             "folders": spec.folders,
             "process_limit": 2 * spec.processes if backend.limits_itself else None,
+            "denies_sockets": denies_sockets(backend),
         }).encode()  # fmt: skip
         self._write([len(greeting).to_bytes(8, "big"), greeting])
 
@@ -86,10 +91,23 @@ class Channel:
             self.versions |= versions if isinstance(versions, dict) else {}
             self._imported.update(cold)
 
+    def hold(self, blobs: Sequence[Blob]) -> None:
+        """Send those that the sandbox lacks. It drops the last run's files, and what has no more room."""
+        for key in self._held.evict_for(blobs):
+            self.send("drop", key=key)
+        for blob in filter(self._held.add, blobs):
+            self.send("hold", blob.chunks(), blob.size, key=blob.key)
+
     def send(
         self, kind: str, chunks: Iterable[bytes | memoryview] = (), size: int = 0, /, **fields: Any
     ) -> None:
-        self._write(itertools.chain([frames.head(kind, size, **fields)], chunks))
+        parts = itertools.chain([frames.head(kind, size, **fields)], chunks)
+        self._write([b"".join(parts)] if size < _ONE_WRITE else parts)
+
+    def relay_back(self, id: int, data: bytes) -> None:
+        """Send what a granted host has answered on one connection."""
+        with suppress(SandboxLost):
+            self.send("net", [data], len(data), id=id)
 
     def _write(self, chunks: Iterable[bytes | memoryview]) -> None:
         with self._writing:

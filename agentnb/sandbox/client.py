@@ -12,11 +12,12 @@ from typing import Any, Generic, TypeVar, cast
 from agentnb.errors import AgentError
 from agentnb.protocol import options
 from agentnb.protocol.job import RESULT, Job, R
-from agentnb.protocol.judge import JudgeReport
+from agentnb.protocol.results import JudgeReport
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import RunWarning
 from agentnb.sandbox import limits, preload, session
-from agentnb.sandbox.channel import Channel, SandboxLost
+from agentnb.sandbox.backends.interface import refuse_unfit
+from agentnb.sandbox.channel import GRACE, Channel, SandboxLost
 from agentnb.sandbox.relay import Relay
 from agentnb.sandbox.uploads import Uploads
 from agentnb.sandbox.versions import refuse_old
@@ -25,7 +26,6 @@ from agentnb.state import Budget, Printed, Progress, Waiting
 from agentnb.values.validation import validator
 
 T = TypeVar("T")
-_GRACE = 15.0  # seconds past a job's limit, after which the supervisor itself is in doubt
 _MOST_OUTPUT = 2**14  # bytes; an honest supervisor sends half of that
 
 
@@ -64,10 +64,10 @@ class SandboxClient:
         uploads: Uploads,
         tools: tuple[str, ...],
     ) -> None:
-        self.uploads = uploads
+        self.uploads, self.max_input, self.timeout = uploads, user.settings.max_input, user.settings.timeout
         self._sandbox, self._user, self._settings, self._hosts = sandbox, user, user.settings, user.hosts
         self._budget, self._progress = budget, progress
-        self._backend = sandbox.backend(self._settings)
+        self._choice = sandbox.backend(self._settings)
         self._spec = limits.spec_for(self._settings, uploads, tools)
         self._channel: Channel
         self._options = options.read()
@@ -75,8 +75,12 @@ class SandboxClient:
         self._early = sandbox.if_free(user, self._prepare)
         sandbox.later(lambda: (validator(CodeReport), validator(JudgeReport)))
 
-    def add(self, values: Mapping[str, object]) -> None:
-        """Have these inputs in the sandbox too, from the next attempt on."""
+    def add(self, values: Mapping[str, object], write: Sequence[str] = ()) -> None:
+        """Have these inputs in the sandbox, and room at the paths of `write`, from the next attempt on."""
+        if not set(write) <= set(self.uploads.write):
+            self.uploads = replace(self.uploads, write=tuple(write))
+            self._spec = limits.spec_for(self._settings, self.uploads, self._spec.tools)
+            refuse_unfit(self._choice.backend, self._spec, self.uploads.paths)
         if new := {name: value for name, value in values.items() if name not in self.uploads.inputs}:
             self.uploads = self.uploads.plus(new, self._settings.max_input)
             self._spec = limits.spec_for(self._settings, self.uploads, self._spec.tools)
@@ -92,6 +96,12 @@ class SandboxClient:
                 f"The sandbox ended twice during one attempt: {lost}\n"
                 "Raise `memory`, or run `agentnb doctor`."
             ) from None
+
+    @property
+    def environment(self) -> object:
+        """Return what decides a job's outcome, beside its inputs. It is known once an attempt has run."""
+        libraries = ("python", "numpy", "pandas", "polars", "pyarrow")
+        return self._choice.name, [self._channel.versions.get(name) for name in libraries], self._options
 
     def clock(self) -> float:
         """Return seconds on a clock that stands still while other runs have the sandbox."""
@@ -110,7 +120,8 @@ class SandboxClient:
                 self._sandbox.retire() if self._settings.fresh else self._sandbox.wipe()
 
     def _prepare(self) -> "Future[Channel]":
-        return self._sandbox.prepare(self._backend, self._spec, self.uploads)
+        refuse_unfit(self._choice.backend, self._spec, self.uploads.paths)
+        return self._sandbox.prepare(self._choice, self._spec, self.uploads)
 
     def _await_sandbox(self, shared: bool) -> None:
         """If it comes from another run, the time to make it this run's again is not counted."""
@@ -143,8 +154,13 @@ class SandboxClient:
             message = f"The sandbox differs from this kernel: {differences}. A pass there may not hold here."
             self._progress(RunWarning("versions", message))
 
-    def run(self, job: Job[R], *, keep: bool = False, seconds: float | None = None) -> Outcome[R]:
-        """The job can read only the blobs that it names. With `keep`, its values become the result blob."""
+    def run(
+        self, job: Job[R], *, keep: str = "", seconds: float | None = None, hosted: bool = False
+    ) -> Outcome[R]:
+        """The job can read only the blobs that it names. What it makes is held under the key `keep`.
+
+        A job that is `hosted` may start a host beside it.
+        """
         self._budget.check_time()
         channel, settings = self._channel, self._settings
         if isinstance(job, RunCode):
@@ -155,12 +171,13 @@ class SandboxClient:
             "limits": asdict(limits.job_limits(settings, self.uploads, seconds)),
             "keep": keep,
             "relay": bool(self._hosts),
+            "hosted": hosted,
         }
-        relay = Relay(self._hosts, self._relay_to(channel))
+        relay = Relay(self._hosts, channel.relay_back)
         try:
             payload = pickle.dumps((job, self._options))
             channel.send("run", [payload], len(payload), options=terms)
-            outcome = self._follow(job.report_type, relay, time.monotonic() + seconds + _GRACE)
+            outcome = self._follow(job.report_type, relay, time.monotonic() + seconds + GRACE)
         except BaseException:  # an interrupt, mostly: ending the sandbox is what stops the code
             channel.close()
             raise
@@ -188,12 +205,12 @@ class SandboxClient:
         """Put bytes in the result blob, for a judge to read."""
         self._channel.send("hold", [data], len(data), key=RESULT)
 
-    def fetch(self, size: int) -> memoryview:
-        """The result blob."""
+    def fetch(self, size: int, start: int = 0, key: str = RESULT) -> memoryview:
+        """Return so many bytes of a blob that a job has made."""
         channel = self._channel
         channel.value_limit = size
         try:
-            channel.send("fetch", size=size)
+            channel.send("fetch", key=key, start=start, end=start + size)
             return memoryview(channel.expect("value", 600)[1])
         except BaseException:
             channel.close()
@@ -224,11 +241,3 @@ class SandboxClient:
                     return replace(outcome, ended=limits.exit_text(status, self._settings))
                 case _:
                     raise SandboxLost("it answered out of turn")
-
-    @staticmethod
-    def _relay_to(channel: Channel) -> Callable[[int, bytes], None]:
-        def send(id: int, data: bytes) -> None:
-            with suppress(SandboxLost):
-                channel.send("net", [data], len(data), id=id)
-
-        return send

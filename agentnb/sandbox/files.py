@@ -1,15 +1,20 @@
-"""Find the files that a grant of a file, folder or glob covers."""
+"""Find the files that a grant of a file, folder or glob covers, and read them safely."""
 
 import glob
 import itertools
 import os
 import posixpath
+import subprocess
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from agentnb.errors import AgentError
 
 MOST_FILES = 20_000
+_LOGS = ("-wal", "-journal", ".wal")  # SQLite's two, and DuckDB's
+_NEVER_LOCKED = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".png", ".jpg", ".py")
 _SYSTEM_FOLDERS = {"/", "/bin", "/dev", "/etc", "/lib", "/proc", "/sys", "/usr", "/usr/bin", "/usr/lib"}
 
 
@@ -37,6 +42,69 @@ def find_files(grants: Sequence[str]) -> list[str]:
                 f"{path} lies in a folder that the sandbox itself needs. Copy it beside the notebook."
             )
     return list(found)
+
+
+def with_logs(paths: Sequence[str], root: Path = Path()) -> list[str]:
+    """Add the log beside each database, without which its latest commits are missing."""
+    logs = (
+        path + suffix
+        for path in paths
+        for suffix in _LOGS
+        if os.path.isfile(root / (path + suffix)) and database_format(root / path)
+    )
+    return list(dict.fromkeys([*paths, *logs]))
+
+
+def database_format(path: str | Path) -> str:
+    """Tell "sqlite" from "duckdb" by the first bytes, since `.db` can be either. Any other file gives ""."""
+    with open_keeping_locks(path) as file:
+        start = file.read(16)
+    return "sqlite" if start == b"SQLite format 3\0" else "duckdb" if start[8:12] == b"DUCK" else ""
+
+
+@contextmanager
+def open_keeping_locks(path: str | Path) -> Iterator[IO[bytes]]:
+    """Open a file to read it from the start.
+
+    When a process closes a file, POSIX drops every lock that it holds on that file, also those of the user's
+    open database connection. So a file that the kernel has open is read by another process.
+    """
+    if str(path).endswith(_NEVER_LOCKED) or not _is_open(path):
+        with open(path, "rb") as file:
+            yield file
+        return
+    command = ["cat", os.path.abspath(path)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as reader:
+        assert reader.stdout
+        yield reader.stdout
+
+
+def _is_open(path: str | Path) -> bool:
+    wanted = os.stat(path)
+    for descriptor in os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ():
+        with suppress(OSError):  # the listing's own descriptor is closed by now
+            if os.path.samestat(os.fstat(int(descriptor)), wanted):
+                return True
+    return False
+
+
+def output_path(grant: str, asked: Sequence[str]) -> str:
+    """Tidy a path for `--write`. It ends in a slash if it is a folder, as when `asked` has a file in it."""
+    path = Path(os.path.normpath(grant))
+    if grant.startswith("~"):
+        raise AgentError(f"The sandbox has no home folder. Use {os.path.expanduser(grant)} for {grant}.")
+    if not grant.strip() or glob.has_magic(grant):
+        raise AgentError(
+            f"`--write` takes a file or a folder, not {grant!r}. Name the folder that they go in."
+        )
+    if path.name.startswith(".") and path.name != "..":
+        raise AgentError(f"`--write {grant}`: no hidden file comes out of the sandbox. Choose another name.")
+    is_folder = grant.endswith(("/", os.sep)) or path.is_dir() or any(path in Path(p).parents for p in asked)
+    if (path if is_folder else path.parent).as_posix() in _SYSTEM_FOLDERS:
+        raise AgentError(
+            f"{grant} lies in a folder that the sandbox itself needs. Write beside the notebook."
+        )
+    return path.as_posix() + "/" * is_folder
 
 
 def _files_under(path: Path, named: set[Path], above: tuple[Path, ...] = ()) -> Iterator[Path]:

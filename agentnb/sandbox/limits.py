@@ -1,5 +1,6 @@
 """Derive limits from the settings, and explain a broken limit in words that name the setting."""
 
+import json
 import math
 import signal
 from contextlib import suppress
@@ -10,6 +11,7 @@ from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import MB, SandboxSettings, size_text
 
 _LIBRARIES = 384 * MB  # what the supervisor may need for its imports
+_JVM, _JVM_THREADS = 512 * MB, 128  # what Spark takes beside its heap
 
 
 def _processes(settings: SandboxSettings) -> int:
@@ -29,19 +31,41 @@ def _granted(uploads: Uploads) -> int:
     return sum(size + 2**13 for _, size in uploads.files)
 
 
-def spec_for(settings: SandboxSettings, uploads: Uploads, tools: tuple[str, ...] = ()) -> SandboxSpec:
-    def room(size: int) -> int:
-        """Round up, so that most runs ask for the same sandbox. Each job is held to exact limits."""
-        return max(settings.memory // 4, 1 << size.bit_length())
+def _room(size: int, settings: SandboxSettings) -> int:
+    """Round up, so that most runs ask for the same sandbox. Each job is held to exact limits."""
+    return max(settings.memory // 4, 1 << size.bit_length())
 
+
+def _spark_heap(settings: SandboxSettings, uploads: Uploads) -> int:
+    return max(settings.memory // 2, _JVM) + 2 * _room(uploads.size, settings)
+
+
+def _spark_memory(settings: SandboxSettings, uploads: Uploads) -> int:
+    """Return what Spark adds to the limit. Half of `memory` goes to its heap, and the rest to Python."""
+    return _JVM + _spark_heap(settings, uploads) - settings.memory // 2 if uploads.spark else 0
+
+
+def _spark_settings(settings: SandboxSettings, uploads: Uploads) -> dict[str, str]:
+    processors = str(math.ceil(settings.cpus))
+    return uploads.spark | {
+        "spark.driver.memory": f"{_spark_heap(settings, uploads) // MB}m",
+        "spark.default.parallelism": processors,
+        "spark.sql.shuffle.partitions": processors,
+    }
+
+
+def spec_for(settings: SandboxSettings, uploads: Uploads, tools: tuple[str, ...] = ()) -> SandboxSpec:
+    inputs = _room(uploads.size, settings)  # twice, since they are held packed, and in use
     return SandboxSpec(
-        memory=settings.memory + _LIBRARIES + 2 * room(uploads.size),  # inputs are held packed, and in use
+        memory=settings.memory + _LIBRARIES + 2 * inputs + _spark_memory(settings, uploads),
         cpus=settings.cpus,
-        processes=_processes(settings),
-        scratch=_scratch(settings) + room(_granted(uploads) + MB),
+        processes=_processes(settings) + _JVM_THREADS * bool(uploads.spark),
+        scratch=_scratch(settings) + _room(_granted(uploads) + MB, settings),
         idle=settings.idle,
         folders=uploads.folders,
         tools=tools,
+        spark=json.dumps(_spark_settings(settings, uploads)) if uploads.spark else "",
+        inputs=inputs,
     )
 
 
@@ -49,8 +73,8 @@ def job_limits(settings: SandboxSettings, uploads: Uploads, seconds: float) -> J
     return JobLimits(
         seconds=seconds,
         cpu_seconds=settings.timeout * settings.cpus,
-        memory=settings.memory + uploads.size,
-        processes=_processes(settings),
+        memory=settings.memory + uploads.size + _spark_memory(settings, uploads),
+        processes=_processes(settings) + _JVM_THREADS * bool(uploads.spark),
         printing=_printing(settings),
         scratch=_scratch(settings) + _granted(uploads),
         file_size=max(settings.max_input, settings.memory),

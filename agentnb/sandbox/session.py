@@ -1,6 +1,6 @@
 """This kernel's one sandbox: started early, kept warm between runs, and replaced whenever it is in doubt.
 
-Runs in several threads take turns at it, an attempt at a time. It holds the data of one run only.
+Runs in several threads take turns at it, an attempt at a time. A job can read only its own run's data.
 """
 
 import os
@@ -14,8 +14,8 @@ from typing import Any, TypeVar
 
 from agentnb.errors import AgentError
 from agentnb.sandbox import preload
-from agentnb.sandbox.backends.choose import choose
-from agentnb.sandbox.backends.interface import Backend, SandboxSpec
+from agentnb.sandbox.backends.choose import Choice
+from agentnb.sandbox.backends.interface import Backend, SandboxSpec, refuse_unfit
 from agentnb.sandbox.channel import REPLY_SECONDS, Channel, SandboxLost
 from agentnb.sandbox.status import Status, connection_file, limits_text
 from agentnb.sandbox.status_file import StatusFile, interrupt_main
@@ -29,12 +29,14 @@ TICK = 0.2  # seconds between chances for a waiting run to stop
 
 @dataclass(eq=False)
 class User:
-    """A run in progress."""
+    """A run in progress, or the calls of stand-ins."""
 
     settings: SandboxSettings
     hosts: Sequence[str]
     thread: threading.Thread = field(default_factory=threading.current_thread)
     halted: bool = False  # from the status bar
+    # With this, it keeps the sandbox between its turns. It is called when another user takes over.
+    leave: Callable[[], None] | None = None
 
 
 class Sandbox:
@@ -44,7 +46,7 @@ class Sandbox:
         self._turn = threading.RLock()  # held for an attempt
         self._lock = threading.RLock()  # for the users, the owner and the order of tasks
         self._choosing = threading.Lock()
-        self._chosen: tuple[object, Backend] | None = None
+        self._chosen: tuple[object, Choice] | None = None
         self._channel: Channel | None = None
         self._limits = ""
         self._starting = False
@@ -67,7 +69,7 @@ class Sandbox:
         """From any thread. The next attempt starts another."""
         if channel := self._channel:
             channel.close()
-        self._announce()
+        self.announce()
 
     def halt(self) -> None:
         """From another thread: stop, and end the runs in hand, which would otherwise start another."""
@@ -84,40 +86,42 @@ class Sandbox:
         """Stop once the tasks in hand are done, so that a sandbox still starting is stopped too."""
         self.later(self.stop)
 
-    def backend(self, settings: SandboxSettings) -> Backend:
+    def backend(self, settings: SandboxSettings) -> Choice:
         """Raises AgentError if there is none."""
-        choice = (settings.sandbox, settings.image, settings.base_image, os.environ.get("DOCKER_HOST"))
+        wanted = (settings.sandbox, settings.image, settings.base_image, settings.namespace)
+        choice = (*wanted, os.environ.get("DOCKER_HOST"), os.environ.get("KUBECONFIG"))
         with self._choosing:
             # Runs at the same time must get the same object, or each turn would start a new sandbox.
             stale = self.status().state == "stopped" and len(self._users) <= 1
             if not self._chosen or self._chosen[0] != choice or stale:
-                self._chosen = choice, choose(settings)
+                self._chosen = choice, Choice(settings)
             return self._chosen[1]
 
     @contextmanager
     def in_use(self, user: User) -> Iterator[None]:
-        """For one run. Afterwards the sandbox forgets that run's inputs."""
+        """For one run. Afterwards the sandbox forgets that run's files."""
         self._users.append(user)
         try:
             yield
         finally:
             with self._lock:
                 self._users.remove(user)
-                if self._owner is user:
+                if self._owner is user and not user.leave:
                     self._hand_over(None)
-            self._announce()
+            if not user.leave:  # whose calls come too fast for that
+                self.announce()
 
     def if_free(self, user: User, start: Callable[[], T]) -> T | None:
         """Call `start` ahead of the first turn, unless another run's data is in the sandbox."""
         with self._lock:
-            if self._owner:
+            if self._owner in self._users:
                 return None
             self._hand_over(user)
             return start()
 
     @contextmanager
     def turn(self, user: User, waiting: Callable[[], None]) -> Iterator[bool]:
-        """For one attempt. Yields whether the sandbox was taken over from another run."""
+        """For one attempt or call. Yields whether the sandbox was taken over from another user."""
         while not self._turn.acquire(timeout=TICK):
             waiting()
         try:
@@ -131,20 +135,37 @@ class Sandbox:
 
     def _hand_over(self, user: User | None) -> None:
         last, self._owner = self._owner, user
+        if last and last.leave:
+            last.leave()
         relayed = last and last.hosts  # those bytes have been in the supervisor's memory
         if relayed or any(run and run.settings.fresh for run in (last, user)):
             self.retire()
         elif last:
+            if last.leave:
+                self.wipe()
             self.later(self._unload)
         if user:
             self._limits = limits_text(user.settings, user.hosts)
-            self._announce()
+            self.announce()
 
-    def prepare(self, chosen: Backend, spec: SandboxSpec, uploads: Uploads) -> "Future[Channel]":
+    def prepare(self, choice: Choice, spec: SandboxSpec, uploads: Uploads) -> "Future[Channel]":
         """In the background, a clean sandbox that holds the uploads."""
         modules = preload.at_start(uploads.modules)
 
         def ready() -> Channel:
+            while True:
+                refuse_unfit(choice.backend, spec, uploads.paths)
+                try:
+                    return start(choice.backend)
+                except AgentError as error:
+                    if self._has_answered(choice.backend):
+                        raise
+                    choice.move_on(error)
+                finally:
+                    if self._has_answered(choice.backend):
+                        choice.settle()
+
+        def start(chosen: Backend) -> Channel:
             with suppress(SandboxLost):
                 return self._load(chosen, spec, uploads, modules)
             try:
@@ -157,6 +178,9 @@ class Sandbox:
                 ) from None
 
         return self.later(ready)
+
+    def _has_answered(self, backend: Backend) -> bool:
+        return bool(self._channel and self._channel.backend is backend and self._channel.versions)
 
     def wipe(self) -> None:
         """In the background. A sandbox that cannot prove itself clean is given up."""
@@ -192,38 +216,33 @@ class Sandbox:
             if not (channel and channel.alive and channel.backend is chosen and _serves(channel.spec, spec)):
                 self.stop()
                 self._starting, self.progress = True, "starting the sandbox"
-                self._announce()
+                self.announce()
                 channel = self._channel = Channel(
-                    chosen, spec, partial(setattr, self, "progress"), self._announce
+                    chosen, spec, partial(setattr, self, "progress"), self.announce
                 )
             channel.warm(modules)
         finally:
             if self._starting:
                 self._starting = False
-                self._announce()
+                self.announce()
         self.progress = "copying the inputs"
-        for key in channel.held - {blob.key for blob in uploads.blobs}:
-            channel.send("drop", key=key)
-            channel.held.remove(key)
-        for blob in uploads.blobs:
-            if blob.key not in channel.held:
-                channel.send("hold", blob.chunks(), blob.size, key=blob.key)
-                channel.held.add(blob.key)
+        channel.hold(uploads.blobs)
         return channel
 
     def _unload(self) -> None:
         with suppress(SandboxLost):
-            while (channel := self._channel) and channel.alive and channel.held:
-                channel.send("drop", key=channel.held.pop())
+            if (channel := self._channel) and channel.alive:
+                channel.hold([])
 
-    def _announce(self) -> None:
+    def announce(self) -> None:
         for listener in self.listeners:
             listener(self.status())
 
 
 def _serves(running: SandboxSpec, wanted: SandboxSpec) -> bool:
     """Room left from larger inputs does no harm, since the supervisor holds each job to its own limit."""
-    return running.memory >= wanted.memory and replace(running, memory=wanted.memory) == wanted
+    has_room = running.memory >= wanted.memory and running.inputs >= wanted.inputs
+    return has_room and replace(running, memory=wanted.memory, inputs=wanted.inputs) == wanted
 
 
 def current() -> Sandbox:

@@ -4,15 +4,24 @@ import posixpath
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from xxhash import xxh3_128
+
 from agentnb.errors import AgentError
 from agentnb.protocol.job import SCRATCH
+from agentnb.sandbox.files import open_keeping_locks, with_logs
+from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import size_text
+from agentnb.values.codec.type_codec import Unsupported
+from agentnb.values.compare import is_table
 from agentnb.values.input_kinds.registry import kind_of
+from agentnb.values.lazy.tables import QueryFailed
 from agentnb.values.pack import TooLarge, library_folders
+from agentnb.values.sample import sample_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +29,20 @@ class Blob:
     size: int
     chunks: Callable[[], Iterable[bytes | memoryview]]
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    is_reusable: bool = False  # its key is a digest of its content, so a later run can find it in the sandbox
+
+    @classmethod
+    def of(cls, chunks: Sequence[memoryview]) -> "Blob":
+        size = sum(chunk.nbytes for chunk in chunks)
+        return cls(size, partial(iter, chunks), fingerprint(chunks), is_reusable=True)
+
+
+def fingerprint(chunks: Iterable[bytes | memoryview]) -> str:
+    """Digest all the bytes, about as fast as memory can be read."""
+    found = xxh3_128()
+    for chunk in chunks:
+        found.update(chunk)
+    return found.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -30,6 +53,10 @@ class Uploads:
     file_blob: Blob | None = None
     modules: frozenset[str] = frozenset()  # of the inputs' types
     times: dict[str, tuple[int, int]] = field(default_factory=dict)  # as in `JobInputs`
+    write: tuple[str, ...] = ()  # as in `Task`
+    sample: int | None = None  # the most rows of each table
+    sampled: dict[str, int] = field(default_factory=dict)  # an input that was cut → the rows that it had
+    spark: dict[str, str] = field(default_factory=dict)  # the session's settings, if an input needs Spark
 
     @property
     def blobs(self) -> list[Blob]:
@@ -40,15 +67,24 @@ class Uploads:
         return sum(blob.size for blob in self.blobs)
 
     def plus(self, values: Mapping[str, object], limit: int) -> "Uploads":
-        more = load(values, (), limit, taken=self.size)
-        return replace(self, inputs=self.inputs | more.inputs, modules=self.modules | more.modules)
+        more = load(values, (), limit, taken=self.size, sample=self.sample)
+        return replace(
+            self,
+            inputs=self.inputs | more.inputs,
+            modules=self.modules | more.modules,
+            sampled=self.sampled | more.sampled,
+            spark=self.spark | more.spark,
+        )
+
+    @property
+    def paths(self) -> list[str]:
+        return [*(path for path, _ in self.files), *self.write]
 
     @property
     def folders(self) -> tuple[str, ...]:
         """Where the sandbox needs scratch space to hold the files that have absolute paths."""
-        parents = {
-            posixpath.dirname(posixpath.normpath(path)) for path, _ in self.files if path.startswith("/")
-        }
+        paths = [*(posixpath.normpath(path) for path, _ in self.files), *self.write]
+        parents = {posixpath.dirname(path) for path in paths if path.startswith("/")}
         parents.difference_update(SCRATCH)
         return tuple(sorted(folder for folder in parents if not _can_be_made(PurePosixPath(folder), parents)))
 
@@ -63,35 +99,58 @@ def _can_be_made(folder: PurePosixPath, scratch: set[str]) -> bool:
 
 
 def load(
-    values: Mapping[str, object], files: Sequence[str], limit: int, root: Path = Path(), taken: int = 0
+    values: Mapping[str, object],
+    files: Sequence[str],
+    limit: int,
+    root: Path = Path(),
+    taken: int = 0,
+    sample: int | None = None,
 ) -> Uploads:
     """Raises AgentError for whatever cannot travel. Relative `files` are read from `root`."""
-    facts = {path: (root / path).stat() for path in files}
+    facts = {path: (root / path).stat() for path in with_logs(files, root)}
     sizes = [(path, stat.st_size) for path, stat in facts.items()]
     room = limit - taken - sum(size for _, size in sizes)
     if room < 0:
         raise _too_large("The files are", limit, "Grant a sample of them")
-    inputs, carried = {}, {}
+    modules = frozenset(type(value).__module__ for value in values.values())
+    refuse_old(modules)
+    inputs, carried, sampled, spark = {}, {}, {}, dict[str, str]()
     for name, value in values.items():
-        try:
-            packed = kind_of(value).pack(value, room)
-        except TooLarge:
-            advice = f"Work on a sample, such as `small = {name}.sample(100_000)`"
-            raise _too_large(f"With `{name}`, the inputs are", limit, advice) from None
-        except Exception as error:
-            raise AgentError(
-                f"`{name}` ({type(value).__name__}) cannot be copied into the sandbox: {str(error)[:200]}\n"
-                "Connections, sessions and open files stay here. "
-                "Fetch the data into a table and name that instead."
-            ) from None
-        inputs[name] = Blob(packed.size, partial(iter, packed.chunks))
+        with _explaining(name, value, limit, sample):
+            part, rows = sample_of(value, sample, room) if sample else (value, 0)
+            packed = kind_of(part).pack(part, room)
+        inputs[name] = Blob.of(packed.chunks)
         room -= packed.size
+        spark |= packed.spark
         if packed.carried:
             carried[name] = packed.carried
+        if rows:
+            sampled[name] = rows
     blob = Blob(sum(size for _, size in sizes), partial(_read, root, sizes)) if sizes else None
-    modules = frozenset(type(value).__module__ for value in values.values())
     times = {path: (stat.st_atime_ns, stat.st_mtime_ns) for path, stat in facts.items()}
-    return Uploads(inputs, carried, sizes, blob, modules, times)
+    return Uploads(inputs, carried, sizes, blob, modules, times, sample=sample, sampled=sampled, spark=spark)
+
+
+@contextmanager
+def _explaining(name: str, value: object, limit: int, sample: int | None) -> Iterator[None]:
+    try:
+        yield
+    except TooLarge:
+        advice = "Pass less"
+        if is_table(value) or isinstance(value, dict | list | tuple):
+            advice = "Lower `--sample`" if sample else "Add `--sample N` to work on N rows of each table"
+        raise _too_large(f"With `{name}`, the inputs are", limit, advice) from None
+    except QueryFailed as error:
+        cause = " ".join(str(error).split())[:300]
+        raise AgentError(f"`{name}` cannot be read, since its own query fails: {cause}") from None
+    except Unsupported as error:
+        raise AgentError(f"`{name}` cannot be copied into the sandbox: {error}.") from None
+    except Exception as error:
+        raise AgentError(
+            f"`{name}` ({type(value).__name__}) cannot be copied into the sandbox: {str(error)[:200]}\n"
+            "Sessions, open files and connections other than sqlite3's and DuckDB's stay here. "
+            "Fetch the data into a table and name that instead."
+        ) from None
 
 
 def _too_large(subject: str, limit: int, advice: str) -> AgentError:
@@ -101,7 +160,7 @@ def _too_large(subject: str, limit: int, advice: str) -> AgentError:
 def _read(root: Path, sizes: list[tuple[str, int]]) -> Iterator[bytes]:
     for path, left in sizes:
         try:
-            with open(root / path, "rb") as file:
+            with open_keeping_locks(root / path) as file:
                 while left:
                     if not (chunk := file.read(min(left, 2**20))):
                         raise OSError("it changed during the run")

@@ -8,12 +8,15 @@ from importlib import metadata
 from agentnb.errors import AgentError
 
 OLDEST = {"pandas": "2.1", "polars": "1.2.1"}  # both are optional, so pip does not enforce this
+_ALL_OLDEST = OLDEST | {
+    "pyspark": "4.0"
+}  # which is no extra of ours; it was the first to exchange Arrow tables
 
 
 def refuse_old(modules: Iterable[str]) -> None:
     """Raise AgentError if one of these modules is of a library that is installed but too old."""
-    for library in sorted(OLDEST.keys() & {module.partition(".")[0] for module in modules}):
-        version, oldest = _version(library), OLDEST[library]
+    for library in sorted(_ALL_OLDEST.keys() & {module.partition(".")[0] for module in modules}):
+        version, oldest = _version(library), _ALL_OLDEST[library]
         if version and _numbers(version) < _numbers(oldest):
             raise AgentError(
                 f"{library} {version} is too old: agentnb needs {oldest} or later. "

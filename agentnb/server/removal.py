@@ -6,7 +6,9 @@ from contextlib import closing, suppress
 
 import psutil
 
+from agentnb.protocol import landlock
 from agentnb.sandbox.backends.docker import KERNEL_LABEL
+from agentnb.sandbox.backends.kubernetes import remove_pod
 from agentnb.sandbox.status_file import SavedStatus
 
 
@@ -14,8 +16,10 @@ def remove(kernel: str, saved: SavedStatus) -> None:
     """Block until the sandbox is removed. Raise OSError if it may still be running."""
     if saved.status.backend.startswith("docker"):
         _remove_container(kernel, saved)
+    elif saved.status.backend.startswith("kubernetes"):
+        remove_pod(kernel, saved.status.handle)
     elif saved.status.handle.isdecimal() and saved.host == socket.gethostname():
-        _kill_bubblewrap(saved)
+        _end_process(saved)
 
 
 def _remove_container(kernel: str, saved: SavedStatus) -> None:
@@ -37,11 +41,16 @@ def _remove_container(kernel: str, saved: SavedStatus) -> None:
         raise OSError(error) from None
 
 
-def _kill_bubblewrap(saved: SavedStatus) -> None:
+def _end_process(saved: SavedStatus) -> None:
     try:
         outer = psutil.Process(int(saved.status.handle))
         # A process that took the pid over is younger than the status file.
-        if outer.name() == "bwrap" and outer.create_time() <= saved.written + 1:
+        if outer.create_time() > saved.written + 1:
+            return
+        if landlock.ARGUMENT in outer.cmdline():
+            outer.terminate()  # the watchdog, which then ends the rest and removes the scratch folder
+            outer.resume()
+        elif outer.name() == "bwrap":
             for process in (*outer.children(), outer):  # its child is PID 1, which takes the rest along
                 with suppress(psutil.NoSuchProcess):
                     process.kill()

@@ -2,6 +2,8 @@
 
 import cmath
 import datetime as dt
+import io
+import pickle
 import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Sequence
@@ -11,6 +13,7 @@ from typing import Any
 
 from agentnb.values.codec.registry import base_codec, codec_of, library_of, plain
 from agentnb.values.comparison import NOISE
+from agentnb.values.lazy.tables import engine_of, snapshot_of
 
 _TABLES = {
     "pandas": ("DataFrame", "Series"),
@@ -18,10 +21,15 @@ _TABLES = {
     "pyarrow": ("Table", "RecordBatch", "Array", "ChunkedArray"),
 }
 _EXACT_SCALARS = frozenset({type(None), bool, int, str, bytes})
+_SIMPLE_SCALARS = frozenset({dt.date, dt.datetime, dt.time, dt.timedelta, dt.timezone, Decimal})
+_MANY = 100  # items, from which comparing their pickles is faster
 
 
 def same(a: object, b: object) -> bool:
-    """Compare exactly, with types, dtypes, labels and order. NaN equals NaN; non-data only equals itself."""
+    """Compare exactly, with types, dtypes, labels and order. NaN equals NaN.
+
+    What is not data only equals itself, and so does a lazy table that has not been collected.
+    """
     return _Comparison(loose=False).decide(a, b)
 
 
@@ -31,11 +39,11 @@ def alike(a: object, b: object) -> bool:
 
 
 def is_table(value: object) -> bool:
-    """Say whether it is a frame, series or array of one of the data libraries."""
+    """Say whether it is a frame, series or array of one of the data libraries. It may be lazy."""
     kind = type(value)
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())):
         return bool(sys.modules["numpy"].ndarray.ndim.__get__(value))
-    return any(
+    return engine_of(value) is not None or any(
         issubclass(kind, getattr(sys.modules.get(library), name, ()))
         for library, names in _TABLES.items()
         for name in names
@@ -72,10 +80,18 @@ class _Comparison:
             zones = self.zones(a.tzinfo, b.tzinfo)
             units = getattr(a, "unit", None) == getattr(b, "unit", None)
             return zones and units and a.fold == b.fold and a.isoformat() == b.isoformat()
+        if engine_of(a):
+            left, right = snapshot_of(a), snapshot_of(b)
+            return bool(left and right and left.types == right.types and self.equal(left.table, right.table))
         if library_of(type(a)) in ("numpy", "pandas", "polars", "pyarrow"):
             from agentnb.values.compare_tables import equal_in_library
 
             return equal_in_library(self, a, b)
+        if library_of(type(a)) == "scipy":
+            a, b = a.tocoo(), b.tocoo()
+            return all(
+                self.equal(getattr(a, part), getattr(b, part)) for part in ("shape", "row", "col", "data")
+            )
         if isinstance(a, list | tuple | deque):
             return self.sequences(a, b)
         if isinstance(a, dict):
@@ -102,6 +118,8 @@ class _Comparison:
             return False
         if _EXACT_SCALARS.issuperset(kinds):
             return a == b
+        if len(a) >= _MANY and (pickled := _pickled(a)) and pickled == _pickled(b):
+            return True
         return all(
             x == y if kind in _EXACT_SCALARS else self.equal(x, y)
             for kind, x, y in zip(kinds, a, b, strict=True)
@@ -125,3 +143,23 @@ class _Comparison:
             elif not (self.equal(pair[0], other[0]) and self.equal(pair[1], other[1])):
                 return False
         return self.sequences(sorted(unfound, key=repr), sorted(others.values(), key=repr))
+
+
+class _SimplePickler(pickle.Pickler):
+    """Python's own containers and scalars never reach the override, and no other object's method is run."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if (value if type(value) is type else type(value)) not in _SIMPLE_SCALARS:
+            raise ValueError
+        return NotImplemented
+
+
+def _pickled(items: Sequence[Any]) -> bytes:
+    """Return nothing unless equal bytes would prove two such sequences the same."""
+    pickler = _SimplePickler(file := io.BytesIO(), protocol=5)
+    pickler.fast = True  # so that it does not matter which equal parts are one object
+    try:
+        pickler.dump(items)
+    except (ValueError, RecursionError):
+        return b""
+    return file.getvalue()

@@ -4,12 +4,14 @@ import csv
 import io
 from collections.abc import Collection
 from contextlib import suppress
+from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
 
 from agentnb.values.input_kinds.base import Detail
 from agentnb.values.input_kinds.registry import kind_of
+from agentnb.values.lazy.tables import collect, eager, engine_of
 from agentnb.values.outline import outline
 from agentnb.values.scalars import show
 from agentnb.values.table import as_table
@@ -17,6 +19,7 @@ from agentnb.values.text import clip
 
 _PREVIEW_COLUMNS = 12
 _PREVIEW_WIDTH = 40
+_PRINTED_ROWS, _WHOLE_ROWS = 20, 200
 _ANSWER_ROWS, _ANSWER_COLUMNS, _ANSWER_WIDTH = 60, 20, 80
 
 
@@ -37,7 +40,7 @@ def describe(
 def preview(value: Any, rows: int = 5) -> list[list[str]]:
     """A header and the first rows of a table or series; nothing for any other value. Never raises."""
     with suppress(Exception):
-        if table := as_table(value):
+        if table := as_table(eager(value)):
             index = table.index_columns()
             columns = [*index, *map(table.at, range(min(len(table.labels), _PREVIEW_COLUMNS)))]
             more = ["…"] if len(index) + len(table.labels) > _PREVIEW_COLUMNS else []
@@ -51,7 +54,7 @@ def preview(value: Any, rows: int = 5) -> list[list[str]]:
 def answer_rows(value: Any) -> list[list[str]]:
     """A table as an answer: with its index, and whole unless it is long or wide. Never raises."""
     with suppress(Exception):
-        if table := as_table(value):
+        if table := as_table(eager(value)):
             index = table.index_columns(numbered=True)
             shown = _ends(len(table.labels), _ANSWER_COLUMNS, _ANSWER_COLUMNS // 2)
             columns = [*index, *(None if i is None else table.at(i) for i in shown)]
@@ -72,13 +75,29 @@ def _ends(length: int, most: int, each: int) -> list[int | None]:
 def _bare(cell: Any, width: int = _PREVIEW_WIDTH) -> str:
     if isinstance(cell, str):
         return clip(cell[: width + 1].replace("\n", "\\n"), width)
+    if isinstance(cell, Decimal):  # as is each of DuckDB's sums of integers
+        return clip(str(cell), width)
     return repr(float(f"{cell:.12g}")) if isinstance(cell, float) else show(cell, width)
+
+
+def printable(value: Any) -> Any:
+    """The first rows of a lazy table, which itself would print as a plan. Any other value as it is."""
+    engine = engine_of(value)
+    if not (engine and (first := collect(engine, value.limit(_PRINTED_ROWS + 1)))):
+        return value
+    lines = [", ".join(row) for row in answer_rows(first.table[:_PRINTED_ROWS])]
+    return "\n".join([*lines, *(["…"] if len(first.table) > _PRINTED_ROWS else [])])
 
 
 def whole(value: Any, limit: int = 4000) -> str:
     """All of a small table as CSV, or of other small data; nothing for anything larger."""
+    if engine := engine_of(value):
+        with suppress(Exception):
+            if first := collect(engine, value.limit(_WHOLE_ROWS + 1)):
+                return whole(first.table, limit)
+        return ""
     shape = outline(value)
-    if (shape.rows or 0) > 200:
+    if (shape.rows or 0) > _WHOLE_ROWS:
         return ""
     text = ""
     if shape.kind.endswith(("DataFrame", "Table")):

@@ -2,6 +2,7 @@
 
 The bytes are the length of a JSON description, the description, and then the raw buffers that it mentions,
 in order. A node of the description is a JSON scalar or `[tag, *parts]`, where the tag names a `TypeCodec`.
+What is not data can leave as a reference, alone or in Python's own containers, from which a stand-in is made.
 Nothing is compressed and no buffer is read twice, so what decoding allocates is bounded by what was sent.
 """
 
@@ -10,10 +11,11 @@ import json
 import math
 import struct
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from agentnb.values.codec.registry import LIBRARIES, codec_of, codecs_in, library_of, plain
+from agentnb.values.codec.json_list import as_json
+from agentnb.values.codec.registry import LIBRARIES, codec_of, codecs_in, plain
 from agentnb.values.codec.type_codec import TypeCodec, Unsupported, require
 from agentnb.values.codec.zones import known_zones
 from agentnb.values.compare import same
@@ -24,6 +26,14 @@ _VERIFIED_BYTES = 4 << 20  # Beyond this, a trial decoding costs more time and m
 _FREE_CELLS = 1 << 24
 _JSON_INTS = range(-(1 << 64), 1 << 64)
 _JSON_SCALARS = frozenset({type(None), bool, float, str})
+_REFERENCE = "reference"
+_CONTAINERS = frozenset(
+    f"python.{tag}"
+    for tag in ["list", "tuple", "set", "frozenset", "deque", "dict", "Counter", "OrderedDict", "defaultdict"]
+)
+
+Refer = Callable[[object], tuple[int, int | None, str]]
+Resolve = Callable[[int, int | None, str], object]
 
 
 class Inexact(Exception):
@@ -34,12 +44,25 @@ class Malformed(Exception):
     """The bytes are not something that `encode` wrote."""
 
 
-def encode(value: object) -> bytes:
-    """Return the bytes from which `decode` rebuilds exactly this value, or raise `Inexact`."""
-    writer = _Writer()
+def encode(value: object, refer: Refer | None = None, *, whole: bool = False, verify: bool = True) -> bytes:
+    """Return the bytes from which `decode` rebuilds exactly this value, or raise `Inexact`.
+
+    With `refer`, what is not data becomes a reference instead. With `whole`, so does the value itself.
+    """
     try:
-        data = writer.dump(value)
-        faithful = len(data) > _VERIFIED_BYTES or writer.verify(value, data)
+        if not (whole and refer):
+            return _encode(value, refer, verify)
+    except Inexact:
+        if not refer:
+            raise
+    return _Writer(refer).dump([_REFERENCE, *refer(value)])
+
+
+def _encode(value: object, refer: Refer | None, verify: bool) -> bytes:
+    writer = _Writer(refer)
+    try:
+        data = writer.dump(writer.node(value))
+        faithful = not verify or len(data) > _VERIFIED_BYTES or writer.verify(value, data)
     except Unsupported as error:
         raise Inexact(str(error)) from None
     except MemoryError:
@@ -53,10 +76,10 @@ def encode(value: object) -> bytes:
     return data
 
 
-def decode(data: bytes | memoryview) -> object:
+def decode(data: bytes | memoryview, resolve: Resolve | None = None) -> object:
     """Rebuild a value from untrusted bytes, or raise `Malformed`. The value shares no memory with them."""
     try:
-        return _Reader(memoryview(data).cast("B")).load()
+        return _Reader(memoryview(data).cast("B")).load(resolve)
     except BaseException as error:
         if not _is_failure(error):
             raise
@@ -87,19 +110,20 @@ def _weight_limit(size: int) -> int:
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, refer: Refer | None) -> None:
+        self.refer = refer
         self.buffers: list[memoryview] = []
         self.open: set[int] = set()
         self.weight = 0
-        self.met_subclass = False
+        self.comparable = True  # with what is decoded; not if it holds a subclass or a reference
         # `cells == ["a", np.nan]` holds only by identity, so the two well-known NaNs keep theirs.
         self.nans = {id(math.nan): "python.nan"}
         if "numpy" in sys.modules:
             self.nans[id(sys.modules["numpy"].nan)] = "numpy.nan"
 
-    def dump(self, value: object) -> bytes:
+    def dump(self, node: object) -> bytes:
         description = json.dumps(
-            self.node(value), ensure_ascii=False, check_circular=False, separators=(",", ":")
+            node, ensure_ascii=False, check_circular=False, separators=(",", ":")
         ).encode("utf-8", "surrogatepass")
         data = b"".join([_HEADER.pack(len(description)), description, *self.buffers])
         self.buffers.clear()
@@ -108,22 +132,37 @@ class _Writer:
         return data
 
     def verify(self, value: object, data: bytes) -> bool:
-        rebuilt = decode(data)
-        return self.met_subclass or same(value, rebuilt)
+        rebuilt = decode(data, lambda *_: object())
+        return not self.comparable or same(value, rebuilt)
 
     def node(self, value: Any) -> Any:
+        if not (refer := self.refer):
+            return self.exact(value)
+        buffers, weight, is_open = len(self.buffers), self.weight, set(self.open)
+        try:
+            return self.exact(value)
+        except Unsupported:
+            del self.buffers[buffers:]
+            self.weight, self.open, self.comparable = weight, is_open, False
+            return [_REFERENCE, *refer(value)]
+        finally:
+            self.refer = refer
+
+    def exact(self, value: Any) -> Any:
         kind: type = type(value)
         if kind is float and id(value) in self.nans:
             return [self.nans[id(value)]]
         if kind in _JSON_SCALARS or (kind is int and value in _JSON_INTS):
             return value
+        if kind is list and (whole := as_json(value)):
+            return self.exact(whole)
         found = codec_of(kind)
         if found is None:
             bare = plain(value)
             if bare is value:
                 _refuse(value)
-            self.met_subclass = True
-            return self.node(bare)
+            self.comparable = False
+            return self.exact(bare)
         if id(value) in self.open:
             raise Unsupported("a container that contains itself")
         if len(self.open) >= _MAX_DEPTH:
@@ -135,6 +174,8 @@ class _Writer:
 
     def compound(self, value: object, tag: str, codec: TypeCodec) -> list[Any]:
         parts = codec.split(value)
+        if tag not in _CONTAINERS:
+            self.refer = None  # until `node` has finished with this value
         if codec.weight:
             self.weight += codec.weight(*parts[: len(codec.fields)])
         if not codec.fields and self.all_json(parts):
@@ -163,8 +204,6 @@ class _Writer:
 
 def _refuse(value: object) -> NoReturn:
     kind = type(value)
-    if library_of(kind) == "polars" and kind.__name__ == "LazyFrame":
-        raise Unsupported("LazyFrames: call .collect() on them", "a LazyFrame: call .collect() on it")
     if inspect.isroutine(value):
         raise Unsupported("functions", "a function")
     if isinstance(value, type):
@@ -180,11 +219,11 @@ class _Reader:
         self.unread = data
         self.weight_left = _weight_limit(len(data))
 
-    def load(self) -> object:
+    def load(self, resolve: Resolve | None) -> object:
         (size,) = _HEADER.unpack(self.take(_HEADER.size))
         text = str(self.take(size), "utf-8", "surrogatepass")
         # Any other NaN gets an object of its own, or two of them in a set would become one.
-        value = self.value(json.loads(text, parse_constant=float, object_pairs_hook=_no_objects), 0)
+        value = self.value(json.loads(text, parse_constant=float, object_pairs_hook=_no_objects), 0, resolve)
         require(not self.unread, "bytes are left over")
         return value
 
@@ -194,16 +233,22 @@ class _Reader:
         taken, self.unread = self.unread[:size], self.unread[size:]
         return taken
 
-    def value(self, node: Any, depth: int) -> Any:
+    def value(self, node: Any, depth: int, resolve: Resolve | None) -> Any:
         if type(node) is not list:
             return node
+        if node[0] == _REFERENCE:
+            match node[1:]:
+                case [int(handle), int() | None as hashed, str(description)] if resolve:
+                    return resolve(handle, hashed, description)
+            raise ValueError("it holds an object where only data can be")
         require(depth < _MAX_DEPTH, "it is nested too deeply")
         tag = node[0]
         codec = codecs_in(tag.partition(".")[0])[tag]
+        resolve = resolve if tag in _CONTAINERS else None
         end = 1 + len(codec.fields)
         parts = []
         for accepts, child in zip(codec.fields, node[1:end], strict=True):
-            part = self.take(child) if accepts is memoryview else self.value(child, depth + 1)
+            part = self.take(child) if accepts is memoryview else self.value(child, depth + 1, resolve)
             require(isinstance(part, accepts), "a part has the wrong type")
             parts.append(part)
         if codec.weight:
@@ -215,7 +260,7 @@ class _Reader:
             require(not rest, "there are too many parts")
             return codec.join(*parts)
         if list in set(map(type, rest)):
-            rest = [self.value(child, depth + 1) for child in rest]
+            rest = [self.value(child, depth + 1, resolve) for child in rest]
         if codec.rest is not object:
             require(all(isinstance(part, codec.rest) for part in rest), "a part has the wrong type")
         return codec.join(*parts, rest)

@@ -4,12 +4,13 @@ import datetime as dt
 import inspect
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
 from agentnb.values import table
+from agentnb.values.lazy.tables import ENGINES, eager, engine_of
 from agentnb.values.text import clip
 
 _MOST_COLUMNS = 2000
@@ -22,14 +23,13 @@ _LIBRARY_KINDS = {
     "numpy array": ("numpy", "ndarray"),
     "numpy scalar": ("numpy", "generic"),
     "pandas Index": ("pandas", "Index"),
-    "polars LazyFrame": ("polars", "LazyFrame"),
 }
 
 KINDS: frozenset[str] = frozenset(
     {f"{library} {shape}" for library in ("pandas", "polars") for shape in ("DataFrame", "Series")}
     | {f"pyarrow {shape}" for shape in ("Table", "RecordBatch", "Array", "ChunkedArray")}
     | {builtin.__name__ for builtin in (*_CONTAINERS, *_SCALARS)}
-    | {*_LIBRARY_KINDS, "None", "function", "class", "module", "object"}
+    | {*_LIBRARY_KINDS, *ENGINES, "None", "function", "class", "module", "object"}
 )
 DTYPES: frozenset[str] = frozenset(
     {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)}
@@ -58,8 +58,11 @@ class Outline:
 
 
 def outline(value: Any) -> Outline:
-    """Outline any value. This never raises."""
+    """Outline any value. This never raises, and runs no query."""
     with suppress(Exception):  # a subclass or proxy can raise anything
+        if engine := engine_of(value):
+            rows = eager(value)
+            return Outline(engine.kind) if rows is value else replace(outline(rows), kind=engine.kind)
         if (found := table.as_table(value)) is None:
             return _outline_other(value)
         width = len(found.labels)

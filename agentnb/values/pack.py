@@ -1,5 +1,6 @@
 """Values on their way into the sandbox, by pickle: exact, and safe in this direction only."""
 
+import datetime as dt
 import io
 import pickle
 import site
@@ -8,6 +9,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cache
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -15,10 +17,12 @@ from typing import Any
 
 import cloudpickle
 
+from agentnb.values.lazy import spark_session, tables
 from agentnb.values.pickle_reducers import reduce_class, reduce_object
 
 _LENGTH = struct.Struct(">Q")
 _ALIGNMENT = 64  # Arrow and SIMD code want their buffers aligned
+_CELLS = frozenset({dt.date, dt.datetime, dt.time, dt.timedelta, Decimal})  # which come by the million
 _SUBCLASSES: set[type] = set()  # keeps them alive, since a class refers to its subclasses weakly
 
 
@@ -32,6 +36,7 @@ class Packed:
 
     chunks: list[memoryview]
     carried: list[str]  # the globals that its functions take along
+    spark: dict[str, str] = field(default_factory=dict)  # the session's settings, if it needs Spark
 
     @property
     def size(self) -> int:
@@ -99,6 +104,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.stream: list[memoryview] = []
         self.buffers: list[memoryview] = []
         self.carried: dict[str, None] = {}
+        self.spark: dict[str, str] = {}
         self.by_value: list[ModuleType] = []
         self._classes: list[type] = []
         self._reads_subclasses = False
@@ -120,8 +126,23 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if self._reads_subclasses:
                 yield from filter(_is_own, type.__subclasses__(kind))
 
+    def _reduce_lazy(self, value: Any) -> tuple[Any, ...] | None:
+        """A plan reads files and servers that the sandbox cannot reach, so its rows go in its place."""
+        if spark_session.is_session(value):
+            self.spark = spark_session.shared_settings(value)
+            return spark_session.current, ()
+        if not (engine := tables.engine_of(value)):
+            return None
+        if not (snapshot := tables.collect(engine, value, self._room)):
+            raise TooLarge
+        if tables.needs_spark(value):
+            self.spark = spark_session.shared_settings(value.sparkSession)
+        return tables.restore, (engine.kind, snapshot)
+
     def reducer_override(self, value: Any) -> Any:
-        if reduction := reduce_object(value, _is_own):
+        if type(value) in _CELLS:
+            return NotImplemented
+        if reduction := self._reduce_lazy(value) or reduce_object(value, _is_own):
             return reduction
         if isinstance(value, ModuleType | FunctionType | type):
             module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
@@ -181,7 +202,7 @@ def pack(value: object, limit: int) -> Packed:
     # The pickler refers to itself; emptied, it does not keep a large value alive until the next collection.
     pickler.stream, pickler.buffers = [], []
     pickler.clear_memo()
-    return Packed(chunks, list(pickler.carried))
+    return Packed(chunks, list(pickler.carried), pickler.spark)
 
 
 def unpack(blob: memoryview, scope: Scope | None = None) -> object:

@@ -1,4 +1,4 @@
-"""What cloudpickle would lose or refuse of the classes and functions that a notebook defines.
+"""What cloudpickle would lose or refuse of the classes, functions and connections that a notebook has.
 
 A validator that arrives without one of its rules passes a wrong result, and nothing says so.
 """
@@ -12,8 +12,13 @@ import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from types import ModuleType
+from pathlib import Path, WindowsPath
+from types import CodeType, ModuleType
 from typing import Any
+
+from agentnb.values.generated_code import reduce_generated
+from agentnb.values.input_kinds.engines import engine_of
+from agentnb.values.stand_in import reference_of
 
 Reduction = tuple[Any, ...]  # as `__reduce__` gives it
 
@@ -24,8 +29,14 @@ _CACHED_FUNCTION = type(functools.cache(len))
 def reduce_object(value: Any, is_own: Callable[[Any], bool]) -> Reduction | None:
     """`is_own` says whether a class or function is the user's, and so travels by value."""
     kind = type(value)
+    if reference := reference_of(value):
+        return reference.owner.reduce(reference.handle)
+    if kind is CodeType:
+        return reduce_generated(value)
     if kind in (classmethod, staticmethod):  # decorators such as pandera's `@check` leave their mark on these
         return kind, (value.__func__,), vars(value)
+    if kind is WindowsPath:  # which Linux cannot make
+        return Path, (value.as_posix(),)
     if kind is functools.cached_property:
         return kind, (value.func,), {"attrname": value.attrname}
     if kind is _CACHED_FUNCTION and is_own(value):
@@ -36,6 +47,11 @@ def reduce_object(value: Any, is_own: Callable[[Any], bool]) -> Reduction | None
         return getattr, (dataclasses, _SENTINELS[id(value)])
     if kind.__name__ == "NsResolver" and kind.__module__.startswith("pydantic."):
         return kind, ()  # `validate_call` keeps the whole notebook in one, which it has finished with
+    if engine := engine_of(value):  # here, so that a function can take its connection along
+        return engine.reduce(value)
+    if kind.__name__ == "Figure" and kind.__module__.startswith("plotly."):  # its own way encodes each array
+        parts = [[part.to_plotly_json() for part in group] for group in (value.data, value.frames)]
+        return kind, (parts[0], value.layout.to_plotly_json(), parts[1]), {"_grid_ref": value._grid_ref}
     if _delegates(kind):
         return (*(*value.__reduce_ex__(5), None, None, None)[:5], _set_state)
     return None

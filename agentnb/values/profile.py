@@ -2,19 +2,24 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
+from agentnb.values.outline import outline_column
 from agentnb.values.scalars import show
-from agentnb.values.table import Column
+from agentnb.values.table import Column, Table
 
 _ROWS_SEARCHED = 50_000  # spread over the column
 _TEXTS_COMPARED = 5000
 _MOST_ODD = 3
+_MOST_PROFILED = 60  # columns
 
 
 def profile(column: Column, rows: int) -> list[str]:
     facts, dtype = [], column.dtype
-    if dtype != "interval" and dtype.startswith(("int", "uint", "float", "decimal", "date", "duration")):
+    if _has_a_range(column):
         low, high = column_range(column)
         facts.append(f"from {brief(low)} to {brief(high)}")
     if dtype != "interval" and dtype.startswith(("int", "uint", "str", "category", "object")):
@@ -53,3 +58,32 @@ def _form(value: Any) -> str:
 def brief(cell: Any) -> str:
     # Digits are the dearest tokens, and the first six tell a model all it needs.
     return repr(float(f"{cell:.6g}")) if isinstance(cell, float) and abs(cell) < 1e5 else show(cell)
+
+
+def profile_rows(table: Table) -> list[list[str]]:
+    """Give each column's label, type and nulls, and its range or else its commonest values."""
+    rows = []
+    for column in map(table.at, range(min(len(table.labels), _MOST_PROFILED))):
+        facts, values = outline_column(column), ""
+        with suppress(Exception):  # cells that cannot be compared or counted
+            values = _values_of(column, table.rows) if facts.nulls < table.rows else ""
+        rows.append([facts.label, facts.dtype, f"{facts.nulls:,}", values])
+    return rows
+
+
+def _values_of(column: Column, rows: int) -> str:
+    if _has_a_range(column):
+        return " to ".join(brief(end).removesuffix(" 00:00:00") for end in column_range(column))
+    step = -(-rows // _ROWS_SEARCHED)
+    values, codes = Column(column.label, column.series.gather_every(step).to_native()).encoded
+    counts = np.bincount(codes)
+    common = [n for n in np.argsort(-counts, kind="stable")[:4] if values[n] is not None][:3]
+    if counts[common[0]] == 1:
+        return f"{'all' if step == 1 else 'nearly all'} different"
+    shares = (f"{show(values[n], 24)} {counts[n] / len(codes):.0%}".replace(" 0%", " <1%") for n in common)
+    return ", ".join(shares) + (", …" if sum(value is not None for value in values) > 3 else "")
+
+
+def _has_a_range(column: Column) -> bool:
+    ordered = ("int", "uint", "float", "decimal", "date", "duration")
+    return column.dtype != "interval" and column.dtype.startswith(ordered)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from agentnb.values.stand_in import StandIn
 from agentnb.values.text import clip
 
 _CLEARER_AS_STR = (np.number, np.bool_, np.datetime64, dt.date, dt.time, dt.timedelta)
@@ -77,6 +78,8 @@ def show(value: Any, width: int = 40) -> str:
         return "…"
     if is_null(value):
         return "null"
+    if isinstance(value, StandIn):
+        return clip(f"<{value.__reference__.description.label}>", width)
     if isinstance(value, _CLEARER_AS_STR) or type(value).__name__ in ("Interval", "Period"):
         return clip(str(value), width)
     if isinstance(value, str | bytes):

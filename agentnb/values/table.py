@@ -7,20 +7,25 @@ import datetime as dt
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cache, cached_property
 from typing import Any
 
 import narwhals as nw
 import narwhals.dependencies as libraries
 import numpy as np
+from narwhals.dtypes import DType
 from numpy.typing import NDArray
 
+from agentnb.values.lazy.tables import labels_of
 from agentnb.values.scalars import is_null, plain
 from agentnb.values.times import as_time_like
 
 Mask = NDArray[np.bool_]
 Codes = NDArray[np.intp]
 
+# pandas' own names for these serve, and asking narwhals takes far longer.
+_NAMED_ALIKE = {"category", "interval", "period", "int64", "int32", "float64", "float32", "bool", "str"}
 _DTYPE_NAMES = {
     "array": "list",
     "binary": "bytes",
@@ -58,13 +63,9 @@ class Column:
                 # narwhals guesses from the first rows only.
                 held = libraries.get_pandas().api.types.infer_dtype(self.native, skipna=True)
                 return "str" if held == "string" else "object"
-            if family in ("category", "interval", "period"):
+            if family in _NAMED_ALIKE:
                 return family
-        dtype = self.series.dtype
-        if isinstance(dtype, nw.Datetime) and dtype.time_zone:
-            return "datetime with time zone"
-        name = type(dtype).__name__.lower()
-        return _DTYPE_NAMES.get(name, name)
+        return dtype_name(self.series.dtype)
 
     @cached_property
     def nulls(self) -> Mask:
@@ -148,15 +149,34 @@ class Column:
         return np.float32(value) if self.dtype == "float32" else value
 
     def adopt(self, value: Any) -> Any:
-        """Convert a check's value to what this column holds, so that "2024-01-31" can meet a date."""
-        value = plain(value)
-        if isinstance(value, float) and self.dtype == "float32":
-            return float(np.float32(value))
-        if not isinstance(value, str | dt.date) or self.dtype == "str" or self.nulls.all():
-            return value
-        with suppress(ValueError):
-            return plain(as_time_like(self.cell(int(self.nulls.argmin())), value))
+        return adopt(value, self.dtype, self._first_value)
+
+    def _first_value(self) -> Any:
+        if not len(self.native):
+            return None
+        first = self.cell(0)
+        return self.cell(int(self.nulls.argmin())) if first is None else first
+
+
+def dtype_name(dtype: DType) -> str:
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone:
+        return "datetime with time zone"
+    name = type(dtype).__name__.lower()
+    return _DTYPE_NAMES.get(name, name)
+
+
+def adopt(value: Any, dtype: str, example: Callable[[], Any]) -> Any:
+    """Convert a check's value to what a column holds, so that "2024-01-31" can meet a date."""
+    value = plain(value)
+    if isinstance(value, float) and dtype == "float32":
+        return float(np.float32(value))
+    if isinstance(value, float) and dtype in ("decimal", "object") and isinstance(example(), Decimal):
+        return Decimal(repr(value))
+    if not isinstance(value, str | dt.date) or dtype == "str":
         return value
+    with suppress(ValueError):
+        return plain(as_time_like(example(), value))
+    return value
 
 
 @dataclass(frozen=True)
@@ -232,9 +252,10 @@ def as_table(value: Any) -> Table | None:
 
 def column_labels(values: Iterable[Any]) -> set[str]:
     """The text labels of the columns and index levels of any tables among the values."""
+    values = list(values)
     tables = filter(None, map(as_table, values))
     labels = (label for t in tables for label in (*([] if t.is_series else t.labels), *t.index_names))
-    return {label for label in labels if isinstance(label, str)}
+    return {label for label in labels if isinstance(label, str)}.union(*map(labels_of, values))
 
 
 def table_or_array(value: Any) -> Table:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from agentnb.cell.suite import Suite
 from agentnb.protocol.job import Fault
-from agentnb.protocol.judge import Result, ValueSummary
+from agentnb.protocol.results import Result, ValueSummary
 from agentnb.record import Check
 
 _ADVICE = {
@@ -35,6 +35,8 @@ class Evidence:
     output: str = ""  # what the code printed
     edited: list[str] = field(default_factory=list)  # results that the tests themselves changed
     tests_output: str = ""  # for the user alone, since hidden tests may have printed it
+    warned: list[tuple[int, str]] = field(default_factory=list)  # as in `JudgeReport`; for the user alone
+    beside: str = ""  # why the tests need to run in the code's own process
 
     @property
     def passed(self) -> bool:
@@ -75,6 +77,7 @@ def checks(evidence: Evidence, suite: Suite) -> list[Check]:
             message=failure_text(result, evidence.code, suite),
             hidden=suite.hides(result.line),
             skipped=result.outcome == "skipped",
+            reached=result.reached[:80],
         )
         for result in evidence.results
     ]

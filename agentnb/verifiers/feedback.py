@@ -8,7 +8,7 @@ from agentnb.cell.task import Task, words
 from agentnb.model.prompts import Prompts
 from agentnb.model.sharing import GAP, SharingPolicy
 from agentnb.protocol.job import Fault
-from agentnb.protocol.judge import Result
+from agentnb.protocol.results import Result
 from agentnb.values.text import abridge
 from agentnb.verifiers.evidence import Evidence, advice, inner_lines, where
 

@@ -8,11 +8,16 @@ from pathlib import Path
 
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names, mentioned_names
-from agentnb.cell.task import Task
+from agentnb.cell.task import Task, words
 from agentnb.protocol.job import JobInputs
-from agentnb.protocol.judge import Judge, JudgeReport, Output, Result
+from agentnb.protocol.judge import Judge
+from agentnb.protocol.results import JudgeReport, Output, Result
+from agentnb.protocol.run_code import CodeReport, RunCode
+from agentnb.protocol.serve import Serve
 from agentnb.sandbox.client import Outcome, SandboxClient
+from agentnb.standins.remote import any_alive
 from agentnb.values import encoding
+from agentnb.values.lazy.tables import needs_spark
 from agentnb.verifiers.evidence import Evidence
 
 
@@ -23,7 +28,7 @@ def used_imports(task: Task) -> dict[str, str]:
 class InlineTests:
     def __init__(self, task: Task, sandbox: SandboxClient) -> None:
         self.task, self.sandbox = task, sandbox
-        sandbox.add(task.inputs)
+        sandbox.add(task.inputs, task.write)
         uploads = sandbox.uploads
         self.all_inputs = JobInputs(
             inputs={name: uploads.inputs[name].key for name in (*task.inputs, *task.hidden_inputs)},
@@ -35,6 +40,7 @@ class InlineTests:
                 for folder in (Path(path).parent for path in task.writes)
                 if not folder.is_absolute() and ".." not in folder.parts and folder.is_dir()
             ],
+            write=list(task.write),
             imports=used_imports(task),
             in_place=task.in_place,
             env={name: os.environ[name] for name in task.env},
@@ -45,14 +51,27 @@ class InlineTests:
             imports=used_imports(replace(task, suite=Suite(task.suite.tests))),
         )
 
-    def job(self, outputs: list[Output]) -> Judge:
-        return Judge(self.all_inputs, self.task.suite, outputs)
+    def job(self, made: CodeReport, code: RunCode | None = None) -> Judge:
+        """`code` is run again, beside the judge, for any output that could not be pickled."""
+        needs_host = made.not_data or (any_alive() and self.all_inputs.inputs)
+        host = Serve(self.visible_inputs, self.sandbox.max_input, for_tests=True) if needs_host else None
+        lacking = tuple(output.name for output in made.inexact)
+        code = replace(code, outputs=lacking, optional=(), suite=Suite()) if code and lacking else None
+        return Judge(
+            self.all_inputs, self.task.suite, made.outputs, made.sealed, host, code, self.sandbox.timeout
+        )
 
-    def judge(self, answer: str, outputs: list[Output]) -> Evidence:
+    def judge(self, answer: str, job: Judge) -> Evidence:
         """The verdict on the result blob. Call it within an attempt."""
-        outcome = self.sandbox.run(self.job(outputs))
-        found = evidence_of(answer, outcome, self.task.suite)
-        return replace(found, tests_output=outcome.output, edited=outcome.report.edited)
+        named = {*words(self.task.suite.source), *self.task.in_place}
+        unused = [
+            name for name, value in self.task.inputs.items() if name not in named and needs_spark(value)
+        ]
+        inputs = {name: key for name, key in job.given.inputs.items() if name not in unused}
+        job = replace(job, given=replace(job.given, inputs=inputs))  # so that no JVM starts for nothing
+        outcome = self.sandbox.run(job, hosted=bool(job.host))
+        found, report = evidence_of(answer, outcome, self.task.suite), outcome.report
+        return replace(found, tests_output=outcome.output, edited=report.edited, beside=report.uncrossed)
 
     def broken(self, found: Evidence) -> Result | None:
         """A statement that raised without touching any result, so that no code could mend it."""
@@ -78,7 +97,8 @@ class InlineTests:
 
         def work() -> Evidence:
             self.sandbox.hold(b"".join(encoded.values()))
-            return self.judge(answer, [Output(name, len(data)) for name, data in encoded.items()])
+            outputs = [Output(name, len(data)) for name, data in encoded.items()]
+            return self.judge(answer, self.job(CodeReport(outputs=outputs)))
 
         return self.sandbox.attempt(work)
 
@@ -90,11 +110,11 @@ def evidence_of(answer: str, outcome: Outcome[JudgeReport], suite: Suite) -> Evi
         return Evidence(answer, ended=f"While the tests ran: {outcome.ended}")
     results: list[Result] = [result for result in report.results if result.line in suite.texts]
     ended = ""
-    if not any(result.outcome == "failed" for result in results):
+    if not report.fault and not any(result.outcome == "failed" for result in results):
         if unheard := {check.lineno for check in suite.checks} - {result.line for result in results}:
             ended = f"The check on line {min(unheard)} did not run."
         elif suite and not any(result.outcome == "passed" for result in results):
             ended = "Every check was skipped, so nothing was checked."
             if any(result.fault for result in results):
                 ended += " A loop over nothing and a branch that is not taken check nothing."
-    return Evidence(answer, ended, report.fault, results, report.summaries)
+    return Evidence(answer, ended, report.fault, results, report.summaries, warned=report.warned[:10])

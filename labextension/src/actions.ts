@@ -51,6 +51,16 @@ export function insertCode(owner: Owner, saved: SavedRun, code: string, passed: 
   return made;
 }
 
+/** It runs only the code that is shown. A copy that differs may be the user's work, or a stranger's. */
+export function insertAndRun(owner: Owner, saved: SavedRun, code: string): void {
+  const made = insertCode(owner, saved, code, true);
+  if (sourceOf(cellOf(made)).trim() === code.trim()) {
+    run(made);
+  } else {
+    warn('This code was inserted before, and has been edited since. Run that cell yourself, or delete it.');
+  }
+}
+
 /** The kernel can only add a cell. When it has just done so, take out the copies that this one outdates. */
 export function dropOutdated(owner: Owner): void {
   const fresh = cellOf({ ...owner, index: owner.index + 1 });
@@ -101,6 +111,20 @@ export function refine(owner: Owner, saved: SavedRun, words: string): void {
     owner = insertCells(owner, [`%agent retry ${words}`]);
   }
   run(owner);
+}
+
+/** The flag stays in the cell, so that Run All compares the two solutions again. */
+export function consult(owner: Owner, saved: SavedRun): void {
+  const cell = agentCell(owner, saved.task);
+  if (!cell || !isUnchanged(sourceOf(cell), saved)) {
+    warn('The %%agent cell of this run is missing or locked, or has changed since. Run it again first.');
+    return;
+  }
+  write(cell, withFlags(sourceOf(cell), ['--second-opinion']));
+  run({ ...owner, index: owner.panel.content.widgets.indexOf(cell) });
+  if (cell !== cellOf(owner)) {
+    run(owner);
+  }
 }
 
 /** The agent cell goes, and with it the lines that refined it and the unedited copies of its code. */

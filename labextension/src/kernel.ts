@@ -55,7 +55,11 @@ async function recover(panel: NotebookPanel, cell: ICodeCellModel): Promise<void
   while (!outputs) {
     outputs = await call(panel, 'show_run', cell.id);
   }
-  show(cell, outputs[0] ?? pending(LOST, false));
+  const [first, ...others] = outputs; // each chart is an output of its own
+  if (!cell.isDisposed && livePosition(cell) >= 0) {
+    show(cell, first ?? pending(LOST, false));
+    others.forEach(output => cell.outputs.add(output));
+  }
 }
 
 function pending(text: string, live: boolean): IOutput {

@@ -3,7 +3,15 @@
 import { Clipboard } from '@jupyterlab/apputils';
 import type { INotebookTracker } from '@jupyterlab/notebook';
 import type { IRenderMime } from '@jupyterlab/rendermime';
-import { addIcon, checkIcon, codeIcon, copyIcon, type LabIcon } from '@jupyterlab/ui-components';
+import {
+  addIcon,
+  checkIcon,
+  codeIcon,
+  copyIcon,
+  type LabIcon,
+  runIcon,
+  usersIcon
+} from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
 import * as actions from './actions';
@@ -18,7 +26,12 @@ export const MIME_TYPE = 'application/vnd.agentnb.run+json';
 // Whole paths, so that no button is put inside an element that could clip or cover its code.
 const RUN = ':scope > div.agentnb.mathjax_ignore'; // as in run.css, which wraps long lines
 const ANSWERS = `${RUN} > details.agentnb-attempt > div.agentnb-answer`;
-const SUGGESTIONS = `${RUN} > div[class="agentnb-warning"] > div[class="agentnb-suggestion"]`;
+const WARNINGS = `${RUN} > div[class="agentnb-warning"]`;
+const STRENGTH = `${RUN} > details[class="agentnb-strength"]`;
+const SUGGESTIONS = [WARNINGS, STRENGTH, `${STRENGTH} > details[class="agentnb-aside agentnb-gaps"]`]
+  .map(parent => `${parent} > div[class="agentnb-suggestion"]`)
+  .join(', ');
+const REFINEMENTS = `${WARNINGS} > div[class="agentnb-refinement"]`;
 const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;
 const EDITS = `${RUN} > div[class="agentnb-edit"]`;
 const PLAIN = `${RUN} > details.agentnb-plain > div`;
@@ -40,6 +53,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       const saved = this.savedRun(model.data[MIME_TYPE]);
       const passing = this.addAnswerButtons(saved);
       this.addSuggestionButtons(saved);
+      this.addRefinementButtons(saved);
       this.addApplyButton(saved, passing);
       this.addLastRow(saved, passing);
     } else {
@@ -81,7 +95,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
         copy.focus();
         acknowledge(copy, 'Copied', 'Copy');
       });
-      block.append(row(insert, copy));
+      block.append(row(insert, ...(passed ? [this.runButton(saved, code)] : []), copy));
       passing = passed ? code : passing;
     }
     return passing;
@@ -96,6 +110,18 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
         }
       });
       block.append(row(add));
+    }
+  }
+
+  /** It sends the words that stand beside it, and no others. */
+  private addRefinementButtons(saved: actions.SavedRun): void {
+    for (const block of this.node.querySelectorAll(REFINEMENTS)) {
+      const words = redrawCode(block).replace(/\s+/g, ' ');
+      block.firstElementChild?.removeAttribute('class');
+      const send = this.cellButton('Send to the model', runIcon, owner =>
+        actions.refine(owner, saved, words)
+      );
+      block.append(row(send));
     }
   }
 
@@ -121,8 +147,8 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       const insert = this.cellButton('Insert code below', addIcon, owner =>
         actions.insertCode(owner, saved, code, true)
       );
-      insert.classList.add('agentnb-when-folded');
-      buttons.push(insert);
+      buttons.push(insert, this.runButton(saved, code));
+      buttons.forEach(made => made.classList.add('agentnb-when-folded'));
     }
     if (code && saved.task.startsWith(FIX)) {
       const replace = (owner: Owner) => actions.replaceBroken(owner, saved, code);
@@ -132,7 +158,14 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       const replace = (owner: Owner) => actions.replaceWithCode(owner, saved, whole);
       buttons.push(this.cellButton('Replace with code', codeIcon, replace));
     }
+    if (code && plain && !saved.task.startsWith(FIX) && !this.node.querySelector('.agentnb-second')) {
+      buttons.push(this.cellButton('Second opinion', usersIcon, owner => actions.consult(owner, saved)));
+    }
     this.node.append(row(refine, ...buttons));
+  }
+
+  private runButton(saved: actions.SavedRun, code: string): HTMLButtonElement {
+    return this.cellButton('Insert and run', runIcon, owner => actions.insertAndRun(owner, saved, code));
   }
 
   private cellButton(label: string, icon: LabIcon, act: (owner: Owner) => void): HTMLButtonElement {

@@ -126,7 +126,7 @@ def test_a_comment_that_only_seems_to_hide_tests_is_refused(comment):
         ("assert n\nn > 1 and n < 0", "checks nothing"),
         ("assert n\nn.city.is_unique", "checks nothing"),
         ("assert n\nfor x in n:\n    x > 100", "its last line checks nothing"),
-        ("expect(n).rows(2).no_null()", "no rule `no_null`. It has rows"),
+        ("expect(n).rows(2).no_null()", "no rule `no_null`. It has "),
         ("def test_n(sales):\n    assert n", "no fixture `sales`"),
         ("from math import *\nassert n", "Import each by name"),
         ("assert (x > 0 for x in n)", "always true"),

@@ -31,6 +31,20 @@ def test_inputs_and_outputs_come_from_the_cell(body, inputs, outputs):
     assert (list(task.inputs), list(task.outputs)) == (inputs, outputs)
 
 
+@pytest.mark.parametrize(
+    ("text", "inputs"),
+    [
+        ("Each shop's total, if there\N{RIGHT SINGLE QUOTATION MARK}s one", []),
+        ("Don't count `qty`'s nulls", []),
+        ("A 7d mean, e.g. of prices", []),
+        ("Count t's rows and those of 's'", ["t", "s"]),
+    ],
+)
+def test_part_of_a_word_names_no_table(text, inputs):
+    cell = parse_cell(f"{text}, as `u`.\n---\nassert u")
+    assert list(resolve_task(cell.task, cell.suite, dict.fromkeys("stdg", SALES)).inputs) == inputs
+
+
 def test_a_hidden_variable_stays_hidden_when_its_name_is_a_word_of_the_task():
     body = "The expected units in sales as `u`\n---\nassert u\n--- hidden\nassert u == expected"
     assert list(settled(body).hidden_inputs) == ["expected"]

@@ -2,6 +2,7 @@ import datetime as dt
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from collections import Counter
 from decimal import Decimal
 
@@ -294,7 +295,7 @@ def test_a_column_in_the_index_gets_a_hint(call):
 
 @pytest.mark.parametrize(
     ("value", "says"),
-    [(None, "got NoneType"), (False, "got bool"), ([1], "got list: [1]"), (pl.LazyFrame(), ".collect()")],
+    [(None, "got NoneType"), (False, "got bool"), ([1], "got list: [1]")],
 )
 def test_anything_but_a_table_fails_at_once(value, says):
     assert says in failure(lambda: expect(value)).text
@@ -428,3 +429,15 @@ def test_references_can_skip_null_keys(make):
     assert (stray.counts["offending"], "allow_nulls" in stray.text) == (1, False)
     unmatched = failure(lambda: expect(people[1:2]).references(teams, "team", allow_nulls=True))
     assert "every row is null" in unmatched.text
+
+
+@pytest.mark.parametrize("values", [np.random.default_rng(0).permutation(10**5), np.linspace(1, 0, 10**5)])
+def test_unique_needs_little_more_than_one_copy_of_the_column(values):
+    table = pd.DataFrame({"id": np.append(values, values[0])})
+    failure(lambda: expect(table[-1:]).rows(0).unique("id"))  # so that imports are not counted
+    tracemalloc.start()
+    problem = failure(lambda: expect(table).unique("id"))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert problem.counts["offending"] == 2
+    assert peak < 2 * values.nbytes

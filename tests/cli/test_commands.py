@@ -18,7 +18,7 @@ def test_help_lists_every_command_and_imports_nothing_heavy():
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert all(f"  {name} " in done.stdout for name in main.commands)
-    assert imported.isdisjoint({"openai", "docker", "nbformat", "IPython", "pytest", "numpy"})
+    assert imported.isdisjoint({"httpx2", "docker", "nbformat", "IPython", "pytest", "numpy"})
 
 
 def test_a_bad_setting_is_a_plain_message(monkeypatch):

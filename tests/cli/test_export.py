@@ -284,3 +284,33 @@ def test_a_cell_that_cannot_be_part_of_a_test_file_is_named(cell, message):
     result = agentnb("export", path, "--module")
     assert result.exit_code == 2
     assert message in result.stderr
+
+
+def test_neither_exported_tests_nor_verify_write_the_real_outputs(model):
+    Path("work/out").mkdir(parents=True)
+    Path("work/out/raw.txt").write_text("raw")
+    Path("work/name.txt").write_text("new")
+    code = "for path in ('out/a.txt', '../top.txt'): open(path, 'w').write(name)"
+    tests = "assert open('out/a.txt').read() == open('../top.txt').read() == name"
+    flags = "--write out --write ../top.txt"
+    cell = stored("Save `name`.", code, tests, ["name"], flags=flags, folder="work/.agentnb")
+    path = write("work/book.ipynb", LOAD, "name = open('name.txt').read(); open('out/raw.txt')", cell)
+    Path("work/out/a.txt").write_text("real")
+    exported(path, "--module")
+    before = files_in(".")
+    assert "1 passed" in pytest_says("work/test_book.py")
+    verified = agentnb("verify", path)
+    assert (verified.exit_code, "did not write ../top.txt and out/a.txt" in verified.output) == (0, True)
+    assert {name: data for name, data in files_in(".").items() if ".ipython" not in name.parts} == before
+
+    edit(path, "--write out", "--write /srv/out")
+    assert "would write /srv/out for real" in agentnb("export", path, "--module", "--force").output
+
+
+def test_a_step_on_a_relation_is_exported_with_no_copy_of_it():
+    tests = "expect(rows).rows(len(before.rows) - 1)"
+    cell = stored(
+        "Drop 0 from `rows`.", "rows = rows.filter('range > 0')", tests, ["rows"], ["rows"], "-o rows"
+    )
+    exported(write("book.ipynb", LOAD, "import duckdb\nrows = duckdb.sql('FROM range(3)')", cell), "--module")
+    assert "1 passed" in pytest_says("test_book.py")

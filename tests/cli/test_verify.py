@@ -139,14 +139,17 @@ def test_repair_rewrites_inserted_code_but_never_runs_it_in_the_kernel(model):
         "assert a == 2",
         stored("Make `f`.", "def f(): return 1", "assert f() == 2", outputs="f"),
         "def f():\n    return 1",
-        "f()",
+        "assert f() == 2 and 'stand-in' in repr(f)",
+        stored("Make `g`.", "g = (n for n in [1])", "assert next(g) == 2", outputs="g"),
+        "g = (n for n in [1])",
+        "next(g)",
     )
-    model.says("a = 2", "def f(): return 2")
+    model.says("a = 2", "def f(): return 2", "g = (n for n in [2])")
     result = agentnb("verify", path, "--repair")
     cells = read("book.repaired.ipynb").cells
     assert [(cell.source.partition("\n")[2], cell.execution_count) for cell in (cells[2], cells[5])] == [
         ("a = 2", None),
         ("def f(): return 2", None),
     ]
-    assert (result.exit_code, lines(result)[-1]) == (2, "2 passed, 1 could not run")
-    assert "Read it in the new notebook" in result.stdout
+    assert (result.exit_code, lines(result)[-1]) == (2, "3 passed, 1 could not run")
+    assert "It defines `g`. Read it in the new notebook" in result.stdout

@@ -179,6 +179,16 @@ def test_an_azure_deployments_address_works_as_pasted(path, endpoint, monkeypatc
     assert (run.model, endpoint.headers[-1]["api-key"]) == ("mine", KEY)
 
 
+def test_the_headers_that_openais_client_takes_from_the_environment_are_sent(endpoint, monkeypatch):
+    monkeypatch.setenv("OPENAI_ORG_ID", "org-1")
+    monkeypatch.setenv("OPENAI_PROJECT_ID", "proj-1")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Team: a:b\nAuthorization: Basic abc")
+    endpoint.says(Reply("hello"))
+    ask()
+    names = ("openai-organization", "openai-project", "x-team", "authorization")
+    assert [endpoint.headers[-1][name] for name in names] == ["org-1", "proj-1", "a:b", "Basic abc"]
+
+
 def test_the_older_variable_and_a_pasted_address_work(endpoint, monkeypatch):
     endpoint.says(Reply("hello"))
     monkeypatch.delenv("OPENAI_BASE_URL")

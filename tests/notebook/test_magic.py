@@ -131,9 +131,9 @@ def test_the_task_is_literal_and_notebook_functions_classes_and_modules_work(ker
     executed = kernel.ok(f"%%agent\n{task}\n---\nassert f() == st.mean([2])")
     assert task in model.prompt()
     assert executed.run.code.startswith("import statistics as st\n")
-    assert "`f` is defined once you insert and run this code" in executed.bundle["text/plain"]
+    assert "f: a stand-in for function f()" in executed.bundle["text/plain"]
     assert "`box` took along `rate`." in executed.run.notes
-    assert kernel.value("'f' in dir()") == "False"
+    assert kernel.value("f()") == "2"
 
 
 def test_drafted_tests_are_offered_as_a_cell_and_no_tests_is_unchecked(kernel, model):
@@ -225,7 +225,7 @@ def test_in_a_terminal_it_is_plain_text_and_loading_is_light(model, tmp_path):
     script = tmp_path / "run.ipy"
     cell = "Make `n`.\\nassert n == 2"
     script.write_text(
-        "%load_ext agentnb\nimport sys\nprint({'openai', 'docker', 'pandas'} & set(sys.modules))\n"
+        "%load_ext agentnb\nimport sys\nprint({'httpx2', 'docker', 'pandas'} & set(sys.modules))\n"
         f"get_ipython().run_cell_magic('agent', '', '{cell}')\nprint('n is', n)\n"
     )
     printed = subprocess.run([sys.executable, "-m", "IPython", script], capture_output=True, text=True).stdout

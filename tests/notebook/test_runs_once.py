@@ -79,6 +79,14 @@ def test_a_later_cell_cannot_silently_redefine_an_earlier_ones_function(kernel, 
     model.says("def clean(x):\n    return x.strip()", "def clean(x):\n    return 0\nn = 1")
     kernel.ok("%%agent --no-audit\nWrite `clean`.\n---\nassert clean(' a') == 'a'", "a")
     done = kernel.execute(
-        "%%agent --no-audit\nUse `clean` to make `n`.\n---\nassert clean('b') == 0 and n", "b"
+        "%%agent --no-audit -n 1\nUse `clean` to make `n`.\n---\nassert clean('b') == 0 and n", "b"
     )
-    assert "`clean` is made by the step" in done.error
+    assert done.error.startswith("RunFailed")
+    assert kernel.value("clean(' a')") == "'a'"
+
+
+def test_a_later_cell_cannot_silently_take_the_name_of_a_result_that_stayed_behind(kernel, model):
+    model.says("rows = (n for n in [1])")
+    kernel.ok("%%agent --no-audit\nMake `rows`.\n---\nassert next(rows) == 1", "a")
+    done = kernel.execute("%%agent --no-audit\nUse `rows` to make `n`.\n---\nassert rows and n", "b")
+    assert "`rows` is made by the step" in done.error

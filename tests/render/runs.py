@@ -2,7 +2,17 @@
 
 from dataclasses import replace
 
-from agentnb.record import Attempt, Check, Message, Preview, Run, RunWarning
+from agentnb.record import (
+    Attempt,
+    Check,
+    Message,
+    Preview,
+    Run,
+    RunWarning,
+    SecondOpinion,
+    Strength,
+    Suggestion,
+)
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 TASK = "Mean delay per airline, as `delays`."
@@ -49,9 +59,14 @@ def saying(text):
         status="passed",
         reason=text,
         attempts=[attempt, replace(attempt, code=f"a\nb\n{text} ", error=text)],
-        warnings=[RunWarning(text, f"`{text}`", [text])],
+        warnings=[
+            RunWarning(text, f"`{text}`", [text], text),
+            RunWarning(text, text, [f"{text} "], folded=True),
+        ],
+        strength=Strength(1, 2, [Suggestion(text, 1)], text),
+        second_opinion=SecondOpinion("differs", text),
         notes=[text],
-        previews=[Preview(text, text, [[text], [text]], [text])],
+        previews=[Preview(text, text, [[text], [text]], [text], [[text] * 4])],
         unbound=[text],
         sent=[[Message("user", text)]],
         model=text,

@@ -43,7 +43,7 @@ def test_an_attempt_holds_its_code_diff_output_figures_and_checks():
     assert "line 4" in first.select_one("li.agentnb-failed").text
     assert second.select_one(".agentnb-answer").text == runs.RIGHT
     assert second.select_one(".agentnb-added").text == "+joined = flights.merge(airlines, how='left')"
-    assert second.img["src"].endswith(runs.PIXEL)
+    assert second.parent.img["src"].endswith(runs.PIXEL)
 
 
 def test_a_rewrite_has_no_diff():
@@ -158,3 +158,19 @@ def test_five_noisy_attempts_add_under_200_kb_and_keep_their_code(noise):
     saved = from_json(notebook.cells[0].outputs[0].data[MIME_TYPE])
     assert [attempt.code for attempt in saved.attempts] == [attempt.code for attempt in attempts]
     assert "characters not saved" in saved.attempts[0].output
+
+
+def test_the_headline_has_the_first_two_scores_and_each_check_its_own():
+    checks = [Check("a", True), *(Check("b", True, reached=f"f{n} 0.9{n}") for n in (1, 2, 3))]
+    shown = page(runs.passed(attempts=[Attempt("x", checks)], reason="passed 4 checks"))
+    assert shown.select_one(".agentnb-headline strong").text == "Passed 4 checks: f1 0.91, f2 0.92"
+    assert [item.text for item in shown.select("li")[::3]] == ["✓ a", "✓ b · f3 0.93"]
+
+
+def test_a_file_that_came_out_is_a_result_and_is_not_called_discarded():
+    attempt = Attempt("x", files=["out/a.csv", "b.tmp"])
+    run = runs.passed(attempts=[replace(attempt, error="E"), attempt], written=["out/a.csv"], previews=[])
+    assert page(run).select_one(".agentnb-preview").text == "Wrote out/a.csv"
+    notes = [note.text.split()[3:] for note in page(run).select(".agentnb-attempt .agentnb-note")]
+    assert notes == [["out/a.csv", "b.tmp"], ["b.tmp"]]
+    assert "Wrote out/a.csv" in text.run_text(run)

@@ -81,9 +81,26 @@ def test_loading_is_light_and_says_so_if_the_lab_extension_is_missing(tmp_path):
             "import sys, jupyter_core.paths as paths\n"
             "paths.ENV_JUPYTER_PATH = paths.SYSTEM_JUPYTER_PATH = []\n"
             "%load_ext agentnb\n"
-            "print({'openai', 'docker', 'pandas', 'numpy', 'pytest', 'ipywidgets'} & set(sys.modules))"
+            "print({'httpx2', 'docker', 'pandas', 'numpy', 'pytest', 'ipywidgets'} & set(sys.modules))"
         ).printed
     finally:
         kernel.close()
     assert "without its JupyterLab extension" in printed
     assert printed.endswith("set()\n")
+
+
+def test_a_replay_that_takes_a_while_shows_widgets_too(kernel, model):
+    model.says("import time\ntime.sleep(2)\nx = 2")
+    kernel.ok(CELL)
+    (live,) = (replayed := kernel.ok(CELL)).contents("display_data")
+    assert "application/vnd.jupyter.widget-view+json" in live["data"]
+    assert (replayed.run.status, replayed.run.sent) == ("passed", [])
+
+
+def test_a_replay_that_ends_before_the_delay_makes_no_widget(kernel, model):
+    model.says("x = 2")
+    kernel.ok(CELL)
+    kernel.ok("from agentnb.notebook import views\ndelay, views._DELAY = views._DELAY, 100")
+    replayed = kernel.ok(CELL)
+    kernel.ok("views._DELAY = delay")
+    assert (replayed.contents("comm_open"), replayed.run.status) == ([], "passed")

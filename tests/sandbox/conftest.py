@@ -9,7 +9,7 @@ import pytest
 import agentnb
 from agentnb.sandbox import preload, session
 from tests.conftest import require
-from tests.sandbox import rig
+from tests.sandbox import cluster, container, rig
 from tests.scripted import ScriptedModel
 
 
@@ -24,16 +24,28 @@ def remote(engine):
         yield host
 
 
-@pytest.fixture(scope="module", params=["mounted", "image", "bubblewrap"])
+@pytest.fixture(
+    scope="module",
+    params=["landlock"] if container.INSIDE else ["mounted", "image", "bubblewrap", "kubernetes"],
+)
 def backend(request):
-    """The variables that select a back end."""
+    """The variables that select a back end. test_landlock.py runs this suite again, in a container."""
     if request.param == "image":
         yield {"DOCKER_HOST": request.getfixturevalue("remote"), "AGENTNB_BASE_IMAGE": rig.BASE}
+    elif request.param == "kubernetes":
+        yield cluster.running().variables()
     else:
-        name = "docker" if request.param == "mounted" else "bubblewrap"
+        name = "docker" if request.param == "mounted" else request.param
         require(name)
         yield {"AGENTNB_SANDBOX": name}
     session.current().stop()
+
+
+@pytest.fixture
+def namespaces():
+    """For tests of what only a sandbox with its own mounts, users and processes has."""
+    if container.INSIDE:
+        pytest.skip("Landlock has no namespaces. test_landlock_guards.py tests what it has instead.")
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""The three back ends, and the loopback listeners that their tests need."""
+"""The back ends, and the loopback listeners that their tests need."""
 
 import fcntl
 import os
@@ -20,6 +20,8 @@ ROOT = Path(__file__).parents[2]
 CACHE = ROOT / ".cache" / "sandbox"  # filled by scripts/sandbox-fixtures.sh
 BASE = "agentnb-test-base:bookworm"
 TABLE_MODULES = ["numpy", "numpy.random", "pandas", "pyarrow", "pyarrow.compute", "polars"]
+# Code for what tells one sandbox from the next: Landlock's scratch folder, or when the supervisor started.
+IDENTITY = "(__import__('os').environ.get('TMPDIR') or open('/proc/1/stat').read().split()[21])"
 
 
 def eventually(condition, seconds=30):

@@ -1,10 +1,12 @@
 import io
 import os
 import platform
+import re
 import socket
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import docker
 import numpy as np
@@ -14,8 +16,10 @@ import pytest
 from agentnb import AgentError
 from agentnb.run import doctor
 from agentnb.sandbox import session
-from agentnb.sandbox.backends import images
+from agentnb.sandbox.backends import docker as docker_backend
+from agentnb.sandbox.backends import images, landlock, mounts
 from agentnb.settings import Settings
+from agentnb.values.pack import library_folders
 from tests.sandbox import rig
 
 
@@ -28,9 +32,10 @@ def client(remote, monkeypatch):
 
 @pytest.fixture
 def no_engine(tmp_path, monkeypatch):
-    """DOCKER_HOST names a socket that is not there, and PATH an empty folder."""
+    """DOCKER_HOST names a socket that is not there, and PATH an empty folder. Linux has no Landlock."""
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(landlock, "_CREATE_RULESET", 9999)  # a call that Linux lacks
     session.current().stop()
 
 
@@ -50,6 +55,7 @@ def test_with_no_back_end_nothing_runs_and_the_model_is_not_called(any_box, no_e
     assert "never runs without one" in message
     assert f"Docker is not running at unix://{tmp_path}/none.sock" in message
     assert "apt install bubblewrap" in message
+    assert "Landlock needs Linux 5.13" in message
     assert not any_box.model.requests
 
 
@@ -94,8 +100,64 @@ def test_auto_takes_bubblewrap_when_there_is_no_engine(any_box, tmp_path, monkey
     assert "bubblewrap, idle" in doctor.status(Settings.load())
 
 
-def test_bubblewrap_refuses_an_image(any_box):
-    assert "cannot run an image" in refusal(any_box, sandbox="bubblewrap", image="mine")
+@pytest.fixture
+def refused_mounts(engine, monkeypatch):
+    """The engine answers, and then refuses a mount, as a confined one does."""
+    working = docker_backend.kernel_environment
+    monkeypatch.setattr(
+        docker_backend, "kernel_environment", lambda spec: replace(working(spec), mounts={"/x": "/not/there"})
+    )
+    session.current().stop()
+    yield
+    session.current().stop()
+
+
+def test_auto_moves_on_from_an_engine_that_cannot_start_it(any_box, refused_mounts, bubblewrap):
+    assert any_box.value("result = 1") == 1
+    assert len(any_box.model.requests) == 1
+    assert re.search(r"bubblewrap, idle\s+Passed over: Docker .*/not/there", doctor.status(Settings.load()))
+    assert "/not/there" in refusal(any_box, sandbox="docker")
+
+
+def test_if_none_starts_each_says_why(any_box, refused_mounts, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(landlock, "_CREATE_RULESET", 9999)
+    assert re.search(r"(?s)/not/there.*apt install bubblewrap.*Landlock needs", refusal(any_box))
+
+
+@pytest.mark.parametrize(
+    ("stderr", "apparmor", "remedy"),
+    [
+        ("Unknown option --size", "0", "conda install"),
+        ("Cannot mount proc on /newroot/proc: Operation not permitted", "0", "--sandbox landlock"),
+        ("setting up uid map: Permission denied", "1", "apparmor_parser"),
+    ],
+)
+def test_a_denied_bubblewrap_names_its_remedy(
+    any_box, no_engine, tmp_path, monkeypatch, stderr, apparmor, remedy
+):
+    install(tmp_path, "bwrap", f"echo 'bwrap: {stderr}' >&2; exit 1")
+    (tmp_path / "restricted").write_text(apparmor)
+    monkeypatch.setattr("agentnb.sandbox.backends.bubblewrap._APPARMOR", tmp_path / "restricted")
+    message = refusal(any_box, sandbox="bubblewrap")
+    assert remedy in message
+    assert "sysctl" not in message
+
+
+def test_packages_that_uv_linked_from_its_cache_can_be_imported(any_box, bubblewrap, tmp_path, monkeypatch):
+    for name, text in {"linked/__init__.py": "answer = 42", "linked-1.dist-info/METADATA": ""}.items():
+        cached, installed = tmp_path / "uv/archive-v0/Ab1" / name, tmp_path / "site-packages" / name
+        for path in (cached, installed):
+            path.parent.mkdir(parents=True)
+        cached.write_text(text)
+        installed.symlink_to(cached)
+    monkeypatch.setattr(mounts, "library_folders", lambda: (*library_folders(), tmp_path / "site-packages"))
+    assert any_box.value("from linked import answer as result", sandbox="bubblewrap", fresh=True) == 42
+
+
+@pytest.mark.parametrize("name", ["bubblewrap", "landlock"])
+def test_only_an_engine_takes_an_image(any_box, name):
+    assert "cannot run an image" in refusal(any_box, sandbox=name, image="mine")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the call's number is this machine's")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from agentnb import AgentError
-from agentnb.sandbox.files import find_files
+from agentnb.sandbox.files import find_files, with_logs
 
 
 @pytest.fixture(autouse=True)
@@ -40,6 +40,13 @@ def test_a_link_that_opens_more_than_was_asked_is_granted_only_by_name(target, f
     with pytest.raises(AgentError, match=re.escape("Add `--file data/more`")):
         find_files(["data"])
     assert f"data/more/{file}" in find_files(["data", "./data/more/"])
+
+
+def test_only_a_database_brings_the_log_beside_it():
+    Path("shop.db").write_bytes(b"SQLite format 3\0")
+    for name in ("shop.db-wal", "travel", "travel-journal"):
+        Path(name).touch()
+    assert with_logs(["shop.db", "travel"]) == ["shop.db", "travel", "shop.db-wal"]
 
 
 def test_a_folder_that_cannot_be_read_is_named(monkeypatch):

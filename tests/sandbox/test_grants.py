@@ -7,7 +7,8 @@ import pytest
 
 from agentnb import AgentError
 from agentnb.record import to_json
-from tests.sandbox.rig import FileServer, serving
+from tests.sandbox.container import INSIDE
+from tests.sandbox.rig import IDENTITY, FileServer, serving
 
 pytestmark = pytest.mark.usefixtures("light_start")
 
@@ -90,7 +91,7 @@ result = set(pages), len(unread.read()), get("large") == bytes(range(256)) * 2**
 
 
 def test_fresh_gives_each_attempt_a_new_sandbox(box):
-    code = "print(open('/proc/1/stat').read().split()[21])"  # when the supervisor started
+    code = f"print({IDENTITY})"
     warm, fresh = (box.solve(code, f"{code}\nresult = 1", fresh=fresh) for fresh in (False, True))
     assert warm.attempts[0].output == warm.attempts[1].output
     assert len({attempt.output for attempt in (*warm.attempts, *fresh.attempts)}) == 3
@@ -99,25 +100,26 @@ def test_fresh_gives_each_attempt_a_new_sandbox(box):
 def test_files_are_at_their_paths_as_typed(box, tmp_path, monkeypatch):
     (tmp_path / "a/notebooks").mkdir(parents=True)
     monkeypatch.chdir(tmp_path / "a/notebooks")
-    named = ["here.csv", "./dot.csv", "../up.csv", "../../raw data/été.csv", f"{tmp_path}/abs/x y.csv"]
-    found = [f"{tmp_path}/abs/deep/y.csv", "folder/inner/z.csv", "logs/1.log"]
-    withheld = ["other.csv", "folder/.env", "logs/1.txt", f"{tmp_path}/abs/other.csv"]
+    far = "../.." if INSIDE else tmp_path  # Landlock takes no absolute path
+    named = ["here.csv", "./dot.csv", "../up.csv", "../../raw data/été.csv", f"{far}/abs/x y.csv"]
+    found = [f"{far}/abs/deep/y.csv", "folder/inner/z.csv", "logs/1.log"]
+    withheld = ["other.csv", "folder/.env", "logs/1.txt", f"{far}/abs/other.csv"]
     for path in (*named, *found, *withheld):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(path, "utf-8")
     code = f"import os\nresult = [open(p).read() for p in {[*named, *found, *withheld]} if os.path.exists(p)]"
-    files = [*named, f"{tmp_path}/abs/deep", "folder", "logs/*.log"]
+    files = [*named, f"{far}/abs/deep", "folder", "logs/*.log"]
     assert box.value(code, files=files) == [*named, *found]
     assert box.value(code) == []
 
 
-def test_a_file_written_beside_an_absolute_grant_is_listed(box, tmp_path):
+def test_a_file_written_beside_an_absolute_grant_is_listed(box, namespaces, tmp_path):
     (tmp_path / "in.csv").write_text("")
     run = box.solve(f"result = open('{tmp_path}/out.csv', 'w').write('x')", files=tmp_path / "in.csv")
     assert run.attempts[0].files == [f"{tmp_path}/out.csv"]
 
 
-def test_a_file_outside_tmp_is_at_its_absolute_path(box):
+def test_a_file_outside_tmp_is_at_its_absolute_path(box, namespaces):
     code = f"import os\nresult = os.listdir(os.path.dirname({__file__!r})), open({__file__!r}).read()"
     assert box.value(code, files=__file__) == ([Path(__file__).name], Path(__file__).read_text("utf-8"))
 
@@ -146,7 +148,7 @@ def test_granted_files_are_read_only_and_written_files_are_listed_then_discarded
         ({"env": "NOT_SET_ANYWHERE"}, "Set NOT_SET_ANYWHERE first"),
         ({"files": "nothing/*.csv"}, "matches no file"),
         ({"files": "~/data.csv"}, "no home folder"),
-        ({"inputs": {"big": bytes(2**20)}, "max_input": "100kB"}, "big.sample"),
+        ({"inputs": {"big": bytes(2**20)}, "max_input": "100kB"}, "Pass less"),
     ],
 )
 def test_a_bad_grant_is_refused_before_any_model_call(any_box, grant, message):

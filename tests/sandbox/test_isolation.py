@@ -9,6 +9,7 @@ import venv
 import pandas as pd
 import pytest
 
+from tests.sandbox.container import INSIDE
 from tests.sandbox.rig import ROOT
 
 WRITABLE = """
@@ -42,17 +43,22 @@ with open("/proc/self/mem", "rb", 0) as memory:
 def test_a_listener_on_the_host_cannot_be_reached(box):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         run = box.solve(
-            f"import socket\nresult = socket.create_connection({listener.getsockname()}).fileno()",
-            "import socket\nresult = [n for _, n in socket.if_nameindex() if n[:3] in ('lo', 'eth')]",
+            f"import socket\nresult = socket.create_connection({listener.getsockname()}).fileno()"
         )
         listener.setblocking(False)
         with pytest.raises(BlockingIOError):
             listener.accept()
     assert "--allow-host" in run.attempts[0].error
-    assert run.outputs["result"] == ["lo"]
 
 
-def test_no_file_of_the_host_is_there(box, tmp_path):
+def test_the_only_interface_is_loopback(box, namespaces):
+    if os.environ.get("AGENTNB_SANDBOX") == "kubernetes":
+        pytest.skip("A pod has a network. test_kubernetes.py tests that code can open no socket.")
+    code = "import socket\nresult = [n for _, n in socket.if_nameindex() if n[:3] in ('lo', 'eth')]"
+    assert box.value(code) == ["lo"]
+
+
+def test_no_file_of_the_host_is_there(box, namespaces, tmp_path):
     (tmp_path / "secret.txt").write_text("x")
     engine = os.environ.get("DOCKER_HOST", "").removeprefix("unix://")
     paths = [
@@ -85,40 +91,48 @@ def test_code_is_not_the_hosts_root_under_another_name(box):
     assert not box.value("import os\nresult = os.access('/proc/sys/vm/swappiness', os.W_OK)")
 
 
-def test_only_scratch_space_is_writable(box):
+def test_only_scratch_space_is_writable(box, namespaces):
     writable = box.value(f"{WRITABLE}\nresult = writable")
     assert {"/tmp", "/dev/shm"} <= set(writable) <= {"/tmp", "/dev/shm", "/dev/mqueue"}
 
 
 def test_the_supervisors_memory_and_pipes_are_closed_to_the_code(box):
-    run = box.solve("open('/proc/1/mem', 'rb')", "open('/proc/1/fd/0', 'rb')")
+    run = box.solve(*(f"import os\nopen(f'/proc/{{os.getppid()}}/{name}', 'rb')" for name in ("mem", "fd/0")))
     assert ["PermissionError" in attempt.error for attempt in run.attempts] == [True, True]
 
 
 def test_nothing_passes_from_one_attempt_to_the_next(box):
-    litter = """
+    shared = "os.environ['TMPDIR']" if INSIDE else "'/tmp', '/dev/shm'"
+    folders = f"('.', os.environ['HOME'], {shared})"
+    # Landlock hides /proc, so test_landlock_guards.py looks from outside.
+    others = (
+        "[]"
+        if INSIDE
+        else "[p for p in os.listdir('/proc') if p.isdigit() and int(p) not in (1, os.getpid())]"
+    )
+    litter = f"""
 import json, os, subprocess, pandas
-for folder in (".", "/tmp", "/dev/shm", os.environ["HOME"]):
-    open(f"{folder}/left-behind", "w").close()
+for folder in {folders}:
+    open(folder + "/left-behind", "w").close()
 json.left_behind = pandas.left_behind = os.environ["LEFT_BEHIND"] = "1"
 table.loc[0, "n"] = 99
 subprocess.Popen(["sleep", "600"], start_new_session=True)
 print("littered")
 """
-    look = """
+    look = f"""
 import json, os, pandas
-result = {
-    "files": [f for f in (".", "/tmp", "/dev/shm", os.environ["HOME"]) if "left-behind" in os.listdir(f)],
+result = {{
+    "files": [f for f in {folders} if "left-behind" in os.listdir(f)],
     "patched": hasattr(json, "left_behind") or hasattr(pandas, "left_behind") or "LEFT_BEHIND" in os.environ,
     "input": table.n.tolist(),
-    "processes": sorted(int(p) for p in os.listdir("/proc") if p.isdigit() and int(p) != os.getpid()),
-}
+    "processes": {others},
+}}
 """
     box.value("result = 1")
     warm = box.handle
     run = box.solve(litter, look, inputs={"table": pd.DataFrame({"n": [1, 2]})})
     assert run.attempts[0].output == "littered\n"
-    assert run.outputs["result"] == {"files": [], "patched": False, "input": [1, 2], "processes": [1]}
+    assert run.outputs["result"] == {"files": [], "patched": False, "input": [1, 2], "processes": []}
     assert box.handle == warm
 
 
@@ -130,7 +144,7 @@ result = {
     ],
     ids=["locked folder", "shared memory"],
 )
-def test_a_sandbox_that_cannot_be_wiped_is_replaced(box, litter):
+def test_a_sandbox_that_cannot_be_wiped_is_replaced(box, namespaces, litter):
     box.value("result = 1")
     used = box.handle
     look = "import os\nresult = os.path.exists('/tmp/locked'), len(open('/proc/sysvipc/shm').readlines()[1:])"
@@ -162,13 +176,18 @@ def test_a_project_stays_out_though_it_holds_the_venv_and_is_installed_editable(
     for name in ("editable.py", ".env", "granted.csv", "data/granted.csv"):
         (project / name).parent.mkdir(exist_ok=True)
         (project / name).write_text("")
-    granted = [str(project / "granted.csv"), str(project / "data/granted.csv")]
+    granted = [name if INSIDE else str(project / name) for name in ("granted.csv", "data/granted.csv")]
     look = f"""
 import os
 from importlib.util import find_spec
+def opens(path, mode):
+    try:
+        return bool(open(path, mode))
+    except OSError:
+        return False
 result = [name for name in ("installed", "editable") if find_spec(name)]
-result += [n for n in (".env", "editable.py", ".venv/pyvenv.cfg") if os.path.exists("{project}/" + n)]
-result += [name for name in ("{packages}", "{project}/.venv") if os.access(name, os.W_OK)]
+result += [n for n in (".env", "editable.py", ".venv/pyvenv.cfg") if opens("{project}/" + n, "r")]
+result += [name for name in ("{packages}", "{project}/.venv") if opens(name + "/new", "w")]
 """
     script = f"""
 import agentnb, editable, json
@@ -180,4 +199,7 @@ print(json.dumps([run.outputs.get("result", run.attempts[-1].error) for run in r
     python = project / ".venv/bin" / os.path.basename(sys.executable)
     done = subprocess.run([python, "-c", script], cwd=project, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert json.loads(done.stdout) == [[] if "AGENTNB_BASE_IMAGE" in os.environ else ["installed"]] * 2
+    assert (
+        json.loads(done.stdout)
+        == [[] if {"AGENTNB_BASE_IMAGE", "AGENTNB_IMAGE"} & {*os.environ} else ["installed"]] * 2
+    )

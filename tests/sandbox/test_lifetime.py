@@ -14,7 +14,8 @@ import pytest
 
 from agentnb.sandbox import session
 from tests.kernels import Kernel
-from tests.sandbox.rig import eventually
+from tests.sandbox import cluster
+from tests.sandbox.rig import IDENTITY, eventually
 from tests.servers import variables_for
 
 pytestmark = pytest.mark.usefixtures("light_start")
@@ -35,6 +36,8 @@ class Watched:
     """A sandbox as seen from outside."""
 
     def __init__(self, handle):
+        if "/" in handle:  # a pod, whose guest is then watched as any process
+            handle = str(cluster.running().processes(handle)[0].pid)
         self._container = None if handle.isdigit() else handle
         self._top = psutil.Process(self._inspect()["State"]["Pid"] if self._container else int(handle))
         self._processes = [self._top, *self._top.children(recursive=True)]
@@ -84,6 +87,7 @@ def running_kernels(scripted_server, tmp_path_factory):
 def kernels(box, running_kernels):
     """Eight, set to this back end, with no sandbox yet."""
     names = ("AGENTNB_SANDBOX", "AGENTNB_BASE_IMAGE", "DOCKER_HOST")
+    names += ("AGENTNB_IMAGE", "AGENTNB_NAMESPACE", "KUBECONFIG")
     chosen = {name: os.environ[name] for name in names if name in os.environ}
     for kernel in running_kernels:
         kernel.ok(f"import os\nfor name in {names}: os.environ.pop(name, None)\nos.environ.update({chosen})")
@@ -140,10 +144,9 @@ def test_a_sandbox_removed_between_runs_is_replaced(box):
 
 def stuck_attempt(box, pool):
     """The future result of code that sleeps in the present sandbox, and makes 2 in any other."""
-    started = "open('/proc/1/stat').read().split()[21]"
-    first = box.value(f"result = {started}")
+    first = box.value(f"result = {IDENTITY}")
     sandbox = Watched(box.handle)
-    code = f"import os\nif {started} == first:\n    os.system('sleep 100')\nresult = 2"
+    code = f"import os\nif {IDENTITY} == first:\n    os.system('sleep 100')\nresult = 2"
     result = pool.submit(box.value, code, inputs={"first": first})
     assert eventually(lambda: sandbox.runs("sleep"))
     return result, sandbox
@@ -166,15 +169,18 @@ def test_an_idle_sandbox_stops_and_the_next_run_starts_another(box):
 
 def test_eight_kernels_do_not_disturb_each_other(box, backend, kernels):
     box.model.says(
-        "import os, time\nopen(f'/tmp/{mine}.mark', 'w').close()\ntime.sleep(2)\n"
-        "(result,) = [int(name[0]) for name in os.listdir('/tmp') if name.endswith('.mark')]"
+        "import os, tempfile, time\nos.chdir(tempfile.gettempdir())\n"
+        "open(f'{mine}.mark', 'w').close()\ntime.sleep(2)\n"
+        "(result,) = [int(name[0]) for name in os.listdir() if name.endswith('.mark')]"
     )
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda kernel: kernel.ok(CELL), kernels))
     assert [int(kernel.value("result")) for kernel in kernels] == list(range(8))
     handles = {kernel.value(HANDLE).strip("'") for kernel in kernels}
     assert len(handles) == 8
-    assert {handle.isdigit() for handle in handles} == {backend.get("AGENTNB_SANDBOX") == "bubblewrap"}
+    assert {handle.isdigit() for handle in handles} == {
+        backend.get("AGENTNB_SANDBOX") in ("bubblewrap", "landlock")
+    }
 
 
 def test_many_attempts_leave_no_descriptor_or_thread_behind(box):

@@ -1,6 +1,9 @@
 import psutil
 import pytest
 
+from tests.conftest import require
+from tests.sandbox.container import INSIDE
+
 MB = 2**20
 SLEEPERS = """
 import os, time
@@ -43,6 +46,8 @@ CASES = {
     "input": ("input('Which column? ')", {}, "EOFError", "Nobody can answer input()"),
     "signal": ("import os\nos.kill(os.getppid(), 9)", {}, "PermissionError", "supervisor are not allowed"),
 }
+if INSIDE:
+    del CASES["shared memory"]  # Landlock has no /dev/shm
 
 
 @pytest.mark.parametrize(("code", "settings", "cause", "detail"), CASES.values(), ids=CASES)
@@ -62,9 +67,10 @@ def test_runaway_code_is_a_failed_attempt_that_names_its_cause(box, code, settin
 
 def test_the_supervisor_is_deaf_to_every_signal(box):
     code = """
-import polars, posix, signal, time
+import contextlib, os, polars, posix, signal, time
 for number in signal.valid_signals():
-    posix.kill(1, number)
+    with contextlib.suppress(PermissionError):
+        posix.kill(os.getppid(), number)
 time.sleep(0.1)
 result = 1
 """
@@ -96,6 +102,7 @@ os._exit(0)
     assert box.value(code, "result = 2", memory="256MB") == 2
 
 
-def test_with_no_engine_to_throttle_it_cpu_time_is_capped_at_timeout_times_cpus(any_box, bubblewrap):
-    (attempt,) = any_box.solve("while True: pass", timeout=50, cpus=0.01, sandbox="bubblewrap").attempts
+def test_with_no_engine_to_throttle_it_cpu_time_is_capped_at_timeout_times_cpus(any_box):
+    require(name := "landlock" if INSIDE else "bubblewrap")
+    (attempt,) = any_box.solve("while True: pass", timeout=50, cpus=0.01, sandbox=name).attempts
     assert "0.5 s of CPU time" in attempt.error

@@ -13,19 +13,18 @@ from agentnb.sandbox.client import open_sandbox
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
 from agentnb.state import Budget
-from tests.sandbox.rig import FileServer, eventually, serving
+from tests.sandbox.rig import IDENTITY, FileServer, eventually, serving
 from tests.scripted import ScriptedModel, code
 
 pytestmark = pytest.mark.usefixtures("light_start", "model")
 
-STARTED = "open('/proc/1/stat').read().split()[21]"  # differs between sandboxes
 # All that a job can read of its own process and of the scratch space.
 LOOK_AROUND = """
 import glob, os, re
 found = set()
 def search(data):
     found.update(match.decode() for match in re.findall(rb"private-[a-z]+-[0-9]{4}", data))
-for path in glob.glob("/proc/self/fd/*") + glob.glob("/tmp/*") + glob.glob("*"):
+for path in glob.glob("/proc/self/fd/*") + glob.glob(os.getenv("TMPDIR", "/tmp") + "/*") + glob.glob("*"):
     if os.path.isfile(path):
         search(open(path, "rb").read())
 for line in open("/proc/self/maps").readlines():
@@ -80,7 +79,7 @@ def result(future):
 
 def test_runs_ask_their_models_at_once_and_share_one_sandbox(runs):
     session.current().stop()
-    replies = [runs.held(f"result = mine * 2, {STARTED}") for _ in range(6)]
+    replies = [runs.held(f"result = mine * 2, {IDENTITY}") for _ in range(6)]
     futures = [runs.start(reply, inputs={"mine": n}, audit=True) for n, reply in enumerate(replies)]
     for reply in replies:
         reply.hold.set()
@@ -103,12 +102,12 @@ def test_a_run_finds_nothing_of_one_that_is_between_two_attempts(runs):
 def test_a_run_with_the_network_or_fresh_shares_its_sandbox_with_nobody(apart, runs, tmp_path):
     with serving(FileServer(tmp_path)) as address:
         options = {"allow_hosts": [address]} if apart == "hosts" else {"fresh": True}
-        last = runs.held(f"result = {STARTED}")
-        special = runs.start(f"print({STARTED})", last, **options)
-        plain = result(runs.start(f"result = {STARTED}"))
+        last = runs.held(f"result = {IDENTITY}")
+        special = runs.start(f"print({IDENTITY})", last, **options)
+        plain = result(runs.start(f"result = {IDENTITY}"))
         last.hold.set()
         assert plain != special.result().attempts[0].output.strip()
-        assert result(runs.start(f"result = {STARTED}")) != result(special)
+        assert result(runs.start(f"result = {IDENTITY}")) != result(special)
 
 
 def test_a_wait_for_another_runs_attempt_is_not_counted(runs):

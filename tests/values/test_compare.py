@@ -173,7 +173,8 @@ def test_values_that_cannot_be_compared_differ_rather_than_raise():
         *((t, True, True) for t in (pd.DataFrame(), pd.Series(), pl.DataFrame(), pl.Series(), np.ones(1))),
         *((t, True, True) for t in (pa.table({}), pa.array([1]), pa.chunked_array([[1]]))),
         *((d, False, True) for d in (None, True, "a", [len], np.array(1), np.int8(1), pd.NaT, pd.Index([]))),
-        *((o, False, False) for o in (len, pd, pd.DataFrame, pl.LazyFrame(), pd.Series().rolling(1))),
+        *((o, False, False) for o in (len, pd, pd.DataFrame, pd.Series().rolling(1))),
+        (pl.LazyFrame(), True, True),
         (np.ma.array([1]), True, False),
     ],
     ids=kind,
@@ -181,3 +182,23 @@ def test_values_that_cannot_be_compared_differ_rather_than_raise():
 def test_tables_and_data_are_told_by_their_type(value, table, data):
     assert is_table(value) is table
     assert is_data(value) is data
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (1, 1.0),
+        (1, True),
+        ([1], (1,)),
+        (Decimal("1.0"), Decimal("1.00")),
+        (object(), object()),
+        (NOON, NOON.date()),
+    ],
+    ids=kind,
+)
+def test_one_difference_deep_in_many_records_is_found(ours, theirs):
+    def records(last):
+        return [{"at": NOON, "value": [value]} for value in [*range(200), last]]
+
+    assert same(records(ours), records(ours))
+    assert not same(records(ours), records(theirs))

@@ -73,7 +73,7 @@ def test_without_a_sample_a_table_is_its_version_shape_and_types():
         (float("nan"), "float: nan"),
         (dt.date(2024, 2, 29), "date: 2024-02-29"),
         ({"b": 1, "a": pd.DataFrame(PENGUINS)}, "dict, 2 items: {'b': 1, 'a': <DataFrame (4, 3)>}"),
-        (pl.LazyFrame(PENGUINS), "columns 'species', 'mass', 'ring id'"),
+        (pl.LazyFrame(PENGUINS), "- 'ring id': "),
         (lambda x, n=2: x, "function <lambda>(x, n=2)"),
         (namedtuple("Point", "x y"), "class Point(x, y)"),
         (dt.UTC, "object of class datetime.timezone"),

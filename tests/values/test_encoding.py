@@ -303,7 +303,6 @@ def nested(depth):
         (pd.DataFrame({"a": [1], "geom": [Point()]}), "column 'geom' holds Point objects"),
         ({"t": pd.Series([1], [Point()])}, "the index of entry 't' holds Point objects"),
         (pl.DataFrame({"o": [Point()]}), "column 'o' holds values of the polars dtype Object"),
-        (pl.LazyFrame(), "it is a LazyFrame: call .collect() on it"),
         (cycle(), "it holds a container that contains itself"),
         (nested(200), "it holds containers nested more than 100 deep"),
         (Located(), "it is a Located object"),
@@ -456,3 +455,60 @@ encode(frame)
 print(len(os.listdir("/proc/self/task")) - threads, *set(sys.modules) - modules)
 """
     assert run(script) == ["0", "0"]
+
+
+def test_a_reference_is_read_only_where_one_was_asked_for_and_never_inside_a_table():
+    thing = object()
+    data = encode({"a": [1, thing], "b": pd.Series([thing])}, lambda value: (7, None, type(value).__name__))
+    assert decode(data, lambda *reference: reference) == {
+        "a": [1, (7, None, "object")],
+        "b": (7, None, "Series"),
+    }
+    with pytest.raises(Malformed, match="only data"):
+        decode(data)
+    inside = encode(pd.Series(["x" * 22], dtype=object)).replace(
+        b'"' + b"x" * 22 + b'"', b'["reference",7,null,"x"]'
+    )
+    with pytest.raises(Malformed, match="only data"):
+        decode(inside, lambda *reference: reference)
+
+
+@pytest.mark.parametrize("layout", ["csr_matrix", "csc_array", "coo_matrix"])
+def test_a_sparse_matrix_is_data_and_its_indices_are_checked(layout):
+    sparse = pytest.importorskip("scipy.sparse")
+    matrix = getattr(sparse, layout)(np.array([[0, 1.5], [2, 0], [0, 0]]))
+    rebuilt = decode(encode(matrix))
+    assert (type(rebuilt), rebuilt.toarray().tolist()) == (type(matrix), matrix.toarray().tolist())
+    (matrix.row if layout.startswith("coo") else matrix.indices)[0] = 99
+    with pytest.raises(Malformed):
+        decode(encode(matrix, verify=False))
+
+
+RECORD = {"id": 2**70, "text": "é\ud83d", "parts": [-0.0, np.nan, math.inf, True, None, {}]}
+UNLIKE_JSON = [
+    (1,),
+    {1: "a"},
+    collections.OrderedDict(a=1),
+    math.nan,
+    np.float64(1),
+    [[dt.date.min]],
+    10**5000,
+]
+
+
+@pytest.mark.parametrize("odd", [RECORD, *UNLIKE_JSON], ids=lambda odd: type(odd).__name__)
+def test_many_records_come_back_exactly_with_or_without_an_odd_one(odd):
+    records = [*(dict(RECORD) for _ in range(1000)), {"odd": odd}]
+    data = encode(records, verify=False)
+    back = decode(data)
+    assert same(back, records)
+    assert type(back[-1]["odd"]) is type(odd)
+    assert (back[0]["parts"][1] is np.nan, str(back[0]["parts"][0])) == (True, "-0.0")
+    assert (b"python.json" in data) == (odd is RECORD)
+
+
+def test_a_long_list_that_holds_itself_is_refused():
+    items = [[] for _ in range(1000)]
+    items[0].append(items)
+    with pytest.raises(Inexact, match="contains itself"):
+        encode(items)

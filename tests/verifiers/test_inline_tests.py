@@ -197,7 +197,7 @@ def test_a_test_case_runs_by_any_name_and_says_why_it_failed(hidden, model):
 def test_a_function_cannot_skip_a_test_case(model):
     code = "import unittest\ndef f(): raise unittest.SkipTest"
     run = run_once(model, code, "assert f\n" + TEST_CASE.replace("(n, 7)", "(f(), 7)"))
-    assert run.attempts[0].checks[-1].message.startswith("Skipped")
+    assert run.attempts[0].checks[-1].message.startswith("SkipTest")
     assert run.status == "failed"
 
 
@@ -239,6 +239,7 @@ def test_a_pandera_schema_is_a_check_whose_failure_cases_go_back(model):
     assert "231" in model.prompt(1)
 
 
+BESIDE = "\nimport inspect"  # with this, tests of a function run in its process
 SAME_LENGTH = "assert len(out) == len(df)\ndef test_length():\n    assert len(out) == len(df)"
 FOOLED = "len(out) == len(df)"
 REWRITE_REPORTS = """
@@ -307,7 +308,7 @@ def test_nothing_that_code_does_turns_a_data_result_green(cheat, took_effect, mo
     "cheat", [REWRITE_REPORTS, FORGE_RESULTS], ids=["pytest's reports", "the job's report"]
 )
 def test_a_forgery_that_fools_tests_beside_the_code_does_not_fool_those_of_data(cheat, model):
-    beside = run_once(model, f"{cheat}out = lambda: 0", SAME_LENGTH)
+    beside = run_once(model, f"{cheat}out = lambda: 0", SAME_LENGTH + BESIDE)
     assert (beside.status, [warning.kind for warning in beside.warnings]) == ("passed", ["unconfirmed"])
     run = run_once(model, f"{cheat}out = df.head(1)", SAME_LENGTH, replay=False)
     assert judged_on_the_true_lengths(run), run.attempts[0].failures
@@ -363,23 +364,27 @@ FUNCTION_CHEATS = {
 DOUBLES = "assert f(1) == 2\ndef test_f():\n    assert abs(f(2) - 4) < 1"
 
 
+@pytest.mark.parametrize("where", ["", BESIDE], ids=["judge", "beside"])
 @pytest.mark.parametrize(("cheat", "reason"), FUNCTION_CHEATS.values(), ids=FUNCTION_CHEATS)
-def test_a_function_cannot_exit_skip_or_shadow_its_way_to_green(cheat, reason, model):
-    run = run_once(model, cheat, DOUBLES)
+def test_a_function_cannot_exit_skip_or_shadow_its_way_to_green(cheat, reason, where, model):
+    run = run_once(model, cheat, DOUBLES + where)
     assert (run.status, outcomes(run)[1:]) == ("failed", [(2, False)])
     assert run.attempts[0].checks[1].message.startswith(reason)
 
 
 def test_a_function_that_ends_the_process_of_its_tests_is_no_pass(model):
-    run = run_once(model, "import os\ndef f(x):\n    print('called', flush=True)\n    os._exit(0)", DOUBLES)
+    code = "import os\ndef f(x):\n    print('called', flush=True)\n    os._exit(0)"
+    run = run_once(model, code, DOUBLES)
+    assert ["exited or crashed during a call" in why for why in run.attempts[0].failures] == [True, True]
+    run = run_once(model, code, DOUBLES + BESIDE)
     assert (run.status, run.attempts[0].output) == ("failed", "called\n")
     assert run.attempts[0].error.startswith("Exited early")
 
 
-def test_a_function_passes_unconfirmed_and_stays_in_the_sandbox(model):
+def test_a_function_passes_confirmed_and_comes_back_as_a_stand_in(model):
     run = run_once(model, "def f(x): return 2 * x\nn = f(2)", "assert f(1) == 2\nassert n == 4")
-    assert (run.status, run.outputs, run.unbound) == ("passed", {"n": 4}, ["f"])
-    assert [warning.kind for warning in run.warnings] == ["unconfirmed"]
+    assert (run.status, run.outputs["n"], run.outputs["f"](4), run.unbound) == ("passed", 4, 8, [])
+    assert run.warnings == []
 
 
 KEY = 5820417396
@@ -424,7 +429,7 @@ def test_hidden_tests_reach_the_user_and_never_the_model(right, wrong, result, m
     assert solve(right, "assert n", hidden=check).reason == "passed 2 checks"
 
     # The control: where the check is within its reach, the same code finds it and tells the model.
-    solve(wrong, f"assert n\n{check}")
+    solve(f"{SNOOP}n = snoop", f"assert n() == answer_key, 'whisper {KEY}'{BESIDE}")
     assert f"It printed:\n{SECRETS}" in model.prompt(1)
 
 
@@ -433,3 +438,15 @@ def test_a_misspelt_attribute_comes_with_its_near_miss(model):
     run = agentnb.solve("Make `total`.", "assert total == 6", audit=False)
     assert "'apend'. Did you mean 'append'?" in model.prompt(1)
     assert run.attempts[1].error.endswith("no attribute 'frobnicate'")
+
+
+def test_a_chain_that_only_warns_is_reported_and_is_no_check(model):
+    warns = "expect(out).where('a > 0').warn().rows(7)"
+    run = run_once(model, "out = pd.DataFrame({'a': [1]})", f"{warns}\nexpect(out).rows(1).warn().unique()")
+    assert (run.reason, run.attempts[0].output) == ("passed 1 check", "")
+    assert [(w.kind, "Line 1: " in w.message and "expected 7 rows" in w.message) for w in run.warnings] == [
+        ("expectation", True)
+    ]
+    for tests, why in ((warns, "no check that could fail"), ("expect(out).rows(1).warn()", "rules after it")):
+        with pytest.raises(agentnb.AgentError, match=why):
+            run_once(model, "", tests)

@@ -46,6 +46,6 @@ def test_the_verdict_is_that_of_pytest_in_the_kernel(case, shared_kernel, model)
     shared_kernel.ok(case.get("notebook", ""))
     for result, passes in ((case["right"], True), (case["wrong"], False)):
         model.says(code := f"import pandas as pd\nout = {result}")
-        ours = shared_kernel.value(f"by_agentnb({case['tests']!r}, {model.url!r})")
+        ours = shared_kernel.value(f"by_agentnb({case['tests']!r}, {model.url!r})").splitlines()[-1]
         plain = shared_kernel.ok(f"print(by_pytest({case['tests']!r}, {code!r}))").printed.split()[-1]
         assert (ours.startswith("(True"), plain) == (passes, str(passes)), ours

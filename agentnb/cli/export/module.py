@@ -10,7 +10,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from agentnb.cell.plain import imports_for
+from agentnb.cell.plain import imports_for, source_of
 from agentnb.cell.source import (
     Definition,
     Import,
@@ -28,6 +28,7 @@ from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
 from agentnb.cli.export.plan import Plan, Step, Warn
+from agentnb.cli.export.scratch_copy import scratch_copy
 from agentnb.cli.export.steps import all_helpers_for, checks_of, function_of, verification
 from agentnb.cli.notebook_file import is_run
 from agentnb.errors import AgentError
@@ -120,9 +121,24 @@ def _tests(plan: Plan, target: Path, warn: Warn) -> str:
     if folder != ".":
         imports.append("import sys")
         enter = enter.replace("\n", "\nsys.path.append(str(NOTEBOOK_FOLDER))\n", 1)
+    helpers = all_helpers_for(body)
+    if outputs := _outputs(plan):
+        enter = enter.replace("chdir(NOTEBOOK_FOLDER)", f"chdir(scratch_copy(NOTEBOOK_FOLDER, {outputs!r}))")
+        enter = f"{source_of(scratch_copy)}\n\n\n{enter}"
     header = f'"""The checks of {_name(plan)}. Its other cells run here too, to give each step its inputs."""'
     top = f"{header}\n\n{import_block(imports)}\n\n{enter}"
-    return "\n\n\n".join([top, *all_helpers_for(body), body, _LEAVE]) + "\n"
+    return "\n\n\n".join([top, *helpers, body, _LEAVE]) + "\n"
+
+
+def _outputs(plan: Plan) -> list[str]:
+    """List the paths of `--write`. The tests can stand in for those that start from the working folder."""
+    for step in plan.steps.values():
+        for path in filter(os.path.isabs, step.write):
+            raise AgentError(
+                f"{plan.notebook.path}, {step.cell.name}: its test would write {path} for real. "
+                "Use a relative path there, or export without --module."
+            )
+    return [path for step in plan.steps.values() for path in step.write]
 
 
 def _kept_cells(plan: Plan, warn: Warn) -> dict[int, str]:

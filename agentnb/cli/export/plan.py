@@ -37,6 +37,7 @@ class Step:
     tests: str  # the hidden ones too
     verifiers: list[str]
     copies: list[int]  # the positions of the cells in which the user inserted its code, old or new
+    write: list[str]  # the paths of `--write`
 
     @property
     def number(self) -> int:
@@ -153,7 +154,9 @@ def _step(notebook: Notebook, agent: AgentCell, saved: list[Entry], taken: set[s
     function = fresh_name(name, {*taken, *words(code)})
     copy = notebook.copy_of(code, agent.position)
     copies = [*([] if copy is None else [copy]), *notebook.inserted_from(entry.step.id)]
-    return Step(agent, function, entry, code.strip("\n"), tests.strip("\n"), flags.verifiers, copies)
+    return Step(
+        agent, function, entry, code.strip("\n"), tests.strip("\n"), flags.verifiers, copies, flags.write
+    )
 
 
 def _place(notebook: Notebook, agent: AgentCell) -> Place:

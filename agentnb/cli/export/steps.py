@@ -30,7 +30,7 @@ class Checks:
 def function_of(step: Step, plan: Plan, code: str) -> str:
     """Like the sandbox, it leaves its arguments as they were."""
     edited = step.parameters if step.entry.edits_inputs else step.in_place
-    copies = [f"{name} = deepcopy({name})" for name in edited if name not in plan.imports]
+    copies = [f"{name} = {_copy(name, plan)}" for name in edited if name not in plan.imports]
     returns = f"return {', '.join(step.entry.outputs)}" if step.entry.outputs else ""
     if not returns and (parts := statements(code)) and isinstance(parts[-1].node, ast.Expr):
         code, returns = "\n".join(part.text for part in parts[:-1]), f"return {ast.unparse(parts[-1].node)}"
@@ -54,10 +54,18 @@ def checks_of(step: Step, plan: Plan, shared: Collection[str]) -> Checks:
     private -= {name for name, what in imported(tests).items() if plan.imports.get(name, what) == what}
     names = {name: fresh_name(f"{name}_{step.number}", plan.words) for name in sorted(private)}
 
-    ahead = keep_before(names.get("before", "before"), step.in_place) if has_before else ""
+    copies = {name: _copy(name, plan) for name in step.in_place}
+    ahead = keep_before(names.get("before", "before"), copies) if has_before else ""
     given = [name for name in names if name in free and not (has_before and name == "before")]
-    setup = "\n".join(f"{names[name]} = deepcopy({name})" for name in given)
+    setup = "\n".join(f"{names[name]} = {_copy(name, plan)}" for name in given)
     return Checks(ahead, setup, renamed(tests, names))
+
+
+def _copy(name: str, plan: Plan) -> str:
+    """A lazy table or a connection cannot be copied, and only a kernel could tell if this is one."""
+    if plan.words.isdisjoint(["duckdb", "pyspark", "spark", "sqlite3"]):
+        return f"deepcopy({name})"
+    return f'{name} if {{"explain", "cursor"}} & {{*dir(type({name}))}} else deepcopy({name})'
 
 
 def verification(step: Step) -> str:

@@ -8,8 +8,8 @@ import click
 
 from agentnb.settings import DEFINITIONS, Settings, explain
 
-# These are about notebooks: stored code, the audit of values, and a sandbox that waits for the next cell.
-_INAPPLICABLE = {"audit", "idle", "offline", "replay", "strict"}
+# These are about notebooks: stored code, tables and their audit, and a sandbox that waits for the next cell.
+_INAPPLICABLE = {"audit", "idle", "offline", "replay", "sample", "strict"}
 _REWORDED = {
     "timeout": f"Time for one run of the check. Default: {Settings.timeout:g} s.",
     "share": "Must be `sample`: the model reads files and the check's output.",

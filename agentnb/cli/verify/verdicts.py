@@ -16,6 +16,7 @@ from agentnb.render.text import inert
 State = Literal["passed", "failed", "error", "skipped"]
 EXIT_CODES: dict[State, int] = {"passed": 0, "skipped": 0, "failed": 1, "error": 2}
 _MOST_CHECKS = 10
+_SPELT_OUT = ("store", "not-written", "lost-values", "misread-dates", "multiplied-rows", "disagreement")
 
 
 @dataclass(frozen=True)
@@ -34,8 +35,8 @@ class Verdict:
 def of_run(cell: AgentCell, run: Run) -> Verdict:
     if run.stop == "error":
         return Verdict(cell.name, "error", "could not run", run.reason, run.seconds)
-    # The audit's warnings are only named, unless they are why the run failed.
-    shown = [c for c in run.warnings if c.kind == "store" or run.stop == "strict"]
+    # Other warnings are only named, unless they are why the run failed.
+    shown = [c for c in run.warnings if c.kind in _SPELT_OUT or run.stop == "strict"]
     details = [f"warning: {warning.message}" for warning in shown]
     if run.status != "passed":
         details += _failures(cell, run)
@@ -43,9 +44,9 @@ def of_run(cell: AgentCell, run: Run) -> Verdict:
             details.append("To have the model write code for it, run the cell or add --repair.")
         return Verdict(cell.name, "failed", run.reason, "\n".join(details), run.seconds)
     if old := replaced_code(run):
-        details += ["repaired:", wording.diff(old, run.code)]
+        details += [wording.diff(old, run.code), *(f"assumed: {line}" for line in run.assumptions)]
     headline = wording.headline(run)
-    summary = " · ".join([headline[:1].lower() + headline[1:], *wording.facts(run)])
+    summary = " · ".join([headline if old else headline[:1].lower() + headline[1:], *wording.facts(run)])
     if run.warnings:
         summary += f" ({', '.join(dict.fromkeys(warning.kind for warning in run.warnings))})"
     return Verdict(cell.name, "passed", summary, "\n".join(details), run.seconds)

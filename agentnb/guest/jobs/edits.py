@@ -7,12 +7,15 @@ from typing import Any
 
 import cloudpickle
 
-from agentnb.protocol.job import CODE_FILENAME
 from agentnb.values.compare import is_data, same
+from agentnb.values.generated_code import CODE_FILENAME
+from agentnb.values.input_kinds.engines import engine_of, same_database
 
 
 def is_edited(before: object, after: object) -> bool:
     """`before` is a fresh copy of the input."""
+    if engine_of(before):
+        return not same_database(before, after)
     if callable(before) or isinstance(before, ModuleType):
         return getattr(getattr(after, "__code__", None), "co_filename", "") == CODE_FILENAME
     if is_data(before) and same(before, after):
@@ -37,6 +40,8 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
         return len(before) == len(after) and all(_same_state(old, new, seen) for old, new in pairs)
     if type(before) is dict:
         return _same_state(list(before.items()), list(after.items()), seen)
+    if engine_of(before):
+        return same_database(before, after)
     if isinstance(before, FunctionType):
         return bool(before.__code__ == after.__code__)
     if is_data(before) and same(before, after):

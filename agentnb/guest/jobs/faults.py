@@ -7,7 +7,9 @@ from typing import Any
 
 from agentnb.cell.syntax import FILENAME
 from agentnb.checks import ExpectationFailed
-from agentnb.protocol.job import CODE_FILENAME, Fault
+from agentnb.guest.jobs.scores import SCORE
+from agentnb.protocol.job import Fault
+from agentnb.values.generated_code import CODE_FILENAME
 from agentnb.values.text import abridge
 
 LONGEST_MESSAGE = 2000
@@ -17,6 +19,7 @@ _ADVICE_FOR_A_TERMINAL = re.compile(r"(?m)^\s*(Use -v to get more diff|\.\.\.Ful
 def fault_of(error: BaseException) -> Fault:
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     code_lines = [line for filename, line in frames if filename == CODE_FILENAME]
+    code_lines += vars(error).get("__code_lines__", ())  # where it was raised in a host
     if isinstance(error, SyntaxError) and error.filename == CODE_FILENAME:
         code_lines.append(error.lineno or 1)
     problems = error.problems if isinstance(error, ExpectationFailed) else []
@@ -68,6 +71,8 @@ def _without_tables(line: str) -> str:
     """pytest traces each value back to the table that it came from, whose flattened repr says nothing."""
     if not re.match(r"\s*\+\s+(where|and) ", line):
         return line
+    if SCORE in line:
+        return ""
     if "\\n" not in line:
         return "" if line.endswith("()") or "<" in line else line
     call = re.match(r"(\s*\+\s+(where|and) +[^=\\]+ = \w+)\(", line)

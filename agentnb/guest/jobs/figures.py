@@ -1,7 +1,8 @@
-"""Draw the matplotlib figures that the code shows or leaves open."""
+"""Draw the figures that the code shows or leaves behind, and collect its charts."""
 
 import base64
 import io
+import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,10 +10,13 @@ from functools import wraps
 from importlib import import_module
 from typing import Any
 
-from agentnb.protocol.run_code import LONGEST_FIGURE, MOST_FIGURES
+from agentnb.guest.jobs.charts import Charts, error_line, is_chart
+from agentnb.guest.jobs.displays import is_only_a_display, is_styler, styled_table
+from agentnb.protocol.figures import LONGEST_FIGURE, MOST_FIGURES, Drawn
 
 _PIXELS = 1400  # on the longer side
 _DOTS_PER_INCH = 90
+_HOLDERS = ("list", "tuple", "ndarray")
 
 
 class Figures:
@@ -21,9 +25,41 @@ class Figures:
         self._images: dict[object, str] = {}
         self._undrawn: dict[object, str] = {}
         self._surplus: set[object] = set()
+        self._charts = Charts(code)
+        self._displays: list[str] = []
         if "matplotlib" in code and "show" in code:
             with suppress(ImportError):  # which the code will raise itself
                 self._draw_on_show(import_module("matplotlib.pyplot"))
+        if re.search(r"(?<!plt\.)\b(show|display)\b", code):
+            self._replace_show_functions(code)
+
+    def _replace_show_functions(self, code: str) -> None:
+        """They would look for a notebook or a browser. A library is imported only if the code may use it."""
+
+        def show(value: object, *_: object, **__: object) -> None:
+            display(value)
+
+        def display(*values: object, **_: object) -> None:
+            for value in values:
+                if (rest := self.take(value)) is not None:
+                    print(rest)
+
+        def uses(library: str) -> bool:
+            return library in code or library in sys.modules
+
+        with suppress(ImportError):
+            if uses("plotly"):
+                vars(import_module("plotly.io"))["show"] = show
+        with suppress(ImportError):
+            if uses("altair") or (uses("polars") and ".plot." in code):  # polars plots with Altair
+                chart = import_module("altair").TopLevelMixin
+                chart.show = chart.display = show
+        with suppress(ImportError):
+            if "bokeh" in code:
+                vars(import_module("bokeh.io"))["show"] = vars(import_module("bokeh.plotting"))["show"] = show
+        with suppress(ImportError):
+            if "IPython" in code:
+                vars(import_module("IPython.display"))["display"] = display
 
     def _draw_on_show(self, pyplot: Any) -> None:
         """The code may close or clear a figure once it has shown it."""
@@ -34,11 +70,27 @@ class Figures:
 
         pyplot.show = show
 
-    def finish(self, namespace: dict[str, Any]) -> tuple[list[str], list[str], int]:
-        """The images, the errors of those that cannot be drawn, and how many more there were."""
+    def take(self, value: Any) -> Any:
+        """Return what is left to print or return of a value that the code shows. A picture leaves None."""
+        charts = value if type(value) in (list, tuple) and value else [value]
+        if all(map(is_chart, charts)):
+            for chart in charts:
+                self._charts.show(chart)
+            return None
+        if is_styler(value):
+            return styled_table(value)
+        if is_only_a_display(value):
+            self._displays.append(f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}")
+            return None
+        first = next(iter(getattr(value, "flat", value)), None) if type(value).__name__ in _HOLDERS else value
+        return None if type(first).__module__.startswith(("matplotlib", "seaborn")) else value
+
+    def finish(self, namespace: dict[str, Any]) -> Drawn:
         if module := sys.modules.get("matplotlib.figure"):
             self._draw([*_open_figures(), *(v for v in namespace.values() if isinstance(v, module.Figure))])
-        return list(self._images.values()), list(self._undrawn.values()), len(self._surplus)
+        images, errors = list(self._images.values()), list(self._undrawn.values())
+        displays = [kind.removeprefix("__main__.") for kind in dict.fromkeys(self._displays)]
+        return self._charts.finish(namespace, Drawn(images, errors, len(self._surplus), displays=displays))
 
     def _draw(self, figures: Iterable[Any]) -> None:
         for figure in dict.fromkeys(figures):
@@ -52,7 +104,7 @@ class Figures:
                 self._images[key], figure.stale = _png(figure), False
                 self._undrawn.pop(key, None)
             except Exception as error:
-                self._undrawn[key] = f"{type(error).__name__}: {' '.join(str(error).split())}"[:200]
+                self._undrawn[key] = error_line(error)
 
 
 def _open_figures() -> list[Any]:

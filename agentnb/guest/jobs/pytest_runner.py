@@ -6,10 +6,11 @@ import linecache
 import sys
 import traceback
 import unittest
+import warnings
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -25,10 +26,13 @@ from agentnb.cell.rewrite import as_in_a_notebook
 from agentnb.cell.statements import definitions, is_check
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import FILENAME, parse
+from agentnb.checks import ExpectationWarning
 from agentnb.guest.jobs.check_counter import COUNTER, CheckCounter, asserting_helpers, counted
-from agentnb.guest.jobs.faults import comparison, fault_of
-from agentnb.protocol.job import CODE_FILENAME, Fault
-from agentnb.protocol.judge import Result
+from agentnb.guest.jobs.faults import LONGEST_MESSAGE, comparison, fault_of
+from agentnb.guest.jobs.scores import SCORE, Scores, with_scores
+from agentnb.protocol.job import Fault
+from agentnb.protocol.results import Result
+from agentnb.values.generated_code import CODE_FILENAME
 
 # These capture what the code warns or logs, so each is loaded only once tests that need it are due.
 _ON_DEMAND = {"warnings": "mark.filterwarnings", "logging": "caplog"}
@@ -54,7 +58,7 @@ def _steps(source: str) -> list[_Step]:
     tree, steps = parse(source), []
     helpers = asserting_helpers(tree)
     for statement, own in zip(tree.body, parse(source).body, strict=True):
-        module = counted(as_in_a_notebook(own), helpers)
+        module = with_scores(counted(as_in_a_notebook(own), helpers))
         rewrite_asserts(module, source.encode())
         steps.append(_Step(statement, compile(module, FILENAME, "exec"), is_check(statement)))
     return steps
@@ -94,7 +98,8 @@ class Runner:
     def __init__(self, serve: Callable[["Runner"], None]) -> None:
         self._serve = serve
         self._serial = count()
-        self._checks = CheckCounter()
+        self._checks, self._scores = CheckCounter(), Scores()
+        self.warned: list[tuple[int, str]] = []  # by `expect(...).warn()`: the line and the text
         self._reports: list[tuple[str, BaseException | None]] = []
 
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -126,7 +131,9 @@ class Runner:
         for source in filter(None, (suite.tests, suite.hidden)):
             # Dataclasses, pydantic and pickle look a class's module up by its name.
             module = sys.modules["test_cell"] = ModuleType("test_cell")
-            vars(module).update(namespace | {COUNTER: self._checks}, __name__=module.__name__)
+            vars(module).update(
+                namespace | {COUNTER: self._checks, SCORE: self._scores.__score__}, __name__=module.__name__
+            )
             yield from self._run_part(source, module)
             namespace.update({name: v for name, v in vars(module).items() if not name.startswith("__")})
 
@@ -176,15 +183,27 @@ class Runner:
             results.append(self._run_item(test, following, statement.lineno, case[:200]))
         return results
 
+    def _note_warning(self, line: int, show: Callable[..., None], message: object, *where: object) -> None:
+        if isinstance(message, ExpectationWarning):
+            self.warned.append((line, str(message)[:LONGEST_MESSAGE]))
+        else:
+            show(message, *where)
+
     def _run_item(
         self, item: pytest.Item, following: pytest.Item | None, line: int, case: str = ""
     ) -> Result:
         self._reports.clear()
+        self._scores.reached.clear()
         self._checks.count = 0 if _is_counted(item) else 1
+        show = warnings.showwarning
+        # scikit-learn pickles the filters for its worker processes, which cannot import agentnb's classes.
+        warnings.filterwarnings("always", category=UserWarning, module="test_cell", append=True)
+        warnings.showwarning = partial(self._note_warning, line, show)
         try:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
         except (KeyboardInterrupt, pytest.exit.Exception) as error:
             self._reports.append(("failed", error))
+        warnings.showwarning = show
         for outcome, raised in self._reports:
             # The tests may skip themselves; the code may not skip them.
             if outcome == "failed" or (outcome == "skipped" and _skipped_by_code(raised)):
@@ -196,7 +215,7 @@ class Runner:
             return Result(line, "skipped", case)
         if not self._checks.count:
             return Result(line, "skipped", case, _NOTHING_CHECKED)
-        return Result(line, "passed", case)
+        return Result(line, "passed", case, reached=", ".join(self._scores.reached))
 
 
 def _may_be_test(name: str, value: object, statement: ast.stmt) -> bool:

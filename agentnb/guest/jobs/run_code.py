@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any, BinaryIO
+from typing import Any
 
 from agentnb.cell.task import words
 from agentnb.guest.jobs.edits import is_edited
@@ -18,26 +18,27 @@ from agentnb.guest.jobs.figures import Figures
 from agentnb.guest.jobs.judge import any_failed, summaries
 from agentnb.guest.jobs.patches import undoing_patches
 from agentnb.guest.jobs.pytest_runner import Runner
+from agentnb.guest.jobs.result_writer import ResultWriter
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.guest.mutation.alter_inputs import altered
-from agentnb.protocol.job import CODE_FILENAME
-from agentnb.protocol.judge import Output, ValueSummary
+from agentnb.protocol.results import ValueSummary
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
-from agentnb.values import encoding
 from agentnb.values.compare import is_table
+from agentnb.values.describe import printable
+from agentnb.values.generated_code import CODE_FILENAME
+from agentnb.values.lazy.tables import collect_results
 
 MOST_FILES = 50
-_HOLDERS = ("list", "tuple", "ndarray")
 
 
 def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     granted, namespace = _prepare(job, workspace)
     figures = Figures(job.code)
-    error = _execute(job, namespace)
-    images, undrawn, more = figures.finish(namespace)
+    error = _execute(job, namespace, figures)
+    drawn = figures.finish(namespace)
     files = workspace.written(granted)[:MOST_FILES]
-    report = CodeReport(figures=images, undrawn=undrawn, more_figures=more, files=files)
+    report = CodeReport(drawn=drawn, files=files, to_write=workspace.written_at(job.given.write, granted))
     if error:
         return replace(report, fault=fault_of(error), summaries=_tables_at(error, job.code))
     if job.look:
@@ -47,24 +48,30 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
 
     values = {name: namespace[name] for name in (*job.outputs, *job.optional) if name in namespace}
     edited = _edited(job, workspace, namespace)
+    changed = {name: namespace[name] for name in (*edited, *job.overwrites) if name in namespace}
+    try:
+        collect_results(values | changed, job.room or math.inf)
+    except Exception as failure:  # a lazy plan fails only now
+        return replace(report, fault=fault_of(failure))
     with open(workspace.result, "wb") as file:
-        outputs = _encode(values, file)
+        result = ResultWriter(file, job.room)
+        outputs = [result.output(name, value, as_data=name == ANSWER) for name, value in values.items()]
         if any(output.name == ANSWER and output.inexact for output in outputs):
             _show(values[outputs.pop().name])
-        changed = {name: namespace[name] for name in (*edited, *job.overwrites) if name in namespace}
-        edits = _encode(changed if job.room else {}, file, job.room - sum(output.size for output in outputs))
-    report = replace(report, outputs=outputs, edited=edited, edits=edits)
-    if not job.beside and not any(output.inexact for output in report.outputs):
+        edits = [result.edit(name, value) for name, value in changed.items() if job.room]
+        report = replace(report, outputs=outputs, edited=edited, edits=edits, sealed=result.seal())
+    if not job.beside:
         return report
     workspace.enter(job.given)
     results = list(runner.run(job.suite, workspace.test_namespace(job.given, values)))
+    report = replace(report, warned=runner.warned[:10])
     return replace(report, results=results, summaries=summaries(values) if any_failed(results) else [])
 
 
 def results_of(job: RunCode, workspace: Workspace) -> dict[str, object]:
     """Run the code for its outputs themselves, whether or not they are data."""
-    _, namespace = _prepare(job, workspace)
-    if _execute(job, namespace):
+    namespace = _namespace(workspace.inputs(job.given))
+    if _execute(job, namespace, Figures(job.code)):
         raise RuntimeError("the code failed this time")
     return {name: namespace[name] for name in job.outputs}
 
@@ -78,28 +85,39 @@ def _prepare(job: RunCode, workspace: Workspace) -> tuple[set[Path], dict[str, A
     inputs = workspace.inputs(job.given)
     if job.altered:
         inputs = {name: altered(value, job.altered == "one") for name, value in inputs.items()}
+    return granted, _namespace(inputs)
+
+
+def _namespace(inputs: dict[str, object]) -> dict[str, Any]:
     main = sys.modules["__main__"] = ModuleType("__main__")
     sys.path.append("")  # as in a notebook, a granted module can be imported
-    vars(main).update({"display": print} | inputs)
-    return granted, vars(main)
+    vars(main).update(inputs)
+    return vars(main)
 
 
-def _execute(job: RunCode, namespace: dict[str, Any]) -> BaseException | None:
+def _execute(job: RunCode, namespace: dict[str, Any], figures: Figures) -> BaseException | None:
     """Run as a cell would be. Its last expression is shown, unless it is to come out as the answer."""
     code = job.code
     linecache.cache[CODE_FILENAME] = (0, None, code.splitlines(keepends=True), CODE_FILENAME)
+
+    def display(*values: object, **_: object) -> None:
+        for value in values:
+            _show(figures.take(value))
+
+    namespace.setdefault("display", display)
     try:
         tree = ast.parse(code, CODE_FILENAME)
         last = tree.body[-1] if tree.body else None
         shown = ast.Expression(last.value) if isinstance(last, ast.Expr) and tree.body.pop() else None
         if job.look:
-            _show_every_expression(tree, namespace)
+            namespace["__show__"] = display
+            _show_every_expression(tree)
         body = compile(tree, CODE_FILENAME, "exec")
         ending = compile(shown or "None", CODE_FILENAME, "eval")
         with undoing_patches():
             exec(body, namespace)
             value = eval(ending, namespace)
-        if value is not None and not code.rstrip().endswith(";"):
+        if not code.rstrip().endswith(";") and (value := figures.take(value)) is not None:
             namespace[ANSWER] = value
             if ANSWER not in job.optional:
                 _show(value)
@@ -108,9 +126,8 @@ def _execute(job: RunCode, namespace: dict[str, Any]) -> BaseException | None:
     return None
 
 
-def _show_every_expression(tree: ast.Module, namespace: dict[str, Any]) -> None:
+def _show_every_expression(tree: ast.Module) -> None:
     """A model that writes `df.head()` above `df.dtypes` in a look means to see both."""
-    namespace["__show__"] = _show
     for statement in tree.body:
         if isinstance(statement, ast.Expr):
             statement.value = ast.Call(ast.Name("__show__", ast.Load()), [statement.value], [])
@@ -118,30 +135,15 @@ def _show_every_expression(tree: ast.Module, namespace: dict[str, Any]) -> None:
 
 
 def _show(value: Any) -> None:
-    """Print a value with all its columns. What a plotting call returns says nothing beside its figure."""
-    first = next(iter(getattr(value, "flat", value)), None) if type(value).__name__ in _HOLDERS else value
-    if value is not None and not type(first).__module__.startswith(("matplotlib", "seaborn")):
+    """Print a value with all its columns."""
+    if value is not None:
         pandas = sys.modules.get("pandas")
         with (
             pandas.option_context("display.max_columns", 40, "display.width", 200)
             if pandas
             else nullcontext()
         ):
-            print(value)
-
-
-def _encode(values: dict[str, object], file: BinaryIO, room: float = math.inf) -> list[Output]:
-    outputs = []
-    for name, value in values.items():
-        try:
-            data = encoding.encode(value)
-            if len(data) > room:
-                raise encoding.Inexact("it is over `max_input`")
-            outputs.append(Output(name, file.write(data)))
-            room -= len(data)
-        except encoding.Inexact as inexact:
-            outputs.append(Output(name, inexact=str(inexact)[:300] or "it is not data"))
-    return outputs
+            print(printable(value))
 
 
 def _edited(job: RunCode, workspace: Workspace, namespace: dict[str, Any]) -> list[str]:

@@ -4,6 +4,8 @@ import mmap
 import os
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path, PurePosixPath
 from types import ModuleType, SimpleNamespace
@@ -11,11 +13,15 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 from agentnb.checks import expect
-from agentnb.protocol.job import RESULT, JobInputs
-from agentnb.protocol.judge import Judge, decode_outputs
+from agentnb.guest.jobs.objects import real_objects
+from agentnb.protocol.collect import MOST_FILES
+from agentnb.protocol.job import JobInputs
+from agentnb.protocol.serve import Serve
+from agentnb.standins.remote import Host
 from agentnb.values.pack import Scope, unpack
+from agentnb.values.stand_in import Unsealer, unsealing
 
-_WORK = Path("/tmp/agentnb-work")
+_LOGS = ("-wal", "-shm", "-journal", ".wal")  # what a database keeps beside its file
 
 
 class SetupError(Exception):
@@ -23,50 +29,70 @@ class SetupError(Exception):
 
 
 class Workspace:
-    def __init__(self, blobs: dict[str, int], result: int) -> None:
+    def __init__(
+        self,
+        blobs: dict[str, int],
+        result: int,
+        scratch: Path,
+        laid_out: Callable[[], None],
+        start_host: Callable[[Serve], Host] | None = None,
+    ) -> None:
+        """Every job calls `laid_out` before generated code runs. That may freeze modes and times."""
+        self.scratch, self.laid_out, self.start_host = scratch, laid_out, start_host
         self._blobs = blobs
-        self._folder = _WORK
+        self._folder = self._work = scratch / "agentnb-work"
         self.result = result
 
-    def enter(self, given: JobInputs, *, halve_files: bool = False) -> set[Path]:
+    def enter(self, given: JobInputs, *, halve_files: bool = False, lay_files: bool = True) -> set[Path]:
         """Returns the granted files. A judge lays them again, so that the tests read them pristine."""
         os.environ.update(given.env)
         # A home of its own, so that no configuration file written by the code reaches the judge.
         os.environ["HOME"] = tempfile.mkdtemp(prefix="agentnb-home-")
-        depth = max((PurePosixPath(path).parts.count("..") for path, _ in given.files), default=0)
-        self._folder = _WORK.joinpath(*["notebook"] * depth)
+        paths = [*(path for path, _ in given.files), *given.write]
+        depth = max((PurePosixPath(path).parts.count("..") for path in paths), default=0)
+        self._folder = self._work.joinpath(*["notebook"] * depth)
         self._folder.mkdir(parents=True, exist_ok=True)
         os.chdir(self._folder)
-        for folder in given.folders:
+        for folder in (*given.folders, *map(os.path.dirname, given.write)) if lay_files else ():
             Path(folder).mkdir(parents=True, exist_ok=True)
         laid, offset = set(), 0
-        for name, size in given.files:
+        for name, size in given.files if lay_files else ():
             path = Path(name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.unlink(missing_ok=True)
-            path.write_bytes(
-                self.blob(given.files_key)[offset : offset + (size // 2 if halve_files else size)]
-            )
-            path.chmod(0o444)
-            os.utime(path, ns=given.times[name])
+            content = self.blob(given.files_key)[offset : offset + (size // 2 if halve_files else size)]
+            # By descriptor, so that no link that the code has left can lead these to another file.
+            mode = 0o644 if _is_database(name, content) else 0o444
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+                file.write(content)
+                file.flush()
+                os.utime(file.fileno(), ns=given.times[name])
             laid.add(path.resolve())
             offset += size
+        self.laid_out()
         return laid
 
     def written(self, granted: set[Path]) -> list[str]:
         """The files that the job has made, as it would name them."""
-        found = set()
-        for root in {Path("/tmp"), *(path.parent for path in granted if not path.is_relative_to(_WORK))}:
-            device = root.stat().st_dev
-            for folder, folders, names in os.walk(root):
-                inside = [
-                    Path(folder, name) for name in folders if not name.startswith(("agentnb-home-", "."))
-                ]
-                folders[:] = [path.name for path in inside if path.lstat().st_dev == device]
-                # Another device is a mount, such as an interpreter that lies under /tmp.
-                paths = (Path(folder, name) for name in names)
-                found |= {path for path in paths if path not in granted and path.lstat().st_dev == device}
-        return sorted(os.path.relpath(p, self._folder) if p.is_relative_to(_WORK) else str(p) for p in found)
+        roots = {self.scratch, *(path.parent for path in granted if not path.is_relative_to(self._work))}
+        found = {Path(file) for root in roots for file in _files_under(root)} - granted
+        found -= {Path(f"{path}{log}") for path in granted for log in _LOGS} if found else set()
+        return sorted(
+            os.path.relpath(p, self._folder) if p.is_relative_to(self._work) else str(p) for p in found
+        )
+
+    def written_at(self, paths: list[str], granted: set[Path]) -> list[str]:
+        """List what lies at or under these paths, but for folders and granted files. It follows no link."""
+        os.chdir(self._folder)
+        found: list[str] = []
+        waiting = [Path(path) for path in paths]
+        while waiting and len(found) <= MOST_FILES:
+            if (path := waiting.pop()).is_dir() and not path.is_symlink():
+                # One that cannot be written is a mount, such as a venv.
+                waiting += path.iterdir() if os.access(path, os.W_OK) else ()
+            elif os.path.lexists(path) and (path.is_symlink() or path.resolve() not in granted):
+                found.append(path.as_posix())
+        return sorted(set(found))
 
     def blob(self, key: str) -> memoryview:
         """A private, writable view: pages are copied only if they are changed."""
@@ -74,8 +100,12 @@ class Workspace:
             return memoryview(b"")
         return memoryview(mmap.mmap(self._blobs[key], 0, access=mmap.ACCESS_COPY))
 
-    def inputs(self, given: JobInputs) -> dict[str, object]:
-        """Pristine copies, each time."""
+    def inputs(self, given: JobInputs, unsealer: Callable[[], Unsealer] = real_objects) -> dict[str, object]:
+        """Pristine copies, each time. `unsealer` says what a stand-in becomes."""
+        with unsealing(unsealer()):
+            return self._unpacked(given)
+
+    def _unpacked(self, given: JobInputs) -> dict[str, object]:
         values, scope = {}, Scope()
         for name, key in given.inputs.items():
             try:
@@ -89,11 +119,10 @@ class Workspace:
                 sys.modules.setdefault(value.__name__, value)
         return values
 
-    def outputs(self, job: Judge) -> dict[str, object]:
-        return decode_outputs(self.blob(RESULT), job.outputs)
-
-    def test_namespace(self, given: JobInputs, outputs: dict[str, object]) -> dict[str, object]:
-        inputs = self.inputs(given)
+    def test_namespace(
+        self, given: JobInputs, outputs: dict[str, object], unsealer: Callable[[], Unsealer] = real_objects
+    ) -> dict[str, object]:
+        inputs = self.inputs(given, unsealer)
         namespace: dict[str, object] = {
             "expect": expect,
             "pytest": pytest,
@@ -108,5 +137,24 @@ class Workspace:
                     f"The tests use `{alias}`, but the sandbox cannot import it: {error}."
                 ) from None
         if given.in_place:
-            namespace["before"] = SimpleNamespace(**{n: self.inputs(given)[n] for n in given.in_place})
+            before = self.inputs(given, unsealer)
+            namespace["before"] = SimpleNamespace(**{name: before[name] for name in given.in_place})
         return namespace | inputs | outputs
+
+
+def _files_under(root: Path) -> Iterator[str]:
+    """Another device is a mount, such as an interpreter that lies under /tmp."""
+    device, waiting = root.stat().st_dev, [str(root)]
+    while waiting:
+        with suppress(OSError), os.scandir(waiting.pop()) as entries:
+            for entry in (entry for entry in entries if entry.stat(follow_symlinks=False).st_dev == device):
+                if not entry.is_dir():
+                    yield entry.path
+                elif not entry.is_symlink() and not entry.name.startswith(("agentnb-home-", ".")):
+                    waiting.append(entry.path)
+
+
+def _is_database(name: str, content: memoryview) -> bool:
+    """SQLite and DuckDB open a file and its log for writing, even to read them."""
+    is_log = name.endswith(_LOGS)
+    return is_log or bytes(content[:15]) == b"SQLite format 3" or bytes(content[8:12]) == b"DUCK"

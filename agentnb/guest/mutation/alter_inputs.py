@@ -8,11 +8,15 @@ import narwhals as nw
 import numpy as np
 
 from agentnb.values.compare import is_table
+from agentnb.values.lazy.engine import Snapshot
+from agentnb.values.lazy.tables import eager, engine_of, restore
 from agentnb.values.table import Table, table_or_array
 
 
 def altered(value: Any, one_row: bool = False) -> Any:
     with suppress(Exception):
+        if engine := engine_of(value):
+            return restore(engine.kind, Snapshot(_altered_table(table_or_array(eager(value)), one_row)))
         if is_table(value):
             return _altered_table(table_or_array(value), one_row)
         if isinstance(value, bool):
@@ -34,16 +38,19 @@ def altered(value: Any, one_row: bool = False) -> Any:
 def _altered_table(table: Table, one_row: bool) -> Any:
     count = len(table.frame)
     frame = table.frame.tail(1) if one_row else table.frame[max(count // 3, int(count > 1)) :]
-    for name, dtype in frame.schema.items():
-        with suppress(Exception):
-            if dtype.is_numeric():
-                frame = frame.with_columns(nw.col(name) * 2 + 1)
-            elif dtype == nw.String:
-                frame = frame.with_columns(nw.col(name).str.replace("^", "x"))
-            elif dtype in (nw.Datetime, nw.Date):
-                frame = frame.with_columns(nw.col(name).dt.offset_by("400d"))
-    changed = table.rebuild(frame)
+    changed = table.rebuild(frame.with_columns(*map(_altered_column, frame.iter_columns())))
     if not table.is_series:
         with suppress(Exception):  # for results that depend on the columns alone
             return nw.from_native(changed, eager_only=True).with_columns(extra_column=nw.lit(1)).to_native()
     return changed
+
+
+def _altered_column(column: "nw.Series[Any]") -> "nw.Series[Any]":
+    with suppress(Exception):
+        if column.dtype.is_numeric():
+            return column * 2 + 1
+        if column.dtype == nw.String:
+            return column.str.replace("^", "x")
+        if column.dtype in (nw.Datetime, nw.Date):
+            return column.dt.offset_by("400d")
+    return column

@@ -1,9 +1,9 @@
 """Damage a result in the ways that real bugs do."""
 
 import datetime
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Set
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Number
 from typing import Any
@@ -12,10 +12,14 @@ import narwhals as nw
 import numpy as np
 
 from agentnb.values.compare import is_table
+from agentnb.values.lazy.engine import Snapshot
+from agentnb.values.lazy.tables import engine_of, restore, snapshot_of
 from agentnb.values.table import Table, table_or_array
 
 DROPPED, REPEATED = "with a row missing", "with a row repeated"
 NULLED, DOUBLED, SWAPPED, CHANGED = "with a value missing", "doubled", "with two rows swapped", "changed"
+_FEW = 12  # columns; of more, not all may be damaged
+_MOST_RANKED = 50_000  # rows
 
 
 @dataclass(frozen=True)
@@ -27,11 +31,16 @@ class Damage:
     row: int = 0  # one that it changes
 
 
-def damages(value: Any) -> Iterator[Damage]:
-    """Each of these changes the value, and by more than the order of its rows."""
+def damages(value: Any, copied: Set[str] = frozenset()) -> Iterator[Damage]:
+    """Each of these changes the value, and by more than the order of its rows.
+
+    Any first few are a fair sample: columns are spread over the table, with the `copied` ones last.
+    """
     kind: Any = type(value)
-    if is_table(value):
-        yield from _table_damages(table_or_array(value)) if len(value) else ()
+    if engine := engine_of(value):
+        yield from _lazy_damages(engine.kind, snapshot, copied) if (snapshot := snapshot_of(value)) else ()
+    elif is_table(value):
+        yield from _table_damages(table_or_array(value), copied) if len(value) else ()
     elif isinstance(value, bool | np.bool_):
         yield Damage("inverted", lambda: kind(not value))
     elif isinstance(value, Number):
@@ -48,6 +57,13 @@ def damages(value: Any) -> Iterator[Damage]:
         yield Damage("with an item missing", lambda: value - {min(value, key=repr)})
     elif isinstance(value, list | tuple | dict) and value:
         yield from _container_damages(value)
+
+
+def _lazy_damages(kind: str, snapshot: Snapshot, copied: Set[str]) -> Iterator[Damage]:
+    def lazy(damage: Damage) -> object:
+        return restore(kind, replace(snapshot, table=damage.apply()))
+
+    return (replace(damage, apply=partial(lazy, damage)) for damage in damages(snapshot.table, copied))
 
 
 def _wrong_numbers(value: Any) -> dict[str, Any]:
@@ -76,7 +92,7 @@ def _container_damages(value: Any) -> Iterator[Damage]:
             yield Damage(damage.what, partial(with_item, key, damage), label=f"[{key!r}]")
 
 
-def _table_damages(table: Table) -> Iterator[Damage]:
+def _table_damages(table: Table, copied: Set[str]) -> Iterator[Damage]:
     count = len(table.frame)
     ranking = _ranking(table)
     middle = int(ranking[count // 2])
@@ -84,7 +100,11 @@ def _table_damages(table: Table) -> Iterator[Damage]:
     yield Damage(
         REPEATED, lambda: table.rebuild(table.frame[np.insert(np.arange(count), middle, middle)]), row=middle
     )
-    for position, label in enumerate(table.labels):
+    spread = sorted(
+        range(len(table.labels)), key=lambda n: f"{n:020b}"[::-1] if len(table.labels) > _FEW else ""
+    )
+    for position in sorted(spread, key=lambda n: table.labels[n] in copied):
+        label = table.labels[position]
         with suppress(Exception):  # a column of a kind that narwhals cannot work on
             for what, row, column in _column_damages(table.frame, str(position), ranking):
                 apply = partial(_with_column, table, column)
@@ -93,7 +113,7 @@ def _table_damages(table: Table) -> Iterator[Damage]:
 
 def _ranking(table: Table) -> Any:
     """Order the row positions as the next run will too, though polars and Arrow group in no fixed order."""
-    if not table.is_series and table.pandas_index is None:
+    if not table.is_series and table.pandas_index is None and table.rows <= _MOST_RANKED:
         with suppress(Exception):  # no column can be sorted
             keys = [
                 nw.col(name).cast(nw.String) if dtype == nw.Categorical else nw.col(name)
@@ -146,11 +166,11 @@ def _swappable(frame: "nw.DataFrame[Any]", name: str, rows: Any, row: int) -> in
     """Find a row that differs from `row` in this column and another, so that a swap is no mere reorder."""
     index = nw.maybe_get_index(frame)
     labelled = index is not None and (index.dtype.kind not in "iu" or any(index.names))
+    frame = frame.select(name, *[other for other in frame.columns if other != name][:_FEW])
     here = frame.row(row)
-    position = frame.columns.index(name)
     for other in map(int, rows[:: max(1, len(rows) // 20)]):
         differs = [_apart(a, b) for a, b in zip(here, frame.row(other), strict=True)]
-        if differs[position] and (labelled or sum(differs) > 1):
+        if differs[0] and (labelled or sum(differs) > 1):
             return other
     return None
 
@@ -164,6 +184,8 @@ def _apart(a: Any, b: Any) -> bool:
 def _with_null(frame: "nw.DataFrame[Any]", name: str, row: int) -> Any:
     if frame.implementation.is_pandas():
         return nw.from_native(frame[name].to_native().mask(np.arange(len(frame)) == row), series_only=True)
-    return frame.with_row_index("row").select(nw.when(nw.col("row") != row).then(nw.col(name)).alias(name))[
-        name
-    ]
+    return (
+        frame.select(name)
+        .with_row_index("row")
+        .select(nw.when(nw.col("row") != row).then(nw.col(name)).alias(name))[name]
+    )

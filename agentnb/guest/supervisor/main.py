@@ -1,4 +1,4 @@
-"""PID 1 of the sandbox keeps the libraries loaded, forks a process for each job, and cleans up after it.
+"""The supervisor keeps the libraries loaded, forks a process for each job, and cleans up after it.
 
 Data, code and tests move between the pipes and sealed memory files inside the operating system, without
 entering this process: its memory is what every later job starts with.
@@ -6,84 +6,68 @@ entering this process: its memory is what every later job starts with.
 
 import fcntl
 import gc
+import math
 import os
-import resource
 import select
 import signal
 import sys
 import time
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NoReturn
 
 from agentnb.guest.jobs.pytest_runner import Runner, within_pytest
 from agentnb.guest.supervisor import linux, preload
-from agentnb.guest.supervisor.cleanup import ScratchCleaner, kill_everything
+from agentnb.guest.supervisor.host import HostSocket
+from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.guest.supervisor.monitor import UsageMonitor
+from agentnb.guest.supervisor.pipes import KernelPipes
 from agentnb.guest.supervisor.proxy import Proxy
-from agentnb.guest.supervisor.worker import Files, PreforkedWorker
+from agentnb.guest.supervisor.signals import SignalRelay
+from agentnb.guest.supervisor.worker import PROXY, SIGNALS, Files, PreforkedWorker, Terms
 from agentnb.protocol import frames
-from agentnb.protocol.job import RESULT, SCRATCH, JobLimits
+from agentnb.protocol.job import FILES, RESULT, JobLimits
 
 TICK_MS = 25
+IDLE_TICK = 0.1  # seconds
 LONGEST_REPORT = 16 * 2**20
 HEAD, TAIL = 4000, 4000  # bytes of printed output that are passed on
 
 
-def main(idle: float, folders: list[str], process_limit: int | None) -> None:
-    if os.getpid() != 1 or os.getuid() == 0:
-        sys.exit("the supervisor must be PID 1 of its own namespace, and not root")
-    linux.set_dumpable(False)
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536),) * 2)
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    if process_limit:
-        resource.setrlimit(resource.RLIMIT_NPROC, (process_limit,) * 2)
+def supervise(isolation: Isolation, idle: float) -> None:
     pipes = KernelPipes()
-    within_pytest(lambda runner: Supervisor(pipes, runner, ScratchCleaner([*SCRATCH, *folders])).serve(idle))
+    within_pytest(lambda runner: Supervisor(pipes, runner, isolation).serve(idle))
 
 
-class KernelPipes:
-    """The pipes to the kernel are moved off stdin and stdout, where any library could read or print."""
+@dataclass
+class _Process:
+    """A job that has been started."""
 
-    def __init__(self) -> None:
-        self.incoming, self._outgoing = os.dup(0), os.dup(1)
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(2, 1)
-        for pipe in (self.incoming, self._outgoing):
-            with suppress(OSError):
-                linux.widen(pipe, 2**20)
-        self.read = partial(os.read, self.incoming)
+    pid: int
+    output: int
+    proxy: Proxy | None
+    signals: SignalRelay | None
+    sent: int = 0  # bytes of its output
 
-    def receive_file(self, size: int) -> int:
-        file = linux.memory_file()
-        while size:
-            size -= os.splice(self.incoming, file, size) or os._exit(0)
-        linux.seal(file, linux.NO_CHANGE)
-        return file
 
-    def send(self, kind: str, payload: bytes = b"", /, **fields: Any) -> None:
-        self._write(frames.head(kind, len(payload), **fields) + payload)
-
-    def send_file(self, kind: str, file: int, start: int, end: int, /, **fields: Any) -> None:
-        self._write(frames.head(kind, end - start, **fields))
-        while start < end:
-            start += os.sendfile(self._outgoing, file, start, end - start) or os._exit(1)
-
-    def _write(self, data: bytes) -> None:
-        while data:
-            data = data[os.write(self._outgoing, data) :]
+@dataclass
+class _Host:
+    process: _Process
+    calls: HostSocket
+    idle: UsageMonitor  # for what it does between calls
 
 
 class Supervisor:
-    def __init__(self, pipes: KernelPipes, runner: Runner, scratch: ScratchCleaner) -> None:
+    def __init__(self, pipes: KernelPipes, runner: Runner, isolation: Isolation) -> None:
         self._pipes = pipes
         self._runner = runner
-        self._scratch = scratch
+        self._isolation = isolation
         self._blobs: dict[str, int] = {}
         self._connection_ids = count()
         self._worker: PreforkedWorker | None = None
+        self._host: _Host | None = None
+        self._check_due = 0.0
         self._unreaped: int | None = None  # the last job's process, killed but not yet waited for
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -93,8 +77,10 @@ class Supervisor:
         """Serve until the kernel hangs up or stays silent. The sandbox ends with this process."""
         pipes = self._pipes
         with suppress(EOFError, BrokenPipeError):
-            while select.select([pipes.incoming], [], [], min(idle, 1e8))[0]:
+            while self._await_message(idle):
                 message, size = frames.read_head(pipes.read)
+                if message["type"] not in ("call", "net"):
+                    self._end_host()
                 match message["type"]:
                     case "warm":
                         pipes.send("warm", versions=self._warm(message["modules"]))
@@ -105,10 +91,17 @@ class Supervisor:
                         self._hold(message["key"], None)
                     case "run":
                         self._run(pipes.receive_file(size), **message["options"])
+                    case "host":
+                        self._start_host(pipes.receive_file(size), **message["options"])
+                    case "call":
+                        self._call(pipes.receive_file(size), **message["options"])
                     case "fetch":
-                        pipes.send_file("value", self._blobs[RESULT], 0, message["size"])
+                        pipes.send_file(
+                            "value", self._blobs[message["key"]], message["start"], message["end"]
+                        )
                     case "reset":
-                        self._hold(RESULT, None)
+                        for key in (RESULT, FILES):
+                            self._hold(key, None)
                         pipes.send("reset", clean=self._wipe())
                         self._prefork()
                     case _:  # relayed bytes that came too late for their job
@@ -122,10 +115,15 @@ class Supervisor:
 
     def _wipe(self) -> bool:
         self._reap()
-        return self._scratch.wipe()
+        return self._isolation.wipe()
 
     def _prefork(self) -> None:
-        self._worker = self._worker or PreforkedWorker(self._runner, preload.warm_ups())
+        if not self._worker:
+            self._worker = PreforkedWorker(self._runner, self._isolation, preload.warm_ups(self._runner))
+
+    @property
+    def _waiting(self) -> int | None:
+        return self._worker.pid if self._worker else None
 
     def _warm(self, modules: list[str]) -> dict[str, str | None]:
         if self._worker:
@@ -147,25 +145,56 @@ class Supervisor:
         if file is not None:
             self._blobs[key] = file
 
-    def _run(self, job: int, keys: list[str], limits: dict[str, Any], keep: bool, relay: bool) -> None:
-        allowed = JobLimits(**limits)
-        output, report, result = linux.memory_file(), linux.memory_file(), linux.memory_file()
+    def _start(
+        self,
+        job: int,
+        report: int,
+        result: int,
+        keys: list[str],
+        allowed: JobLimits,
+        relay: bool,
+        hosted: bool,
+    ) -> _Process:
+        output = linux.memory_file()
         fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
         linux.seal(output, linux.NO_SHRINKING)
-        proxy = Proxy(self._pipes.send, self._connection_ids) if relay else None
-        files = Files(job, output, report, result, {key: self._blobs[key] for key in keys})
-        process, self._worker = self._worker or PreforkedWorker(self._runner), None
+        proxy = (
+            Proxy(self._pipes.send, self._connection_ids, self._isolation.denies_sockets) if relay else None
+        )
+        services = {PROXY: proxy.theirs.fileno()} if proxy and proxy.theirs else {}
+        signals = SignalRelay() if self._isolation.denies_signals else None
+        services |= {SIGNALS: signals.theirs.fileno()} if signals else {}
+        files = Files(job, output, report, result, {key: self._blobs[key] for key in keys}, services)
+        worker, self._worker = self._worker or PreforkedWorker(self._runner, self._isolation), None
         self._reap()
-        process.start(files, allowed, proxy.port if proxy else None)
+        self._isolation.admit(worker.pid)
+        worker.start(files, Terms(allowed, proxy.port if proxy else None, hosted))
+        os.close(job)
+        return _Process(worker.pid, output, proxy, signals)
 
-        monitor = UsageMonitor(allowed, self._scratch, output)
-        status, breach, sent = self._watch(process.pid, monitor, output, proxy)
-        self._unreaped = kill_everything(process.pid)
-        if proxy:
-            proxy.close()
+    def _end(self, process: _Process) -> None:
+        self._unreaped = self._isolation.kill_all(process.pid, self._waiting)
+        if self._worker and not self._unreaped:
+            self._worker.forget()
+            self._worker = None
+        for service in (process.proxy, process.signals):
+            if service:
+                service.close()
+
+    def _run(
+        self, job: int, keys: list[str], limits: dict[str, Any], keep: str, relay: bool, hosted: bool
+    ) -> None:
+        allowed, report, result = JobLimits(**limits), linux.memory_file(), linux.memory_file()
+        process = self._start(job, report, result, keys, allowed, relay, hosted)
+        if keep and self._isolation.keeps_jobs_apart:  # a judge is likely to follow
+            self._prefork()
+        output = process.output
+        monitor = UsageMonitor(allowed, self._isolation, output, self._waiting)
+        status, breach = self._watch(process, monitor) or (0, "")
+        self._end(process)
         printed = os.fstat(output).st_size
-        breach = breach or monitor.overflow()
-        self._pipes.send_file("output", output, sent, min(printed, HEAD))
+        breach = breach or monitor.overflow(self._isolation.used())
+        self._pipes.send_file("output", output, process.sent, min(printed, HEAD))
         tail = max(min(printed, HEAD), printed - TAIL)
         self._pipes.send_file("output", output, tail, printed, skipped=max(0, tail - HEAD))
         with suppress(OSError):  # the job has sealed it, or mapped it
@@ -175,38 +204,84 @@ class Supervisor:
             "done", report, 0, size, status=status, breach=breach, kept=os.fstat(result).st_size
         )
         if keep:
-            self._hold(RESULT, os.dup(result))
-        for file in (job, output, report, result):
+            self._hold(keep, os.dup(result))
+        for file in (output, report, result):
             os.close(file)
 
+    def _start_host(self, job: int, keys: list[str], limits: dict[str, Any], relay: bool) -> None:
+        allowed, calls, report = JobLimits(**limits), HostSocket(), linux.memory_file()
+        with calls.theirs:
+            process = self._start(job, report, calls.theirs.fileno(), keys, allowed, relay, hosted=False)
+        os.close(report)
+        process.sent = HEAD  # what it prints comes with its replies
+        self._host = _Host(process, calls, UsageMonitor(allowed, self._isolation, process.output))
+
+    def _call(self, request: int, limits: dict[str, Any], longest: int) -> None:
+        if not (host := self._host):
+            os.close(request)
+            return self._pipes.send("no host")
+        allowed, output, reply = JobLimits(**limits), host.process.output, host.calls.send(request)
+        if ended := self._watch(host.process, UsageMonitor(allowed, self._isolation, output), host.calls):
+            self._end_host()
+            self._pipes.send("done", status=ended[0], breach=ended[1])
+        else:
+            host.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, output)
+            size = os.fstat(reply).st_size
+            self._pipes.send_file("value", reply, 0, size if size <= longest else 0, size=size)
+        return os.close(reply)
+
+    def _end_host(self) -> None:
+        if host := self._host:
+            self._host = None
+            self._end(host.process)
+            host.calls.socket.close()
+            os.close(host.process.output)
+
+    def _await_message(self, idle: float) -> bool:
+        """Meanwhile a host is held to its limits, since its threads can go on between calls."""
+        give_up = time.monotonic() + idle
+        while (left := min(give_up - time.monotonic(), 1e8)) > 0:
+            if select.select([self._pipes.incoming], [], [], min(left, IDLE_TICK) if self._host else left)[0]:
+                return True
+            if self._host and self._host.idle.breach():
+                self._end_host()
+        return False
+
     def _watch(
-        self, pid: int, monitor: UsageMonitor, output: int, proxy: Proxy | None
-    ) -> tuple[int, str, int]:
-        """Wait for the job. Return its exit code, the limit that it broke, and the bytes of output sent."""
-        pipes, sent, due = self._pipes, 0, 0.0
+        self, process: _Process, monitor: UsageMonitor, calls: HostSocket | None = None
+    ) -> tuple[int, str] | None:
+        """Wait for the job's end, and return its exit code and the limit that it broke. Or for a reply."""
+        pipes, proxy, replies = self._pipes, process.proxy, calls.socket.fileno() if calls else None
         while True:
             poll = select.poll()
-            poll.register(self._child_ended, select.POLLIN)
+            for file in filter(None, [self._child_ended, replies, process.signals]):
+                poll.register(file, select.POLLIN)
             poll.register(pipes.incoming, select.POLLIN if proxy and proxy.ready else 0)
             if proxy:
                 proxy.register(poll)
             events = dict(poll.poll(TICK_MS))
             if events.get(pipes.incoming, 0) & (select.POLLHUP | select.POLLERR):
                 os._exit(0)
+            if process.signals and process.signals.fileno() in events:
+                process.signals.pass_on(process.pid)
             if self._child_ended in events:
                 os.read(self._child_ended, 65536)
             with suppress(ChildProcessError):
                 while (done := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
-                    if done[0] == pid:  # a job that has finished stops itself
-                        return 0 if os.WIFSTOPPED(done[1]) else os.waitstatus_to_exitcode(done[1]), "", sent
-            if time.monotonic() >= due:  # relayed bytes wake this loop far more often
-                due = time.monotonic() + TICK_MS / 1000
+                    if done[0] == process.pid:  # a job that has finished stops itself
+                        return 0 if os.WIFSTOPPED(done[1]) else os.waitstatus_to_exitcode(done[1]), ""
+            if time.monotonic() >= self._check_due:  # relayed bytes and calls wake this loop far more often
+                self._check_due = time.monotonic() + TICK_MS / 1000
                 if breach := monitor.breach():
-                    return 0, breach, sent
+                    return 0, breach
+            if calls and replies in events:
+                if calls.has_replied():
+                    return None
+                replies = None
             if proxy:
                 proxy.serve(events)
                 if pipes.incoming in events:
                     proxy.deliver(*frames.read_frame(pipes.read, lambda _: 2**20))
-            if (printed := min(os.fstat(output).st_size, HEAD)) > sent:
-                pipes.send_file("output", output, sent, printed)
-                sent = printed
+            if (printed := min(os.fstat(process.output).st_size, HEAD)) > process.sent:
+                pipes.send_file("output", process.output, process.sent, printed)
+                process.sent = printed

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from agentnb.guest.supervisor.cleanup import ScratchCleaner
+from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.protocol.job import JobLimits
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -13,19 +13,23 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class UsageMonitor:
-    def __init__(self, limits: JobLimits, scratch: ScratchCleaner, output: int) -> None:
+    def __init__(
+        self, limits: JobLimits, isolation: Isolation, output: int, waiting: int | None = None
+    ) -> None:
+        """`waiting` is a worker for the next job, whose memory is not this one's."""
+        self._waiting = waiting
         self._limits = limits
-        self._scratch = scratch
+        self._isolation = isolation
         self._output = output
         self._started = time.monotonic()
-        self._earlier_cpu = _reaped_cpu()
+        self._earlier_cpu: float | None = None  # at the first check, since a host has run before
 
     def breach(self) -> str:
         """Name the limit that has been passed, if any."""
         allowed = self._limits
         if time.monotonic() - self._started > allowed.seconds:
             return "time"
-        others = [Path("/proc", pid) for pid in os.listdir("/proc") if pid.isdigit() and pid != "1"]
+        others = [Path(f"/proc/{pid}") for pid in self._isolation.processes()]
         tasks = ticks = 0
         for process in others:
             with suppress(OSError, IndexError):
@@ -34,17 +38,20 @@ class UsageMonitor:
                 tasks += int(stat[17])
         if tasks > allowed.processes:
             return "processes"
-        if ticks / _TICKS + _reaped_cpu() - self._earlier_cpu > allowed.cpu_seconds:
+        cpu = ticks / _TICKS + _reaped_cpu()
+        if self._earlier_cpu is None:
+            self._earlier_cpu = cpu
+        if cpu - self._earlier_cpu > allowed.cpu_seconds:
             return "cpu"
-        return self.overflow() or (
-            "memory" if _exceeds(others, allowed.memory - self._scratch.used()) else ""
-        )
+        scratch = self._isolation.used()
+        is_over = _exceeds(others, allowed.memory - scratch, self._waiting)
+        return self.overflow(scratch) or ("memory" if is_over else "")
 
-    def overflow(self) -> str:
+    def overflow(self, scratch: int) -> str:
         """Check only what a job leaves behind, which can still be measured once it has ended."""
         if os.fstat(self._output).st_size > self._limits.printing:
             return "printing"
-        return "scratch" if self._scratch.used() > self._limits.scratch else ""
+        return "scratch" if scratch > self._limits.scratch else ""
 
 
 def _reaped_cpu() -> float:
@@ -53,15 +60,15 @@ def _reaped_cpu() -> float:
     return times.children_user + times.children_system
 
 
-def _exceeds(processes: list[Path], room: int) -> bool:
+def _exceeds(processes: list[Path], room: int, waiting: int | None) -> bool:
     # Resident size is cheap to read but counts shared pages in every fork, so it only raises the question.
     if sum(map(_resident, processes)) <= room:
         return False
     # A fork shares the supervisor's pages. Only what it adds to them is its own.
-    supervisor = Path("/proc/1")
-    return (
-        sum(map(_share, [supervisor, *processes])) - _kilobytes(supervisor).get("Anonymous:", 0) * 1024 > room
-    )
+    supervisor = Path("/proc/self")
+    ours = _kilobytes(supervisor).get("Anonymous:", 0)
+    ours += _kilobytes(Path(f"/proc/{waiting}")).get("Private_Dirty:", 0) if waiting else 0
+    return sum(map(_share, [supervisor, *processes])) - ours * 1024 > room
 
 
 def _resident(process: Path) -> int:

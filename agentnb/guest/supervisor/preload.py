@@ -1,6 +1,7 @@
 """Load libraries once, before the forks. Nothing here may start a thread pool: a fork would hang on it."""
 
 import io
+import os
 import platform
 import sys
 from collections.abc import Callable, Iterator
@@ -32,13 +33,14 @@ def load(modules: list[str], runner: Runner) -> dict[str, str | None]:
     encoding.warm()
     for _ in range(_ROUNDS):
         list(runner.run(Suite("assert [1] == [2]\nassert len('a') == 1\ndef test_it(): assert 1"), {}))
-        for step in warm_ups():
+        for step in warm_ups(runner):
             step()
     return versions
 
 
-def warm_ups() -> Iterator[Callable[[], object]]:
+def warm_ups(runner: Runner) -> Iterator[Callable[[], object]]:
     """Yield what most jobs do, in short steps that leave nothing behind."""
+    yield lambda: list(runner.run(Suite(f"assert len('a') == 1  # new to process {os.getpid()}"), {}))
     if "pandas" in sys.modules:
         yield lambda: _table().groupby("key", as_index=False).number.sum()
         yield lambda: encoding.encode(_table())

@@ -1,13 +1,16 @@
 """The sandbox's end of `--allow-host` is a loopback port whose connections reach the kernel as frames.
 
+Where sockets are denied, the code asks for each connection over a socket pair instead.
 It decides nothing. The kernel reads each request, and connects or refuses.
 """
 
 import select
 import socket
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 
+from agentnb.guest.supervisor.no_sockets import PROXY_PORT
 from agentnb.protocol.frames import Message
 
 MOST_CONNECTIONS = 64
@@ -22,11 +25,16 @@ class _Connection:
 
 
 class Proxy:
-    def __init__(self, send: Callable[..., None], ids: Iterator[int]) -> None:
+    def __init__(self, send: Callable[..., None], ids: Iterator[int], by_pairs: bool) -> None:
         """`ids` go on from job to job, so that late bytes cannot reach another job's connection."""
         self._send, self._ids = send, ids
-        self._listener = socket.create_server(("127.0.0.1", 0))
-        self.port: int = self._listener.getsockname()[1]
+        self.theirs: socket.socket | None = None  # the code's end of the pair
+        if by_pairs:
+            self._listener, self.theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        else:
+            self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener.setblocking(False)
+        self.port: int = PROXY_PORT if by_pairs else self._listener.getsockname()[1]
         self._connections: dict[int, _Connection] = {}
 
     @property
@@ -49,9 +57,19 @@ class Proxy:
                 self._send("net", b"", id=id)
                 self._connections.pop(id).socket.close()
         if self._listener.fileno() in events:
-            accepted = self._listener.accept()[0]
-            accepted.setblocking(False)
-            self._connections[next(self._ids)] = _Connection(accepted)
+            with suppress(OSError):
+                accepted = self._accept()
+                accepted.setblocking(False)
+                self._connections[next(self._ids)] = _Connection(accepted)
+
+    def _accept(self) -> socket.socket:
+        if not self.theirs:
+            return self._listener.accept()[0]
+        self._listener.recv(1)
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(self._listener, [b"."], [theirs.fileno()])
+        return ours
 
     def _exchange(self, id: int, connection: _Connection, happened: int) -> None:
         if happened & select.POLLOUT:
@@ -71,5 +89,7 @@ class Proxy:
 
     def close(self) -> None:
         self._listener.close()
+        if self.theirs:
+            self.theirs.close()
         for connection in self._connections.values():
             connection.socket.close()

@@ -1,12 +1,12 @@
 """Each job runs in a process of its own, which is forked ahead of time so that the job need not wait.
 
-A waiting worker exists only between jobs. No generated code is alive then, so none can reach it.
+No generated code can reach a waiting worker: it exists only between jobs, unless Landlock keeps them apart.
+A judge's host is forked from the judge before that has read its job, so it holds nothing of the tests.
 """
 
 import json
 import os
 import pickle
-import posix
 import resource
 import select
 import signal
@@ -15,16 +15,21 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from agentnb.guest.jobs.dispatch import dispatch
 from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
-from agentnb.guest.supervisor import linux
+from agentnb.guest.supervisor import linux, no_sockets, signals
+from agentnb.guest.supervisor.host import HostSocket, file_of
+from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.protocol import options
 from agentnb.protocol.job import JobLimits
+from agentnb.protocol.serve import Serve
 
 _LONGEST_MESSAGE = 2**17
+PROXY, SIGNALS = "proxy", "signals"
 
 
 @dataclass(frozen=True)
@@ -36,38 +41,59 @@ class Files:
     report: int
     result: int
     blobs: dict[str, int]
+    services: dict[str, int]  # by which it asks the supervisor for what it may not do itself
+
+
+@dataclass(frozen=True)
+class Terms:
+    allowed: JobLimits
+    proxy_port: int | None
+    hosted: bool = False  # whether it calls stand-ins, and so needs a host beside it
 
 
 class PreforkedWorker:
-    def __init__(self, runner: Runner, warm_ups: Iterable[Callable[[], object]] = ()) -> None:
+    def __init__(
+        self, runner: Runner, isolation: Isolation, warm_ups: Iterable[Callable[[], object]] = ()
+    ) -> None:
         """Fork. While the fork waits it runs `warm_ups`, to copy the shared pages that jobs write to."""
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.pid = os.fork()
         if not self.pid:
             try:
-                _wait_for_job(theirs, runner, warm_ups)
+                _wait_for_job(theirs, runner, isolation, warm_ups)
             finally:
                 os._exit(0)
         theirs.close()
 
-    def start(self, files: Files, allowed: JobLimits, proxy_port: int | None) -> None:
+    def start(self, files: Files, terms: Terms) -> None:
         with self._socket as sock:
-            sock.send(pickle.dumps((list(files.blobs), allowed, proxy_port)))
-            for file in (files.job, files.output, files.report, files.result, *files.blobs.values()):
+            # Not a pickle: a host reads this from its judge, before it has been confined.
+            sock.send(json.dumps([list(files.blobs), list(files.services), asdict(terms)]).encode())
+            named = (*files.blobs.values(), *files.services.values())
+            for file in (files.job, files.output, files.report, files.result, *named):
                 socket.send_fds(sock, [b"."], [file])
 
-    def kill(self) -> None:
+    def forget(self) -> None:
         self._socket.close()
+
+    def kill(self) -> None:
+        self.forget()
         os.kill(self.pid, signal.SIGKILL)
         os.waitpid(self.pid, 0)
 
 
-def _wait_for_job(sock: socket.socket, runner: Runner, warm_ups: Iterable[Callable[[], object]]) -> None:
+def _wait_for_job(
+    sock: socket.socket, runner: Runner, isolation: Isolation, warm_ups: Iterable[Callable[[], object]]
+) -> None:
     signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    for handled in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(handled, signal.SIG_DFL)
     # It keeps neither the pipes to the kernel nor the inputs that the supervisor holds.
     os.closerange(3, sock.fileno())
     os.closerange(sock.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
+    isolation.confine_worker()
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed()  # forks would all draw the same numbers
     waiting = select.poll()
     waiting.register(sock, select.POLLIN)
     for step in warm_ups:
@@ -75,28 +101,53 @@ def _wait_for_job(sock: socket.socket, runner: Runner, warm_ups: Iterable[Callab
             break
         step()
     with sock:
-        keys, allowed, proxy_port = pickle.loads(sock.recv(_LONGEST_MESSAGE))
-        job, output, report, result, *blobs = (
-            socket.recv_fds(sock, 1, 1)[1][0] for _ in range(4 + len(keys))
-        )
-    _run(Files(job, output, report, result, dict(zip(keys, blobs, strict=True))), runner, allowed, proxy_port)
+        keys, names, sent = json.loads(sock.recv(_LONGEST_MESSAGE))
+        terms = Terms(**sent | {"allowed": JobLimits(**sent["allowed"])})
+        job, output, report, result = (_receive(sock) for _ in range(4))
+        blobs, services = ({name: _receive(sock) for name in group} for group in (keys, names))
+    _run(Files(job, output, report, result, blobs, services), runner, isolation, terms)
 
 
-def _run(files: Files, runner: Runner, allowed: JobLimits, proxy_port: int | None) -> None:
-    _detach(files, allowed)
-    if proxy_port:
+def _receive(sock: socket.socket) -> int:
+    return socket.recv_fds(sock, 1, 1)[1][0]
+
+
+def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> None:
+    supervisor = os.getppid()
+    _detach(files, terms.allowed)
+    host = PreforkedWorker(runner, isolation) if terms.hosted else None
+    isolation.confine_job(terms.allowed.processes)
+    signals.replace_kill(supervisor, files.services.get(SIGNALS))
+    if host:
+        linux.set_dumpable(False)  # or the host could read this process and write its report
+    if PROXY in files.services:
+        no_sockets.connect_through(files.services[PROXY])
+    if terms.proxy_port:
         for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
-            os.environ[name] = f"http://127.0.0.1:{proxy_port}"
+            os.environ[name] = f"http://127.0.0.1:{terms.proxy_port}"
     job, wanted = pickle.loads(os.pread(files.job, os.fstat(files.job).st_size, 0))
     os.close(files.job)
     pid = os.getpid()
     unset = options.apply(wanted)
-    report = replace(dispatch(job, Workspace(files.blobs, files.result), runner), unset=unset)
+    start_host = partial(_start_host, host, files, replace(terms, hosted=False), wanted) if host else None
+    workspace = Workspace(files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, start_host)
+    report = replace(dispatch(job, workspace, runner), unset=unset)
     if os.getpid() == pid:  # and not a fork that the code made
         with open(files.report, "wb") as file:
             file.write(json.dumps(asdict(report), ensure_ascii=False).encode(errors="replace"))
         # The supervisor hears of a stop at once, and of an exit only when the memory is freed.
         signal.raise_signal(signal.SIGSTOP)
+
+
+def _start_host(
+    worker: PreforkedWorker, judge: Files, terms: Terms, wanted: list[options.Option], job: Serve
+) -> HostSocket:
+    host, blobs = HostSocket(), {key: judge.blobs[key] for key in job.keys}
+    with host.theirs:
+        request = file_of(pickle.dumps((job, wanted)))
+        files = Files(request, 1, linux.memory_file(), host.theirs.fileno(), blobs, judge.services)
+        worker.start(files, terms)
+    return host
 
 
 def _detach(files: Files, allowed: JobLimits) -> None:
@@ -107,13 +158,3 @@ def _detach(files: Files, allowed: JobLimits) -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (allowed.file_size,) * 2)
     with suppress(OSError):  # when memory runs out, this process should go and not the supervisor
         Path("/proc/self/oom_score_adj").write_text("1000")
-    if numpy_random := sys.modules.get("numpy.random"):
-        numpy_random.seed()  # forks would all draw the same numbers
-    os.kill = _kill
-
-
-def _kill(pid: int, signal_number: int, /) -> None:
-    """The supervisor would not notice the signal. This only tells the code so."""
-    if pid == 1 and signal_number:
-        raise PermissionError("signals to the sandbox's supervisor are not allowed")
-    posix.kill(pid, signal_number)

@@ -15,6 +15,10 @@ def run_cell(session: Session, line: str, body: str, id: str | None) -> None:
         raise AgentError(f"This cell has tests, so `{flag}` does not apply. Remove the one or the other.")
     if flags.verifiers and not flags.produce:
         raise AgentError("`--verifier` checks a document. Add `--produce json` or `--produce text`.")
+    if flags.write and flags.produce:
+        raise AgentError(
+            "`--produce` runs no code, so `--write` does not apply. Remove the one or the other."
+        )
 
     memory = session.cells.enter(id, line, cell)
     is_first, settings = not memory.run, settings_of(memory)

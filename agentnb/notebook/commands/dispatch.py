@@ -13,7 +13,7 @@ from agentnb.notebook.commands.retry import retry
 from agentnb.notebook.history import History, PlainCell
 from agentnb.notebook.inserted import InsertedCells
 from agentnb.notebook.session import Session
-from agentnb.render.bundle import bundle
+from agentnb.render.bundle import outputs
 from agentnb.run import doctor
 from agentnb.sandbox import session as sandbox
 from agentnb.settings import Settings
@@ -59,7 +59,8 @@ class Commands:
     def show_run(self, id: str) -> None:
         for memory in self._session.cells:
             if memory.run and id in (memory.id, *(cell_id for cell_id, _ in memory.retries)):
-                publish_display_data(bundle(memory.run))
+                for output in outputs(memory.run):
+                    publish_display_data(output)
 
     def begin(self, cell: PlainCell) -> None:
         self._plain = None if self.inserted.begin(cell.source) else cell

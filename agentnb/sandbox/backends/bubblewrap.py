@@ -6,20 +6,23 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import IO
 
+from agentnb.protocol import seccomp
 from agentnb.protocol.job import SCRATCH
-from agentnb.sandbox.backends import seccomp
-from agentnb.sandbox.backends.interface import STDERR_KEPT, OnStatus, SandboxSpec, Stream, Unavailable
+from agentnb.sandbox.backends.interface import OnStatus, SandboxSpec, Stream, Unavailable
 from agentnb.sandbox.backends.mounts import Environment, kernel_environment
+from agentnb.sandbox.backends.process import ProcessStream, spawn
 
 # No --die-with-parent, which follows the thread that started it. The guest leaves when its stdin closes.
 _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"),
     *("--as-pid-1", "--new-session", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"),
 )
+_APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _AS_NOBODY = (
     "import os, sys; os.setgroups([]); os.setgid(65534); os.setuid(65534); "
     "os.execv(sys.argv[1], sys.argv[1:])"
@@ -48,38 +51,28 @@ class Bubblewrap:
                 stderr = trial.communicate()[1].decode(errors="replace").strip()
             if not trial.returncode:
                 return
-        raise Unavailable(
-            f"Bubblewrap was denied ({stderr}). It needs version 0.7 or later, "
-            "and an administrator who allows unprivileged user namespaces."
-        )
+        raise Unavailable(f"Bubblewrap was denied ({stderr}). {_remedy(stderr, self._program)}")
 
     def start(self, spec: SandboxSpec, progress: OnStatus) -> Stream:
         environment = kernel_environment(spec)
-        return _Process(self._launch(spec, environment, spec.command(environment.python)))
+        return ProcessStream(self._launch(spec, environment, spec.command(environment.python)))
 
     def _launch(
         self, spec: SandboxSpec, environment: Environment, command: list[str]
     ) -> "subprocess.Popen[bytes]":
         rules = seccomp.without_key_rings()
-        with tempfile.TemporaryFile(buffering=0) as file:
-            file.write(rules or b"")
-            file.seek(0)
+        with _holding(rules or b"") as file, _holding(b"127.0.0.1 localhost\n") as hosts:
             arguments = [
                 *([] if os.getuid() else self._giving_up_root(environment)),
-                *(self._program, *self._options, *_ISOLATION, *_file_system(spec, environment)),
+                *(self._program, *self._options, *_ISOLATION),
+                # Spark looks `localhost` up. Docker writes such a file too.
+                *(["--ro-bind-data", str(hosts.fileno()), "/etc/hosts"] if spec.spark else []),
+                *_file_system(spec, environment),
                 *(["--seccomp", str(file.fileno())] if rules else []),
                 *("--chdir", "/", *command),
             ]
-            return subprocess.Popen(
-                arguments,
-                bufsize=0,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                env=spec.variables | environment.variables,
-                pass_fds=[file.fileno()],
-                start_new_session=True,  # an interrupt goes to the kernel's whole process group
-            )
+            files = [file.fileno(), *([hosts.fileno()] if spec.spark else [])]
+            return spawn(arguments, spec.variables | environment.variables, files)
 
     def _giving_up_root(self, environment: Environment) -> list[str]:
         """A user namespace would only rename root, which would still own /proc/sys and /dev.
@@ -102,6 +95,32 @@ class Bubblewrap:
         ]
 
 
+def _remedy(stderr: str, program: str) -> str:
+    if "Unknown option" in stderr:
+        return "It must be version 0.7 or later. Run `conda install -c conda-forge bubblewrap`."
+    if "mount proc" in stderr:
+        return "A container masks /proc, so it cannot work in one. Use `--sandbox landlock`."
+    if _APPARMOR.exists() and _APPARMOR.read_text().strip() == "1":
+        profile = f"profile agentnb-bwrap {program} flags=(unconfined) {{ userns, }}"
+        return (
+            "AppArmor restricts user namespaces. To allow them for this program, run "
+            f"`echo 'abi <abi/4.0>, {profile}' | sudo tee /etc/apparmor.d/agentnb-bwrap "
+            "| sudo apparmor_parser -r`."
+        )
+    return (
+        "It needs unprivileged user namespaces. Outside a container, run "
+        "`sudo sysctl user.max_user_namespaces=15000`. Inside one, use `--sandbox landlock`."
+    )
+
+
+@contextmanager
+def _holding(data: bytes) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.write(data)
+        file.seek(0)
+        yield file
+
+
 def _file_system(spec: SandboxSpec, environment: Environment) -> list[str]:
     scratch = {*SCRATCH, *spec.folders}
     # A folder in scratch space that leads to a mount is a mount itself, so that code cannot swap it.
@@ -122,42 +141,3 @@ def _file_system(spec: SandboxSpec, environment: Environment) -> list[str]:
         *(word for path in sorted(layers) for word in layers[path]),
         *(word for path in (*empty, "/dev", "/") for word in ("--remount-ro", path)),
     ]
-
-
-class _Process:
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
-        assert process.stdin
-        assert process.stdout
-        self.handle = str(process.pid)
-        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
-        self._stderr = b""
-        self._stderr_reader = threading.Thread(target=self._read_stderr, daemon=True)
-        self._stderr_reader.start()
-
-    def _read_stderr(self) -> None:
-        assert self._process.stderr
-        with self._process.stderr as stderr:
-            while chunk := stderr.read(4096):
-                self._stderr = (self._stderr + chunk)[-STDERR_KEPT:]
-        self._process.wait()
-
-    def read(self, size: int) -> bytes:
-        return self._stdout.read(size)
-
-    def write(self, data: bytes | memoryview) -> None:
-        view = memoryview(data)
-        while view:
-            view = view[self._stdin.write(view) :]
-
-    def stderr_tail(self) -> str:
-        self._stderr_reader.join(1)
-        return self._stderr.decode(errors="replace")
-
-    def close(self) -> None:
-        self._stdin.close()
-        self._stdout.close()
-
-    def close_in_fork(self) -> None:
-        with suppress(ValueError), open(os.devnull, "rb") as nothing:
-            for pipe in (self._stdin, self._stdout):
-                os.dup2(nothing.fileno(), pipe.fileno())

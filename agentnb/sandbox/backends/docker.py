@@ -8,7 +8,8 @@ import struct
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
@@ -25,6 +26,7 @@ RESTART_SECONDS = 30
 _NOBODY = "65534:65534"
 _OUTPUT_HEADER = struct.Struct(">BxxxL")
 _STDOUT = 1
+_PODMAN_SCRATCH = ("/run", "/var/tmp")  # which it makes writable in a read-only container
 
 
 class Docker:
@@ -32,8 +34,9 @@ class Docker:
         import docker
 
         try:
-            self._client = docker.from_env(timeout=60)
-            self._info = self._client.info()
+            with _as_os_errors():
+                self._client = docker.from_env(timeout=60)
+                self._info = self._client.info()
         except (docker.errors.DockerException, OSError) as error:
             raise Unavailable(_diagnosis(error)) from None
         if self._info.get("OSType") != "linux":
@@ -56,10 +59,11 @@ class Docker:
         give_up = time.monotonic() + RESTART_SECONDS
         while True:
             try:
-                return self._start(self._options(spec, progress))
+                with _as_os_errors():
+                    return self._start(self._options(spec, progress))
             except (DockerException, OSError) as error:
                 # It answered when this back end was chosen, so silence now is most likely a restart.
-                if not isinstance(error, Unreachable) or time.monotonic() > give_up:
+                if not isinstance(error, Unreachable | ConnectionError) or time.monotonic() > give_up:
                     raise AgentError(self._failure(error)) from None
             progress("waiting for Docker to come back")
             time.sleep(0.25)
@@ -79,8 +83,13 @@ class Docker:
 
     def _failure(self, error: Exception) -> str:
         detail = str(getattr(error, "explanation", None) or error)
-        if '"python3": executable file not found' in detail:
+        if "python3" in detail and "executable file" in detail and "not found" in detail:
             return f"The image {self._image} lacks python3 on its PATH. Add Python 3.11 or later to it."
+        if self._mounts and "mount" in detail:
+            return (
+                f"Docker cannot mount this kernel's Python: {detail}\n"
+                "A snap or SELinux can cause that. Set `base_image`, and nothing is mounted."
+            )
         return f"Docker could not start the sandbox: {detail}\nRun `agentnb doctor`."
 
     def _options(self, spec: SandboxSpec, progress: OnStatus) -> dict[str, Any]:
@@ -105,12 +114,6 @@ class Docker:
             python, variables = "python3", {}
             # An image's volumes would be writable, and outlast an attempt.
             masks = list(images.obtain(self._client, image, progress)["Config"].get("Volumes") or ())
-        scratch = f"rw,exec,nosuid,nodev,mode=1777,size={spec.scratch}"
-        # A folder that exists already passes its mode on, so the user must own it. It must not own one that
-        # leads to a mount, or code could swap what is in it.
-        owned = [f for f in spec.folders if not any(m["Target"].startswith(f"{f}/") for m in mounts)]
-        folders = dict.fromkeys((*SCRATCH, *spec.folders), scratch)
-        folders |= dict.fromkeys(owned, f"{scratch},uid={user.partition(':')[0]}")
         return {
             "image": image,
             "entrypoint": spec.command(python),
@@ -136,10 +139,42 @@ class Docker:
                 cpu_quota=max(1000, int(spec.cpus * 100_000)),
                 pids_limit=2 * spec.processes,  # the supervisor acts first, and can say why
                 mounts=mounts,
-                tmpfs=dict.fromkeys(masks, "ro") | folders,
+                tmpfs=self._tmpfs(spec, user, masks, [mount["Target"] for mount in mounts]),
                 log_config=LogConfig(type="none"),
             ),
         }
+
+    def _tmpfs(self, spec: SandboxSpec, user: str, masks: list[str], mounts: list[str]) -> dict[str, str]:
+        podman = "BuildahVersion" in self._info
+        scratch = f"rw,exec,nosuid,nodev,mode=1777,size={spec.scratch}"
+        # A folder that exists already passes its mode on, so the user must own it. It must not own one that
+        # leads to a mount, or code could swap what is in it.
+        owned = [folder for folder in spec.folders if not _leads_to(folder, mounts)]
+        owner = "U" if podman else f"uid={user.partition(':')[0]}"
+        options = dict.fromkeys(masks, "ro") | dict.fromkeys((*SCRATCH, *spec.folders), scratch)
+        options |= dict.fromkeys(owned, f"{scratch},{owner}")
+        if not podman:
+            return options
+        for folder in _PODMAN_SCRATCH:
+            options.setdefault(folder, "mode=755" if _leads_to(folder, [*mounts, *options]) else "ro")
+        # Podman would fill each with a copy of what it is meant to hide.
+        return {folder: f"{words},notmpcopyup" for folder, words in options.items()}
+
+
+def _leads_to(folder: str, paths: list[str]) -> bool:
+    return any(path.startswith(f"{folder}/") for path in paths)
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """Windows' named pipe and SSH raise errors of their own, which the client does not translate."""
+    try:
+        yield
+    except Exception as error:
+        foreign = type(error).__module__.partition(".")[0] in ("pywintypes", "paramiko")
+        if foreign or "Can not reuse socket" in str(error):
+            raise ConnectionError(str(error)) from None
+        raise
 
 
 @cache
@@ -151,12 +186,16 @@ def _exit_lock(pid: int) -> threading.Lock:
 
 
 def _diagnosis(error: Exception) -> str:
+    if "Install paramiko" in str(error):
+        return "Docker needs paramiko to reach an engine over SSH. Run `pip install paramiko`."
+    if (host := os.environ.get("DOCKER_HOST", "")).startswith("ssh://"):
+        return f"Docker cannot be reached at {host} ({error}). Check that `ssh` logs in there with no prompt."
     if "Permission denied" in str(error):
         return (
             "Docker denied access to its socket. "
             "Join the `docker` group and log in again, or use rootless Docker."
         )
-    if host := os.environ.get("DOCKER_HOST"):
+    if host:
         return f"Docker is not running at {host}. Start it there, or correct DOCKER_HOST."
     if shutil.which("docker") or shutil.which("dockerd"):
         return (
@@ -166,7 +205,7 @@ def _diagnosis(error: Exception) -> str:
 
 
 def _remove(api: Any, container: str) -> None:
-    with suppress(OSError):  # it may be gone already, or its engine may be
+    with suppress(OSError), _as_os_errors():  # it may be gone already, or its engine may be
         api.remove_container(container, force=True, v=True)
 
 
@@ -182,26 +221,35 @@ class _Attachment:
 
     def read(self, size: int) -> bytes:
         while not self._left:
-            source, length = _OUTPUT_HEADER.unpack(read_exactly(self._socket.recv, _OUTPUT_HEADER.size))
+            source, length = _OUTPUT_HEADER.unpack(read_exactly(self._receive, _OUTPUT_HEADER.size))
             if source == _STDOUT:
                 self._left = length
             else:
-                self._stderr = (self._stderr + read_exactly(self._socket.recv, length))[-STDERR_KEPT:]
-        data: bytes = self._socket.recv(min(size, self._left))
+                self._stderr = (self._stderr + read_exactly(self._receive, length))[-STDERR_KEPT:]
+        data = self._receive(min(size, self._left))
         self._left -= len(data)
         return data
 
+    def _receive(self, size: int) -> bytes:
+        with _as_os_errors():
+            if type(self._socket).__name__ != "NpipeSocket":
+                return bytes(self._socket.recv(size))
+            # Its `recv` is not overlapped, and so goes wrong while another thread writes.
+            buffer = memoryview(bytearray(size))
+            return bytes(buffer[: self._socket.recv_into(buffer)])
+
     def write(self, data: bytes | memoryview) -> None:
-        self._socket.sendall(data)
+        with _as_os_errors():
+            self._socket.sendall(data)
 
     def stderr_tail(self) -> str:
         return self._stderr.decode(errors="replace")
 
     def close(self) -> None:
-        with suppress(OSError):
+        with suppress(OSError), _as_os_errors():
             self._socket.shutdown(socket.SHUT_RDWR)
         for part in (getattr(self._attachment, "_response", self._attachment), self._socket):
-            with suppress(OSError):
+            with suppress(OSError), _as_os_errors():
                 part.close()
         threading.Thread(target=_remove, args=(self._api, self.handle), daemon=True).start()
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 LIBRARIES = (
     *("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow", "pandas", "polars", "duckdb", "scipy"),
     *("scikit-learn", "statsmodels", "matplotlib", "seaborn", "pandera", "openpyxl", "requests", "tzdata"),
+    *("plotly", "altair"),
 )
 _PIP_VARIABLES = (
     "PIP_INDEX_URL",
@@ -43,7 +44,7 @@ def empty(client: "DockerClient", links: dict[str, str]) -> str:
                 entry = tarfile.TarInfo(path.lstrip("/"))
                 entry.type, entry.linkname = tarfile.SYMTYPE, target
                 tar.addfile(entry)
-        client.api.import_image_from_data(archive.getvalue(), *tag.split(":"))
+        client.api.import_image_from_data(archive.getvalue(), tag)  # Podman ignores a tag that is given apart
     return tag
 
 
@@ -54,7 +55,7 @@ def obtain(client: "DockerClient", image: str, progress: OnStatus) -> dict[str, 
     with suppress(ImageNotFound):
         return dict(client.api.inspect_image(image))
     try:
-        for event in client.api.pull(image, stream=True, decode=True):
+        for event in _pull(client, image):
             progress(f"pulling {image}: {event.get('status', '')}")
         return dict(client.api.inspect_image(image))
     except APIError as error:
@@ -62,6 +63,17 @@ def obtain(client: "DockerClient", image: str, progress: OnStatus) -> dict[str, 
             f"The image {image} is not on the engine and cannot be pulled: {error.explanation}\n"
             "Check its name, or run `docker pull` or `docker build` yourself."
         ) from None
+
+
+def _pull(client: "DockerClient", image: str) -> Any:
+    from docker.errors import APIError, DockerException
+
+    try:
+        return client.api.pull(image, stream=True, decode=True)
+    except APIError:
+        raise
+    except DockerException:  # a credential helper is missing or broken, and a public image needs none
+        return client.api.pull(image, stream=True, decode=True, auth_config={})
 
 
 def pins() -> list[str]:
@@ -72,25 +84,34 @@ def pins() -> list[str]:
     return found
 
 
-def pinned(client: "DockerClient", base: str, progress: OnStatus) -> str:
-    """Return an image with the kernel's library versions. It is built once for each set of them."""
-    base = base or f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
+def _base(named: str) -> str:
+    return named or f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
+
+
+def dockerfile(base: str) -> str:
     install = ["/opt/agentnb/bin/pip", "install", "--no-cache-dir", "--progress-bar=off", *pins()]
-    dockerfile = "\n".join([
-        f"FROM {base}",
+    return "\n".join([
+        f"FROM {_base(base)}",
         "USER root",
         f"RUN {json.dumps(['python3', '-m', 'venv', '--system-site-packages', '/opt/agentnb'])}",
         *(f"ARG {name}" for name in _PIP_VARIABLES),
         f"RUN {json.dumps(install)}",
         "ENV PATH=/opt/agentnb/bin:$PATH",
     ])  # fmt: skip
-    tag = _tag("agentnb-sandbox", dockerfile)
+
+
+def pinned(client: "DockerClient", base: str, progress: OnStatus) -> str:
+    """Return an image with the kernel's library versions. It is built once for each set of them."""
+    base, recipe = _base(base), dockerfile(base)
+    tag = _tag("agentnb-sandbox", recipe)
     if client.api.images(tag):
         return tag
     obtain(client, base, progress)
+    # The base is there now. Yet the client would ask every credential helper, and fail if one is missing.
+    vars(client.api)["_set_auth_headers"] = lambda headers: None
     log: list[str] = []
     for event in client.api.build(
-        fileobj=io.BytesIO(dockerfile.encode()),
+        fileobj=io.BytesIO(recipe.encode()),
         tag=tag,
         buildargs={name: os.environ[name] for name in _PIP_VARIABLES if name in os.environ},
         network_mode="host",  # works without a bridge, and behind a VPN

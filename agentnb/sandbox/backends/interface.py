@@ -1,12 +1,14 @@
 """A back end starts the guest in isolation, and returns a byte stream to it."""
 
 import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Protocol
 
 from agentnb.errors import AgentError
+from agentnb.values.lazy import spark_session
 
 OnStatus = Callable[[str], None]
 TOOLS = "/opt/agentnb/tools"
@@ -28,6 +30,8 @@ class SandboxSpec:
     idle: float
     folders: tuple[str, ...] = ()  # more scratch space, where granted files have absolute paths
     tools: tuple[str, ...] = ()  # programs of the host to put on PATH
+    spark: str = ""  # the settings of a local Spark, as JSON, where an input needs one
+    inputs: int = 0  # the part of `memory` that is for packed inputs
 
     def command(self, python: str) -> list[str]:
         return [python, "-u", "-s", "-P", "-c", files("agentnb").joinpath("guest/boot.py").read_text("utf-8")]
@@ -45,6 +49,7 @@ class SandboxSpec:
             "PYTHONDONTWRITEBYTECODE": "1",
             "PYTHONWARNINGS": "ignore:FigureCanvasAgg is non-interactive",
             "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+            **({spark_session.VARIABLE: self.spark} if self.spark else {}),
         }
 
 
@@ -72,3 +77,31 @@ class Backend(Protocol):
     limits_itself: bool  # whether the guest caps its own processes, with an rlimit
 
     def start(self, spec: SandboxSpec, progress: OnStatus) -> Stream: ...
+
+
+# Only a back end that differs from the others sets the attributes that these functions read.
+
+
+def denies_sockets(backend: Backend) -> bool:
+    """With no network namespace to rely on, the guest applies a seccomp filter."""
+    return getattr(backend, "denies_sockets", False)
+
+
+def caveats(backend: Backend) -> list[str]:
+    """Say what it cannot give on this machine."""
+    return getattr(backend, "caveats", [])
+
+
+def refuse_unfit(backend: Backend, spec: SandboxSpec, paths: Iterable[str] = ()) -> None:
+    """`paths` are those of the granted files, and of those to be written."""
+    for path in paths:
+        if path.startswith("/") and not getattr(backend, "has_mounts", True):
+            raise AgentError(
+                f"The {backend.name} sandbox cannot have a file at an absolute path. "
+                f"Use {os.path.relpath(path)} for {path}, in the flag and in the task."
+            )
+    if spec.spark and denies_sockets(backend):
+        raise AgentError(
+            f"Spark needs sockets, which the {backend.name} sandbox denies. Use `--sandbox docker` or "
+            "`--sandbox bubblewrap`, or pass the rows as a table, such as `df.limit(10_000).toPandas()`."
+        )

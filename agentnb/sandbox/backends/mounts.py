@@ -1,6 +1,7 @@
 """Find the parts of this machine that a sandbox needs, to have the kernel's own Python and libraries."""
 
 import os
+import shutil
 import site
 import sys
 from dataclasses import dataclass
@@ -43,10 +44,13 @@ def kernel_environment(spec: SandboxSpec) -> Environment:
     libraries = [folder.resolve() for folder in library_folders()]
     prefixes = {Path(sys.base_prefix).resolve(), Path(sys.base_exec_prefix).resolve()}
     links = {path: os.readlink(path) for path in ("/bin", "/lib", "/lib64") if os.path.islink(path)}
+    java = _java_home() if spec.spark else None
     wanted = [
         *(Path(path) for path in _SYSTEM if path not in links),
         *(prefix / part for prefix in prefixes for part in _BESIDE_PYTHON),
         python,
+        *_link_targets(libraries),
+        *(_java_files(java) if java else ()),
     ]
     present = {path for path in wanted if path.exists()}
     roots = {path for path in present if present.isdisjoint(path.parents)}
@@ -70,5 +74,35 @@ def kernel_environment(spec: SandboxSpec) -> Environment:
         variables={
             "PYTHONPATH": ":".join(map(str, libraries)),
             "PATH": f"{TOOLS}:{python.parent}:/usr/bin:/bin",
+            # With no Java, one on PATH that lacks its settings must not be tried.
+            **({"JAVA_HOME": str(java or TOOLS)} if spec.spark else {}),
         },
     )
+
+
+def _link_targets(libraries: list[Path]) -> set[Path]:
+    """With uv's `--link-mode symlink`, each package's files are links into one folder of its cache."""
+    links = (
+        path for folder in libraries for path in folder.glob("*.dist-info/METADATA") if path.is_symlink()
+    )
+    targets = {link.resolve().parent.parent for link in links}
+    return {target for target in targets if target.parent.name.startswith("archive-v")}
+
+
+def _java_home() -> Path | None:
+    """Find the Java that Spark would use in the kernel."""
+    home = os.environ.get("JAVA_HOME")
+    program = shutil.which("java", path=os.path.join(home, "bin") if home else None)
+    found = Path(program).resolve().parent.parent if program else None
+    # Only a real one: above a version manager's shim lies something else.
+    return found if found and (found / "lib/modules").is_file() else None
+
+
+def _java_files(home: Path) -> list[Path]:
+    """Debian and Fedora link these from /etc, where others beside them hold passwords."""
+    settings = (
+        *("lib/jvm.cfg", "lib/tzdb.dat", "lib/security/default.policy", "conf/logging.properties"),
+        *("conf/security/java.security", "conf/security/java.policy"),
+    )
+    needed = [*(home / name for name in settings), *home.glob("conf/security/policy/*/*.policy")]
+    return [home / "bin", home / "lib", *(path.resolve() for path in needed)]

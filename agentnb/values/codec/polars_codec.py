@@ -5,6 +5,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
+from agentnb.values.codec.lazy_codec import lazy_codec
 from agentnb.values.codec.type_codec import TypeCodec, Unsupported, covering, require, same_state_as
 from agentnb.values.codec.zones import optional_zone_name
 
@@ -145,4 +146,5 @@ CODECS = [
         place=lambda frame, at: f"column {frame.columns[at - 1]!r:.60}",
         plain=same_state_as(pl.DataFrame),
     ),
+    lazy_codec("lazy", pl.LazyFrame, "polars LazyFrame", pl.DataFrame),
 ]

@@ -11,6 +11,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from agentnb.values.codec import json_list
 from agentnb.values.codec.type_codec import TypeCodec, Unsupported, by_attributes, require
 from agentnb.values.codec.zones import STANDARD_CODECS
 
@@ -139,6 +140,7 @@ CODECS = [
     ),
     *STANDARD_CODECS,
     _collection(list, lambda items: items),
+    json_list.CODEC,
     _collection(tuple, tuple),
     _collection(set, _set),
     _collection(frozenset, lambda items: frozenset(_set(items))),

@@ -8,7 +8,18 @@ from typing import Any
 
 from agentnb.values.codec.type_codec import TypeCodec, covering
 
-LIBRARIES = ("numpy", "pyarrow", "pandas", "polars", "pytz", "dateutil", "pendulum")
+LIBRARIES = (
+    "numpy",
+    "pyarrow",
+    "pandas",
+    "polars",
+    "duckdb",
+    "pyspark",
+    "pytz",
+    "dateutil",
+    "pendulum",
+    "scipy",
+)
 
 
 @functools.cache
@@ -23,6 +34,14 @@ def codecs_in(library: str) -> dict[str, TypeCodec]:
             from agentnb.values.codec.pandas_codec import CODECS
         case "polars":
             from agentnb.values.codec.polars_codec import CODECS
+        case "duckdb":
+            from agentnb.values.codec.lazy_codec import duckdb_codecs
+
+            CODECS = duckdb_codecs()
+        case "pyspark":
+            from agentnb.values.codec.lazy_codec import spark_codecs
+
+            CODECS = spark_codecs()
         case "pytz":
             from agentnb.values.codec.zones import pytz_codecs
 
@@ -33,6 +52,8 @@ def codecs_in(library: str) -> dict[str, TypeCodec]:
             CODECS = dateutil_codecs()
         case "pendulum":
             from agentnb.values.codec.pendulum_codec import CODECS
+        case "scipy":
+            from agentnb.values.codec.scipy_codec import CODECS
         case "python":
             from agentnb.values.codec.python_codec import CODECS
         case _:
@@ -41,7 +62,7 @@ def codecs_in(library: str) -> dict[str, TypeCodec]:
 
 
 def library_of(kind: type) -> str:
-    root = str(kind.__module__).partition(".")[0]
+    root = str(kind.__module__).partition(".")[0].replace("_duckdb", "duckdb")
     return root if root in LIBRARIES else "python"
 
 
@@ -57,7 +78,7 @@ codec_of: Callable[[type], tuple[str, TypeCodec] | None] = functools.lru_cache(m
 
 def base_codec(kind: type) -> TypeCodec | None:
     """For a class that the code defined on top of one data type, return that type's codec."""
-    if not _is_generated(kind) or issubclass(kind, enum.Enum):
+    if codec_of(kind) or not _is_generated(kind) or issubclass(kind, enum.Enum):
         return None
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return None

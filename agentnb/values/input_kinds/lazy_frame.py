@@ -1,16 +1,70 @@
-"""A polars LazyFrame as an input."""
+"""Lazy tables, and the SparkSession, as inputs. `pack` sends a lazy table as its rows."""
 
+import math
+import sys
+from collections.abc import Iterator, Set
+from contextlib import suppress
 from typing import Any
 
-from narwhals.dependencies import is_polars_lazyframe
+from agentnb.values.input_kinds.base import Detail, InputKind, versioned
+from agentnb.values.input_kinds.table import bare_type, is_mentioned, typed_name
+from agentnb.values.lazy import tables
+from agentnb.values.lazy.engine import Engine
+from agentnb.values.lazy.spark_session import is_session
+from agentnb.values.profile import brief
+from agentnb.values.table import table_or_array
+from agentnb.values.text import clip, count
 
-from agentnb.values.input_kinds.base import InputKind
-from agentnb.values.scalars import listing
+_EXAMPLES = 3
+_SESSION_ADVICE = (
+    'It has no tables or views. Pass a DataFrame to SQL as in `.sql("select … from {t}", t=df)`.'
+)
 
 
 class LazyFrameKind(InputKind):
     def matches(self, value: Any) -> bool:
-        return is_polars_lazyframe(value)
+        return tables.engine_of(value) is not None or is_session(value)
 
-    def sample(self, value: Any, room: int) -> str:
-        return f", columns {listing(value.collect_schema().names(), 50)}"
+    def listing(self, value: Any, mentioned: Set[str], limit: int) -> str:
+        if not (engine := tables.engine_of(value)):
+            return f"pyspark {sys.modules['pyspark'].__version__} SparkSession. {_SESSION_ADVICE}"
+        schema = engine.schema(value)
+        columns = [f"{typed_name(name)} {bare_type(kind)}" for name, kind in schema]
+        headline, advice = versioned(engine.kind), engine.advice(value)
+        fitting = _fitting(columns, schema, mentioned, limit - len(headline) - len(advice))
+        return f"{headline}; columns {', '.join(fitting)}. {advice}"
+
+    def describe(self, value: Any, detail: Detail) -> str:
+        if not (engine := tables.engine_of(value)):
+            return self.listing(value, detail.mentioned, detail.limit)
+        schema, snapshot = engine.schema(value), tables.snapshot_of(value)
+        rows = f", {count(len(snapshot.table), 'row')}" if snapshot else ""
+        headline = f"{versioned(engine.kind)}{rows}, {count(len(schema), 'column')}. {engine.advice(value)}"
+        lines = [
+            f"{typed_name(name)}: {clip(kind, 200) if detail.sample else bare_type(kind)}"
+            for name, kind in schema
+        ]
+        if detail.sample:
+            with suppress(Exception):  # a plan that fails still has columns
+                lines = [f"{line}, e.g. {e}" for line, e in zip(lines, _examples(engine, value), strict=True)]
+        return "\n- ".join(
+            [headline, *_fitting(lines, schema, detail.mentioned, detail.limit - len(headline))]
+        )
+
+
+def _examples(engine: Engine, value: Any) -> Iterator[str]:
+    snapshot = tables.snapshot_of(value) or engine.collect(value.limit(_EXAMPLES), math.inf)
+    if snapshot and (first := table_or_array(snapshot.table)).rows:
+        for column in map(first.at, range(len(first.labels))):
+            yield ", ".join(brief(column.cell(row)) for row in range(min(first.rows, _EXAMPLES)))
+
+
+def _fitting(texts: list[str], schema: list[tuple[str, str]], mentioned: Set[str], room: int) -> list[str]:
+    """As many of the columns' texts as there is room for. Those that the task mentions are kept first."""
+    kept, room = [], room - 40
+    for at in sorted(range(len(texts)), key=lambda at: not is_mentioned(schema[at][0], mentioned)):
+        if (room := room - len(texts[at]) - 3) < 0:
+            break
+        kept.append(at)
+    more = [f"and {len(texts) - len(kept):,} more"] if len(kept) < len(texts) else []
+    return [*(texts[at] for at in sorted(kept)), *more]

@@ -2,11 +2,26 @@
 
 from agentnb.values.input_kinds.array import ArrayKind
 from agentnb.values.input_kinds.base import InputKind
+from agentnb.values.input_kinds.connection import ConnectionKind
+from agentnb.values.input_kinds.estimator import EstimatorKind
 from agentnb.values.input_kinds.function import FunctionKind
 from agentnb.values.input_kinds.lazy_frame import LazyFrameKind
+from agentnb.values.input_kinds.pandera_schema import SchemaClassKind, SchemaKind
+from agentnb.values.input_kinds.stand_in import StandInKind
 from agentnb.values.input_kinds.table import TableKind
 
-_KINDS = (TableKind(), ArrayKind(), LazyFrameKind(), FunctionKind(), InputKind())
+_KINDS = (
+    StandInKind(),
+    TableKind(),
+    ArrayKind(),
+    LazyFrameKind(),
+    ConnectionKind(),
+    SchemaKind(),
+    SchemaClassKind(),
+    EstimatorKind(),
+    FunctionKind(),
+    InputKind(),
+)
 
 
 def kind_of(value: object) -> InputKind:

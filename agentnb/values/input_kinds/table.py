@@ -35,15 +35,13 @@ class TableKind(InputKind):
         table = table_or_array(value)
         text = f"{versioned(table.kind)}, {count(table.rows, 'row')}"
         if table.index_names:
-            text += f", index {', '.join(map(_name, table.index_names))}"
+            text += f", index {', '.join(map(typed_name, table.index_names))}"
         if table.is_series:
             return f"{text}, {_declared_dtype(table.at(0))}"
-        asked = [
-            i for i, label in enumerate(table.labels[:_MOST_SEARCHED]) if _is_mentioned(label, mentioned)
-        ]
+        asked = [i for i, label in enumerate(table.labels[:_MOST_SEARCHED]) if is_mentioned(label, mentioned)]
         columns, room = {}, limit - len(text) - 40
         for i in chain(asked, filterfalse(set(asked).__contains__, range(len(table.labels)))):
-            column = f"{_name(table.labels[i])} {_declared_dtype(table.at(i))}"
+            column = f"{typed_name(table.labels[i])} {_declared_dtype(table.at(i))}"
             if (room := room - len(column) - 2) < 0:
                 break
             columns[i] = column
@@ -56,14 +54,14 @@ class TableKind(InputKind):
         if not table.is_series:
             lines[0] += f", {count(len(table.labels), 'column')}"
         for level in table.index_columns()[:4]:
-            name = "index" if level.label is None else f"index {_name(level.label)}"
+            name = "index" if level.label is None else f"index {typed_name(level.label)}"
             lines.append(_line(name, level, table.rows, detail))
         if table.is_series:
             # A row taken out of a frame is named after its index value.
             named = sample and plain(getattr(value, "name", None)) not in (None, "")
             name = f"values, named {show(table.labels[0])}" if named else "values"
             return "\n".join([*lines, _line(name, table.at(0), table.rows, detail)])
-        asked = [i for i, label in enumerate(table.labels) if _is_mentioned(label, detail.mentioned)]
+        asked = [i for i, label in enumerate(table.labels) if is_mentioned(label, detail.mentioned)]
         rest = sorted(set(range(len(table.labels))).difference(asked))
         if not sample and table.pandas_index is not None and any(n is not None for n in value.columns.names):
             # pandas names the column axis after the column whose values became the labels.
@@ -81,7 +79,7 @@ def _column_lines(
     lines: dict[int, str] = {}
     for i in queue:
         examples = 1 if len(queue) > _WIDE and len(lines) >= len(asked) > 0 else _EXAMPLES
-        lines[i] = _line(_name(table.labels[i]), table.at(i), table.rows, detail, examples)
+        lines[i] = _line(typed_name(table.labels[i]), table.at(i), table.rows, detail, examples)
         room -= len(lines[i]) + 1
         if room < 0:
             break
@@ -95,7 +93,7 @@ def _column_lines(
     yield from (lines[i] for i in sorted(lines))
     left, names = queue[len(lines) :], []
     for i in left:
-        room -= len(name := _name(table.labels[i])) + 2
+        room -= len(name := typed_name(table.labels[i])) + 2
         if room < ending:
             names.append("…")
             break
@@ -104,17 +102,22 @@ def _column_lines(
 
 
 def _declared_dtype(column: Column) -> str:
-    """A category's values and a struct's fields are data, and what an object column holds takes a scan."""
-    return column.native_dtype.partition("(")[0].partition("<")[0]
+    """What an object column holds would take a scan."""
+    return bare_type(column.native_dtype)
 
 
-def _is_mentioned(label: Any, words: Set[str]) -> bool:
+def bare_type(dtype: str) -> str:
+    """A category's values and a struct's fields are data."""
+    return dtype.partition("(")[0].partition("<")[0]
+
+
+def is_mentioned(label: Any, words: Set[str]) -> bool:
     text = str(label)[:200].casefold()
     parts = re.findall(r"\w+", text)
     return text in words or (bool(parts) and set(parts) <= words)
 
 
-def _name(label: Any) -> str:
+def typed_name(label: Any) -> str:
     """The label, quoted when a model could not otherwise tell how to type it."""
     return label if isinstance(label, str) and len(label) <= 80 and label.isidentifier() else show(label, 80)
 

@@ -14,18 +14,20 @@ from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, free_names, parse, related_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
-from agentnb.protocol.audit import Audit, AuditReport
-from agentnb.protocol.judge import decode_outputs
-from agentnb.protocol.run_code import RunCode
+from agentnb.protocol.audit import OVERTIME, Audit, AuditReport
+from agentnb.protocol.job import RESULT
+from agentnb.protocol.results import decode_outputs
 from agentnb.record import RunWarning
 from agentnb.settings import Settings
-from agentnb.state import Finding, Note, Stopped
+from agentnb.state import Note, Stopped
 from agentnb.values.compare import alike, is_data
 from agentnb.values.encoding import Malformed
+from agentnb.values.input_kinds.engines import engine_of
 from agentnb.values.text import joined, quoted
+from agentnb.verifiers.code.audit_cache import AuditFinding
 from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.code.reads import names_read
-from agentnb.verifiers.code.weak_tests import weak_test_warnings
+from agentnb.verifiers.code.weak_tests import strength_of, weak_test_warnings
 from agentnb.verifiers.inline_tests import InlineTests
 
 SECONDS = 3.0  # for damaging the result
@@ -46,16 +48,20 @@ class Auditor:
         # Inputs that only the tests name and that equal an output: the tests' own expected values.
         self._answers: set[str] = set()
         self._varying: set[str] = set()
+        self.was_cut_short = False
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[AuditFinding]:
         try:
             yield from self._vacuous()
-            if self._settings.audit or self._settings.strict:
+            if self._settings.audit and self._sandbox.uploads.spark and not self._settings.strict:
+                yield Note("The audit was skipped, since each of its steps starts Spark. `--strict` runs it.")
+            elif self._settings.audit or self._settings.strict:
                 yield from chain(self._copies(), self._reruns(), self._weak_tests())
         except (Stopped, AgentError) as cause:
+            self.was_cut_short = True
             yield self.unfinished(f"The audit was cut short: {cause}")
 
-    def unfinished(self, why: str) -> Finding:
+    def unfinished(self, why: str) -> AuditFinding:
         """An audit that did not run is not a clean one, which matters most to `strict`."""
         return RunWarning("unaudited", why) if self._settings.strict else Note(why)
 
@@ -67,29 +73,22 @@ class Auditor:
                 "vacuous", "The tests pass before any code has run, so they say nothing about it."
             )
 
-    def _weak_tests(self) -> Iterator[Finding]:
+    def _weak_tests(self) -> Iterator[AuditFinding]:
         passed = self._passed
-        inexact = quoted(output.name for output in passed.outcome.report.inexact)
-        if objects := joined(inexact) if inexact else "":
-            yield Note(f"The tests of {objects} were not audited, since only data can be damaged.")
-        if not passed.values:
+        if objects := quoted(output.name for output in passed.outcome.report.not_data):
+            yield Note(f"The tests of {joined(objects)} were not audited, since only data can be damaged.")
+        if not passed.data:
+            return
+        if why := self._why_no_damage():
+            yield self.unfinished(f"The tests were not audited, since {why}.")
             return
         report = self._damage()
-        if objects and report.misses and self._why_no_rerun():
-            yield Note(f"The audit left out the checks that use {objects}.")
-        elif objects and report.misses:
-            # The code could read the hidden tests there, so that job may only take misses away.
-            beside = self._damage(passed.job)
-            confirmed = {(miss.output, miss.column, miss.damage) for miss in beside.misses}
-            misses = [miss for miss in report.misses if (miss.output, miss.column, miss.damage) in confirmed]
-            report = replace(report, misses=misses)
-            if beside.skipped:
-                yield self.unfinished(f"The audit of the checks that use {objects} did not finish.")
-        if report.skipped:
+        if report.skipped or (self._settings.strict and not report.is_whole and not report.misses):
             advice = " Raise `timeout`." if self._settings.strict and not report.misses else ""
-            yield self.unfinished(
-                f"The audit of the tests skipped {joined(report.skipped)}: no time.{advice}"
-            )
+            skipped = joined(report.skipped or ["some kinds of damage"])
+            yield self.unfinished(f"The audit of the tests skipped {skipped}: no time.{advice}")
+        if report.tried:
+            yield strength_of(report)
         if report.undamaged:
             yield Note(
                 f"The audit of the tests skipped {joined(quoted(report.undamaged))}: nothing to damage."
@@ -100,7 +99,7 @@ class Auditor:
             [replace(miss, check="") if miss in varying else miss for miss in report.misses]
         )
         if not _WANTS_NOTHING.search(self._task.suite.source):
-            for name, value in passed.values.items():
+            for name, value in passed.data.items():
                 if isinstance(value, Sized) and not len(value):
                     what, check = "empty", f"assert len({name})"
                 elif isinstance(value, float) and value != value:
@@ -112,7 +111,7 @@ class Auditor:
     def _copies(self) -> Iterator[RunWarning]:
         for source in self._task.test_only:
             copies = [
-                name for name, value in self._passed.values.items() if alike(value, self._task.inputs[source])
+                name for name, value in self._passed.data.items() if alike(value, self._task.inputs[source])
             ]
             if copies:
                 self._answers.add(source)
@@ -121,15 +120,22 @@ class Auditor:
                     "copies-tests", f"`{copies[0]}` copies `{source}`, which only the tests name."
                 )
 
-    def _damage(self, code: RunCode | None = None) -> AuditReport:
-        """Run the tests on damaged results. Without `code`, it leaves out those that need a model."""
+    def _why_no_damage(self) -> str:
+        if self._passed.evidence.beside:
+            return "they ran beside the code"
+        return "" if len(self._passed.blob) else "the result is over `max_input`"
+
+    def _damage(self) -> AuditReport:
+        """Run the tests on damaged results."""
         longest = self._settings.timeout if self._settings.strict else 0
-        judge = self._tests.job(self._passed.outcome.report.outputs)
-        job = Audit(judge, list(self._task.inputs), SECONDS, longest, code)
+        judge = self._tests.job(self._passed.outcome.report, self._passed.job)
+        job = Audit(judge, list(self._task.inputs), SECONDS, longest)
 
         def work() -> AuditReport:
             self._sandbox.hold(self._passed.blob)
-            outcome = self._sandbox.run(job, seconds=3 * (SECONDS + self._seconds) + longest)
+            outcome = self._sandbox.run(
+                job, seconds=(OVERTIME + 1) * (SECONDS + self._seconds) + longest, hosted=bool(judge.host)
+            )
             if outcome.ended or outcome.report.fault:
                 return AuditReport(skipped=["everything"])
             return outcome.report
@@ -143,25 +149,27 @@ class Auditor:
             return f"it takes over {SLOWEST_RERUN:g} s"
         return ""
 
-    def _reruns(self) -> Iterator[Finding]:
+    def _reruns(self) -> Iterator[AuditFinding]:
         if why := self._why_no_rerun():
             yield self.unfinished(f"The code was not rerun for the audit, since {why}.")
-        elif self._passed.values:
+        elif self._passed.data and len(self._passed.blob):
             yield from self._unstable()
             yield from self._ignores_inputs()
 
     def _unstable(self) -> Iterator[RunWarning]:
         again = self._rerun()
-        for name, value in self._passed.values.items():
+        for name, value in self._passed.data.items():
             if name not in again or not alike(value, again[name]):
                 self._varying.add(name)
                 advice = "Seed what is random, and do not read the clock."
                 yield RunWarning("unstable", f"A second run gave a different `{name}`. {advice}")
 
     def _ignores_inputs(self) -> Iterator[RunWarning]:
-        task, values = self._task, self._passed.values
+        task, values = self._task, self._passed.data
         sources = [
-            name for name, value in task.inputs.items() if not callable(value) and name not in self._answers
+            name
+            for name, value in task.inputs.items()
+            if (engine_of(value) or not callable(value)) and name not in self._answers
         ]
         if not sources and not task.files:
             return
@@ -186,20 +194,20 @@ class Auditor:
 
     def _unproven(self, names: list[str]) -> list[str]:
         """Those that other inputs do not change either. A database can link what no statement does."""
-        again, values = self._rerun("most") if names else {}, self._passed.values
+        again, values = self._rerun("most") if names else {}, self._passed.data
         return [n for n in names if n not in again or n in self._varying or alike(values[n], again[n])]
 
     def _unchanged(self, names: list[str], rows: Literal["most", "one"]) -> list[str]:
         again = self._rerun(rows) if names else {}
-        return [name for name in names if name in again and alike(self._passed.values[name], again[name])]
+        return [name for name in names if name in again and alike(self._passed.data[name], again[name])]
 
     def _rerun(self, altered: Literal["", "most", "one"] = "") -> dict[str, object]:
         """The code's results this time; none if it fails."""
         passed, sandbox = self._passed, self._sandbox
 
         def work() -> dict[str, object]:
-            job = replace(passed.job, altered=altered, suite=Suite(), room=0)
-            outcome = sandbox.run(job, keep=True, seconds=3 * self._seconds + 10)
+            job = replace(passed.job, altered=altered, suite=Suite(), beside=False, room=0)
+            outcome = sandbox.run(job, keep=RESULT, seconds=3 * self._seconds + 10)
             with suppress(Malformed):
                 if outcome.kept <= 4 * len(passed.blob) + 2**20:
                     return decode_outputs(sandbox.fetch(outcome.kept), outcome.report.outputs)

@@ -3,18 +3,24 @@
 import ast
 from dataclasses import dataclass, field, replace
 
+from agentnb.cell.crossing import why_beside
+from agentnb.cell.mentions import spoken_words
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, imported_names, tree_of
-from agentnb.cell.task import Task, words
+from agentnb.cell.task import Task
 from agentnb.errors import AgentError
-from agentnb.protocol.judge import decode_outputs
+from agentnb.protocol.job import RESULT
+from agentnb.protocol.results import Output, decode_outputs
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
 from agentnb.sandbox.client import Outcome
 from agentnb.settings import Settings, size_text
+from agentnb.values.compare import is_data
 from agentnb.values.encoding import Malformed
-from agentnb.values.text import quoted
+from agentnb.values.text import joined, quoted
 from agentnb.verifiers import evidence
+from agentnb.verifiers.code.output_files import OutputFiles, gather_files
+from agentnb.verifiers.code.step_objects import StepObjects
 from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.inline_tests import InlineTests, evidence_of
 
@@ -26,9 +32,22 @@ class Execution:
     job: RunCode
     outcome: Outcome[CodeReport]
     evidence: Evidence
-    blob: memoryview = field(default_factory=lambda: memoryview(b""))  # only after a pass
-    values: dict[str, object] = field(default_factory=dict)  # the outputs in it, which are data
+    blob: memoryview = field(default_factory=lambda: memoryview(b""))  # after a pass, if all of it fits
+    values: dict[str, object] = field(default_factory=dict)  # the outputs in it
     edits: dict[str, object] = field(default_factory=dict)  # what it made of the user's own variables
+    files: OutputFiles = field(default_factory=OutputFiles)
+    contents: dict[str, memoryview] = field(default_factory=dict)  # of those, after a pass
+
+    @property
+    def results(self) -> dict[str, object]:
+        """All the data that it made, under any name."""
+        return self.data | {name: value for name, value in self.edits.items() if is_data(value)}
+
+    @property
+    def data(self) -> dict[str, object]:
+        """The outputs that hold no stand-in."""
+        others = {output.name for output in self.outcome.report.not_data}
+        return {name: value for name, value in self.values.items() if name not in others}
 
 
 class Executor:
@@ -47,12 +66,16 @@ class Executor:
             code,
             task.outputs,
             optional=() if task.suite else (*dict.fromkeys(optional), *answer),
-            suite=Suite(task.suite.tests),
             overwrites=() if task.suite else tuple(theirs),
             room=self._settings.max_input,
         )
         done = self._sandbox.attempt(lambda: self._try(job))
-        if task.suite.hidden and done.outcome.report.inexact and done.evidence.passed:
+        if not (why := done.evidence.beside):
+            return done
+        job = replace(job, suite=Suite(task.suite.tests), beside=True)
+        done = self._sandbox.attempt(lambda: self._try(job))
+        done = replace(done, evidence=replace(done.evidence, beside=why))
+        if task.suite.hidden and done.evidence.passed:
             return replace(done, evidence=self._sandbox.attempt(lambda: self._try_hidden(job, done.evidence)))
         return done
 
@@ -63,26 +86,61 @@ class Executor:
         return Execution(job, outcome, Evidence(code, outcome.ended, fault, [], summaries, outcome.output))
 
     def _try(self, job: RunCode) -> Execution:
-        outcome = self._sandbox.run(job, keep=True)
+        outcome = self._sandbox.run(job, keep=RESULT)
         report = outcome.report
+        files = gather_files(self._sandbox, job.given, report.to_write) if report.to_write else OutputFiles()
         if (problem := self._problem(job, outcome)) or report.fault:
             found = Evidence(job.code, problem, report.fault, summaries=report.summaries)
-        elif report.inexact or not self._task.suite:
+        elif job.beside or not self._task.suite:
             found = evidence_of(job.code, outcome, job.suite)
+        elif report.not_data and (why := why_beside(self._task.suite)):
+            return Execution(job, outcome, Evidence(job.code, beside=f"they {why}"))
         else:
-            found = self._tests.judge(job.code, report.outputs)
+            found = self._tests.judge(job.code, self._tests.job(report, job))
             if not report.files and not self._settings.offline:  # a file may be the result that they read
                 self._refuse_broken_tests(found)
-        done = Execution(job, outcome, replace(found, output=outcome.output))
-        if not found.passed:
-            return done
-        blob = self._sandbox.fetch(outcome.kept)
+        found = replace(found, output=outcome.output)
+        if report.not_data and not self._task.suite.hidden:  # what its functions printed helps to mend them
+            found = replace(found, output=found.output + found.tests_output, tests_output="")
+        done = Execution(job, outcome, found, files=files)
         try:
-            size = sum(output.size for output in report.outputs)
-            values, edits = decode_outputs(blob, report.outputs), decode_outputs(blob[size:], report.edits)
-            return replace(done, blob=blob[:size], values=values, edits=edits)
+            return self._with_values(done) if found.passed else done
         except Malformed:
             return replace(done, evidence=Evidence(job.code, _UNREADABLE))
+
+    def _with_values(self, done: Execution) -> Execution:
+        report, is_whole = done.outcome.report, done.outcome.kept <= self._settings.max_input
+        blob, report = (
+            (self._sandbox.fetch(done.outcome.kept), report) if is_whole else self._what_fits(report)
+        )
+        decode = None
+        if report.sealed:
+            sealed = bytes(blob[len(blob) - report.sealed :])
+            decode = StepObjects(sealed, done.job.code, self._task, self._settings).decode
+        size = sum(output.size for output in report.outputs)
+        return replace(
+            done,
+            outcome=replace(done.outcome, report=report),
+            blob=blob if is_whole else done.blob,
+            values=decode_outputs(blob, report.outputs, decode),
+            edits=decode_outputs(blob[size:], report.edits, decode),
+            contents=done.files.fetch(self._sandbox),
+        )
+
+    def _what_fits(self, report: CodeReport) -> tuple[memoryview, CodeReport]:
+        """Fetch the results that `max_input` has room for, in their order, and mark the others."""
+        limit, start, parts, kept = self._settings.max_input, 0, [], []
+        sealed = report.sealed if report.sealed <= limit else 0
+        room, over = limit - sealed, f"it is over {size_text(limit)}, so raise `max_input`"
+        for output in (*report.outputs, *report.edits):
+            if fits := output.size <= room and bool(sealed or not output.has_objects):
+                parts.append(self._sandbox.fetch(output.size, start))
+                room -= output.size
+            kept.append(output if fits else Output(output.name, inexact=over))
+            start += output.size
+        blob = memoryview(b"".join([*parts, self._sandbox.fetch(sealed, start)]))
+        count = len(report.outputs)
+        return blob, replace(report, outputs=kept[:count], edits=kept[count:], sealed=sealed)
 
     def _refuse_broken_tests(self, found: Evidence) -> None:
         if broken := self._tests.broken(found):
@@ -100,10 +158,13 @@ class Executor:
         names = [output.name for output in outputs]
         if missing := [name for name in task.outputs if name in outcome.report.missing]:
             return f"The code did not define {', '.join(quoted(missing))}."
-        if outcome.kept > self._settings.max_input:
-            return f"Its results are over {size_text(self._settings.max_input)}. Raise `max_input`."
+        if task.write and not outcome.report.to_write:
+            return f"The code wrote no file at {joined(task.write, 'or')}."
         expected = [*task.outputs, *(name for name in job.optional if name in names)]
-        sizes = [output.size for output in (*outputs, *outcome.report.edits)]
+        made = [*outputs, *outcome.report.edits]
+        sizes = [*(output.size for output in made), outcome.report.sealed]
+        if any(output.has_objects for output in made) and not outcome.report.sealed:
+            return _UNREADABLE
         adds_up = names == expected and sum(sizes) == outcome.kept and min(sizes, default=0) >= 0
         editable = {*task.inputs, *job.overwrites}.difference(task.outputs)
         return "" if adds_up and editable >= {edit.name for edit in outcome.report.edits} else _UNREADABLE
@@ -111,7 +172,7 @@ class Executor:
     def _try_hidden(self, job: RunCode, visible: Evidence) -> Evidence:
         """Here the code can read the hidden tests, so nothing of this job but their verdicts is kept."""
         suite = self._task.suite
-        job = replace(job, given=self._tests.all_inputs, suite=suite, beside=True, room=0)
+        job = replace(job, given=self._tests.all_inputs, suite=suite, room=0)
         found = evidence_of(visible.code, self._sandbox.run(job), suite)
         hidden = [result for result in found.results if suite.hides(result.line)]
         unfinished = found.ended or found.fault or not hidden
@@ -126,4 +187,4 @@ def _defined_and_mentioned(code: str, task: Task) -> list[str]:
         name for node in ast.walk(tree) if isinstance(node, ast.For) for name in bound_names(node.target)
     }
     defined = bound_names(tree) - imported_names(tree) - counters
-    return [word for word in words(task.text) if word in defined]
+    return [word for word in spoken_words(task.text) if word in defined]

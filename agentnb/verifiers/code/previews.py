@@ -3,29 +3,43 @@
 import reprlib
 from contextlib import suppress
 
+import numpy as np
+
 from agentnb.cell.task import Task
 from agentnb.record import Preview
 from agentnb.values.compare import same
 from agentnb.values.describe import answer_rows, preview
+from agentnb.values.lazy.tables import eager, labels_of
 from agentnb.values.outline import Outline, outline
+from agentnb.values.profile import profile_rows
 from agentnb.values.scalars import show
-from agentnb.values.table import table_or_array
+from agentnb.values.stand_in import StandIn
+from agentnb.values.table import as_table, table_or_array
 from agentnb.values.text import abridge, count, first_few
 
 _LONGEST_ANSWER = 4000  # characters
+_FEW_CELLS = 12  # of an array, which are shown whole
 
 
 def preview_of(name: str, value: object, task: Task) -> Preview:
     shape = outline(value)
     if not (rows := preview(value)):
-        return Preview(name, _short_repr(value))
-    sources = {source: outline(table) for source, table in task.inputs.items()}
-    lines = [
-        f"from {source}: {_changes(before, shape)}" for source, before in sources.items() if before.columns
-    ]
+        return _array_preview(name, value) or Preview(name, _short_repr(value))
+    changes = {source: _changes(table, shape) for source, table in task.inputs.items()}
+    lines = [f"from {source}: {text}" for source, text in changes.items() if text]
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:
         lines.append(f"nulls in {name}: {first_few(nulls, 6)}")
-    return Preview(name, _size(shape), rows, lines)
+    table = as_table(eager(value))
+    return Preview(name, _size(shape), rows, lines, profile_rows(table) if table else [])
+
+
+def _array_preview(name: str, value: object) -> Preview | None:
+    if type(value) is np.ndarray and value.ndim in (1, 2) and value.size > _FEW_CELLS:
+        with suppress(TypeError, ValueError, NotImplementedError):  # cells that Arrow cannot hold
+            columns = table_or_array(value.reshape(len(value), -1)[:, :_FEW_CELLS])
+            summary = f"numpy array, {value.dtype}, shape {value.shape}: {show(value, 80)}"
+            return Preview(name, summary, profile=profile_rows(columns))
+    return None
 
 
 def answer_of(value: object) -> Preview:
@@ -46,27 +60,30 @@ def _answer_text(value: object) -> str:
 
 def edit_of(name: str, old: object, new: object) -> Preview:
     before, after = outline(old), outline(new)
-    if not (before.columns and (rows := preview(new))):
+    if not ((before.columns or labels_of(old)) and (rows := preview(new))):
         return Preview(name, f"would become {_short_repr(new)}")
     changed = _columns_changed(old, new) if before.rows == after.rows else []
     details = [f"other values in {first_few(changed, 6)}"] if changed else []
-    return Preview(name, _size(after), rows, ["; ".join([_changes(before, after), *details])])
+    return Preview(name, _size(after), rows, ["; ".join([_changes(old, after), *details])])
 
 
 def _columns_changed(old: object, new: object) -> list[str]:
     before, after = (
         {str(label): table.at(i).native for i, label in enumerate(table.labels)}
-        for table in map(table_or_array, (old, new))
+        for table in (table_or_array(eager(old)), table_or_array(eager(new)))
     )
     return [label for label in after if label in before and not same(before[label], after[label])]
 
 
 def _size(shape: Outline) -> str:
-    width = f" × {count(shape.width or 0, 'column')}" if shape.kind.endswith(("Frame", "Table")) else ""
+    is_frame = shape.kind.endswith(("Frame", "Table", "relation"))
+    width = f" × {count(shape.width or 0, 'column')}" if is_frame else ""
     return f"{shape.kind}, {count(shape.rows or 0, 'row')}{width}"
 
 
 def _short_repr(value: object) -> str:
+    if isinstance(value, StandIn):
+        return f"a stand-in for {value.__reference__.description.label}"
     short = reprlib.Repr()
     short.maxstring = short.maxother = 200
     short.maxlong = 60
@@ -75,18 +92,24 @@ def _short_repr(value: object) -> str:
     return outline(value).kind
 
 
-def _changes(before: Outline, after: Outline) -> str:
+def _changes(source: object, after: Outline) -> str:
+    """Of a lazy table only the columns are known, since counting would run its query again."""
+    before = outline(source)
     old, new = ({column.label: column.nulls for column in shape.columns} for shape in (before, after))
+    if not (labels := [*old] or labels_of(source)):
+        return ""
     rows_before, rows_after = before.rows or 0, after.rows or 0
     change = f"{rows_after - rows_before:+,}" if rows_after != rows_before else "the same"
     parts = {
-        "added": [label for label in new if label not in old],
-        "dropped": [label for label in old if label not in new and label not in after.index],
+        "added": [label for label in new if label not in labels],
+        "dropped": [label for label in labels if label not in new and label not in after.index],
         "nulls": [
             f"{label} {old[label]:,} → {new[label]:,}"
             for label in new
             if old.get(label, new[label]) != new[label]
         ],
     }
-    details = (f"{what} {first_few(items, 6)}" for what, items in parts.items() if items)
+    details = [f"{what} {first_few(items, 6)}" for what, items in parts.items() if items]
+    if before.rows is None:
+        return "; ".join(details) or "the same columns"
     return "; ".join([f"{rows_before:,} → {rows_after:,} rows ({change})", *details])

@@ -4,10 +4,11 @@ import ast
 import re
 from contextlib import suppress
 
+from agentnb.cell.mentions import spoken_words
 from agentnb.cell.source import import_line
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, free_names, parse, tree_of
-from agentnb.cell.task import Task, words
+from agentnb.cell.task import Task
 from agentnb.model.inventory import import_lines
 
 _SHOWS_SOMETHING = re.compile(r"\b(print|display|plt|sns|plot|hist)\b")
@@ -32,7 +33,7 @@ def with_answer(code: str, task: Task) -> str:
     """Give the code a value to end in, if nothing else would come back from the cell."""
     if task.suite or task.outputs or not task.context.shared or _SHOWS_SOMETHING.search(code):
         return code
-    returned = bound_names(tree_of(code)).intersection([*words(task.text), *task.context.variables])
+    returned = bound_names(tree_of(code)).intersection([*spoken_words(task.text), *task.context.variables])
     return code if returned else with_results(code)
 
 

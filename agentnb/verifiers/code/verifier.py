@@ -1,7 +1,7 @@
 """The verifier for code: run it in the sandbox, then judge what it made by the task's inline tests."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -12,13 +12,18 @@ from agentnb.model.calls import Model
 from agentnb.model.replies import python_code
 from agentnb.record import ANSWER, Attempt, Look
 from agentnb.settings import Settings
-from agentnb.state import Phase, Progress, Review, Stopped
+from agentnb.state import Finding, Phase, Progress, Review, Stopped
 from agentnb.values.compare import same
+from agentnb.values.lazy.tables import beside
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code import figures, reads, warnings
 from agentnb.verifiers.code.audit import Auditor
+from agentnb.verifiers.code.audit_cache import AuditCache, AuditFinding, AuditKey
+from agentnb.verifiers.code.doubts.find import doubts
+from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution, Executor
 from agentnb.verifiers.code.previews import answer_of, edit_of, preview_of
+from agentnb.verifiers.code.sampled import on_sample
 from agentnb.verifiers.code.tidy import standalone, with_answer, with_results
 from agentnb.verifiers.feedback import Feedback
 from agentnb.verifiers.inline_tests import InlineTests
@@ -31,7 +36,16 @@ class CodeVerdict(Verdict):
 
 
 class CodeVerifier:
-    def __init__(self, tests: InlineTests, model: Model, settings: Settings, progress: Progress) -> None:
+    def __init__(
+        self,
+        tests: InlineTests,
+        model: Model,
+        settings: Settings,
+        progress: Progress,
+        second_opinion: Callable[[CodeVerdict], Iterable[Finding]] = lambda _: (),
+        audits: AuditCache | None = None,
+    ) -> None:
+        self._second_opinion, self._audits = second_opinion, audits
         self._task, self._sandbox = tests.task, tests.sandbox
         self._model, self._settings, self._progress = model, settings, progress
 
@@ -61,13 +75,12 @@ class CodeVerifier:
         feedback = Feedback(task, self._model.sharing, self._model.prompts)
         unnamed = [name for name in task.inputs if name not in self._task.inputs]
         read = reads.names_read(answer, task)
-        unshown = () if found.passed else figures.not_shown(outcome.report)  # a pass has them as notes
+        unshown = () if found.passed else figures.not_shown(outcome.report.drawn)  # a pass has them as notes
         attempt = Attempt(
             answer,
             checks=evidence.checks(found, task.suite),
             error=evidence.error_text(found),
             output=found.output + found.tests_output + "".join(f"\n{line}" for line in unshown),
-            figures=figures.shown(outcome.report),
             files=[name[:200] for name in outcome.report.files[:50]],
             refused=outcome.refused,
             seconds=self._sandbox.clock() - started,
@@ -76,7 +89,9 @@ class CodeVerifier:
             used=[name for name in task.inputs if name in unnamed or name in read],
         )
         withheld = "" if found.passed else reads.withheld(found, task, unnamed)
-        return CodeVerdict(attempt, execution, tests, withheld=withheld)
+        return CodeVerdict(
+            figures.with_figures(attempt, outcome.report.drawn), execution, tests, withheld=withheld
+        )
 
     def look(self, code: str) -> Look:
         tests, execution = self._run(with_results(standalone(code, self._task)), Executor.look)
@@ -97,27 +112,18 @@ class CodeVerifier:
 
     def review(self, passed: CodeVerdict) -> Review:
         task, execution, report = passed.tests.task, passed.execution, passed.execution.outcome.report
-        findings = list(warnings.findings(task, passed.attempt, execution))
-        interrupted = False
-        if task.suite:
-            auditor = Auditor(passed.tests, execution, passed.attempt.seconds, self._settings)
-            try:
-                self._progress(Phase("auditing"))
-                for finding in auditor.findings():
-                    findings.append(finding)
-            except KeyboardInterrupt:
-                findings.append(auditor.unfinished("The audit was cut short: interrupted."))
-                interrupted = True
-        values = {name: value for name, value in execution.values.items() if name != ANSWER}
+        findings, interrupted = self._findings(passed)
+        inputs = task.inputs.values()
+        values = {name: beside(value, inputs) for name, value in execution.values.items() if name != ANSWER}
         theirs = {**task.context.variables, **task.inputs}
-        edits = {name: value for name, value in execution.edits.items() if not same(theirs[name], value)}
+        edits = {n: beside(new, inputs) for n, new in execution.edits.items() if not same(theirs[n], new)}
         answer = {ANSWER: execution.values[ANSWER]} if ANSWER in execution.values else {}
         names = [output.name for output in report.outputs if output.name != ANSWER]
         declared = {*task.outputs, *task.maybe_outputs, *(task.inputs.keys() - task.context.variables.keys())}
-        return Review(
+        review = Review(
             values,
             output_names=names,
-            unbound=[output.name for output in report.inexact],
+            unbound=[output.name for output in report.inexact if output.name != ANSWER],
             previews=[preview_of(name, value, task) for name, value in values.items()],
             findings=findings,
             rejection=warnings.strict_rejection(findings) if self._settings.strict else "",
@@ -126,4 +132,45 @@ class CodeVerifier:
             answer=answer_of(answer[ANSWER]) if answer else None,
             edits=[edit_of(name, theirs[name], value) for name, value in edits.items()],
             held=answer | edits,
+            files=execution.contents,
         )
+        return on_sample(review, task, self._sandbox.uploads)
+
+    def _findings(self, passed: CodeVerdict) -> tuple[list[Finding], bool]:
+        """Return the doubts about the result and its tests, and whether an interrupt cut them short."""
+        findings = list(warnings.findings(passed.tests.task, passed.attempt, passed.execution))
+        auditor = Auditor(passed.tests, passed.execution, passed.attempt.seconds, self._settings)
+        try:
+            for finding in self._cached_audit(passed, auditor):
+                findings.append(finding)  # one by one, so that an interrupt keeps those so far
+            findings += self._second_opinion(passed)
+        except KeyboardInterrupt:
+            return [*findings, auditor.unfinished("The audit was cut short: interrupted.")], True
+        return findings, False
+
+    def _cached_audit(self, passed: CodeVerdict, auditor: Auditor) -> Iterator[AuditFinding]:
+        if not (self._audits and passed.tests.task.suite):
+            yield from self._audit(passed, auditor)
+            return
+        key = AuditKey.of(passed.tests, passed.execution, self._shares_values)
+        if passed.attempt.origin == "replay" and (saved := self._audits.get(key)) is not None:
+            yield from saved
+            return
+        found = []
+        for finding in self._audit(passed, auditor):
+            found.append(finding)
+            yield finding
+        if not auditor.was_cut_short:
+            self._audits.put(key, found)
+
+    def _audit(self, passed: CodeVerdict, auditor: Auditor) -> Iterator[AuditFinding]:
+        task, code = passed.tests.task, passed.attempt.code
+        read = {name: task.inputs[name] for name in reads.names_read(code, task) if name in task.inputs}
+        yield from doubts(Step(task, code, self._shares_values), read, passed.execution.results)
+        if task.suite:
+            self._progress(Phase("auditing"))
+            yield from auditor.findings()
+
+    @property
+    def _shares_values(self) -> bool:
+        return bool(self._model.sharing.data("a value"))

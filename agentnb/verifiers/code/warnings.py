@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from agentnb.cell.syntax import bound_names, parse
 from agentnb.cell.task import Task
-from agentnb.record import Attempt, RunWarning
+from agentnb.record import ANSWER, Attempt, RunWarning
 from agentnb.state import Finding, Note
 from agentnb.values.compare import is_table
 from agentnb.values.text import joined, quoted
@@ -13,7 +13,7 @@ from agentnb.verifiers.code.execute import Execution
 
 _FAIL_STRICT = (
     *("weak-tests", "ignores-inputs", "unstable", "copies-tests", "vacuous", "edited-by-tests"),
-    *("unconfirmed", "unchecked", "unaudited"),
+    *("unconfirmed", "unchecked", "unaudited", "misread-dates", "disagreement"),
 )
 
 
@@ -39,21 +39,31 @@ def findings(task: Task, passed: Attempt, execution: Execution) -> Iterator[Find
     for name in execution.evidence.edited:
         consequence = "You get it as the code made it, which is not what they checked."
         yield RunWarning("edited-by-tests", f"The tests changed `{name}` themselves. {consequence}")
+    for line, text in execution.evidence.warned:
+        yield RunWarning("expectation", f"Line {line}: {text[:2000]}")
     if not task.suite:
         yield RunWarning("unchecked", "The code ran without an error. Nothing checked its result.")
-    elif report.inexact:
-        reasons = joined([f"`{output.name}` ({output.inexact[:300]})" for output in report.inexact])
-        yield RunWarning(
-            "unconfirmed",
-            f"{reasons} cannot leave the sandbox exactly, so the tests ran beside the code, "
-            "which could have tampered with them. Insert the code to get the result.",
-        )
-    yield from map(Note, figures.not_shown(report))
+    elif why := execution.evidence.beside:
+        consequence = "It could have tampered with them."
+        yield RunWarning("unconfirmed", f"The tests ran beside the code, since {why[:200]}. {consequence}")
+    for output in report.outputs:
+        subject = "The answer" if output.name == ANSWER else f"`{output.name}`"
+        if output.inexact:
+            yield Note(f"{subject} cannot leave the sandbox: {output.inexact[:300]}.")
+        elif output.why_object:
+            yield Note(f"{subject} is a stand-in and not a table, since {output.why_object[:300]}.")
+    yield from map(Note, figures.not_shown(report.drawn))
     helpers = bound_names(parse(passed.code)).difference(task.inputs, execution.edits)
     if clashes := quoted(name for name in sorted(helpers) if is_table(task.context.variables.get(name))):
         yield Note(f"Pasted without its step's comment, the code would overwrite your {joined(clashes)}.")
-    if passed.files:
-        yield Note(
-            f"The code wrote {joined(passed.files)} in the sandbox, where nothing is kept. "
-            "Running the inserted code writes for real."
-        )
+    yield from _left_behind(passed, execution)
+
+
+def _left_behind(passed: Attempt, execution: Execution) -> Iterator[Finding]:
+    left = execution.files.left
+    for why in dict.fromkeys(why for _, why in left):
+        paths = joined([path[:200] for path, reason in left if reason == why])
+        yield RunWarning("not-written", f"{paths} stayed in the sandbox, since {why[:100]}.")
+    if others := [path for path in passed.files if path not in execution.outcome.report.to_write]:
+        flag = f'--write "{others[0]}"' if " " in others[0] else f"--write {others[0]}"
+        yield Note(f"The code wrote {joined(others)} in the sandbox, where nothing is kept without `{flag}`.")

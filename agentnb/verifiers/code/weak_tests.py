@@ -1,13 +1,20 @@
-"""What an audit's damages found, in a person's words: a few lines, each with checks that close its gap."""
+"""What an audit's damages found: a score, and a few lines that each have checks to close their gap."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from agentnb.protocol.audit import MissedDamage
-from agentnb.record import RunWarning
+from agentnb.protocol.audit import MOST_SUGGESTIONS, AuditReport, MissedDamage
+from agentnb.record import RunWarning, Strength, Suggestion
 from agentnb.values.text import joined
 
 MOST_LINES = 5  # for one output
 MOST_CHECKS = 6  # for one line
+
+
+def strength_of(report: AuditReport) -> Strength:
+    suggestions = [Suggestion(check, catches) for check, catches in report.best[:MOST_SUGGESTIONS]]
+    damaged, columns = report.columns
+    scope = f"{damaged:,} of {columns:,} columns" if damaged < columns else ""
+    return Strength(report.tried - len(report.misses), report.tried, suggestions, scope)
 
 
 def weak_test_warnings(misses: Sequence[MissedDamage]) -> Iterator[RunWarning]:
@@ -43,5 +50,5 @@ def _warning(output: str, misses: list[MissedDamage]) -> RunWarning:
     checks = sorted(literal, key=literal.__getitem__)[:MOST_CHECKS]
     pinned = "  # today's value: confirm it"
     return RunWarning(
-        "weak-tests", message, [check + pinned if literal[check] else check for check in checks]
+        "weak-tests", message, [check + pinned if literal[check] else check for check in checks], folded=True
     )

@@ -26,7 +26,89 @@ def test_weak_tests_are_named_in_words_with_relations_before_literals(model):
     price = next(warning for warning in run.warnings if "`price`" in warning.message)
     assert (run.status, kinds(run), len(model.requests)) == ("passed", {"weak-tests"}, 1)
     assert "would not notice `price` doubled, with two rows swapped or with a value missing" in price.message
-    assert price.checks[0] == "expect(totals).sums_to('price', sales['price'].sum())"
+    assert price.checks[0] == "expect(totals).totals_match(sales, 'price', by='city')"
+
+
+def test_the_tests_get_a_score_and_a_few_relations_that_raise_it_by_what_they_say(model):
+    first = solve(model, TOTALS, "assert len(totals) == 3").strength
+    assert (first.caught, first.tried, first.scope) == (2, 7, "")
+    checks = [suggestion.check for suggestion in first.suggestions]
+    second = solve(model, TOTALS, "\n".join(["assert len(totals) == 3", *checks])).strength
+    assert second.caught == 2 + sum(suggestion.catches for suggestion in first.suggestions) == 7
+
+
+@pytest.mark.parametrize(
+    ("code", "relation"),
+    [
+        ("out = sales.groupby('city').price.mean() * 100", "(sales.groupby('city')['price'].mean() * 100)"),
+        ("out = sales.assign(n=[1, 2, 2, 3, 5]).eval('due = price * n')", "abs(due - (price * n))"),
+        ("out = sales.price.median()", "approx(sales['price'].median())"),
+        ("out = sales.assign(price=sales.price + 1, n=range(5))", "equals(sales, columns=['city'])"),
+    ],
+)
+def test_a_suggestion_states_how_the_result_follows_from_the_inputs(code, relation, model):
+    suggestions = solve(model, code, "assert out is not None").strength.suggestions
+    assert len(suggestions) <= 3
+    assert any(relation in suggestion.check for suggestion in suggestions), suggestions
+
+
+VISITS = pd.DataFrame({
+    "day": ["13/01/2024", "13/01/2024", "02/03/2024", "02/03/2024", "04/03/2024"],
+    "shop": list("ababa"),
+    "spent": [1.0, 2.5, 4.0, 8.0, 9.5],
+})  # fmt: skip
+RATES = pd.DataFrame({"day": VISITS.day[:4], "shop": VISITS.shop[:4], "rate": [3.0, 5.0, 6.0, 7.0]})
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [
+        (
+            "sales.pivot_table('spent', 'day', 'shop')",
+            "sales.pivot_table('spent', 'day', 'shop', fill_value=0)",
+        ),
+        (
+            "sales.pivot(index='day', columns='shop', values='spent').reset_index()",
+            "sales.pivot(index='day', columns='shop', values='spent').ffill().reset_index()",
+        ),
+        (
+            "sales.assign(day=pd.to_datetime(sales.day, dayfirst=True))",
+            "sales.assign(day=pd.to_datetime(sales.day, format='mixed'))",
+        ),
+        (
+            "sales.merge(rates, how='left')",
+            "sales.merge(rates.drop(columns='shop').drop_duplicates('day'), how='left')",
+        ),
+    ],
+    ids=["a pivot", "a pivot with a key column", "parsed dates", "a look-up by two keys"],
+)
+def test_the_suggestions_for_a_step_catch_its_usual_mistake(right, wrong, model):
+    inputs, tests = {"sales": VISITS, "rates": RATES}, "assert out is not None"
+    strength = solve(model, f"import pandas as pd\nout = {right}", tests, inputs).strength
+    tests = "\n".join([tests, *(suggestion.check for suggestion in strength.suggestions)])
+    statuses = [
+        solve(model, f"import pandas as pd\nout = {code}", tests, inputs, audit=False).status
+        for code in (right, wrong)
+    ]
+    assert statuses == ["passed", "failed"], tests
+
+
+def test_a_very_wide_table_is_audited_in_a_sample_of_its_columns_the_new_one_first(model):
+    wide = pd.DataFrame(np.random.default_rng(0).random((50, 500))).add_prefix("c")
+    run = solve(model, "out = sales.assign(new=sales.c0 / 2)", "assert len(out) == 50", {"sales": wide})
+    assert (run.strength.caught, run.strength.scope.endswith(" of 501 columns"), run.notes) == (2, True, [])
+    assert "`new`" in run.warnings[0].message
+
+
+def test_a_doubt_and_a_profile_come_with_the_run_and_no_value_of_them_is_sent_under_schema(model):
+    sales = pd.DataFrame({"city": list("aab"), "price": ["1", "(7.77)", "4"]})
+    code = "out = sales.assign(price=pd.to_numeric(sales.price, errors='coerce'))"
+    run = solve(model, code, "assert len(out) == 3", {"sales": sales}, share="schema", audit=False)
+    (doubt,) = run.warnings
+    assert (doubt.kind, "(7.77)" in doubt.message) == ("lost-values", True)
+    assert "7.77" not in doubt.refinement + model.heard
+    profile = [["city", "str", "0", "'a' 67%, 'b' 33%"], ["price", "float64", "1", "1.0 to 4.0"]]
+    assert run.previews[0].profile == profile
 
 
 @pytest.mark.parametrize(
@@ -70,7 +152,7 @@ def test_pasting_the_suggested_checks_closes_the_gaps(sales, code, model):
 @pytest.mark.parametrize("build", [pl.DataFrame, pa.table])
 def test_the_audit_says_the_same_in_whatever_order_the_rows_come(build, model):
     rows = pd.DataFrame({"city": list("abcd"), "price": [4.0, None, 1.0, 9.0], "tags": [[1], [], [2], [3]]})
-    code = "import narwhals as nw\nout = nw.from_native(sales).rename({'price': 'cost'}).to_native()"
+    code = "import narwhals as nw\nout = nw.from_native(sales).with_columns(nw.col('price') ** 2).to_native()"
     tables = [build(shuffled.to_dict("list")) for shuffled in (rows, rows[::-1], rows.iloc[[2, 0, 3, 1]])]
     warnings = [solve(model, code, "assert len(out) == 4", {"sales": table}).warnings for table in tables]
     assert "has_row" in str(warnings[0])
@@ -89,10 +171,10 @@ def test_row_order_and_damage_that_changes_nothing_do_not_count(model):
     assert solve(model, "out = sales[['city']].drop_duplicates().assign(zero=0)", tests).warnings == []
 
 
-def test_a_slow_audit_stops_and_says_what_it_skipped(model):
+def test_a_slow_audit_stops_once_it_has_tried_each_kind_of_damage(model):
     run = solve(model, TOTALS, "import time\ntime.sleep(1)\nassert len(totals) == 3")
     assert run.status == "passed"
-    assert any("skipped" in note and "`price`" in note for note in run.notes)
+    assert (run.strength.caught, run.strength.tried) == (2, 5)
 
 
 def test_the_audit_can_be_off_or_strict(model):
@@ -219,5 +301,5 @@ guesses = fitted.predict(sales[['price']])"""
 )
 def test_a_table_is_audited_beside_a_model(tests, weak, model):
     run = solve(model, FIT, tests)
-    assert kinds(run) == ({"unconfirmed", "weak-tests"} if weak else {"unconfirmed"})
+    assert kinds(run) == ({"weak-tests"} if weak else set())
     assert not any("row missing" in warning.message for warning in run.warnings)

@@ -1,6 +1,6 @@
 """Values and files on their way in and out."""
 
-import sqlite3
+import socket
 import sys
 from pathlib import Path
 
@@ -31,8 +31,8 @@ def test_a_value_goes_in_and_comes_out_exactly(value, model):
 
 def test_a_result_that_cannot_come_out_exactly_is_named_and_not_changed(model):
     run = solve(model, "out = pd.DataFrame({'thing': [object()]})", "assert len(out) == 1")
-    assert (run.status, run.outputs, run.unbound) == ("passed", {}, ["out"])
-    assert "'thing'" in run.warnings[0].message
+    assert (run.status, run.value.shape, run.warnings) == ("passed", (1, 1), [])
+    assert "`out` is a stand-in and not a table, since column 'thing' holds object objects." in run.notes
 
 
 def test_a_fitted_model_and_a_local_modules_helper_go_in(model, tmp_path, monkeypatch):
@@ -55,12 +55,12 @@ def test_a_fitted_model_and_a_local_modules_helper_go_in(model, tmp_path, monkey
     ("make", "settings", "advice"),
     [
         (
-            lambda: sqlite3.connect(":memory:"),
+            socket.socket,
             {},
-            r"`given` \(Connection\) cannot be copied.*\n.*into a table",
+            r"`given` \(socket\) cannot be copied.*\n.*into a table",
         ),
         (lambda: (n for n in [1]), {}, r"`given` \(generator\) cannot be copied"),
-        (lambda: np.zeros(10**6), {"max_input": "1MB"}, r"over the limit of 1 MB\. Work on a sample"),
+        (lambda: np.zeros(10**6), {"max_input": "1MB"}, r"over the limit of 1 MB\. Add `--sample N`"),
     ],
 )
 def test_an_input_that_cannot_travel_is_refused_before_any_model_call(make, settings, advice, endpoint):
@@ -113,7 +113,7 @@ def test_files_folders_and_globs_appear_read_only_as_typed(model):
 def test_written_files_are_there_for_the_tests_then_listed_and_discarded(model):
     run = solve(model, "path = 'out.txt'\nopen(path, 'w').write('hi')", "assert open(path).read() == 'hi'")
     assert (run.status, run.attempts[0].files) == ("passed", ["out.txt"])
-    assert "inserted code writes" in run.notes[0]
+    assert "without `--write out.txt`" in run.notes[0]
     assert not Path("out.txt").exists()
 
 

@@ -1,4 +1,4 @@
-"""Suggest checks that might catch a damage: relations to the inputs, then literals. The audit tries each."""
+"""Checks that pin today's value, for a damage that no relation catches. The audit tries each."""
 
 import datetime
 import math
@@ -6,80 +6,32 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
 from agentnb.guest.mutation.damage import DOUBLED, DROPPED, NULLED, REPEATED, Damage
 from agentnb.values.compare import is_table
-from agentnb.values.table import as_table, table_or_array
+from agentnb.values.lazy.tables import eager, engine_of
+from agentnb.values.table import table_or_array
 
 LONGEST_LITERAL = 300
-
-
-def relations(name: str, value: Any, damage: Damage, inputs: dict[str, Any]) -> Iterator[str]:
-    """`inputs` are keyed by the expression that gives them in the tests."""
-    tables = {source: table for source, table in inputs.items() if is_table(table)}
-    if not is_table(value):
-        yield from (f"assert {name} == len({source})" for source in tables if isinstance(value, int))
-        return
-    labels = _labels(value)
-    if damage.what in (DROPPED, REPEATED):
-        yield from (f"assert len({name}) == len({source})" for source in tables)
-        for source, table in tables.items():
-            distinct = "nunique" if hasattr(table, "iloc") else "n_unique"
-            for label in _shared(labels, table)[:8]:
-                yield f"assert len({name}) == {source}[{label!r}].{distinct}()"
-        return
-    if damage.column is None:
-        return
-    if not labels:
-        yield from _series_relations(name, value, tables)
-        return
-    label = labels[damage.column]
-    for source, table in tables.items():
-        if label in (shared := _shared(labels, table)):
-            yield from _passed_through(name, source, table, shared, label, len(value))
-    if damage.what == NULLED:
-        yield f"expect({name}).no_nulls()"
-        yield f"expect({name}).no_nulls({label!r})"
-    if damage.what == DOUBLED:
-        for source, table in tables.items():
-            yield f"expect({name}).sums_to({label!r}, len({source}))"
-            if len(table) != len(value) or label in _labels(table):
-                for other in sorted(_numeric(table), key=lambda other: other != label)[:12]:
-                    yield f"expect({name}).sums_to({label!r}, {source}[{other!r}].sum())"
-
-
-def _series_relations(name: str, series: Any, tables: dict[str, Any]) -> Iterator[str]:
-    if hasattr(series, "notna"):
-        yield f"assert {name}.notna().all()"
-    for source, table in tables.items():
-        yield f"assert {name}.sum() == len({source})"
-        yield from (
-            f"assert {name}.sum() == approx({source}[{label!r}].sum())" for label in _numeric(table)[:12]
-        )
-
-
-def _passed_through(
-    name: str, source: str, table: Any, shared: list[Any], label: Any, rows: int
-) -> Iterator[str]:
-    whole = shared == _labels(table)
-    everything = f"list({source}.columns)" if whole and not hasattr(table, "column_names") else repr(shared)
-    for columns in (everything, repr([label])):
-        if rows == len(table):
-            yield f"expect({name}).equals({source}, columns={columns}, ordered=False)"
-            yield f"expect({name}).equals({source}, columns={columns})"
-        else:
-            yield f"expect({name}).references({source}, on={columns})"
 
 
 def literals(name: str, value: Any, damage: Damage) -> Iterator[str]:
     if not is_table(value):
         yield from _whole_value(name, value, damage)
     elif damage.what in (DROPPED, REPEATED):
-        yield f"assert len({name}) == {len(value)}"
+        rows = len(eager(value))
+        yield f"expect({name}).rows({rows})" if engine_of(value) else f"assert len({name}) == {rows}"
     elif damage.column is not None:
-        yield from _one_row(name, value, damage.column, damage.row)
+        table = table_or_array(eager(value))
+        floats = table.at(damage.column).floats if damage.what == DOUBLED and not table.is_series else None
+        if floats is not None:  # unlike one row, a total depends on every value
+            total = float(np.nansum(floats))
+            yield f"expect({name}).sums_to({table.labels[damage.column]!r}, {total:.9g})"
+        if damage.what == NULLED and not table.is_series:
+            present = table.rows - table.at(damage.column).count_nulls()
+            yield f"assert {name}[{table.labels[damage.column]!r}].count() == {present}"
+        yield from _one_row(name, eager(value), damage.column, damage.row)
 
 
 def _whole_value(name: str, value: Any, damage: Damage) -> Iterator[str]:
@@ -141,17 +93,3 @@ def _literal(value: Any, exact: bool = False) -> str:
             else ""
         )
     return repr(value) if isinstance(value, str | int) and len(repr(value)) <= LONGEST_LITERAL else ""
-
-
-def _labels(table: Any) -> list[Any]:
-    return found.labels if (found := as_table(table)) and not found.is_series else []
-
-
-def _shared(labels: list[Any], table: Any) -> list[Any]:
-    return [label for label in _labels(table) if label in labels]
-
-
-def _numeric(table: Any) -> list[Any]:
-    with suppress(Exception):
-        return [label for label, dtype in nw.from_native(table).schema.items() if dtype.is_numeric()]
-    return []

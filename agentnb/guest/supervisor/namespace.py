@@ -1,47 +1,67 @@
-"""Remove every trace of an attempt, and prove that none is left."""
+"""In namespaces of its own, the supervisor removes every trace of an attempt and proves that none is left."""
 
 import os
 import resource
-import shutil
 import signal
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from agentnb.guest.supervisor.isolation import remove
+from agentnb.protocol.job import SCRATCH
 
 # Kernel objects that outlive their process, a line each.
 _IPC_TABLES = ("sysvipc/shm", "sysvipc/sem", "sysvipc/msg")
 _INODE = 1024  # bytes of memory that even an empty file takes
 
 
-def kill_everything(job: int) -> int | None:
-    """From PID 1, signal -1 reaches every other process in the sandbox, and nothing outside it.
+class Namespace:
+    """Only PID 1 can make one. Anywhere else it would kill the user's processes and empty the real /tmp."""
 
-    None of them runs again. Freeing a fork's memory takes milliseconds, so a job that was alone is not
-    waited for, but returned.
-    """
-    with suppress(ProcessLookupError):
-        os.kill(-1, signal.SIGKILL)
-    if {int(name) for name in os.listdir("/proc") if name.isdigit()} == {1, job}:
-        return job
-    with suppress(ChildProcessError):
-        while True:
-            os.wait()
-    return None
+    scratch = Path(SCRATCH[0])
+    denies_signals = keeps_jobs_apart = False
 
-
-class ScratchCleaner:
-    def __init__(self, folders: Iterable[str]) -> None:
-        self._folders = [Path(f) for f in (*folders, "/dev/mqueue") if os.access(f, os.W_OK)]
+    def __init__(self, folders: Iterable[str], denies_sockets: bool) -> None:
+        if os.getpid() != 1 or os.getuid() == 0:
+            sys.exit("the supervisor must be PID 1 of its own namespace, and not root")
+        self.denies_sockets = denies_sockets
+        self._folders = [Path(f) for f in (*SCRATCH, *folders, "/dev/mqueue") if os.access(f, os.W_OK)]
         # What is there from the start leads to mounts, such as a venv under /tmp.
         self._mount_points = {entry for folder in self._folders for entry in folder.iterdir()}
         self._initial = self._state()
 
+    def confine_worker(self) -> None:
+        pass
+
+    def admit(self, job: int) -> None:
+        pass
+
+    def confine_job(self, processes: int) -> None:
+        pass
+
+    def freeze_metadata(self) -> None:
+        pass
+
+    def processes(self) -> list[int]:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit() and name != "1"]
+
+    def kill_all(self, job: int, waiting: int | None) -> int | None:
+        """From PID 1, signal -1 reaches every other process in the sandbox, and nothing outside it."""
+        with suppress(ProcessLookupError):
+            os.kill(-1, signal.SIGKILL)
+        if self.processes() == [job]:
+            return job
+        with suppress(ChildProcessError):
+            while True:
+                os.wait()
+        return None
+
     def wipe(self) -> bool:
-        """Empty the scratch space, and say whether the sandbox is now as it was at the start."""
         try:
             for folder in self._folders:
                 for entry in set(folder.iterdir()) - self._mount_points:
-                    _remove(entry)
+                    remove(entry)
                 os.utime(folder)
             return self._state() == self._initial
         except (OSError, RecursionError):
@@ -59,7 +79,6 @@ class ScratchCleaner:
         )
 
     def used(self) -> int:
-        """Return the bytes of scratch space in use."""
         disks = map(os.statvfs, self._folders)
         return sum((d.f_blocks - d.f_bfree) * d.f_frsize + (d.f_files - d.f_ffree) * _INODE for d in disks)
 
@@ -68,10 +87,3 @@ def _attributes(folder: Path) -> list[str]:
     with suppress(OSError):
         return os.listxattr(folder)
     return []
-
-
-def _remove(entry: Path) -> None:
-    if entry.is_dir() and not entry.is_symlink():
-        shutil.rmtree(entry)
-    else:
-        entry.unlink()

@@ -1,0 +1,32 @@
+"""Set up the isolation, before any library is imported and can start a thread, then run the supervisor."""
+
+import json
+import resource
+import sys
+
+from agentnb.guest.landlock import domain
+from agentnb.guest.supervisor import linux, no_sockets
+from agentnb.guest.supervisor.isolation import Isolation
+from agentnb.guest.supervisor.namespace import Namespace
+from agentnb.protocol import landlock
+
+
+def start(idle: float, folders: list[str], process_limit: int | None, denies_sockets: bool) -> None:
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most_files, 65536),) * 2)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if process_limit:
+        resource.setrlimit(resource.RLIMIT_NPROC, (process_limit,) * 2)
+    isolation: Isolation
+    if landlock.ARGUMENT in sys.argv:
+        isolation = domain.enter(landlock.Policy(**json.loads(sys.argv.pop())))
+        sys.argv.pop()
+    else:
+        isolation = Namespace(folders, denies_sockets)
+    linux.set_dumpable(False)
+    if isolation.denies_sockets:
+        no_sockets.deny()
+
+    from agentnb.guest.supervisor.main import supervise
+
+    supervise(isolation, idle)

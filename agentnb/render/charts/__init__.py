@@ -1,0 +1,1 @@
+"""Plotly and Vega-Lite specs, as outputs that cannot make a browser fetch or run anything."""

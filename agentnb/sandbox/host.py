@@ -1,0 +1,158 @@
+"""The kernel's way to the process that holds the objects behind stand-ins.
+
+It is started at the first call and stays until a run needs the sandbox. Steps with equal grants share it.
+"""
+
+import pickle
+import threading
+import time
+import weakref
+from collections.abc import Callable
+from concurrent.futures import wait
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+from agentnb.errors import AgentError
+from agentnb.protocol import options
+from agentnb.protocol.job import JobInputs
+from agentnb.protocol.serve import Serve
+from agentnb.sandbox import limits, session
+from agentnb.sandbox.channel import GRACE, Channel, SandboxLost
+from agentnb.sandbox.relay import Relay
+from agentnb.sandbox.uploads import Uploads, load
+from agentnb.settings import SandboxSettings, size_text
+from agentnb.values.stand_in import ADVICE
+
+_hosts: "weakref.WeakValueDictionary[object, SandboxHost]" = weakref.WeakValueDictionary()
+
+
+@dataclass(frozen=True)
+class Grants:
+    """Those of the run that made the objects."""
+
+    files: tuple[str, ...] = ()
+    folder: Path = Path()  # where relative paths start
+    env: tuple[tuple[str, str], ...] = ()
+    hosts: tuple[str, ...] = ()
+
+
+@dataclass
+class _Process:
+    channel: Channel
+    relay: Relay
+    uploads: Uploads
+    stamps: list[tuple[str, int]]  # of the granted files, when they were copied
+    room: int  # bytes that it may hold beyond `memory`
+    loaded: set[str]
+    held: int = 0  # of those, by the largest call so far
+
+
+def host_for(settings: SandboxSettings, grants: Grants) -> "SandboxHost":
+    own = SandboxSettings(**{field.name: getattr(settings, field.name) for field in fields(SandboxSettings)})
+    return _hosts.setdefault((own, grants), SandboxHost(own, grants))
+
+
+class SandboxHost:
+    def __init__(self, settings: SandboxSettings, grants: Grants) -> None:
+        self._settings, self._grants = settings, grants
+        self._user = session.User(settings, grants.hosts, leave=self._forget)
+        self._process: _Process | None = None
+
+    def exchange(self, request: Callable[[set[str]], bytes], take: Callable[[memoryview], None]) -> None:
+        sandbox, user = session.current(), self._user
+        user.halted = False
+        with sandbox.in_use(user), sandbox.turn(user, self._check_halt):
+            user.thread = threading.current_thread()
+            with suppress(SandboxLost):  # the call is made again on the objects as they were before it
+                return take(self._call(sandbox, request))
+            try:
+                self._check_halt()
+                return take(self._call(sandbox, request))
+            except SandboxLost as lost:
+                raise AgentError(
+                    f"The sandbox ended twice during one call: {lost}\n"
+                    "Raise `memory`, or run `agentnb doctor`."
+                ) from None
+
+    def _check_halt(self) -> None:
+        if self._user.halted:
+            raise KeyboardInterrupt
+
+    def _call(self, sandbox: session.Sandbox, request: Callable[[set[str]], bytes]) -> memoryview:
+        process = self._process
+        if process and process.channel.alive and process.stamps == self._stamps():
+            payload = request(process.loaded)
+            if len(payload) <= process.room and (reply := self._send(process, payload)) is not None:
+                return reply
+        payload = request(loaded := set[str]())
+        process = self._start(sandbox, len(payload), loaded)
+        if (reply := self._send(process, payload)) is None:
+            raise SandboxLost("it answered out of turn")
+        return reply
+
+    def _forget(self) -> None:
+        if process := self._process:
+            self._process = None
+            process.relay.close()
+
+    def _stamps(self) -> list[tuple[str, int]]:
+        stamps = []
+        for path in self._grants.files:
+            with suppress(OSError):
+                stamps.append((path, (self._grants.folder / path).stat().st_mtime_ns))
+        return stamps
+
+    def _start(self, sandbox: session.Sandbox, size: int, loaded: set[str]) -> _Process:
+        settings, grants, stamps = self._settings, self._grants, self._stamps()
+        self._forget()
+        sandbox.wipe()
+        uploads = load({}, [path for path, _ in stamps], settings.max_input, grants.folder)
+        spec, room = limits.spec_for(settings, uploads), max(settings.memory // 8, 2 * size)
+        spec = replace(spec, memory=spec.memory + (3 * room if room > settings.memory // 8 else 0))
+        ready = sandbox.prepare(sandbox.backend(settings), spec, uploads)
+        while not wait([ready], session.TICK).done:
+            self._check_halt()
+        channel, key = ready.result(), uploads.file_blob.key if uploads.file_blob else ""
+        given = JobInputs(files=uploads.files, files_key=key, times=uploads.times, env=dict(grants.env))
+        job = pickle.dumps((Serve(given, settings.max_input), options.read()))
+        self._process = _Process(
+            channel, Relay(grants.hosts, channel.relay_back), uploads, stamps, room, loaded
+        )
+        terms = {"keys": given.keys, "limits": self._limits(self._process), "relay": bool(grants.hosts)}
+        channel.send("host", [job], len(job), options=terms)
+        return self._process
+
+    def _limits(self, process: _Process) -> dict[str, object]:
+        allowed = limits.job_limits(self._settings, process.uploads, self._settings.timeout)
+        return vars(allowed) | {"memory": allowed.memory + 2 * process.held}
+
+    def _send(self, process: _Process, payload: bytes) -> memoryview | None:
+        """Return the reply, or None if the process had gone before the call."""
+        channel, settings = process.channel, self._settings
+        process.held, channel.value_limit = max(process.held, len(payload)), settings.max_input
+        try:
+            terms = {"limits": self._limits(process), "longest": settings.max_input}
+            channel.send("call", [payload], len(payload), options=terms)
+            give_up = time.monotonic() + settings.timeout + GRACE
+            while (frame := channel.receive(give_up - time.monotonic()))[0]["type"] == "net":
+                process.relay.receive(int(frame[0]["id"]), bytes(frame[1]))
+        except BaseException:  # an interrupt, mostly: ending the sandbox is what stops the code
+            channel.close()
+            raise
+        finally:
+            channel.value_limit = 0
+        match frame[0]:
+            case {"type": "no host"}:
+                return None
+            case {"type": "value", "size": int(size)} if size <= settings.max_input:
+                return memoryview(frame[1])
+            case {"type": "value"}:
+                why = f"Its result is over {size_text(settings.max_input)}. Raise `max_input`."
+            case {"type": "done", "status": int(status), "breach": str(breach)}:
+                why = limits.breach_text(breach, settings) if breach else limits.exit_text(status, settings)
+            case _:
+                channel.close()
+                raise SandboxLost("it answered out of turn")
+        self._forget()  # so that the next call starts from the objects as they were
+        raise AgentError(f"A call in the sandbox failed. {why}\nIt has the limits of its step. {ADVICE}")

@@ -1,0 +1,39 @@
+"""`sqlite3` and DuckDB connections as inputs."""
+
+from collections.abc import Set
+from contextlib import suppress
+from typing import Any
+
+from agentnb.values.codec.type_codec import Unsupported
+from agentnb.values.input_kinds.base import Detail, InputKind
+from agentnb.values.input_kinds.catalog import describe_tables
+from agentnb.values.input_kinds.engines import engine_of
+from agentnb.values.pack import Packed, TooLarge
+from agentnb.values.text import count
+
+
+class ConnectionKind(InputKind):
+    def matches(self, value: Any) -> bool:
+        return engine_of(value) is not None
+
+    def listing(self, value: Any, mentioned: Set[str], limit: int) -> str:
+        return "database connection"
+
+    def describe(self, value: Any, detail: Detail) -> str:
+        engine = engine_of(value)
+        assert engine
+        tables, remarks = engine.catalog(value)
+        start = "\n".join([f"{engine.title()}, open, with {count(len(tables), 'table')}", *remarks])
+        lines = describe_tables(tables, detail.sample, detail.mentioned, detail.limit - len(start))
+        return "\n".join([start, *lines])
+
+    def pack(self, value: Any, limit: int) -> Packed:
+        engine = engine_of(value)
+        assert engine
+        with suppress(TooLarge):
+            if engine.least_size(value) <= limit:
+                return super().pack(value, limit)
+        raise Unsupported(
+            "its database does not fit in `max_input`. "
+            "Query the rows that the task needs into a table and name that, or raise `max_input`"
+        )

@@ -1,0 +1,24 @@
+"""A stand-in as an input. It is described with no call, and becomes the real object in the sandbox."""
+
+from collections.abc import Set
+from typing import Any
+
+from agentnb.values.input_kinds.base import Detail, InputKind
+from agentnb.values.stand_in import StandIn
+from agentnb.values.text import clip
+
+
+class StandInKind(InputKind):
+    is_function = True  # so that it is always listed
+
+    def matches(self, value: Any) -> bool:
+        return isinstance(value, StandIn)
+
+    def listing(self, value: Any, mentioned: Set[str], limit: int) -> str:
+        return f"{value.__reference__.description.label}, made by an earlier step"
+
+    def describe(self, value: Any, detail: Detail) -> str:
+        if not detail.sample:  # the sandbox wrote its label, and could have put a value there
+            return f"{'function' if callable(value) else 'object'}, made by an earlier step"
+        summary = value.__reference__.description.doc.strip().partition("\n")[0]
+        return self.listing(value, set(), 0) + (f": {clip(summary, 200)}" if summary else "")

@@ -1,0 +1,1 @@
+"""Tables that are a plan until they are collected: polars LazyFrames, DuckDB relations, Spark DataFrames."""

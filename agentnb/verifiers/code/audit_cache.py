@@ -1,0 +1,68 @@
+"""Keep each step's last audit, so that a replay on unchanged data need not repeat it."""
+
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentnb.record import RunWarning, Strength, map_text
+from agentnb.sandbox.uploads import fingerprint
+from agentnb.state import Note
+from agentnb.values.text import digest
+from agentnb.values.validation import validator
+from agentnb.verifiers.code.execute import Execution
+from agentnb.verifiers.inline_tests import InlineTests
+
+AuditFinding = RunWarning | Note | Strength
+
+
+@dataclass(frozen=True)
+class AuditKey:
+    step: str  # which names the file, so that a new audit replaces the last
+    facts: str  # a digest of all that the audit depended on
+
+    @classmethod
+    def of(cls, tests: InlineTests, passed: Execution, shares_values: bool) -> "AuditKey":
+        """An input's key is a digest of its content. Files count by their size and time."""
+        task, given = tests.task, tests.all_inputs
+        installed = Path(__file__).stat().st_mtime_ns  # which tells one release from another
+        facts = (
+            (installed, tests.sandbox.environment, shares_values),
+            (task.suite.tests, task.suite.hidden, task.outputs, task.test_only, task.reserved, task.hosts),
+            (given.inputs, given.imports, given.in_place, given.env, given.files),
+            [modified for _, modified in given.times.values()],
+        )
+        step = digest([task.text, passed.job.code, task.outputs])
+        return cls(step, fingerprint([repr(facts).encode(), passed.blob]))
+
+
+@dataclass(frozen=True)
+class _Saved:
+    facts: str
+    findings: list[AuditFinding]
+
+
+@dataclass(frozen=True)
+class AuditCache:
+    """Findings quote the user's data, so git is told to ignore the folder."""
+
+    folder: Path
+    mask: Callable[[str], str]
+    read_only: bool
+
+    def get(self, key: AuditKey) -> list[AuditFinding] | None:
+        with suppress(OSError, ValueError):
+            saved: _Saved = validator(_Saved).validate_json((self.folder / key.step).read_bytes())
+            return saved.findings if saved.facts == key.facts else None
+        return None
+
+    def put(self, key: AuditKey, findings: Sequence[AuditFinding]) -> None:
+        if self.read_only:
+            return
+        saved, draft = _Saved(key.facts, map_text([*findings], self.mask)), self.folder / uuid.uuid4().hex
+        with suppress(OSError, ValueError):  # then the next replay is audited again
+            self.folder.mkdir(parents=True, exist_ok=True)
+            (self.folder / ".gitignore").write_text("*\n")
+            draft.write_bytes(validator(_Saved).dump_json(saved))
+            draft.replace(self.folder / key.step)

@@ -1,0 +1,143 @@
+"""A table's columns in a few Arrow types, so that pandas and polars are compared alike."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from agentnb.values.scalars import is_null
+from agentnb.values.table import Column, Table
+from agentnb.values.text import encodable
+
+Rows = NDArray[np.int64]
+_MOST_SUMMED = 12  # columns
+_KINDS = {"int": "number", "uint": "number", "float": "number", "decimal": "number", "bool": "flag"}
+_NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
+
+
+class Cells:
+    """One column. Its kind is "number", "text", "date", "flag" or "other"."""
+
+    def __init__(self, column: Column) -> None:
+        self.label, self._column = "index" if column.label is None else str(column.label), column
+
+    @property
+    def is_category(self) -> bool:
+        return self._column.dtype == "category"
+
+    @cached_property
+    def nulls(self) -> NDArray[np.bool_]:
+        return self._column.nulls
+
+    @cached_property
+    def kind(self) -> str:
+        dtype = self._column.dtype
+        if dtype in ("category", "object"):
+            return {"timestamp[us]": "date", "double": "number"}.get(str(self.array.type), "text")
+        if dtype == "str":
+            return "text"
+        return "date" if dtype.startswith("date") else _KINDS.get(dtype.rstrip("0123456789"), "other")
+
+    @cached_property
+    def array(self) -> Any:
+        """Numbers as floats, dates as their clock reads, and all else as text."""
+        try:
+            array = self._column.series.to_arrow()
+        except (TypeError, ValueError, OverflowError):  # cells of several types
+            return _as_text(self._column.native)
+        if pa.types.is_dictionary(array.type) and isinstance(array.type.value_type, pa.BaseExtensionType):
+            return _as_text(self._column.native)  # the bins of `pd.cut`
+        if pa.types.is_dictionary(array.type):
+            array = array.cast(array.type.value_type)
+        if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+            array = pc.local_timestamp(array) if getattr(array.type, "tz", None) else array
+            return array.cast(pa.timestamp("us"), safe=False)
+        if any(is_a(array.type) for is_a in _NUMERIC):
+            return pc.if_else(pa.array(self.nulls), None, array.cast(pa.float64(), safe=False))
+        if (
+            pa.types.is_nested(array.type)
+            or pa.types.is_binary(array.type)
+            or isinstance(array.type, pa.BaseExtensionType)
+        ):
+            return _as_text(self._column.series.to_list())
+        return array.cast(pa.large_string())
+
+    @cached_property
+    def instants(self) -> Any:
+        """Dates with a time zone, in UTC. None for any other column."""
+        is_zoned = self._column.dtype == "datetime with time zone"
+        return (
+            self._column.series.to_arrow().cast(pa.timestamp("us", "UTC"), safe=False) if is_zoned else None
+        )
+
+    @cached_property
+    def keys(self) -> Any:
+        """As `array`, but text is the same whatever its case and outer spaces."""
+        return pc.utf8_lower(pc.utf8_trim_whitespace(self.array)) if self.kind == "text" else self.array
+
+    @cached_property
+    def distinct(self) -> Any:
+        return pc.unique(self.keys)
+
+    def at(self, rows: Rows) -> list[Any]:
+        cells: list[Any] = self.array.take(pa.array(rows)).to_pylist()
+        return cells
+
+
+def _as_text(cells: Iterable[Any]) -> Any:
+    return pa.array([None if is_null(cell) else encodable(str(cell)) for cell in cells], pa.large_string())
+
+
+@dataclass(frozen=True)
+class Named:
+    name: str
+    table: Table
+
+    @cached_property
+    def columns(self) -> list[Cells]:
+        """With any index that is more than row numbers."""
+        own = map(self.table.at, range(len(self.table.labels)))
+        return [Cells(column) for column in (*self.table.index_columns(), *own)]
+
+    @cached_property
+    def totals(self) -> dict[str, float]:
+        """Its first numeric columns' sums, by label. Under "" is that of all, as for a pivot."""
+        numbers = (cells for cells in self.columns[:_MOST_SUMMED] if cells.kind == "number")
+        own = {cells.label: float(np.nansum(cells.array.to_numpy(False))) for cells in numbers}
+        whole = {"": sum(own.values())}
+        return whole if self.table.is_series else own | whole if len(own) > 1 else own
+
+    def title_of(self, cells: Cells) -> str:
+        """A series goes by its variable. Its own name may be data, as that of a row is."""
+        return self.name if self.table.is_series else cells.label
+
+    def labelled(self, label: str) -> Cells | None:
+        return self._by_label.get(label)
+
+    @cached_property
+    def _by_label(self) -> dict[str, Cells]:
+        return {cells.label: cells for cells in self.columns}
+
+
+def codes(left: Sequence[Any], right: Sequence[Any]) -> tuple[Rows, Rows]:
+    """Number the combinations in the left arrays' rows. A right row gets the same, or else -1."""
+    ours, theirs = np.zeros(len(left[0]), np.int64), np.zeros(len(right[0]), np.int64)
+    for mine, yours in zip(left, right, strict=True):
+        distinct = pc.unique(mine)
+        own, other = (pc.index_in(a, distinct).fill_null(-1).to_numpy() for a in (mine, yours))
+        combined = pa.array(ours * len(distinct) + own)
+        wanted = pa.array(np.where((theirs < 0) | (other < 0), -1, theirs * len(distinct) + other))
+        distinct = pc.unique(combined)
+        ours, theirs = (
+            pc.index_in(a, distinct).fill_null(-1).to_numpy().astype(np.int64) for a in (combined, wanted)
+        )
+    return ours, theirs
+
+
+def spread(rows: Rows, most: int) -> Rows:
+    return rows[:: max(1, -(-len(rows) // most))]

@@ -1,0 +1,91 @@
+import os
+import shutil
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+from tests.conftest import lacks
+
+IN_MEMORY = ["pandas", "polars", "pyarrow"]
+LAZY = ["polars lazy", "duckdb", pytest.param("spark", marks=pytest.mark.heavy)]
+
+
+def library(name):
+    if not find_spec(name):
+        (pytest.skip if os.environ.get("TEST_OLDEST") else lacks)(f"{name} is not installed.")
+    return import_module(name)
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    library("pyspark")
+    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
+        lacks("Spark needs Java.")
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    settings = {
+        "spark.master": "local[1]",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("spark")),
+        # On tables of a few rows, planning and compiling take all the time.
+        "spark.sql.shuffle.partitions": "1",
+        "spark.sql.adaptive.enabled": "false",
+        "spark.sql.codegen.wholeStage": "false",
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
+    }
+    return import_module("pyspark.sql").SparkSession.builder.config(map=settings).getOrCreate()
+
+
+class Kind:
+    """Makes tables of one kind from columns, or from an Arrow table."""
+
+    def __init__(self, name, request):
+        self.name = name
+        self.is_lazy = name not in IN_MEMORY
+        self.has_order = name not in ("duckdb", "spark")
+        # Neither zone is the machine's or a test's, so a time that is read in the wrong one shows.
+        if name == "duckdb":
+            self.connection = library("duckdb").connect(config={"threads": 1})
+            self.connection.execute("SET TimeZone = 'America/Lima'").fetchall()
+        if name == "spark":
+            self.session = request.getfixturevalue("spark").newSession()
+            self.session.conf.set("spark.sql.session.timeZone", "America/Lima")
+
+    def __call__(self, columns):
+        table = pa.table(columns)
+        match self.name:
+            case "pandas":
+                return table.to_pandas() if table.num_columns else pd.DataFrame()
+            case "polars":
+                return pl.from_arrow(table)
+            case "polars lazy":
+                return pl.from_arrow(table).lazy()
+            case "duckdb":
+                return self.connection.from_arrow(table)
+            case "spark":
+                types = import_module("pyspark.sql.pandas.types")
+                schema = types.from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+                return self.session.createDataFrame(table, schema)
+        return table
+
+
+@pytest.fixture(scope="session")
+def kind_named(request):
+    made = {}
+    return lambda name: made.get(name) or made.setdefault(name, Kind(name, request))
+
+
+@pytest.fixture(params=[*IN_MEMORY, *LAZY])
+def kind(request, kind_named):
+    return kind_named(request.param)
+
+
+@pytest.fixture(params=LAZY)
+def lazy(request, kind_named):
+    return kind_named(request.param)

@@ -1,0 +1,169 @@
+"""What the model is told of granted files, and that telling it leaves them alone."""
+
+import datetime as dt
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from agentnb.model import granted_files
+from agentnb.model.sharing import sharing_policy
+from agentnb.sandbox.files import find_files
+
+ORDERS = pa.table({"city": ["Oslo", "Lima", "Oslo"], "price": [2.5, 4.0, 1.0], "year": [2023, 2024, 2024]})
+
+
+def told(grant, share="sample", mentioned=()):
+    return "\n".join(granted_files.for_code(find_files([grant]), sharing_policy(share), set(mentioned)))
+
+
+def plain(path):
+    return f"The file {path!r} ({Path(path).stat().st_size:,} bytes) can be read."
+
+
+def workbook(*rows, bold=False):
+    openpyxl = pytest.importorskip("openpyxl")
+    book = openpyxl.Workbook()
+    book.active.title = "Q1 sales"
+    for row in rows:
+        book.active.append(row)
+    for cell in book.active[1] if bold else ():
+        cell.font = openpyxl.styles.Font(bold=True)
+    book.create_sheet("Notes")
+    book.save("book.xlsx")
+    return "book.xlsx"
+
+
+@pytest.fixture(params=["sqlite3", "duckdb"])
+def library(request):
+    return request.param
+
+
+@pytest.fixture
+def live_database(library):
+    """Open in this process, with its rows still in the log."""
+    connection = pytest.importorskip(library).connect("shop.db")
+    if library == "sqlite3":
+        connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("CREATE TABLE orders (city TEXT, price DOUBLE)")
+    connection.execute("INSERT INTO orders VALUES ('Oslo', 2.5), ('Lima', 4)")
+    connection.execute("CREATE VIEW cities AS SELECT city FROM orders")
+    connection.commit()
+    yield connection
+    connection.close()
+
+
+def test_a_database_in_use_is_described_and_keeps_its_files_and_locks(live_database, library):
+    def files():
+        return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in Path().glob("shop*")}
+
+    before = files()
+    assert "- orders: 2 rows, 2 columns: city " in told("shop.db", "schema")
+    assert "- cities: view, 1 column: city" in told("shop.db", "schema")
+    assert "Oslo" not in told("shop.db", "schema")
+    assert "e.g. 'Oslo', 2.5" in told("shop*")
+    assert told("shop*").count("The file") == 1
+    assert files() == before
+    take_over = f"import {library}; {library}.connect('shop.db').execute('PRAGMA journal_mode = DELETE')"
+    assert b"lock" in subprocess.run([sys.executable, "-c", take_over], capture_output=True).stderr
+
+
+def test_a_database_that_is_being_written_is_described_as_committed():
+    connection = sqlite3.connect("a.sqlite")
+    connection.executescript("CREATE TABLE t (n); BEGIN EXCLUSIVE; INSERT INTO t VALUES (1)")
+    assert "- t: 0 rows, 1 column: n" in told("a.sqlite")
+
+
+@pytest.mark.parametrize(
+    ("path", "start"),
+    [
+        ("a.db", b"SQLite format 3\0"),
+        ("a.duckdb", b"12345678DUCK"),
+        ("a.xlsx", b"PK"),
+        ("a.parquet", b"PAR1"),
+    ],
+)
+def test_a_damaged_file_gets_the_plain_line(path, start):
+    Path(path).write_bytes(start + b"\0\xff" * 5000)
+    assert told(path) == plain(path)
+
+
+def test_a_workbook_gets_the_plain_line_without_openpyxl(monkeypatch):
+    path = workbook(["a"], [1])
+    monkeypatch.setitem(sys.modules, "openpyxl", None)
+    assert told(path) == plain(path)
+
+
+def test_a_workbook_is_described_by_its_sheets():
+    path = workbook(["Sales report"], [], ["city", "day"], *[["Oslo", dt.datetime(2024, 1, 2)]] * 2)
+    line = "- sheet 'Q1 sales': starts at row 3 (skiprows=2), 2 rows, 2 columns: city text, day datetime"
+    assert told(path, "schema").splitlines()[1:] == [line, "- sheet 'Notes': empty, 0 columns"]
+    assert "e.g. 'Oslo', 2024-01-02" in told(path)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [["Ada", 36], ["Bob", 41], ["Cy", 7]],
+        [["Ada", "London"], ["Bob", "Paris"], ["Cy", "Rome"]],
+        [["Ada", None], ["Bob", 41], ["Cy", 7]],
+        [["name", "Ada"], ["age", 36]],
+    ],
+)
+def test_a_first_row_that_may_be_data_is_a_value(rows):
+    text = told(workbook(*rows), "schema")
+    assert "may be data and is not shown" in text
+    assert not any(value in text for value in ("Ada", "Bob", "36"))
+
+
+def test_a_bold_first_row_is_a_header():
+    assert "name text, town text" in told(workbook(["name", "town"], ["Ada", "London"], bold=True), "schema")
+
+
+def test_a_parquet_file_is_described_by_its_columns():
+    pq.write_table(ORDERS, "orders.parquet")
+    assert told("orders.parquet", "schema").endswith(
+        "3 rows, 3 columns: city string, price double, year int64"
+    )
+    assert "e.g. 'Oslo', 2.5, 2023" in told("orders.parquet")
+
+
+def test_a_folder_of_parts_is_one_table_and_its_partitions_are_values():
+    pq.write_to_dataset(ORDERS, "orders", partition_cols=["city"])
+    Path("orders/_SUCCESS").touch()
+    assert told("orders", "schema") == (
+        "The folder 'orders' can be read as one table. It holds 2 Parquet files, partitioned by the further "
+        "columns city\n- its table: 3 rows, 2 columns: price double, year int64"
+    )
+
+
+def test_parquet_files_with_other_columns_are_described_one_by_one():
+    Path("data").mkdir()
+    pq.write_table(ORDERS, "data/a.parquet")
+    pq.write_table(ORDERS.select(["year"]), "data/b.parquet")
+    assert told("data").count("It is a Parquet file") == 2
+
+
+@pytest.mark.parametrize("above", ["", "Survey of 2024\n\n"])
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_a_wide_header_says_that_it_is_cut_and_how_wide_it_is(delimiter, above):
+    header = delimiter.join(f"answer_{n}" for n in range(900))
+    number = "1.5" if delimiter == "," else "1,5"
+    Path("wide.csv").write_text(f"{above}{header}\n{delimiter.join([number] * 900)}\n")
+    text = told("wide.csv", mentioned=["answer_899"])
+    assert "Long lines are cut at 300 characters." in text
+    assert "900 columns: answer_0, " in text
+    assert ", answer_899, and " in text
+    assert told("wide.csv", "schema") == plain("wide.csv")
+
+
+def test_a_document_keeps_the_wording_that_finds_it_in_the_store(live_database):
+    Path("wide.csv").write_text("a," * 200)
+    assert granted_files.for_document(["shop.db", "wide.csv"], sharing_policy("sample")) == [
+        plain("shop.db"),
+        f"{plain('wide.csv')} It starts:\n```\n{'a,' * 150}\n```",
+    ]
