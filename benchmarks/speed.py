@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))  # for the tests' scripted
 
 import speed_attempts
 import speed_cells
+import speed_expect
 import speed_tables
 
 from agentnb import AgentError
@@ -26,12 +27,15 @@ GROUPS = {
     "attempt": speed_attempts.beside_peers,
     "soak": speed_attempts.soak,
     "audit": speed_attempts.audits,
+    "stand-in": speed_attempts.stand_ins,
     "load": speed_cells.loading,
     "first-cell": speed_cells.first_cell,
     "replay": speed_cells.replay,
     "context": speed_cells.full_notebook,
     "table": speed_tables.transfer,
+    "objects": speed_tables.object_cells,
     "scale": speed_tables.scale,
+    "expect": speed_expect.checks,
 }
 
 

@@ -11,6 +11,7 @@ import psutil
 import speed_peers
 from speed_rows import Row, faster, passing, shown, timed, typical, within
 
+from agentnb import AgentError
 from agentnb.sandbox import session
 from tests.sandbox.rig import ROOT
 
@@ -33,12 +34,12 @@ def cases():
         yield case, {name: namespace[name] for name in case["inputs"]}
 
 
-def _solver(model):
+def _solver(model, **settings):
     table = pd.DataFrame(COLUMNS)
 
     def solve():
         model.says(CODE)
-        return passing("Sum `table` by key, as `sums`.", CHECKS, {"table": table})
+        return passing("Sum `table` by key, as `sums`.", CHECKS, {"table": table}, **settings)
 
     return solve
 
@@ -52,7 +53,7 @@ def beside_peers(model):
     yield Row("Of that, running the code and confirming the result", shown(attempt))
     script = f"import pandas as pd\ntable = pd.DataFrame({COLUMNS})\n{CODE}{CHECKS}"
     for peer, name, times in [
-        ("container", "a new container per attempt", 12),
+        ("container", "a new container per attempt", 20),
         ("llm-sandbox", "llm-sandbox, kept open", 6),
         ("smolagents", "smolagents, which keeps its state", 1),
     ]:
@@ -64,6 +65,19 @@ def beside_peers(model):
         yield faster(f"Whole `solve` against {name}{version}", whole, theirs, times)
         if peer == "smolagents":
             yield faster("Running and confirming alone, against the same", attempt, theirs)
+    yield from back_ends(model)
+
+
+def back_ends(model):
+    """In turns, so that a change of the machine's load falls on both."""
+    measure, times = "Warm attempt on Landlock against bubblewrap", {"landlock": [], "bubblewrap": []}
+    try:
+        for name in [*times] * 5:
+            times[name].append(typical(_solver(model, sandbox=name), 20))
+    except AgentError as error:
+        yield Row(measure, f"not run: {str(error).splitlines()[-1]}")
+    else:
+        yield within(measure, *map(median, times.values()), 1)
 
 
 def _supervisor():
@@ -116,3 +130,18 @@ def audits(model):
         "< 1.5 s",
         median(times) < 1.5,
     )
+
+
+def stand_ins(model):
+    model.says("""
+from sklearn.linear_model import LinearRegression
+fit = LinearRegression().fit([[0.0], [1.0]], [0.0, 2.0])
+def double(x): return 2 * x
+""")
+    made = passing("Make `double` and `fit`.", "assert double(1) == 2 and fit", {}).outputs
+    for measure, call, target in [
+        ("Warm call of a stand-in: a function of a number", lambda: made["double"](3), 0.002),
+        ("The same: a fitted model's `predict` on one row", lambda: made["fit"].predict([[1.0]]), 0.002),
+    ]:
+        seconds = typical(call, 500)
+        yield Row(measure, f"{seconds * 1000:.2f} ms", "", f"< {target * 1000:g} ms", seconds < target)

@@ -15,7 +15,7 @@ from tests.kernels import Kernel
 from tests.scripted import code
 
 MODEL_SECONDS, PAUSE = 3, 3
-HEAVY = ("openai", "docker", "pandas")
+HEAVY = ("httpx2", "docker", "pandas")
 
 
 def _kernel():
@@ -73,12 +73,12 @@ def replay(model):
             return lambda: kernel.ok(f"%%agent {flags}\n{case['task']}\n---\n{case['tests']}", id="cell")
 
         cell("")()
-        audited, bare = (typical(cell(f"--offline {flags}"), 7) for flags in ("", "--no-audit"))
-        plain = typical(lambda: kernel.ok(f"{case['solution']}\n{case['tests']}"), 7)
+        audited, bare = (typical(cell(f"--offline {flags}"), 21) for flags in ("", "--no-audit"))
+        plain = typical(lambda: kernel.ok(f"{case['solution']}\n{case['tests']}"), 21)
     yield within(
-        "Replayed cell (a join of 6,099 flights) against its code and checks run plainly", audited, plain
+        "Replayed cell (a join of 6,099 flights) against the same with `--no-audit`", audited, bare, 1.5
     )
-    yield within("The same with `--no-audit`", bare, plain)
+    yield within("The same against its code and checks run plainly", audited, plain, 5)
 
 
 FULL_NOTEBOOK = """\

@@ -1,8 +1,11 @@
 """Large tables on their way into the sandbox."""
 
+import datetime as dt
 import io
 import pickle
 import threading
+from decimal import Decimal
+from functools import partial
 from unittest.mock import Mock, patch
 
 import numpy as np
@@ -46,13 +49,24 @@ def _arrival(table):
         raise SystemExit(f"The table did not arrive: {outcome}")
 
 
+def _first_arrival(table):
+    """One cell is changed in place, so the table has to be sent."""
+    table.iloc[0, 0] += 1
+    _arrival(table)
+
+
+def _pickling(value):
+    return typical(lambda: pickle.loads(pickle.dumps(value, protocol=5)), 7)
+
+
 def transfer(model):
     table = _table(10**6)
-    ours = typical(lambda: _arrival(table), 7)
-    pickled = typical(lambda: pickle.loads(pickle.dumps(table, protocol=5)), 7)
+    ours, pickled = typical(lambda: _first_arrival(table), 7), _pickling(table)
     by_csv = timed(lambda: pd.read_csv(io.StringIO(table.to_csv(index=False))))
-    yield within("1M x 10 table usable in the sandbox, against pickling it and back", ours, pickled, 3)
+    yield within("1M x 10 table usable in the sandbox, against pickling it and back", ours, pickled, 1.5)
     yield faster("The same against CSV and back", ours, by_csv, 20)
+    yield within("The same table, unchanged, in a later cell", typical(lambda: _arrival(table), 7), pickled)
+    table.iloc[0, 0] += 1
 
     model.says("rows = 0", "rows = 1", "rows = len(table)")
     send = Mock(wraps=Channel.send)
@@ -61,6 +75,24 @@ def transfer(model):
     copies = sum(call.args[1] == "hold" for call in send.call_args_list)
     later = f"a later attempt takes {shown(run.attempts[-1].seconds)}"
     yield Row("Times it is sent in three attempts", later, str(copies), "1", copies == 1)
+
+
+def object_cells(model):
+    day = dt.date(2020, 1, 1)
+    kinds = {
+        "dicts": lambda n: {"id": n, "name": f"user {n}", "score": n / 7, "tags": ["a", str(n % 5)]},
+        "mixed objects": lambda n: (n, f"text {n}", n / 7, None, day + dt.timedelta(n), Decimal(n), (n,))[
+            n % 7
+        ],
+    }
+    model.says("copy = table.copy()")
+    for name, cell in kinds.items():
+        table = pd.DataFrame({"cell": list(map(cell, range(100_000)))})
+        solve = partial(
+            passing, "Make a `copy` of `table`.", "assert len(copy) == len(table)", {"table": table}
+        )
+        measure = f"A whole run on 100,000 cells of {name}, in and out, against pickling them and back"
+        yield within(measure, typical(solve, 3), _pickling(table), 3)
 
 
 def _extra_memory(work):
@@ -80,7 +112,7 @@ def _extra_memory(work):
 
 def scale(model):
     small, large = _table(10**6), _table(10**7)
-    ten, one = typical(lambda: _arrival(large), 3), typical(lambda: _arrival(small), 5)
+    ten, one = typical(lambda: _first_arrival(large), 3), typical(lambda: _first_arrival(small), 5)
     yield within("10M rows against 1M", ten, one, 12)
 
     def count(**settings):
