@@ -59,6 +59,8 @@ def measure(case, model):
     if right.status != "passed":
         raise SystemExit(f"{case['id']}: the right answer fails: {right.attempts[0].failures}")
     shown = [suggestion.check for suggestion in right.strength.suggestions] if right.strength else []
+    if shown and solve(case["solution"], shown, False).status != "passed":
+        raise SystemExit(f"{case['id']}: the right answer fails its own suggestions: {shown}")
     if not case.get("wrong") or (wrong := solve(case["wrong"])).status != "passed":
         return Outcome(case["id"], doubts_of(right), shown)
     offered = [check for warning in right.warnings for check in warning.checks]

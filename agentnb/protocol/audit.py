@@ -34,11 +34,20 @@ class AuditReport(Report):
 
 
 @dataclass(frozen=True)
+class Mentions:
+    """What a step's code has in it, which narrows the search for checks to suggest."""
+
+    words: list[str]  # its names and its text
+    numbers: list[float]
+
+
+@dataclass(frozen=True)
 class Audit:
     """Damage a result that passed, and see what the tests miss."""
 
     judge: Judge
     sources: list[str]  # the inputs that a suggested check may name
+    mentions: Mentions
     seconds: float
     longest: float = 0  # if more than `seconds`: how long it goes on while the tests have missed nothing
     report_type = AuditReport

@@ -52,7 +52,9 @@ class _Auditor:
         self._sources = before | {n: self._namespace[n] for n in job.sources if n not in self._outputs}
         self._tried: list[tuple[str, Damage]] = []
         self._misses: list[_Miss] = []
-        self._relations = {name: Relations(name, v, self._sources) for name, v in self._outputs.items()}
+        self._relations = {
+            name: Relations(name, v, self._sources, job.mentions) for name, v in self._outputs.items()
+        }
         self._holds: dict[str, bool] = {}  # candidate checks, on the true result
         self._caught: dict[str, dict[int, bool]] = {}  # relation → position of a miss → whether it catches it
         self._is_whole = self._out_of_time = False

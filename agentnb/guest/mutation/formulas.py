@@ -1,167 +1,214 @@
-"""Find the arithmetic behind a number or a column, and write it as a check."""
+"""Find the formula behind a column that has a value for each row, or the filter behind a table's rows."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import permutations
-from numbers import Real
+from itertools import combinations, permutations, product
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 
-from agentnb.values.table import Column, Table, as_table
+from agentnb.guest.mutation.aggregates import keys_of
+from agentnb.guest.mutation.terms import (
+    DATE_FORMS,
+    MOST_COLUMNS,
+    PROBED,
+    Source,
+    Term,
+    as_floats,
+    kind_of,
+    scales,
+)
+from agentnb.values.table import Column, Table
 
-_MOST_COLUMNS, _PROBED = 12, 200
-_MOST_GROUPS = 10_000
-_AGGREGATES = ("sum", "mean", "count", "median", "min", "max")
+_MOST_ROWS = 20_000  # on which a formula is tried
+_MOST_FILTERED = 500_000  # rows
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
-_DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%d %b %Y", "%b %Y"]
-_DAYS += [
-    sep.join([*pair, year]) for sep in "/.-" for pair in permutations(["%d", "%m"]) for year in ("%Y", "%y")
-]
-_TIMES = ("", " %H:%M", " %H:%M:%S")
-_UNITS = {"": 1.0, " * 100": 100.0, **{f" / {n:g}": 1 / n for n in (100, 1000, 1_000_000, 60, 3600, 24, 12)}}
+_FILL = ("{x}.fillna({value})", "{x}.fill_null({value})")
+_OF_GROUP = ("{t}.groupby({by!r})[{label!r}].transform({how!r})", "{x}.{how}().over({by!r})")
+_TRAILING_DAYS = (
+    "{t}.sort_values({date!r}).rolling('{n}D', on={date!r})[{label!r}].{how}()",
+    "{x}.rolling_{how}_by({date!r}, '{n}d')",
+)
+# What follows a column, in pandas and in polars, by the word that the code must have.
+_WINDOWS = {
+    "shift|diff|pct_change": [(".shift({n})",) * 2, (".diff({n})",) * 2, (".pct_change({n})",) * 2],
+    "cumsum|cum_sum": [(".cumsum()", ".cum_sum()")],
+    "ffill|forward_fill|forward": [(".ffill()", ".forward_fill()")],
+    "rolling|rolling_mean|rolling_sum": [
+        (f".rolling({{n}}{ours}).{how}()", f".rolling_{how}({{n}}{theirs})")
+        for how in ("mean", "sum")
+        for ours, theirs in [("", ""), (", min_periods=1", ", min_samples=1")]
+    ],
+}
 
 
-def of_number(name: str, value: Any, tables: dict[str, Any]) -> Iterator[str]:
-    if not isinstance(value, Real):
-        return
-    for source, table in tables.items():
-        yield f"assert {name} == len({source})"
-        for column in _numbers(as_table(table)):
-            for how in _AGGREGATES:
-                with suppress(TypeError, ValueError):
-                    if np.isclose(float(getattr(column.series, how)()), float(value), rtol=1e-9):
-                        yield f"assert {name} == approx({source}[{column.label!r}].{how}())"
-
-
-def of_row(name: str, value: Any, label: Any) -> Iterator[str]:
+def of_row(result: Source, label: str) -> Iterator[str]:
     """The column is two that stand before it, added, subtracted, multiplied or divided."""
-    table = as_table(value)
-    if not table or not isinstance(label, str) or not (own := _numbers(table, [label])):
+    if kind_of(result.at(label)) != "number":
         return
-    target = _floats(own[0].head(_PROBED))
-    earlier = table.labels[: table.labels.index(label)]
-    others = [c for c in _numbers(table) if c.label in earlier and isinstance(c.label, str)]
-    heads = {_in_a_condition(column.label): _floats(column.head(_PROBED)) for column in others}
-    for (a, b), (sign, operate) in (
-        (pair, op) for pair in permutations(heads, 2) for op in _OPERATORS.items()
-    ):
+    earlier = result.table.labels[: result.table.labels.index(label)]
+    others = [term.label for term in result.numbers if term.label in earlier and isinstance(term.label, str)]
+    heads = {_in_a_condition(other): as_floats(result.at(other).head(PROBED)) for other in others}
+    target = as_floats(result.at(label).head(PROBED))
+    for (a, b), (sign, operate) in product(permutations(heads, 2), _OPERATORS.items()):
         with np.errstate(all="ignore"):
             if np.isfinite(target).any() and np.allclose(operate(heads[a], heads[b]), target, equal_nan=True):
                 condition = f"abs({_in_a_condition(label)} - ({a} {sign} {b})) < 1e-6"
-                yield f"expect({name}).satisfies({condition!r})"
-                yield f"expect({name}).satisfies({f'{condition} or {a} is None or {b} is None'!r})"
+                yield f"expect({result.name}).satisfies({condition!r})"
+                yield f"expect({result.name}).satisfies({f'{condition} or {a} is None or {b} is None'!r})"
 
 
-def of_groups(name: str, value: Any, label: Any, tables: dict[str, Any]) -> Iterator[str]:
-    """The column, or the series, is an aggregate of an input's column by the keys that they share."""
-    result = as_table(value)
-    if (
-        not result
-        or result.rows > _MOST_GROUPS
-        or not (own := _numbers(result, None if label is None else [label]))
-    ):
-        return
-    indexed = result.index_columns()
-    for source, native in tables.items():
-        table = as_table(native)
-        if not table or table.is_series or table.rows <= result.rows:
-            continue
-        candidates = indexed or [result.at(n) for n in range(min(len(result.labels), 4))]
-        keys = [c for c in candidates if c.label in table.labels and c.label != label and not _is_float(c)]
-        with suppress(Exception):  # keys that cannot be grouped by
-            for column, how, unit in _aggregates(table, keys, _floats(own[0])) if keys else ():
-                yield from _group_checks(
-                    name, result, label, [k.label for k in keys], source, column, how, unit
-                )
+def of_nulls(result: Source, label: str) -> Iterator[str]:
+    """The column is null in just the rows where another is."""
+    if (nulls := result.at(label).nulls).any():
+        for other in result.table.labels[:50]:
+            if other != label and isinstance(other, str) and np.array_equal(result.at(other).nulls, nulls):
+                a, b = _in_a_condition(label), _in_a_condition(other)
+                condition = f"({a} is None and {b} is None) or ({a} is not None and {b} is not None)"
+                yield f"expect({result.name}).satisfies({condition!r})"
 
 
-def _aggregates(table: Table, keys: list[Column], target: Any) -> Iterator[tuple[Any, str, str]]:
-    labels = [key.label for key in keys]
-    measures = [column.label for column in _numbers(table) if column.label not in labels]
-    wanted = [(None, "size"), *((measure, how) for measure in measures for how in _AGGREGATES)]
-    terms = [
-        (getattr(nw.col(m), how)() if m else nw.len()).alias(f" {n}") for n, (m, how) in enumerate(wanted)
-    ]
-    grouped = nw.from_native(table.native).select(*labels, *measures).group_by(labels).agg(terms)
-    place = {key: row for row, key in enumerate(grouped.select(labels).rows())}
-    rows = [place[key] for key in zip(*(key.series.to_list() for key in keys), strict=True)]
-    for n, (measure, how) in enumerate(wanted):
-        found = grouped[f" {n}"].cast(nw.Float64).to_numpy()[rows]
-        for unit, factor in _UNITS.items():
-            if np.allclose(found * factor, target, equal_nan=True):
-                yield measure, how, unit
-
-
-def _group_checks(
-    name: str, result: Table, label: Any, keys: list[Any], source: str, column: Any, how: str, unit: str
-) -> Iterator[str]:
-    by = repr(keys[0] if len(keys) == 1 else keys)
-    if (how, unit) == ("sum", "") and not result.index_names:
-        to = "" if column == label else f", to={column!r}"
-        yield f"expect({name}).totals_match({source}, {label!r}, by={by}{to})"
-    if result.pandas_index is not None:
-        ours = (
-            name
-            + ("" if result.index_names else f".set_index({by})")
-            + ("" if label is None else f"[{label!r}]")
-        )
-        theirs = f"{source}.groupby({by}){'' if column is None else f'[{column!r}]'}.{how}(){unit}"
-        yield f"assert {ours}.to_dict() == approx({f'({theirs})' if unit else theirs}.to_dict(), nan_ok=True)"
-    elif len(keys) == 1:
-        term = "pl.len()" if column is None else f"pl.col({column!r}).{how}()"
-        theirs = f"{source}.group_by({by}).agg({term}{unit})"
-        yield f"assert dict({name}.select({by}, {label!r}).rows()) == approx(dict({theirs}.rows()))"
-
-
-def of_pivot(name: str, value: Any, tables: dict[str, Any]) -> Iterator[str]:
-    """The columns of a pandas result are the values of an input's column, and its cells aggregate another."""
-    result = as_table(value)
-    if not result or result.is_series or result.pandas_index is None or result.rows > _MOST_GROUPS:
-        return
-    for source, native in tables.items():
-        if not (table := as_table(native)) or table.is_series or table.pandas_index is None:
-            continue
-        keys = [label for label in result.index_names or result.labels[:1] if label in table.labels]
-        spread = [label for label in result.labels if label not in keys]
-        named = (label for label in table.labels[:50] if label not in keys and label not in result.labels)
-        with suppress(Exception):  # cells that cannot be compared
-            across = next(label for label in named if spread and set(spread) <= set(native[label].unique()))
-            cells = (value if result.index_names else value.set_index(keys)).stack().dropna().to_dict()
-            ours = f"{name}{'' if result.index_names else f'.set_index({keys!r})'}.stack().dropna()"
-            groups, measures = native.groupby([*keys, across]), [c.label for c in _numbers(table)]
-            for measure, how in ((measure, how) for measure in measures for how in _AGGREGATES):
-                found = getattr(groups[measure], how)().dropna()
-                if len(found) == len(cells) and np.isclose(found.sum(), sum(cells.values())):
-                    theirs = f"{source}.groupby({[*keys, across]!r})[{measure!r}].{how}().dropna()"
-                    yield f"assert {ours}.to_dict() == approx({theirs}.to_dict())"
-
-
-def of_dates(name: str, value: Any, label: Any, tables: dict[str, Any]) -> Iterator[str]:
+def of_dates(result: Source, label: str, source: Source) -> Iterator[str]:
     """The dates, written out again, are the text of an input's column."""
-    result = as_table(value)
-    if not result or not (dates := result.at(result.labels.index(label))).dtype.startswith("date"):
+    if kind_of(dates := result.at(label)) != "date" or source.table.rows != result.table.rows:
         return
-    for source, native in tables.items():
-        if not (table := as_table(native)) or table.is_series or table.rows != result.rows:
-            continue
-        texts = [c for c in map(table.at, range(min(len(table.labels), 50))) if c.dtype == "str"]
-        for form in (day + time for day in _DAYS for time in _TIMES):
-            with suppress(Exception):  # a date has no time of day
-                written = dates.head(_PROBED).series.dt.to_string(form).to_list()
-                for text in (text for text in texts if text.head(_PROBED).series.to_list() == written):
-                    ours = f"{name}[{label!r}].dt.strftime({form!r})"
-                    yield f"assert {ours}.to_list() == {source}[{text.label!r}].to_list()"
+    texts = [source.at(other) for other in source.table.labels[:50] if source.column(other).kind == "text"]
+    for form in DATE_FORMS:
+        with suppress(Exception):  # a date has no time of day
+            written = dates.head(PROBED).series.dt.to_string(form).to_list()
+            for text in (text for text in texts if text.head(PROBED).series.to_list() == written):
+                ours = f"{result.name}[{label!r}].dt.strftime({form!r})"
+                yield f"assert {ours}.to_list() == {source.name}[{text.label!r}].to_list()"
 
 
-def unchanged(value: Any, source: Any, labels: list[Any]) -> list[Any]:
+def of_column(result: Source, label: str, source: Source) -> Iterator[str]:
+    """The column is one of the source's, cleaned, filled, compared or moved over a window, in any unit.
+
+    The source may be the result itself.
+    """
+    if result.table.rows > source.table.rows:
+        return
+    target, part = result.at(label).head(_MOST_ROWS), source.rows(slice(_MOST_ROWS))
+    kind, is_whole = kind_of(target), result.table.rows == source.table.rows
+    copied: list[str] = []  # columns that the target is as they are, which has a plainer check
+    for term in _terms(source, kind, label if source is result else None):
+        for unit in () if any(text in term.text for text in copied) else _units(target, part, term, is_whole):
+            if term.label is not None and not unit:
+                copied.append(term.text)
+                break
+            theirs = source.with_column(label, Term(term.text + unit, kind))
+            near = ", rel=1e-9" if target.dtype.startswith("float") else ""
+            if is_whole:
+                yield f"expect({result.name}).equals({theirs}, columns={[label]!r}{near})"
+            if source is not result:
+                on = [*(other for other in unchanged(result.table, source.table) if other != label)][:4]
+                if is_whole:
+                    columns = f"columns={[*on, label]!r}, ordered=False{near}"
+                    yield f"expect({result.name}).equals({theirs}, {columns})"
+                else:
+                    yield f"expect({result.name}).references({theirs}, on={[*on, label]!r})"
+
+
+def _terms(source: Source, kind: str, itself: str | None) -> Iterator[Term]:
+    """A column is no formula for itself."""
+    terms = [*source.readings, *(source.flags if kind == "flag" else ())]
+    own = source.column(itself).text if itself else None
+    yield from (term for term in terms if term.kind == kind and not (own and own in term.text))
+    for column in source.mentioned:
+        if column.kind == kind and column.label != itself:
+            keys = [key.label for key in source.mentioned if key != column and _is_key(source.at(key.label))]
+            yield from _filled(source, column, keys) if kind == "number" else ()
+            yield from _windows(source, column, keys)
+
+
+def _filled(source: Source, column: Term, keys: list[Any]) -> Iterator[Term]:
+    hows = [how for how in ("mean", "median", "sum", "min", "max") if how in source.mentions.words]
+    of_groups = [
+        source.spell(_OF_GROUP, "number", column, by=by, label=column.label, how=how)
+        for by, how in product(keys, hows)
+    ]
+    yield from of_groups
+    if source.at(column.label).count_nulls():
+        overall = [f"{column.text}.{how}()" for how in hows]
+        for value in (*source.mentions.numbers, *overall, *(term.text for term in of_groups)):
+            yield source.spell(_FILL, "number", column, value=value)
+
+
+def _windows(source: Source, column: Term, keys: list[Any]) -> Iterator[Term]:
+    """Those that name an order come first, since they also catch code that forgets to sort."""
+    said = {*source.mentions.words}
+    sizes = [n for n in source.mentions.numbers if isinstance(n, int) and n > 1][:3]
+    dates = [date.label for date in source.mentioned if date.kind == "date" and date != column][:1]
+    if any(word.startswith("rolling") for word in said):
+        for date, n, how in product(dates, sizes, ("mean", "sum")):
+            yield source.spell(
+                _TRAILING_DAYS, column.kind, column, date=date, n=n, how=how, label=column.label
+            )
+    forms = [form for words, some in _WINDOWS.items() if said.intersection(words.split("|")) for form in some]
+    calls = dict.fromkeys(form[not source.is_pandas].format(n=n) for form in forms for n in ("", *sizes))
+    for date, by, call in product([*dates, None], [None, *keys], calls):
+        if source.is_pandas:
+            table = source.name + (f".sort_values({date!r})" if date else "")
+            yield Term(f"{table}{f'.groupby({by!r})' if by else ''}[{column.label!r}]{call}", column.kind)
+        else:
+            over = ", ".join([*([repr(by)] if by else []), *([f"order_by={date!r}"] if date else [])])
+            yield Term(f"{column.text}{call}{f'.over({over})' if over else ''}", column.kind)
+
+
+def _units(target: Column, part: Source, term: Term, is_whole: bool) -> Iterator[str]:
+    """Yield the units in which the term has the target's values in any order. If `is_whole`, just those."""
+    if term.kind not in ("number", "flag"):
+        if (found := part.values(term)) and _counts(target) <= _counts(found):
+            yield ""
+        return
+    wanted, values = np.sort(as_floats(target)), np.sort(part.floats(term))
+
+    def fits(scaled: Any) -> bool:
+        if is_whole:
+            return np.allclose(scaled, wanted, rtol=1e-9, atol=0, equal_nan=True)
+        return bool(np.isin(np.float32(wanted[~np.isnan(wanted)]), np.float32(scaled)).all())
+
+    if np.isfinite(values).any():
+        yield from (unit for unit, factor in scales(part.mentions).items() if fits(values * factor))
+
+
+def filters(result: Table, source: Source) -> Iterator[str]:
+    """Yield the source under each filter that leaves as many rows as the result has."""
+    if not result.rows < source.table.rows <= _MOST_FILTERED:
+        return
+    flags = [flag for flag in source.flags if ".dropna()" not in flag.text]
+    if by := [key.label for key in keys_of(result) if key.label in source.table.labels]:
+        by = by[0] if len(by) == 1 else by
+        for column, how in product(source.mentioned, ("max", "min")):
+            extreme = source.spell(_OF_GROUP, "number", column, by=by, label=column.label, how=how)
+            flags.append(Term(f"{column.text}.eq({extreme.text})", "flag"))
+    masks = {flag: source.floats(flag) == 1 for flag in flags}
+    masks = {flag: mask for flag, mask in masks.items() if result.rows <= mask.sum() < len(mask)}
+    yield from (source.where(flag) for flag, mask in masks.items() if mask.sum() == result.rows)
+    for a, b in combinations([*masks][: 2 * MOST_COLUMNS], 2):
+        if (masks[a] & masks[b]).sum() == result.rows:
+            yield source.where(Term(f"{a.text} & {b.text}", "flag"))
+
+
+def joins(result: Table, left: Source, right: Source) -> Iterator[str]:
+    """Yield the joins that have as many rows as the result. One side must have each key once."""
+    shared = [label for label in left.table.labels if label in right.table.labels]
+    for on in [label for label in shared if label in left.mentions.words][:2]:
+        ours, theirs = _counts(left.at(on)), _counts(right.at(on))
+        if 1 in (max(ours.values(), default=0), max(theirs.values(), default=0)):
+            for how, fewest in (("inner", 0), ("left", 1)):
+                if sum(times * max(theirs[key], fewest) for key, times in ours.items()) == result.rows:
+                    method = "merge" if left.is_pandas else "join"
+                    yield f"{left.name}.{method}({right.name}, on={on!r}, how={how!r})"
+
+
+def unchanged(result: Table, source: Table) -> list[Any]:
     """List the columns that seem to have come through as they were."""
-    result, table = as_table(value), as_table(source)
-    if not (result and table) or len(labels) > 2 * _MOST_COLUMNS or table.rows > 10 * _MOST_GROUPS:
+    labels = [label for label in source.labels if label in result.labels]
+    if len(labels) > 2 * MOST_COLUMNS or source.rows > 5 * _MOST_ROWS:
         return []
-    columns = ((label, *(t.at(t.labels.index(label)) for t in (result, table))) for label in labels)
+    columns = ((label, *(t.at(t.labels.index(label)) for t in (result, source))) for label in labels)
     return [label for label, after, before in columns if _counts(after) <= _counts(before)]
 
 
@@ -170,22 +217,8 @@ def _counts(column: Column) -> Counter[Any]:
     return Counter(dict(zip(values, np.bincount(codes).tolist(), strict=True)))
 
 
-def _numbers(table: Table | None, labels: list[Any] | None = None) -> list[Column]:
-    if not table:
-        return []
-    positions = range(min(len(table.labels), 50)) if labels is None else map(table.labels.index, labels)
-    numeric = (
-        table.at(n) for n in positions if table.at(n).dtype.rstrip("0123456789") in ("int", "uint", "float")
-    )
-    return list(numeric)[:_MOST_COLUMNS]
-
-
-def _floats(column: Column) -> Any:
-    return column.series.cast(nw.Float64).to_numpy().astype(float)
-
-
-def _is_float(column: Column) -> bool:
-    return column.dtype.startswith("float")
+def _is_key(column: Column) -> bool:
+    return not column.dtype.startswith(("float", "date"))
 
 
 def _in_a_condition(label: str) -> str:

@@ -3,33 +3,43 @@
 They are candidates: the audit keeps those that pass on the result and fail on a damaged one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from copy import copy
+from functools import cached_property, partial
+from itertools import islice, permutations, tee
 from typing import Any
 
 import narwhals as nw
 
-from agentnb.guest.mutation import formulas
+from agentnb.guest.mutation import aggregates, formulas
 from agentnb.guest.mutation.damage import DOUBLED, DROPPED, NULLED, REPEATED, SWAPPED, Damage
+from agentnb.guest.mutation.terms import Source
+from agentnb.protocol.audit import Mentions
 from agentnb.values.compare import is_table
 from agentnb.values.lazy.tables import eager, engine_of
-from agentnb.values.table import as_table
+from agentnb.values.table import Table, as_table
 
 _MOST_TRIED = 8  # columns, for any one kind of check
 _MOST_SORTED = 200_000  # rows; of more, matching them in any order takes too long
 
 
 class Relations:
-    def __init__(self, name: str, value: Any, inputs: dict[str, Any]) -> None:
+    def __init__(self, name: str, value: Any, inputs: dict[str, Any], mentions: Mentions) -> None:
         """`inputs` are keyed by the expression that gives them in the tests."""
         self._name, self._is_lazy, self._value = name, bool(engine_of(value)), eager(value)
         self._tables = {source: eager(table) for source, table in inputs.items() if is_table(table)}
+        frames = (Source.of(source, table, mentions) for source, table in self._tables.items())
+        self._sources, self._itself = [*filter(None, frames)], Source.of(name, self._value, mentions)
+        self._table = as_table(self._value)
+        self._formulas: dict[Any, Iterator[str]] = {}  # by column
         self.pinned: dict[str, list[Any]] = {}  # check → columns in which it would notice any change at all
 
     def against(self, damage: Damage) -> Iterator[str]:
         if not is_table(self._value):
-            yield from formulas.of_number(self._name, self._value, self._tables)
+            yield from (f"assert {self._name} == len({source})" for source in self._tables)
+            for frame in self._sources:
+                yield from aggregates.of_number(self._name, self._value, frame)
         elif damage.what in (DROPPED, REPEATED):
             yield from self._of_rows()
         elif damage.column is not None and not self._labels:
@@ -41,9 +51,30 @@ class Relations:
     def _labels(self) -> list[Any]:
         return _labels(self._value)
 
+    def _searched(self, search: Callable[[Table, Source], Iterator[str]]) -> Iterator[str]:
+        """Search each input. One that cannot be searched leaves the plainer checks."""
+        for source in self._sources:
+            with suppress(Exception):
+                yield from search(self._table, source) if self._table and not self._is_lazy else ()
+
     @cached_property
     def _pivots(self) -> list[str]:
-        return [] if self._is_lazy else list(formulas.of_pivot(self._name, self._value, self._tables))
+        return [*self._searched(partial(aggregates.of_pivot, self._name))]
+
+    @cached_property
+    def _filtered(self) -> dict[str, list[Any]]:
+        """Checks that the result is some rows of an input, with the columns that each compares."""
+
+        def search(result: Table, source: Source) -> Iterator[str]:
+            if labels := formulas.unchanged(result, source.table):
+                columns = "" if labels == result.labels == source.table.labels else f", columns={labels!r}"
+                for rows in islice(formulas.filters(result, source), _MOST_TRIED):
+                    self.pinned[check := f"expect({self._name}).equals({rows}{columns}, ordered=False)"] = (
+                        labels
+                    )
+                    yield check
+
+        return {check: self.pinned[check] for check in self._searched(search)}
 
     def _shared(self, table: Any) -> list[Any]:
         own = set(self._labels)
@@ -51,6 +82,7 @@ class Relations:
 
     def _of_rows(self) -> Iterator[str]:
         name = self._name
+        yield from self._filtered
         for source, table in self._tables.items():
             if self._is_lazy:  # each engine counts in its own way
                 counts = (
@@ -66,6 +98,9 @@ class Relations:
             for label in _with_nulls(table)[:_MOST_TRIED]:
                 yield f"assert len({name}) == {source}[{label!r}].count()"
         yield from (f"expect({name}).unique({label!r})" for label in self._keys())
+        for left, right in permutations(self._sources[:3], 2):
+            joins = formulas.joins(self._table, left, right) if self._table else ()
+            yield from (f"assert len({name}) == len({join})" for join in joins)
 
     def _keys(self) -> list[Any]:
         """A float that happens to differ in every row is no key."""
@@ -75,7 +110,7 @@ class Relations:
 
     def _of_series(self) -> Iterator[str]:
         name = self._name
-        yield from formulas.of_groups(name, self._value, None, self._tables)
+        yield from self._of_groups(None)
         if hasattr(self._value, "notna"):
             yield f"assert {name}.notna().all()"
         for source, table in self._tables.items():
@@ -86,18 +121,21 @@ class Relations:
     def _of_column(self, label: Any, damage: Damage) -> Iterator[str]:
         name = self._name
         yield from self._pivots
+        yield from (check for check, labels in self._filtered.items() if label in labels)
         for source, table in self._tables.items():
             yield from self._copied(source, table, label)
-        if not self._is_lazy:
-            yield from formulas.of_groups(name, self._value, label, self._tables)
-            yield from formulas.of_dates(name, self._value, label, self._tables)
-        yield from formulas.of_row(name, self._value, label)
+        if label not in self._formulas:
+            self._formulas[label] = tee(islice(self._formulas_of(label), 2 * _MOST_TRIED))[0]
+        yield from copy(self._formulas[label])  # which searches only as far as it is read, and only once
         if damage.what == SWAPPED and len(self._value) > _MOST_TRIED:  # fewer rows may be in order by chance
             yield f"expect({name}).sorted_by({label!r})"
             yield f"expect({name}).sorted_by({label!r}, descending=True)"
         if damage.what == NULLED:
             yield f"expect({name}).no_nulls()"
             yield f"expect({name}).no_nulls({label!r})"
+            yield from (
+                formulas.of_nulls(self._itself, label) if self._itself and isinstance(label, str) else ()
+            )
         for source, table in self._tables.items():
             if damage.what == NULLED and label in _labels(table):
                 yield f"assert {name}[{label!r}].count() == {source}[{label!r}].count()"
@@ -106,6 +144,17 @@ class Relations:
             if damage.what == DOUBLED and (len(table) != len(self._value) or label in _labels(table)):
                 for other in sorted(_numeric(table), key=lambda other: other != label)[:12]:
                     yield f"expect({name}).sums_to({label!r}, {source}[{other!r}].sum())"
+
+    def _of_groups(self, label: Any) -> Iterator[str]:
+        return self._searched(lambda result, source: aggregates.of_groups(self._name, result, label, source))
+
+    def _formulas_of(self, label: Any) -> Iterator[str]:
+        yield from self._of_groups(label)
+        if (itself := self._itself) and isinstance(label, str):
+            yield from self._searched(lambda _, source: formulas.of_dates(itself, label, source))
+            yield from formulas.of_row(itself, label)
+            yield from self._searched(lambda _, source: formulas.of_column(itself, label, source))
+            yield from () if self._is_lazy else formulas.of_column(itself, label, itself)
 
     def _copied(self, source: str, table: Any, label: Any) -> Iterator[str]:
         """The column came through as it was, or was looked up under another name."""
@@ -116,7 +165,9 @@ class Relations:
                 yield f"expect({name}).references({source}, on={[key, label]!r}, to={[key, other]!r})"
             return
         whole = shared == _labels(table) and not hasattr(table, "column_names")
-        unchanged = formulas.unchanged(self._value, table, shared)
+        unchanged = (
+            formulas.unchanged(self._table, found) if self._table and (found := as_table(table)) else []
+        )
         choices = {f"list({source}.columns)" if whole else repr(shared): shared}
         choices |= {repr(labels): labels for labels in (unchanged, [label]) if labels != shared}
         for columns, labels in choices.items():

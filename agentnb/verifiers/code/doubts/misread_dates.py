@@ -1,10 +1,12 @@
 """`misread-dates`: date text that was read against its own form."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -129,7 +131,21 @@ def _doubt(pair: Pair, before: Cells, readings: list[_Reading], step: Step) -> R
             message = f"{start}`{origin}` seems to hold months, read as days of January: {shown}."
             problem = f"Dates in {origin} that are the first of a month became days of January"
             return step.doubt("misread-dates", message, problem, shown, "Swap the day and the month.")
+    if late := _a_century_late(readings):
+        shown = ", ".join(list(dict.fromkeys(map(str, late)))[:3])
+        message = f"{start}{len(late):,} of {checked} dates of `{origin}` seem a century late: {shown}."
+        problem = f"Two-digit years in {origin} were put in the future"
+        return step.doubt("misread-dates", message, problem, shown, "Put them in the century that fits.")
     return None
+
+
+def _a_century_late(readings: list[_Reading]) -> list[_Reading]:
+    """A parser splits two-digit years at a fixed one. Those above a wide gap then join on below the rest."""
+    short = [reading for reading in readings if not re.search(r"\d{4}", reading.raw)]
+    years = sorted({reading.date.year for reading in short})
+    gap, first = max(((after - before, after) for before, after in pairwise(years)), default=(0, 0))
+    is_split = first > datetime.now().year and gap > 2 * (years[0] + 100 - years[-1]) > 0
+    return [reading for reading in short if is_split and reading.date.year >= first]
 
 
 def _are_months(readings: list[_Reading]) -> bool:
