@@ -44,6 +44,7 @@ class RunCode:
     overwrites: tuple[str, ...] = ()  # the user's variables that it sets without reading them
     room: int = 0  # bytes for the edits and the objects, after the data; with none, neither comes out
     look: bool = False  # it only shows the values of its expressions
+    intermediates: bool = False  # its outputs are the tables on the way, and not its results
     report_type = CodeReport
 
     @property

@@ -5,6 +5,7 @@ import linecache
 import math
 import sys
 import traceback
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +16,7 @@ from agentnb.cell.task import words
 from agentnb.guest.jobs.edits import is_edited
 from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.figures import Figures
+from agentnb.guest.jobs.intermediates import Intermediates
 from agentnb.guest.jobs.judge import any_failed, summaries
 from agentnb.guest.jobs.patches import undoing_patches
 from agentnb.guest.jobs.pytest_runner import Runner
@@ -34,6 +36,8 @@ MOST_FILES = 50
 
 def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     granted, namespace = _prepare(job, workspace)
+    if job.intermediates:
+        return _intermediates(job, namespace, workspace)
     figures = Figures(job.code)
     error = _execute(job, namespace, figures)
     drawn = figures.finish(namespace)
@@ -76,6 +80,14 @@ def results_of(job: RunCode, workspace: Workspace) -> dict[str, object]:
     return {name: namespace[name] for name in job.outputs}
 
 
+def _intermediates(job: RunCode, namespace: dict[str, Any], workspace: Workspace) -> CodeReport:
+    kept = Intermediates(namespace)
+    _execute(job, namespace, Figures(job.code), kept.watch)
+    with open(workspace.result, "wb") as file:
+        result = ResultWriter(file, 0)
+        return CodeReport(outputs=[result.output(n, table, as_data=True) for n, table in kept.tables.items()])
+
+
 def _prepare(job: RunCode, workspace: Workspace) -> tuple[set[Path], dict[str, Any]]:
     """The granted files, and the namespace that the code runs in."""
     try:
@@ -95,7 +107,12 @@ def _namespace(inputs: dict[str, object]) -> dict[str, Any]:
     return vars(main)
 
 
-def _execute(job: RunCode, namespace: dict[str, Any], figures: Figures) -> BaseException | None:
+def _execute(
+    job: RunCode,
+    namespace: dict[str, Any],
+    figures: Figures,
+    rewrite: Callable[[ast.Module], None] = lambda _: None,
+) -> BaseException | None:
     """Run as a cell would be. Its last expression is shown, unless it is to come out as the answer."""
     code = job.code
     linecache.cache[CODE_FILENAME] = (0, None, code.splitlines(keepends=True), CODE_FILENAME)
@@ -106,7 +123,7 @@ def _execute(job: RunCode, namespace: dict[str, Any], figures: Figures) -> BaseE
 
     namespace.setdefault("display", display)
     try:
-        tree = ast.parse(code, CODE_FILENAME)
+        rewrite(tree := ast.parse(code, CODE_FILENAME))
         last = tree.body[-1] if tree.body else None
         shown = ast.Expression(last.value) if isinstance(last, ast.Expr) and tree.body.pop() else None
         if job.look:

@@ -157,3 +157,15 @@ def of_pivot(name: str, result: Table, source: Source) -> Iterator[str]:
             if len(found) == len(cells) and np.isclose(found.sum(), sum(cells.values())):
                 theirs = f"{source.name}.groupby({[*keys, across]!r})[{measure!r}].{how}().dropna()"
                 yield f"assert {ours}.to_dict() == approx({theirs}.to_dict())"
+
+
+def of_all_cells(name: str, result: Table, source: Source) -> Iterator[str]:
+    """The cells of a pandas cross-table add up to the input's rows, or to one of its columns."""
+    if result.is_series or not result.index_names or len(result.labels) < 2 or not source.is_pandas:
+        return
+    total, ours = np.nansum(result.native.to_numpy(float)), f"{name}.sum().sum()"
+    if total == source.table.rows:
+        yield f"assert {ours} == len({source.name})"
+    for term in source.numbers:
+        if np.isclose(np.nansum(source.floats(term)), total):
+            yield f"assert {ours} == approx({term.text}.sum())"

@@ -92,7 +92,7 @@ def of_column(result: Source, label: str, source: Source) -> Iterator[str]:
     target, part = result.at(label).head(_MOST_ROWS), source.rows(slice(_MOST_ROWS))
     kind, is_whole = kind_of(target), result.table.rows == source.table.rows
     copied: list[str] = []  # columns that the target is as they are, which has a plainer check
-    for term in _terms(source, kind, label if source is result else None):
+    for term in _terms(source, kind, label if source is result else None, is_whole):
         for unit in () if any(text in term.text for text in copied) else _units(target, part, term, is_whole):
             if term.label is not None and not unit:
                 copied.append(term.text)
@@ -110,12 +110,12 @@ def of_column(result: Source, label: str, source: Source) -> Iterator[str]:
                     yield f"expect({result.name}).references({theirs}, on={[*on, label]!r})"
 
 
-def _terms(source: Source, kind: str, itself: str | None) -> Iterator[Term]:
-    """A column is no formula for itself."""
+def _terms(source: Source, kind: str, itself: str | None, is_whole: bool) -> Iterator[Term]:
+    """A column is no formula for itself. Some rows of a fill or a window would fit by chance."""
     terms = [*source.readings, *(source.flags if kind == "flag" else ())]
     own = source.column(itself).text if itself else None
     yield from (term for term in terms if term.kind == kind and not (own and own in term.text))
-    for column in source.mentioned:
+    for column in source.mentioned if is_whole else ():
         if column.kind == kind and column.label != itself:
             keys = [key.label for key in source.mentioned if key != column and _is_key(source.at(key.label))]
             yield from _filled(source, column, keys) if kind == "number" else ()

@@ -59,7 +59,8 @@ class Relations:
 
     @cached_property
     def _pivots(self) -> list[str]:
-        return [*self._searched(partial(aggregates.of_pivot, self._name))]
+        searches = (aggregates.of_pivot, aggregates.of_all_cells)
+        return [check for search in searches for check in self._searched(partial(search, self._name))]
 
     @cached_property
     def _filtered(self) -> dict[str, list[Any]]:

@@ -37,10 +37,11 @@ _REPLACE = ("{x}.str.replace({old!r}, {new!r})", "{x}.str.replace_all({old!r}, {
 _DIGITS = ("{x}.str.replace('[^0-9{kept}-]', '', regex=True)", "{x}.str.replace_all('[^0-9{kept}-]', '')")
 _DATE = ("pd.to_datetime({x}, format={form!r})", "{x}.str.to_datetime({form!r})")
 _DATE_PARTS = [(f"{{x}}.dt.{part}", f"{{x}}.dt.{part}()") for part in ("year", "month", "day", "hour")]
-_DATE_PARTS += [("{x}.dt.dayofweek", "{x}.dt.weekday()"), ("{x}.dt.quarter", "{x}.dt.quarter()")]
+_DATE_PARTS += [("{x}.dt.day_of_week", "{x}.dt.weekday()"), ("{x}.dt.quarter", "{x}.dt.quarter()")]
 _WITHOUT = ("{x}.replace({values!r}, float('nan'))", "{x}.replace({values!r}, None)")
 _NULL_TESTS = [("{x}.isna()", "{x}.is_null()"), ("{x}.notna()", "{x}.is_not_null()")]
 _COMPARE = ("{x}.{op}({value!r})", "{x}.{op}({value!r})")
+_TEXT_TESTS = [("{x}.eq({value!r})",) * 2, ("{x}.ne({value!r})", "{x}.ne_missing({value!r})")]
 _KNOWN = ("{x}.dropna()", "")  # in polars a comparison with null is null already
 
 
@@ -145,10 +146,11 @@ class Source:
             numbers + known, self.mentions.numbers, ("gt", "ge", "lt", "le", "eq")
         ):
             found.append(self.spell(_COMPARE, "flag", term, op=op, value=value))
-        for column in (column for column in self.mentioned if column.kind == "text"):
-            seen = dict.fromkeys(self.at(column.label).head(20 * PROBED).encoded[0])
-            for value, op in product([v for v in seen if v in self.mentions.words][:3], ("eq", "ne")):
-                found.append(self.spell(_COMPARE, "flag", column, op=op, value=value))
+        start = self.rows(slice(20 * PROBED))
+        for term in (term for term in self.readings if term.kind == "text"):
+            seen = cells.encoded[0] if (cells := start.values(term)) else []
+            for value, test in product([v for v in seen if v in self.mentions.words][:2], _TEXT_TESTS):
+                found.append(self.spell(test, "flag", term, value=value))
         return found
 
     def _cleaned(self, column: Term) -> Iterator[Term]:

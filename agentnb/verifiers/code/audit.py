@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
@@ -25,7 +25,9 @@ from agentnb.values.encoding import Malformed
 from agentnb.values.input_kinds.engines import engine_of
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers.code.audit_cache import AuditFinding
+from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution
+from agentnb.verifiers.code.intermediates import doubts_before_aggregating, hides_rows
 from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.weak_tests import strength_of, weak_test_warnings
 from agentnb.verifiers.inline_tests import InlineTests
@@ -50,6 +52,7 @@ class Auditor:
         # Inputs that only the tests name and that equal an output: the tests' own expected values.
         self._answers: set[str] = set()
         self._varying: set[str] = set()
+        self._rerun_seconds = 3 * seconds + 10
         self.was_cut_short = False
 
     def findings(self) -> Iterator[AuditFinding]:
@@ -62,6 +65,17 @@ class Auditor:
         except (Stopped, AgentError) as cause:
             self.was_cut_short = True
             yield self.unfinished(f"The audit was cut short: {cause}")
+
+    def doubts_on_the_way(self, step: Step, inputs: Mapping[str, object]) -> list[RunWarning]:
+        """This takes a rerun, but no tests."""
+        may_rerun = (self._settings.audit or self._settings.strict) and not self._why_no_rerun()
+        if not may_rerun or self._sandbox.uploads.spark or not hides_rows(step, inputs, self._passed.results):
+            return []
+        try:
+            return doubts_before_aggregating(step, inputs, self._passed, self._sandbox, self._rerun_seconds)
+        except (Stopped, AgentError):
+            self.was_cut_short = True
+            return []
 
     def unfinished(self, why: str) -> AuditFinding:
         """An audit that did not run is not a clean one, which matters most to `strict`."""
@@ -131,7 +145,7 @@ class Auditor:
         """Run the tests on damaged results."""
         longest = self._settings.timeout if self._settings.strict else 0
         judge = self._tests.job(self._passed.outcome.report, self._passed.job)
-        job = Audit(judge, list(self._task.inputs), _mentions(self._passed.job.code), SECONDS, longest)
+        job = Audit(judge, list(self._task.inputs), mentions_in(self._passed.job.code), SECONDS, longest)
 
         def work() -> AuditReport:
             self._sandbox.hold(self._passed.blob)
@@ -209,7 +223,7 @@ class Auditor:
 
         def work() -> dict[str, object]:
             job = replace(passed.job, altered=altered, suite=Suite(), beside=False, room=0)
-            outcome = sandbox.run(job, keep=RESULT, seconds=3 * self._seconds + 10)
+            outcome = sandbox.run(job, keep=RESULT, seconds=self._rerun_seconds)
             with suppress(Malformed):
                 if outcome.kept <= 4 * len(passed.blob) + 2**20:
                     return decode_outputs(sandbox.fetch(outcome.kept), outcome.report.outputs)
@@ -218,7 +232,7 @@ class Auditor:
         return sandbox.attempt(work)
 
 
-def _mentions(code: str) -> Mentions:
+def mentions_in(code: str) -> Mentions:
     """Numbers count inside text too, as in `query("delay > 60")` and `rolling("7D")`."""
     tree = parse(code)
     source = ast.unparse(tree)

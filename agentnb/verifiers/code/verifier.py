@@ -166,7 +166,10 @@ class CodeVerifier:
     def _audit(self, passed: CodeVerdict, auditor: Auditor) -> Iterator[AuditFinding]:
         task, code = passed.tests.task, passed.attempt.code
         read = {name: task.inputs[name] for name in reads.names_read(code, task) if name in task.inputs}
-        yield from doubts(Step(task, code, self._shares_values), read, passed.execution.results)
+        step = Step(task, code, self._shares_values)
+        yield from (found := doubts(step, read, passed.execution.results))
+        raised = {doubt.kind for doubt in found}
+        yield from (doubt for doubt in auditor.doubts_on_the_way(step, read) if doubt.kind not in raised)
         if task.suite:
             self._progress(Phase("auditing"))
             yield from auditor.findings()

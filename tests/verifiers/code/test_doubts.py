@@ -333,3 +333,24 @@ def test_any_frame_can_be_compared():
 def test_a_refinement_that_the_model_ignores_does_not_silence_the_doubt():
     (doubt,) = found(LOST["in place"])
     assert found(LOST["in place"], task=f"Clean it.\n{doubt.refinement}") == [doubt]
+
+
+@pytest.mark.parametrize(
+    ("years", "late"),
+    [([55, 62, 70, 85, 99, 4], 2), ([75, 85, 99, 4, 20], 0), ([30, 45, 55, 60], 0), ([98, 5, 20, 35], 0)],
+    ids=["birthdays", "all in the past", "all due later", "from last century to the future"],
+)
+def test_two_digit_years_that_a_parser_split_are_a_century_late(years, late):
+    people = pd.DataFrame({"born": [f"25/03/{year:02}" for year in years]})
+    code = "out = people.assign(born=pd.to_datetime(people.born, format='%d/%m/%y'))"
+    start = f"In `out`, {late} of 6 dates of `born` seem a century late: '25/03/55' became 25 Mar 2055"
+    assert [doubt.message[: len(start)] for doubt in found(code, inputs={"people": people})] == [
+        start
+    ] * bool(late)
+
+
+@pytest.mark.parametrize(("other", "is_lost"), [("F", True), ("U", False), ("?", False)])
+def test_the_initial_of_a_value_that_was_recoded_is_lost(other, is_lost):
+    birds = pd.DataFrame({"sex": ["female", "male", other] * 3})
+    code = "out = birds.assign(is_female=birds.sex.map({'female': 1, 'male': 0}))"
+    assert len(found(code, inputs={"birds": birds})) == is_lost

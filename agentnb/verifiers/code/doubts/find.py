@@ -1,7 +1,7 @@
 """Compare each table that a step made with each that it read."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from agentnb.protocol.intermediates import GROUPING
 from agentnb.record import RunWarning
 from agentnb.values.lazy.tables import eager
 from agentnb.values.table import as_table
@@ -18,7 +19,7 @@ from agentnb.verifiers.code.doubts.lost_values import lost_values
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.misread_dates import misread_dates
 from agentnb.verifiers.code.doubts.multiplied_rows import multiplied_rows
-from agentnb.verifiers.code.doubts.step import Step
+from agentnb.verifiers.code.doubts.step import ON_THE_WAY, Step
 from agentnb.verifiers.code.doubts.unmatched_keys import unmatched_keys
 
 MOST_DOUBTS = 6
@@ -34,6 +35,24 @@ def doubts(step: Step, sources: Mapping[str, object], results: Mapping[str, obje
                 others = [other for other in inputs if other is not source]
                 found += _of_pair(Pair(source, result), step, others)
     return [*{doubt.message: doubt for doubt in found}.values()][:MOST_DOUBTS]
+
+
+def doubts_on_the_way(
+    step: Step, sources: Mapping[str, object], tables: Sequence[tuple[str, object]]
+) -> list[RunWarning]:
+    """Each table comes with the method that was called on it. A kind of doubt is raised once.
+
+    Repeated rows count only where they are added up: code may well join first, and choose among them later.
+    """
+    adds_up = step.says("sum|mean|median|count|size|len|pivot_table")
+    adds_up &= not step.says(r"first|last|n_?unique|idx(min|max)|transform|head|tail")
+    found: dict[str, RunWarning] = {}
+    give_up = time.monotonic() + SECONDS
+    for method, table in tables:
+        for doubt in doubts(step, sources, {ON_THE_WAY: table}) if time.monotonic() < give_up else ():
+            if doubt.kind != "multiplied-rows" or (adds_up and method in GROUPING):
+                found.setdefault(doubt.kind, doubt)
+    return [*found.values()]
 
 
 def _of_pair(pair: Pair, step: Step, others: list[Named]) -> Iterator[RunWarning]:

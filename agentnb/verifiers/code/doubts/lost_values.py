@@ -21,7 +21,7 @@ from agentnb.verifiers.code.doubts.readings import (
     letters,
     stands_for_null,
 )
-from agentnb.verifiers.code.doubts.step import Step, examples, subject
+from agentnb.verifiers.code.doubts.step import ON_THE_WAY, Step, examples, subject
 
 _ASKS_FOR_NULLS = re.compile(r"(?i)\b(nulls?|nan|nat|na|none|missing|empty|blank|coerce)\b")
 _OWN_REFINEMENT = re.compile(r"Some values of .* became (null|0).*")  # as `_warning` words it
@@ -71,10 +71,11 @@ def _doubt(pair: Pair, before: Cells, after: Cells, sources: Rows, step: Step) -
         return None
     read = list(zip(before.at(sources[kept]), after.at(kept), strict=True))
     raws = before.at(spread(lost, _MOST_READ))
-    # What differs from a value that was kept only in its case or spaces is no less a value.
+    # A kept value's initial, or that value in another case or with spaces, is no less a value.
     tidy = {_tidy(raw) for raw, _ in read}
-    nearly_kept = {raw for raw in set(raws) if _tidy(raw) in tidy}
-    meant = {raw for raw in set(raws) - nearly_kept if _is_meant(raw, before, after, step)}
+    nearly_kept = {raw for raw in set(raws) if _tidy(raw) in tidy or _is_initial(raw, tidy)}
+    is_skipped = pair.result.name == ON_THE_WAY  # an aggregate is meant to skip what nobody could read
+    meant = {raw for raw in set(raws) - nearly_kept if _is_meant(raw, before, after, step, is_skipped)}
     real = [raw for raw in raws if raw not in meant]
     if is_zero.any():
         real = [raw for raw in real if re.search("[1-9]", as_typed(raw)) and _is_parsed(read)]
@@ -135,6 +136,11 @@ def _tidy(raw: Any) -> str:
     return as_typed(raw).strip().casefold()
 
 
+def _is_initial(raw: Any, kept: set[str]) -> bool:
+    words = [word for word in kept if len(word) > 2 and word[0] == _tidy(raw)]
+    return _tidy(raw).isalpha() and len(words) == 1 and not stands_for_null(raw)
+
+
 def _mostly(truths: list[bool]) -> bool:
     return bool(truths) and sum(truths) >= 0.8 * len(truths)
 
@@ -143,7 +149,7 @@ def _is_parsed(read: Read) -> bool:
     return _mostly([raw is not None and is_read_from(raw, value) for raw, value in read])
 
 
-def _is_meant(raw: Any, before: Cells, after: Cells, step: Step) -> bool:
+def _is_meant(raw: Any, before: Cells, after: Cells, step: Step, is_skipped: bool) -> bool:
     """Say whether a person would want this value to be null, or has asked for that."""
     text = as_typed(raw).strip()
     if stands_for_null(raw) or raw in step.constants or text in step.constants:
@@ -151,7 +157,7 @@ def _is_meant(raw: Any, before: Cells, after: Cells, step: Step) -> bool:
     if text.startswith(("-", "(")) and step.says(r"(clip|log\w*)(?=\()|(where|mask|when)\(.*[<>]=? *0"):
         return True
     task = _OWN_REFINEMENT.sub("", step.task.text)
-    if not _ASKS_FOR_NULLS.search(task):
+    if not (is_skipped or _ASKS_FOR_NULLS.search(task)):
         return False
     # Then only what could have been read is lost.
     if before.kind != "text" or text.casefold() in task.casefold():

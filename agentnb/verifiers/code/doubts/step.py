@@ -13,6 +13,7 @@ from agentnb.values.scalars import show
 from agentnb.verifiers.code.doubts.columns import Cells
 from agentnb.verifiers.code.doubts.readings import letters
 
+ON_THE_WAY = "(on the way)"  # the name of a table that the code went on to aggregate
 _NULLS = re.compile(r"no_nulls|(is_?(not_)?(na|null)|notna|notnull|null_count|\.count\().*[=<>]")
 _ROW_COUNT = re.compile(r"\.rows\((?!min=|max=)|(len\(.*\)|\.shape(\[0\])?|\.height|\.num_rows) ==|== len\(")
 
@@ -135,7 +136,7 @@ class Step:
 
 
 def subject(result: str) -> str:
-    return "the answer" if result == ANSWER else f"`{result}`"
+    return {ANSWER: "the answer", ON_THE_WAY: "a table on the way to the result"}.get(result, f"`{result}`")
 
 
 def _whole(value: object) -> object:
