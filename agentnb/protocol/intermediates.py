@@ -2,10 +2,10 @@
 
 import ast
 
-MOST_TABLES, MOST_CELLS = 6, 10_000_000  # in all
+MOST_TABLES, MOST_CELLS = 8, 10_000_000  # in all
 GROUPING = {"groupby", "group_by", "group_by_dynamic", "resample", "pivot_table", "pivot"}
 _REDUCING = {"value_counts", "agg", "sum", "mean", "median", "std", "min", "max", "quantile", "describe"}
-_WATCHED = {*GROUPING, *_REDUCING, "dropna", "drop_nulls", "dt"}
+_WATCHED = {*GROUPING, *_REDUCING, "dropna", "drop_nulls", "dt", "select"}
 
 
 def watched(tree: ast.AST) -> list[ast.Attribute]:

@@ -1,15 +1,17 @@
 """Find the aggregate behind a number, a grouped column or a pivot, and write it as a check."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice, product
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice, permutations, product
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from agentnb.guest.mutation.terms import Source, Term, as_floats, kind_of, scales
+from agentnb.guest.mutation.terms import Source, Term, as_floats, kind_of, listed, scales
 from agentnb.values.table import Column, Table
 
 _MOST_GROUPS = 10_000
@@ -26,13 +28,29 @@ _AGGREGATES = {
 }
 
 
+@dataclass(frozen=True)
+class _Aggregate:
+    term: Term | None  # none for the size of a group
+    how: str
+    unit: str = ""
+    weights: Term | None = None  # whose sum it is divided by
+
+    def text(self, write: Callable[[Term | None, str], str]) -> str:
+        text = write(self.term, self.how)
+        rest = f" / {write(self.weights, 'sum')}" if self.weights else self.unit
+        return f"({text}{rest})" if rest else text
+
+
+def _whole(term: Term | None, how: str) -> str:
+    return f"{term.text}.{how}()" if term else "pl.len()"
+
+
 def of_number(name: str, value: Any, source: Source) -> Iterator[str]:
-    if isinstance(value, Real):
-        for term, how, unit in _fitting(source, [slice(None)], np.array([float(value)])):
-            if term and source.is_pandas:
-                yield f"assert {name} == approx({term.text}.{how}(){unit})"
-            elif term:
-                yield f"assert {name} == approx({source.name}.select({term.text}.{how}()).item(){unit})"
+    for found in _fitting(source, [slice(None)], np.array([float(value)])) if isinstance(value, Real) else ():
+        if found.term:
+            theirs = found.text(_whole)
+            theirs = theirs if source.is_pandas else f"{source.name}.select({theirs}).item()"
+            yield f"assert {name} == approx({theirs})"
 
 
 def of_groups(name: str, result: Table, label: Any, source: Source) -> Iterator[str]:
@@ -48,10 +66,8 @@ def of_groups(name: str, result: Table, label: Any, source: Source) -> Iterator[
         if masks.any(axis=1).all():
             rows, by = np.flatnonzero(masks.any(axis=0)), [term for term, _ in keying]
             labels, target = [key.label for key in keys], as_floats(column)[probed]
-            for term, how, unit in _fitting(source, [*masks[:, rows]], target, rows):
-                yield from _group_checks(
-                    name, result, label, dict(zip(labels, by, strict=True)), source, term, how, unit
-                )
+            for found in _fitting(source, [*masks[:, rows]], target, rows):
+                yield from _checks(name, result, label, dict(zip(labels, by, strict=True)), source, found)
 
 
 def keys_of(result: Table) -> list[Column]:
@@ -81,62 +97,49 @@ def _giving(key: Column, probed: Any, source: Source) -> Iterator[tuple[Term, An
                 return
 
 
-def _fitting(
-    source: Source, groups: list[Any], target: Any, rows: Any = slice(None)
-) -> Iterator[tuple[Term | None, str, str]]:
-    """Yield the term, aggregate and unit that give the target for these groups. A size has no term."""
-    part, terms = source.rows(rows), source.numbers
+def _fitting(source: Source, groups: list[Any], target: Any, rows: Any = slice(None)) -> Iterator[_Aggregate]:
+    """Yield the aggregates that give the target for these groups of those rows."""
+    part, units = source.rows(rows), scales(source.mentions)
+    floats, factors = lru_cache(2)(part.floats), np.array([*units.values()])[:, None]
+
+    def by_group(term: Term, how: str) -> Any:
+        with warnings.catch_warnings(action="ignore"):  # of a group that has only nulls
+            return np.array([_AGGREGATES[how](floats(term)[group]) for group in groups], float)
+
     if np.array_equal([np.ones(part.table.rows)[group].sum() for group in groups], target):
-        yield None, "size", ""
-    if part.table.rows <= _MOST_DERIVED:
-        terms = [*terms, *(term for term in source.readings if term.kind == "number"), *source.flags]
-    units = scales(source.mentions)
-    factors = np.array([*units.values()])[:, None]
-    for term in dict.fromkeys(terms):
-        values = part.floats(term)
+        yield _Aggregate(None, "size")
+    readings, flags = (source.readings, source.flags) if part.table.rows <= _MOST_DERIVED else ([], [])
+    read = [term for term in readings if term.kind == "number"]
+    products = {(a, b): Term(f"({a.text} * {b.text})", "number") for a, b in permutations(read[:4], 2)}
+    for term in dict.fromkeys([*source.numbers, *read, *flags, *products.values()]):
         for how in ("sum", "mean") if term.kind == "flag" else _AGGREGATES:
-            with warnings.catch_warnings(action="ignore"):  # of a group that has only nulls
-                found = np.array([_AGGREGATES[how](values[group]) for group in groups], float)
+            found = by_group(term, how)
             fits = np.isclose(factors * found, target, rtol=1e-9, equal_nan=True).all(axis=1)
             if fits.any() and np.nan_to_num(found).any():
-                yield term, how, [*units][fits.argmax()]
+                yield _Aggregate(term, how, [*units][fits.argmax()])
+    for (_, weights), term in products.items():
+        if np.allclose(by_group(term, "sum"), target * by_group(weights, "sum"), rtol=1e-9):
+            yield _Aggregate(term, "sum", weights=weights)
 
 
-def _group_checks(
-    name: str,
-    result: Table,
-    label: Any,
-    keys: dict[Any, Term],
-    source: Source,
-    term: Term | None,
-    how: str,
-    unit: str,
+def _checks(
+    name: str, result: Table, label: Any, keys: dict[Any, Term], source: Source, found: _Aggregate
 ) -> Iterator[str]:
-    def listed(texts: list[str]) -> str:
-        return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
-
     by, is_indexed = listed([*map(repr, keys)]), bool(result.index_columns())
-    are_plain = all(key.label == ours for ours, key in keys.items())
-    if term and term.label is not None and (how, unit) == ("sum", "") and are_plain and not is_indexed:
-        to = "" if term.label == label else f", to={term.label!r}"
+    summed = found.term.label if found.term and found == _Aggregate(found.term, "sum") else None
+    if summed is not None and not is_indexed and all(key.label == ours for ours, key in keys.items()):
+        to = "" if summed == label else f", to={summed!r}"
         yield f"expect({name}).totals_match({source.name}, {label!r}, by={by}{to})"
-    if not source.is_pandas:
-        named = [
-            repr(ours) if key.label == ours else f"{key.text}.alias({ours!r})" for ours, key in keys.items()
-        ]
-        total = f"{term.text}.{how}()" if term else "pl.len()"
-        total = f"{f'({total}{unit})' if unit else total}.alias({label!r})"
-        theirs = f"{source.name}.group_by({', '.join(named)}).agg({total})"
-        yield f"expect({name}).equals({theirs}, columns={[*keys, label]!r}, ordered=False, rel=1e-9)"
-        return
-    if term and term.label is None:
-        grouped = f"{term.text}.groupby({listed([key.text for key in keys.values()])})"
+    if source.is_pandas:
+        ours = name + ("" if is_indexed else f".set_index({by})") + ("" if label is None else f"[{label!r}]")
+        theirs = found.text(lambda term, how: f"{source.grouped(term, [*keys.values()])}.{how}()")
+        yield f"assert {ours}.to_dict() == approx({theirs}.to_dict(), nan_ok=True)"
     else:
-        texts = [key.text if key.label is None else repr(key.label) for key in keys.values()]
-        grouped = f"{source.name}.groupby({listed(texts)}){f'[{term.label!r}]' if term else ''}"
-    theirs = f"({grouped}.{how}(){unit})" if unit else f"{grouped}.{how}()"
-    ours = name + ("" if is_indexed else f".set_index({by})") + ("" if label is None else f"[{label!r}]")
-    yield f"assert {ours}.to_dict() == approx({theirs}.to_dict(), nan_ok=True)"
+        named = (
+            repr(ours) if key.label == ours else f"{key.text}.alias({ours!r})" for ours, key in keys.items()
+        )
+        theirs = f"{source.name}.group_by({', '.join(named)}).agg({found.text(_whole)}.alias({label!r}))"
+        yield f"expect({name}).equals({theirs}, columns={[*keys, label]!r}, ordered=False, rel=1e-9)"
 
 
 def of_pivot(name: str, result: Table, source: Source) -> Iterator[str]:

@@ -22,10 +22,10 @@ from agentnb.guest.mutation.terms import (
 from agentnb.values.table import Column, Table
 
 _MOST_ROWS = 20_000  # on which a formula is tried
+_MOST_MOVED = 6  # terms that are tried in a fill, a window or a choice among a key's rows
 _MOST_FILTERED = 500_000  # rows
 _OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide}
 _FILL = ("{x}.fillna({value})", "{x}.fill_null({value})")
-_OF_GROUP = ("{t}.groupby({by!r})[{label!r}].transform({how!r})", "{x}.{how}().over({by!r})")
 _TRAILING_DAYS = (
     "{t}.sort_values({date!r}).rolling('{n}D', on={date!r})[{label!r}].{how}()",
     "{x}.rolling_{how}_by({date!r}, '{n}d')",
@@ -114,46 +114,42 @@ def _terms(source: Source, kind: str, itself: str | None, is_whole: bool) -> Ite
     """A column is no formula for itself. Some rows of a fill or a window would fit by chance."""
     terms = [*source.readings, *(source.flags if kind == "flag" else ())]
     own = source.column(itself).text if itself else None
-    yield from (term for term in terms if term.kind == kind and not (own and own in term.text))
-    for column in source.mentioned if is_whole else ():
-        if column.kind == kind and column.label != itself:
-            keys = [key.label for key in source.mentioned if key != column and _is_key(source.at(key.label))]
-            yield from _filled(source, column, keys) if kind == "number" else ()
-            yield from _windows(source, column, keys)
+    yield from (terms := [term for term in terms if term.kind == kind and not (own and own in term.text)])
+    for term in terms[:_MOST_MOVED] if is_whole and kind != "flag" else ():
+        keys = [
+            key for key in source.mentioned if key.text not in term.text and _is_key(source.at(key.label))
+        ]
+        yield from _filled(source, term, keys) if kind == "number" else ()
+        yield from _windows(source, term, keys)
 
 
-def _filled(source: Source, column: Term, keys: list[Any]) -> Iterator[Term]:
+def _filled(source: Source, term: Term, keys: list[Term]) -> Iterator[Term]:
     hows = [how for how in ("mean", "median", "sum", "min", "max") if how in source.mentions.words]
-    of_groups = [
-        source.spell(_OF_GROUP, "number", column, by=by, label=column.label, how=how)
-        for by, how in product(keys, hows)
-    ]
-    yield from of_groups
-    if source.at(column.label).count_nulls():
-        overall = [f"{column.text}.{how}()" for how in hows]
-        for value in (*source.mentions.numbers, *overall, *(term.text for term in of_groups)):
-            yield source.spell(_FILL, "number", column, value=value)
+    yield from (of_groups := [source.of_its_group(term, how, [key]) for key, how in product(keys, hows)])
+    if {"fillna", "fill_null"}.intersection(source.mentions.words):
+        overall = [f"{term.text}.{how}()" for how in hows]
+        for value in (*source.mentions.numbers, *overall, *(total.text for total in of_groups)):
+            yield source.spell(_FILL, "number", term, value=value)
 
 
-def _windows(source: Source, column: Term, keys: list[Any]) -> Iterator[Term]:
+def _windows(source: Source, term: Term, keys: list[Term]) -> Iterator[Term]:
     """Those that name an order come first, since they also catch code that forgets to sort."""
     said = {*source.mentions.words}
     sizes = [n for n in source.mentions.numbers if isinstance(n, int) and n > 1][:3]
-    dates = [date.label for date in source.mentioned if date.kind == "date" and date != column][:1]
-    if any(word.startswith("rolling") for word in said):
+    dates = [date.label for date in source.mentioned if date.kind == "date" and date != term][:1]
+    if term.label is not None and any(word.startswith("rolling") for word in said):
         for date, n, how in product(dates, sizes, ("mean", "sum")):
-            yield source.spell(
-                _TRAILING_DAYS, column.kind, column, date=date, n=n, how=how, label=column.label
-            )
+            yield source.spell(_TRAILING_DAYS, term.kind, term, date=date, n=n, how=how, label=term.label)
     forms = [form for words, some in _WINDOWS.items() if said.intersection(words.split("|")) for form in some]
     calls = dict.fromkeys(form[not source.is_pandas].format(n=n) for form in forms for n in ("", *sizes))
-    for date, by, call in product([*dates, None], [None, *keys], calls):
+    for date, key, call in product([*dates, None], [None, *keys], calls):
         if source.is_pandas:
-            table = source.name + (f".sort_values({date!r})" if date else "")
-            yield Term(f"{table}{f'.groupby({by!r})' if by else ''}[{column.label!r}]{call}", column.kind)
+            moved = source.grouped(term, [key]) if key else term.text
+            ordered = moved.replace(source.name, f"{source.name}.sort_values({date!r})", 1) if date else moved
+            yield Term(ordered + call, term.kind)
         else:
-            over = ", ".join([*([repr(by)] if by else []), *([f"order_by={date!r}"] if date else [])])
-            yield Term(f"{column.text}{call}{f'.over({over})' if over else ''}", column.kind)
+            over = ", ".join([*([repr(key.label)] if key else []), *([f"order_by={date!r}"] if date else [])])
+            yield Term(f"{term.text}{call}{f'.over({over})' if over else ''}", term.kind)
 
 
 def _units(target: Column, part: Source, term: Term, is_whole: bool) -> Iterator[str]:
@@ -178,11 +174,10 @@ def filters(result: Table, source: Source) -> Iterator[str]:
     if not result.rows < source.table.rows <= _MOST_FILTERED:
         return
     flags = [flag for flag in source.flags if ".dropna()" not in flag.text]
-    if by := [key.label for key in keys_of(result) if key.label in source.table.labels]:
-        by = by[0] if len(by) == 1 else by
-        for column, how in product(source.mentioned, ("max", "min")):
-            extreme = source.spell(_OF_GROUP, "number", column, by=by, label=column.label, how=how)
-            flags.append(Term(f"{column.text}.eq({extreme.text})", "flag"))
+    if keys := [source.column(key.label) for key in keys_of(result) if key.label in source.table.labels]:
+        ordered = [term for term in source.readings if term.kind in ("number", "date")][:_MOST_MOVED]
+        for term, how in product(ordered, ("max", "min")):
+            flags.append(Term(f"{term.text}.eq({source.of_its_group(term, how, keys).text})", "flag"))
     masks = {flag: source.floats(flag) == 1 for flag in flags}
     masks = {flag: mask for flag, mask in masks.items() if result.rows <= mask.sum() < len(mask)}
     yield from (source.where(flag) for flag, mask in masks.items() if mask.sum() == result.rows)

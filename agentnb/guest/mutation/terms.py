@@ -4,12 +4,12 @@ They come from the fixed forms here. The step's code only narrows which are trie
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 from keyword import iskeyword
 from types import SimpleNamespace
 from typing import Any
@@ -39,6 +39,7 @@ _DATE = ("pd.to_datetime({x}, format={form!r})", "{x}.str.to_datetime({form!r})"
 _DATE_PARTS = [(f"{{x}}.dt.{part}", f"{{x}}.dt.{part}()") for part in ("year", "month", "day", "hour")]
 _DATE_PARTS += [("{x}.dt.day_of_week", "{x}.dt.weekday()"), ("{x}.dt.quarter", "{x}.dt.quarter()")]
 _WITHOUT = ("{x}.replace({values!r}, float('nan'))", "{x}.replace({values!r}, None)")
+_WITHIN = ("{x}.where({x}.between({low}, {high}))", "pl.when({x}.is_between({low}, {high})).then({x})")
 _NULL_TESTS = [("{x}.isna()", "{x}.is_null()"), ("{x}.notna()", "{x}.is_not_null()")]
 _COMPARE = ("{x}.{op}({value!r})", "{x}.{op}({value!r})")
 _TEXT_TESTS = [("{x}.eq({value!r})",) * 2, ("{x}.ne({value!r})", "{x}.ne_missing({value!r})")]
@@ -91,6 +92,19 @@ class Source:
     def where(self, flag: Term) -> str:
         return f"{self.name}[{flag.text}]" if self.is_pandas else f"{self.name}.filter({flag.text})"
 
+    def grouped(self, term: Term | None, keys: Sequence[Term]) -> str:
+        """Write pandas' `groupby` of the term, or of the whole table."""
+        if term and term.label is None:
+            return f"{term.text}.groupby({listed([key.text for key in keys])})"
+        by = listed([key.text if key.label is None else repr(key.label) for key in keys])
+        return f"{self.name}.groupby({by}){f'[{term.label!r}]' if term else ''}"
+
+    def of_its_group(self, term: Term, how: str, keys: Sequence[Term]) -> Term:
+        """Give each row an aggregate of its group."""
+        if self.is_pandas:
+            return Term(f"{self.grouped(term, keys)}.transform({how!r})", term.kind)
+        return Term(f"{term.text}.{how}().over({listed([repr(key.label) for key in keys])})", term.kind)
+
     def rows(self, chosen: Any) -> "Source":
         """Take a slice, or the rows at some positions."""
         native = self.table.rebuild(self.table.frame[chosen])
@@ -133,6 +147,10 @@ class Source:
     def readings(self) -> list[Term]:
         """The columns that the code mentions, as they are and in each way that it may have cleaned them."""
         read = [*self.mentioned, *(term for column in self.mentioned for term in self._cleaned(column))]
+        if {"between", "is_between"}.intersection(self.mentions.words):
+            numbers = [term for term in read if term.kind == "number"][:4]
+            ranges = [(low, high) for low, high in pairwise(self.mentions.numbers) if low < high]
+            read += [self.spell(_WITHIN, "number", x, low=a, high=b) for x in numbers for a, b in ranges]
         dates = [term for term in read if term.kind == "date"]
         return [*read, *(self.spell(part, "number", date) for date in dates for part in _DATE_PARTS)]
 
@@ -176,6 +194,10 @@ class Source:
             yield self.spell(
                 _REPLACE, "text", self.spell(_DIGITS, "text", column, kept=","), old=",", new="."
             )
+
+
+def listed(texts: Sequence[str]) -> str:
+    return texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
 
 
 def as_floats(column: Column) -> Any:

@@ -354,3 +354,17 @@ def test_the_initial_of_a_value_that_was_recoded_is_lost(other, is_lost):
     birds = pd.DataFrame({"sex": ["female", "male", other] * 3})
     code = "out = birds.assign(is_female=birds.sex.map({'female': 1, 'male': 0}))"
     assert len(found(code, inputs={"birds": birds})) == is_lost
+
+
+@pytest.mark.parametrize(("text", "is_lost"), [("not seen", False), ("No reading", False), ("twelve", True)])
+def test_a_denial_stands_for_null(text, is_lost):
+    counts = pd.DataFrame({"eggs": ["1", "2", text, "4"]})
+    code = "out = pd.to_numeric(counts.eggs, errors='coerce')"
+    assert len(found(code, inputs={"counts": counts})) == is_lost
+
+
+@pytest.mark.parametrize(
+    ("task", "doubted"), [("One row per order and region.", False), ("One row per order and no more.", True)]
+)
+def test_a_task_may_ask_for_pairs(task, doubted):
+    assert len(found("out = orders.merge(twice, on='customer')", task=task)) == doubted

@@ -21,7 +21,7 @@ JOINED = "orders.merge(shops, on='shop')"
 
 def doubts(model, code, tests="assert out is not None", **settings):
     model.says(f"import pandas as pd\nimport polars as pl\n{code}")
-    run = agentnb.solve("Summarise it as `out`.", tests, INPUTS, max_iters=1, replay=False, **settings)
+    run = agentnb.solve("Make `out`, one row per this and that.", tests, INPUTS, max_iters=1, replay=False, **settings)
     assert run.status == "passed", run.attempts[0].failures
     return [warning for warning in run.warnings if not warning.folded and warning.kind != "unchecked"]
 
@@ -43,6 +43,11 @@ HIDDEN = {
         "lost-values",
         "'($12.50)'",
     ),
+    "polars, inside the aggregate": (
+        "out = frame.group_by('shop').agg(pl.col('paid').cast(float, strict=False).mean())",
+        "lost-values",
+        "'($12.50)'",
+    ),
     "dates, by month": (
         "out = orders.groupby(pd.to_datetime(orders.day, format='mixed').dt.month).units.sum()",
         "misread-dates",
@@ -61,7 +66,7 @@ def test_corruption_before_an_aggregate_is_named(code, kind, quoted, model):
 
 SOUND = {
     "only words are skipped": f"out = {PARSED}.groupby(orders.shop).mean()",
-    "the repeats are dropped first": f"out = {JOINED}.drop_duplicates('units').groupby('region').units.mean()",
+    "repeats are dropped first": f"out = {JOINED}.drop_duplicates('units').groupby('region').units.mean()",
     "the group chooses among them": f"out = {JOINED}.groupby('units').first().groupby('region').size()",
     "the table is mended after it was described": (
         f"table = orders.copy()\ntable.describe()\ntable['paid'] = {PARSED}\nout = table.paid.mean()"

@@ -5,7 +5,6 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from pytest import approx
 
 from agentnb import expect
 from agentnb.guest.mutation.damage import damages
@@ -60,10 +59,31 @@ STEPS = {
         "dayfirst=True",
         "format='mixed'",
     ),
+    "a mean within limits": (
+        "sales.temp.where(sales.temp.between({}, 50)).groupby(sales.shop).mean()",
+        0,
+        -100,
+    ),
+    "a total of products": ("(sales.wait {} sales.temp).groupby(sales.shop).sum()", "*", "+"),
+    "a weighted mean": (
+        "(sales.temp * sales.wait).groupby(sales.shop).sum() / sales.groupby('shop').wait.{}()",
+        "sum",
+        "count",
+    ),
+    "the latest by a typed date": (
+        "sales.sort_values('typed'{}).drop_duplicates('shop', keep='last')",
+        ", key=lambda day: pd.to_datetime(day, dayfirst=True)",
+        "",
+    ),
+    "polars: a sentinel carried over": (
+        "frame.with_columns(pl.col('temp').replace([-999, -99], None).forward_fill(){})",
+        ".over('shop')",
+        "",
+    ),
     "a count as a number": ("int((sales.wait {} 15).sum())", ">", ">="),
     "a left join": ("shops.merge(sales, on='shop', how={!r})", "left", "inner"),
     "a cross-table of tidied keys": (
-        "sales.assign(clerk=sales.clerk.str.strip()).pivot_table('temp', 'clerk', 'shop', {!r}, fill_value=0)",
+        "sales.assign(clerk=sales.clerk.str.strip()).pivot_table('temp', 'clerk', 'shop', {!r})",
         "sum",
         "mean",
     ),
@@ -94,7 +114,7 @@ STEPS = {
 
 def holds(check, out):
     try:
-        exec(check, {"pd": pd, "pl": pl, "expect": expect, "approx": approx, "out": out, **NAMES})
+        exec(check, {"pd": pd, "pl": pl, "expect": expect, "approx": pytest.approx, "out": out, **NAMES})
     except Exception:
         return False
     return True

@@ -154,6 +154,8 @@ def _is_meant(raw: Any, before: Cells, after: Cells, step: Step, is_skipped: boo
     text = as_typed(raw).strip()
     if stands_for_null(raw) or raw in step.constants or text in step.constants:
         return True
+    if step.coerces and re.fullmatch(r"(?i)not? [a-z]+", text):
+        return True
     if text.startswith(("-", "(")) and step.says(r"(clip|log\w*)(?=\()|(where|mask|when)\(.*[<>]=? *0"):
         return True
     task = _OWN_REFINEMENT.sub("", step.task.text)

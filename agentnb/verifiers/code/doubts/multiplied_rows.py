@@ -1,6 +1,7 @@
 """`multiplied-rows`: a join repeated an input's rows, because the other table has a key more than once."""
 
 import math
+import re
 from collections.abc import Iterator
 from itertools import chain, combinations, islice
 
@@ -11,12 +12,13 @@ from agentnb.record import RunWarning
 from agentnb.values.text import count, joined, quoted
 from agentnb.verifiers.code.doubts.columns import Cells, Named, Rows, codes, spread
 from agentnb.verifiers.code.doubts.matching import Pair
-from agentnb.verifiers.code.doubts.step import Step, examples, subject
+from agentnb.verifiers.code.doubts.step import ON_THE_WAY, Step, examples, subject
 
 Key = list[tuple[Cells, Cells]]  # the source's columns, each with the other table's
 _Sums = tuple[float, float, float]  # with the repeats, without them, and how far a group's may be rounded
 _MOST_COMMON, _MOST_SUMMED = 6, 12
 _MOST_JOINED = 3_000_000  # rows, over all the keys that are tried for a total
+_PAIRS = re.compile(r"(?i)\brow (per|for each|for every) \S+ and \S+([.,:;]|$)")
 _STRAY = 0.2  # the share of its keys that a look-up table may have twice
 
 
@@ -26,7 +28,8 @@ def multiplied_rows(pair: Pair, step: Step, others: list[Named]) -> Iterator[Run
 
 
 def _among_rows(pair: Pair, step: Step, others: list[Named]) -> Iterator[RunWarning]:
-    if step.pins_rows(pair.result.name) or not (groups := pair.groups):
+    is_asked_for = pair.result.name != ON_THE_WAY and _PAIRS.search(step.task.text)
+    if is_asked_for or step.pins_rows(pair.result.name) or not (groups := pair.groups):
         return
     copies = np.bincount(groups.of_result[groups.of_result >= 0], minlength=len(groups.sizes))
     if not len(repeated := np.flatnonzero(copies > groups.sizes)):
