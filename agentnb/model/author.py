@@ -8,7 +8,7 @@ from agentnb.loop import Answer, Prompt, Proposal, V, Verdict, Verifier
 from agentnb.model.calls import Model
 from agentnb.model.proposals import LONGEST_PROSE, proposal_in
 from agentnb.model.replies import UnusableReply, blocks, without_reasoning
-from agentnb.record import Look, Message
+from agentnb.record import Attempt, Look, Message
 from agentnb.state import Progress, Said
 from agentnb.values.text import clip
 
@@ -62,13 +62,16 @@ class ModelAuthor:
             request.append(
                 render("earlier", task=given.old_task, code=given.old_code, question=given.question)
             )
-        if stuck(earlier):
+        is_from_scratch = self.max_looks is not None and not (given.base or given.old_code)
+        if stuck(earlier) or (is_from_scratch and stalled(attempts)):
             failures = list(dict.fromkeys(attempt.gist for attempt in attempts))[-3:]
-            request.append(render("afresh", failures=failures, count=len(attempts), hint=hint))
+            notes = {"failures": failures, "feedback": attempts[-1].feedback if is_from_scratch else ""}
+            request.append(render("afresh", count=len(attempts), hint=hint, **notes))
             last = None
         elif attempts:
             last = Answer(attempts[-1].code, assumptions=attempts[-1].assumptions)
-            facts = {"hint": hint, "task": self.task, "language": prompt.language}
+            facts: dict[str, object] = {"hint": hint, "task": self.task, "language": prompt.language}
+            facts |= {"crashed": bool(attempts[-1].error) and self.max_looks is not None}
             follow_up = render("revise", feedback=attempts[-1].feedback, **facts)
         elif last:
             follow_up = render("refine", hint=hint)
@@ -112,3 +115,14 @@ def showing_prose(read: Callable[[str], T], progress: Progress) -> Callable[[str
 def stuck(earlier: Sequence[Verdict]) -> bool:
     """Say whether the last failure has been seen before."""
     return any(verdict.attempt.gist == earlier[-1].attempt.gist for verdict in earlier[:-1])
+
+
+def stalled(attempts: Sequence[Attempt]) -> bool:
+    """Say whether the last attempt was a repair that got no further than what it repaired.
+
+    Stored code is never given up so soon, since it may hold a rule that the task does not spell out.
+    """
+    if len(attempts) < 2 or attempts[0].origin != "model" or stalled(attempts[:-1]):
+        return False
+    before, after = ((not attempt.error, attempt.score[0]) for attempt in attempts[-2:])
+    return after <= before

@@ -8,7 +8,8 @@ from agentnb.cell.task import Task, words
 from agentnb.model.prompts import Prompts
 from agentnb.model.sharing import GAP, SharingPolicy
 from agentnb.protocol.job import Fault
-from agentnb.protocol.results import Result
+from agentnb.protocol.results import Result, ValueSummary
+from agentnb.values.outline import outline
 from agentnb.values.text import abridge
 from agentnb.verifiers.evidence import Evidence, advice, inner_lines, where
 
@@ -22,8 +23,8 @@ class Feedback:
     _sharing: SharingPolicy
     _prompts: Prompts
 
-    def text(self, evidence: Evidence, others: Collection[str] = ()) -> str:
-        """`others` are failures from outside the tests, already fit to be shared."""
+    def text(self, evidence: Evidence, others: Collection[str] = (), causes: Collection[str] = ()) -> str:
+        """`others` are failures from outside the tests. They and `causes` are already fit to be shared."""
         failures = [*others, *(self._failure(result, evidence.code) for result in self._visible(evidence))]
         return self._prompts.render(
             "failures",
@@ -34,8 +35,9 @@ class Feedback:
             values=[
                 f"`{summary.name}` was: {self._sharing.summary(summary, self._task, evidence.code)}"
                 for summary in evidence.summaries[:4]
-                if summary.name in words(evidence.code)
+                if summary.name in words(evidence.code) and not self._is_described(summary, evidence)
             ],
+            causes=causes,
             output=self._sharing.data(abridge(evidence.output.strip(), 600, GAP)),
         )
 
@@ -60,6 +62,13 @@ class Feedback:
             why = self._exception(visible[0].fault).partition("\n")[0][:200] if visible[0].fault else ""
             return f"`{check}` failed: {why}"
         return evidence.ended or f"{len(evidence.failed)} of the hidden tests failed"
+
+    def _is_described(self, summary: ValueSummary, evidence: Evidence) -> bool:
+        """An input as it was is in the prompt already, but a wrong label is worth seeing it again."""
+        is_about_labels = evidence.fault and {"KeyError", "ColumnNotFoundError"} & {*evidence.fault.types}
+        given = self._task.inputs.get(summary.name)
+        is_named = summary.name in words(self._task.text) and summary.name not in self._task.outputs
+        return is_named and given is not None and not is_about_labels and outline(given) == summary.outline
 
     def _visible(self, evidence: Evidence) -> list[Result]:
         return [result for result in evidence.failed if not self._task.suite.hides(result.line)]

@@ -75,9 +75,9 @@ def test_a_failed_assert_does_not_quote_whole_tables(model):
     assert "\\n" not in model.heard + run.attempts[0].feedback
 
 
-def test_a_failed_all_says_for_how_many_values(model):
+def test_a_failed_all_says_for_how_many_values_and_which(model):
     run = run_once(model, "out = df", "assert out.v.between(0, 1).all()")
-    assert run.attempts[0].checks[0].message == "False for 2 of 3 values"
+    assert run.attempts[0].checks[0].message == "False for 2 of 3 values: 2, 3"
 
 
 def test_what_the_tests_print_is_shown_to_the_user_only(model):

@@ -33,6 +33,8 @@ from agentnb.guest.jobs.scores import SCORE, Scores, with_scores
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result
 from agentnb.values.generated_code import CODE_FILENAME
+from agentnb.values.scalars import show
+from agentnb.values.table import as_table
 
 # These capture what the code warns or logs, so each is loaded only once tests that need it are due.
 _ON_DEMAND = {"warnings": "mark.filterwarnings", "logging": "caplog"}
@@ -88,7 +90,22 @@ def _count_false(statement: ast.stmt, namespace: dict[str, Any]) -> str:
         case ast.Assert(ast.Call(ast.Attribute(flags, "all"), [], []), None):
             with suppress(Exception):
                 truths = np.asarray(eval(ast.unparse(flags), namespace), dtype=bool)
-                return f"False for {truths.size - truths.sum():,} of {truths.size:,} values"
+                count = f"False for {truths.size - truths.sum():,} of {truths.size:,} values"
+                return count + _offending(flags, truths, namespace)
+    return ""
+
+
+def _offending(flags: ast.expr, truths: Any, namespace: dict[str, Any]) -> str:
+    """Quote the first values that `column.between(0, 1)` or `column > 0` is false of."""
+    match flags:
+        case ast.Call(ast.Attribute(tested)) | ast.Compare(tested):
+            with suppress(Exception):
+                table = as_table(eval(ast.unparse(tested), namespace))
+                if table and table.is_series and truths.shape == (table.rows,):
+                    shown = dict.fromkeys(
+                        show(table.at(0).cell(int(n))) for n in np.flatnonzero(~truths)[:20]
+                    )
+                    return f": {', '.join([*shown][:3])}"
     return ""
 
 

@@ -19,6 +19,7 @@ from agentnb.verifiers import evidence
 from agentnb.verifiers.code import figures, reads, warnings
 from agentnb.verifiers.code.audit import Auditor
 from agentnb.verifiers.code.audit_cache import AuditCache, AuditFinding, AuditKey
+from agentnb.verifiers.code.causes import causes
 from agentnb.verifiers.code.doubts.find import doubts
 from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution, Executor
@@ -76,6 +77,7 @@ class CodeVerifier:
         unnamed = [name for name in task.inputs if name not in self._task.inputs]
         read = reads.names_read(answer, task)
         unshown = () if found.passed else figures.not_shown(outcome.report.drawn)  # a pass has them as notes
+        likely = [] if found.passed else causes(found, task.suite)
         attempt = Attempt(
             answer,
             checks=evidence.checks(found, task.suite),
@@ -84,8 +86,8 @@ class CodeVerifier:
             files=[name[:200] for name in outcome.report.files[:50]],
             refused=outcome.refused,
             seconds=self._sandbox.clock() - started,
-            feedback="" if found.passed else feedback.text(found),
-            gist="" if found.passed else feedback.gist(found),
+            feedback="" if found.passed else feedback.text(found, causes=likely),
+            gist="" if found.passed else " ".join([feedback.gist(found), *likely]),
             used=[name for name in task.inputs if name in unnamed or name in read],
         )
         withheld = "" if found.passed else reads.withheld(found, task, unnamed)

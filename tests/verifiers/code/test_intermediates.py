@@ -21,7 +21,9 @@ JOINED = "orders.merge(shops, on='shop')"
 
 def doubts(model, code, tests="assert out is not None", **settings):
     model.says(f"import pandas as pd\nimport polars as pl\n{code}")
-    run = agentnb.solve("Make `out`, one row per this and that.", tests, INPUTS, max_iters=1, replay=False, **settings)
+    run = agentnb.solve(
+        "Make `out`, one row per this and that.", tests, INPUTS, max_iters=1, replay=False, **settings
+    )
     assert run.status == "passed", run.attempts[0].failures
     return [warning for warning in run.warnings if not warning.folded and warning.kind != "unchecked"]
 
