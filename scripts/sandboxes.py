@@ -57,7 +57,7 @@ def provide_any():
         say("No Docker engine answers, so the sandbox is bubblewrap, or else Landlock.")
         if can_install():
             apt_install({"bwrap": "bubblewrap"})
-        elif sys.platform == "linux":
+        elif sys.platform == "linux" and problem("auto"):
             os.environ["PATH"] += f":{Path(conda_program('bwrap', 'bubblewrap')).parent}"
         if reason := problem("auto"):
             sys.exit(reason)
