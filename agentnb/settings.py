@@ -149,7 +149,9 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
     second_opinion: bool = _setting(
         False, _switch, "Have a second solution written unseen, and compare them."
     )
-    strict: bool = _setting(False, _switch, "Always audit, and fail a pass whose warnings put it in question.")
+    strict: bool = _setting(
+        False, _switch, "Always audit, and fail a pass whose warnings put it in question."
+    )
     replay: bool = _setting(True, _switch, "Try the last passing code before asking the model.")
     offline: bool = _setting(False, _switch, "Never call the model: replay stored code, or fail.")
     store: str = _setting(".agentnb", _text, "The folder of passing code and of your prompt templates.")

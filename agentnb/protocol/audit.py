@@ -37,8 +37,9 @@ class AuditReport(Report):
 class Mentions:
     """What a step's code has in it, which narrows the search for checks to suggest."""
 
-    words: list[str]  # its names and its text
+    words: list[str]  # its names, its text, and its comparisons, as `gt`
     numbers: list[float]
+    lists: list[list[float]] = field(default_factory=list)  # of numbers, as of sentinels
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def _count_false(statement: ast.stmt, namespace: dict[str, Any]) -> str:
 def _offending(flags: ast.expr, truths: Any, namespace: dict[str, Any]) -> str:
     """Quote the first values that `column.between(0, 1)` or `column > 0` is false of."""
     match flags:
-        case ast.Call(ast.Attribute(tested)) | ast.Compare(tested):
+        case ast.Call(ast.Attribute(tested)) | ast.Compare(tested, _, [ast.Constant() | ast.UnaryOp()]):
             with suppress(Exception):
                 table = as_table(eval(ast.unparse(tested), namespace))
                 if table and table.is_series and truths.shape == (table.rows,):

@@ -14,7 +14,7 @@ import numpy as np
 from agentnb.guest.mutation.terms import Source, Term, as_floats, kind_of, listed, scales
 from agentnb.values.table import Column, Table
 
-_MOST_GROUPS = 10_000
+_MOST_GROUPS, _MOST_CELLS = 10_000, 200_000
 _MOST_KEYS = 3
 _PROBED_GROUPS, _MOST_KEYINGS = 4, 4
 _MOST_DERIVED = 500_000  # rows; of more, only the columns as they are get aggregated
@@ -46,8 +46,14 @@ def _whole(term: Term | None, how: str) -> str:
 
 
 def of_number(name: str, value: Any, source: Source) -> Iterator[str]:
+    """One number fits much by chance, so the code must name the column and the aggregate."""
+    said = source.mentions.words
     for found in _fitting(source, [slice(None)], np.array([float(value)])) if isinstance(value, Real) else ():
-        if found.term:
+        if (
+            (term := found.term)
+            and term.label in (None, *said)
+            and (found.how in said or term.kind == "flag")
+        ):
             theirs = found.text(_whole)
             theirs = theirs if source.is_pandas else f"{source.name}.select({theirs}).item()"
             yield f"assert {name} == approx({theirs})"
@@ -97,9 +103,9 @@ def _giving(key: Column, probed: Any, source: Source) -> Iterator[tuple[Term, An
                 return
 
 
-def _fitting(source: Source, groups: list[Any], target: Any, rows: Any = slice(None)) -> Iterator[_Aggregate]:
+def _fitting(source: Source, groups: list[Any], target: Any, rows: Any = None) -> Iterator[_Aggregate]:
     """Yield the aggregates that give the target for these groups of those rows."""
-    part, units = source.rows(rows), scales(source.mentions)
+    part, units = source if rows is None else source.rows(rows), scales(source.mentions)
     floats, factors = lru_cache(2)(part.floats), np.array([*units.values()])[:, None]
 
     def by_group(term: Term, how: str) -> Any:
@@ -144,10 +150,16 @@ def _checks(
 
 def of_pivot(name: str, result: Table, source: Source) -> Iterator[str]:
     """The columns of a pandas result are the values of an input's column, and its cells aggregate another."""
-    if result.is_series or result.pandas_index is None or result.rows > _MOST_GROUPS or not source.is_pandas:
+    if (
+        result.is_series
+        or result.pandas_index is None
+        or _cells(result) > _MOST_CELLS
+        or not source.is_pandas
+    ):
         return
     value, native, labels = result.native, source.table.native, source.table.labels
-    keys = [label for label in result.index_names or result.labels[:1] if label in labels]
+    keys = [label for label in labels if label in (result.index_names or result.labels[:1])]
+    keys.sort(key=(result.index_names or result.labels).index)
     spread = [label for label in result.labels if label not in keys]
     named = (label for label in labels[:50] if label not in keys and label not in result.labels)
     with suppress(Exception):  # cells that cannot be compared
@@ -166,9 +178,15 @@ def of_all_cells(name: str, result: Table, source: Source) -> Iterator[str]:
     """The cells of a pandas cross-table add up to the input's rows, or to one of its columns."""
     if result.is_series or not result.index_names or len(result.labels) < 2 or not source.is_pandas:
         return
+    if _cells(result) > _MOST_CELLS:
+        return
     total, ours = np.nansum(result.native.to_numpy(float)), f"{name}.sum().sum()"
     if total == source.table.rows:
         yield f"assert {ours} == len({source.name})"
     for term in source.numbers:
         if np.isclose(np.nansum(source.floats(term)), total):
             yield f"assert {ours} == approx({term.text}.sum())"
+
+
+def _cells(table: Table) -> int:
+    return table.rows * len(table.labels)

@@ -29,6 +29,7 @@ class Damage:
     column: int | None = None
     label: str = ""  # of the column or key
     row: int = 0  # one that it changes
+    key: object = None  # of the item, in a container
 
 
 def damages(value: Any, copied: Set[str] = frozenset()) -> Iterator[Damage]:
@@ -89,7 +90,7 @@ def _container_damages(value: Any) -> Iterator[Damage]:
     yield Damage("with an item missing", lambda: rebuild({key: items[key] for key in keys[:-1]}))
     for key in keys if len(keys) <= 6 else [keys[len(keys) // 2]]:
         if damage := next(damages(items[key]), None):
-            yield Damage(damage.what, partial(with_item, key, damage), label=f"[{key!r}]")
+            yield Damage(damage.what, partial(with_item, key, damage), label=f"[{key!r}]", key=key)
 
 
 def _table_damages(table: Table, copied: Set[str]) -> Iterator[Damage]:

@@ -115,11 +115,11 @@ def _terms(source: Source, kind: str, itself: str | None, is_whole: bool) -> Ite
     terms = [*source.readings, *(source.flags if kind == "flag" else ())]
     own = source.column(itself).text if itself else None
     yield from (terms := [term for term in terms if term.kind == kind and not (own and own in term.text)])
-    for term in terms[:_MOST_MOVED] if is_whole and kind != "flag" else ():
+    for term in terms[:_MOST_MOVED] if is_whole and kind == "number" else ():
         keys = [
             key for key in source.mentioned if key.text not in term.text and _is_key(source.at(key.label))
         ]
-        yield from _filled(source, term, keys) if kind == "number" else ()
+        yield from _filled(source, term, keys)
         yield from _windows(source, term, keys)
 
 

@@ -3,7 +3,6 @@
 import datetime
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,13 +23,14 @@ def literals(name: str, value: Any, damage: Damage) -> Iterator[str]:
         yield f"expect({name}).rows({rows})" if engine_of(value) else f"assert len({name}) == {rows}"
     elif damage.column is not None:
         table = table_or_array(eager(value))
+        label = _literal(table.labels[damage.column], exact=True)
         floats = table.at(damage.column).floats if damage.what == DOUBLED and not table.is_series else None
         if floats is not None:  # unlike one row, a total depends on every value
             total = float(np.nansum(floats))
-            yield f"expect({name}).sums_to({table.labels[damage.column]!r}, {total:.9g})"
+            yield f"expect({name}).sums_to({label}, {total:.9g})"
         if damage.what == NULLED and not table.is_series:
             present = table.rows - table.at(damage.column).count_nulls()
-            yield f"assert {name}[{table.labels[damage.column]!r}].count() == {present}"
+            yield f"assert {name}[{label}].count() == {present}"
         yield from _one_row(name, eager(value), damage.column, damage.row)
 
 
@@ -38,8 +38,8 @@ def _whole_value(name: str, value: Any, damage: Damage) -> Iterator[str]:
     if (text := _literal(value)) and len(text) <= LONGEST_LITERAL:
         yield f"assert {name} == {text}"
     if damage.label:
-        with suppress(Exception):
-            yield from _whole_value(name + damage.label, eval(f"value{damage.label}"), Damage("", object))
+        if key := _literal(damage.key, exact=True):
+            yield from _whole_value(f"{name}[{key}]", value[damage.key], Damage("", object))
     elif hasattr(value, "__len__"):
         yield f"assert len({name}) == {len(value)}"
 
@@ -54,11 +54,11 @@ def _one_row(name: str, value: Any, column: int, row: int) -> Iterator[str]:
         known = {n: text for n, cell in enumerate(cells) if (text := _literal(cell, exact=True))}
         brief = sorted({*[n for n in known if not isinstance(cells[n], float)][:3], column} & known.keys())
         for chosen in ([*known] if len(known) <= 6 else brief, [*known]):
-            pairs = ", ".join(f"{table.labels[n]!r}: {known[n]}" for n in chosen)
+            pairs = ", ".join(f"{_literal(table.labels[n], True)}: {known[n]}" for n in chosen)
             yield f"expect({name}).has_row({{{pairs}}})"
     if hasattr(value, "iloc"):
         place = _literal(value.index[row], exact=True)
-        place += "" if table.is_series else f", {table.labels[column]!r}"
+        place += "" if table.is_series else f", {_literal(table.labels[column], True)}"
         yield f"assert {name}.loc[{place}] == {_literal(cells[column])}"
         position = row if table.is_series else f"{row}, {column}"
         yield f"assert {name}.iloc[{position}] == {_literal(cells[column])}"
@@ -67,7 +67,10 @@ def _one_row(name: str, value: Any, column: int, row: int) -> Iterator[str]:
 
 
 def _literal(value: Any, exact: bool = False) -> str:
-    """Return source for a value, or "". Floats get `approx`, unless the check has its own tolerance."""
+    """Return source for a value, or "". Floats get `approx`, unless the check has its own tolerance.
+
+    A check is run, and the `repr` of a value can hold any text, as that of a time does in its zone's name.
+    """
     if isinstance(value, np.number | np.bool_):
         value = value.item()
     if isinstance(value, float):

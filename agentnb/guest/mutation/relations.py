@@ -28,15 +28,22 @@ class Relations:
     def __init__(self, name: str, value: Any, inputs: dict[str, Any], mentions: Mentions) -> None:
         """`inputs` are keyed by the expression that gives them in the tests."""
         self._name, self._is_lazy, self._value = name, bool(engine_of(value)), eager(value)
-        self._tables = {source: eager(table) for source, table in inputs.items() if is_table(table)}
+        tables = {source: eager(table) for source, table in inputs.items() if is_table(table)}
+        self._tables = {source: table for source, table in tables.items() if _has_plain_labels(table)}
         frames = (Source.of(source, table, mentions) for source, table in self._tables.items())
         self._sources, self._itself = [*filter(None, frames)], Source.of(name, self._value, mentions)
-        self._table = as_table(self._value)
+        self._table, self._is_plain = as_table(self._value), _has_plain_labels(self._value)
         self._formulas: dict[Any, Iterator[str]] = {}  # by column
         self.pinned: dict[str, list[Any]] = {}  # check → columns in which it would notice any change at all
 
     def against(self, damage: Damage) -> Iterator[str]:
-        if not is_table(self._value):
+        return _tolerating(self._against(damage))
+
+    def _against(self, damage: Damage) -> Iterator[str]:
+        if not self._is_plain:
+            yield from (f"assert len({self._name}) == len({source})" for source in self._tables)
+            yield from self._pivots  # which name only the input's labels
+        elif not is_table(self._value):
             yield from (f"assert {self._name} == len({source})" for source in self._tables)
             for frame in self._sources:
                 yield from aggregates.of_number(self._name, self._value, frame)
@@ -53,9 +60,9 @@ class Relations:
 
     def _searched(self, search: Callable[[Table, Source], Iterator[str]]) -> Iterator[str]:
         """Search each input. One that cannot be searched leaves the plainer checks."""
-        for source in self._sources:
-            with suppress(Exception):
-                yield from search(self._table, source) if self._table and not self._is_lazy else ()
+        if self._table and not self._is_lazy:
+            for source in self._sources:
+                yield from _tolerating(search(self._table, source))
 
     @cached_property
     def _pivots(self) -> list[str]:
@@ -70,9 +77,8 @@ class Relations:
             if labels := formulas.unchanged(result, source.table):
                 columns = "" if labels == result.labels == source.table.labels else f", columns={labels!r}"
                 for rows in islice(formulas.filters(result, source), _MOST_TRIED):
-                    self.pinned[check := f"expect({self._name}).equals({rows}{columns}, ordered=False)"] = (
-                        labels
-                    )
+                    check = f"expect({self._name}).equals({rows}{columns}, ordered=False)"
+                    self.pinned[check] = labels
                     yield check
 
         return {check: self.pinned[check] for check in self._searched(search)}
@@ -153,9 +159,9 @@ class Relations:
         yield from self._of_groups(label)
         if (itself := self._itself) and isinstance(label, str):
             yield from self._searched(lambda _, source: formulas.of_dates(itself, label, source))
-            yield from formulas.of_row(itself, label)
+            yield from _tolerating(formulas.of_row(itself, label))
             yield from self._searched(lambda _, source: formulas.of_column(itself, label, source))
-            yield from () if self._is_lazy else formulas.of_column(itself, label, itself)
+            yield from () if self._is_lazy else _tolerating(formulas.of_column(itself, label, itself))
 
     def _copied(self, source: str, table: Any, label: Any) -> Iterator[str]:
         """The column came through as it was, or was looked up under another name."""
@@ -182,6 +188,24 @@ class Relations:
                 yield f"expect({name}).references({source}, on={columns}, allow_nulls=True)"
             elif len(table) <= _MOST_SORTED:
                 yield f"expect({name}).equals({source}, columns={columns}, ordered=False)"
+
+
+def _tolerating(checks: Iterator[str]) -> Iterator[str]:
+    """Odd cells may end a search, but not the audit."""
+    with suppress(Exception):
+        yield from checks
+
+
+def _has_plain_labels(value: Any) -> bool:
+    """A check is run, so only labels whose `repr` is a literal may be written into one."""
+
+    def is_plain(label: object) -> bool:
+        return (
+            all(map(is_plain, label)) if type(label) is tuple else isinstance(label, str | int | float | None)
+        )
+
+    table = as_table(value)
+    return not table or all(map(is_plain, [*([] if table.is_series else table.labels), *table.index_names]))
 
 
 def _labels(table: Any) -> list[Any]:

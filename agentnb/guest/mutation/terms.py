@@ -107,8 +107,10 @@ class Source:
 
     def rows(self, chosen: Any) -> "Source":
         """Take a slice, or the rows at some positions."""
-        native = self.table.rebuild(self.table.frame[chosen])
-        table = as_table(native.reset_index(drop=True) if self.is_pandas else native)
+        if self.is_pandas:
+            table = as_table(self.table.native.iloc[chosen].reset_index(drop=True))
+        else:
+            table = as_table(self.table.rebuild(self.table.frame[chosen]))
         assert table
         return Source(self.name, table, self.mentions)
 
@@ -160,9 +162,9 @@ class Source:
         found = [self.spell(test, "flag", column) for column in self.mentioned for test in _NULL_TESTS]
         numbers = [term for term in self.readings if term.kind == "number" and ".dt." not in term.text]
         known = [self.spell(_KNOWN, "number", term) for term in numbers if self.is_pandas]
-        for term, value, op in product(
-            numbers + known, self.mentions.numbers, ("gt", "ge", "lt", "le", "eq")
-        ):
+        # The code's own come first: `gt` and `ge` are alike on data that lacks the limit itself.
+        ops = sorted(("gt", "ge", "lt", "le", "eq"), key=lambda op: op not in self.mentions.words)
+        for term, value, op in product(numbers + known, self.mentions.numbers, ops):
             found.append(self.spell(_COMPARE, "flag", term, op=op, value=value))
         start = self.rows(slice(20 * PROBED))
         for term in (term for term in self.readings if term.kind == "text"):
@@ -174,7 +176,7 @@ class Source:
     def _cleaned(self, column: Term) -> Iterator[Term]:
         cells = self.at(column.label)
         if column.kind == "number":
-            if sentinels := _sentinels(as_floats(cells), self.mentions.numbers):
+            if sentinels := _sentinels(as_floats(cells), self.mentions):
                 yield self.spell(_WITHOUT, "number", column, values=sentinels)
         elif column.kind == "text":
             yield (stripped := self.spell(_STRIP, "text", column))
@@ -214,10 +216,11 @@ def scales(mentions: Mentions) -> dict[str, float]:
     return {"": 1.0} | {f" * {n!r}": n for n in sizes} | {f" / {n!r}": 1 / n for n in sizes}
 
 
-def _sentinels(values: Any, numbers: list[float]) -> list[float]:
-    """Those of the numbers that are among the values, and beyond all the others."""
-    rest = values[~np.isin(values, numbers) & ~np.isnan(values)]
-    return [n for n in numbers if len(rest) and not rest.min() < n < rest.max() and (values == n).any()]
+def _sentinels(values: Any, mentions: Mentions) -> list[float]:
+    """The code's numbers that are among the values and beyond the others, or its list that has one."""
+    rest = values[~np.isin(values, mentions.numbers) & ~np.isnan(values)]
+    held = [n for n in mentions.numbers if len(rest) and not rest.min() < n < rest.max() and n in values]
+    return next((listed for listed in mentions.lists if {*held} & {*listed}), held)
 
 
 def _is_date(text: str, form: str) -> bool:

@@ -39,7 +39,10 @@ def load(modules: list[str], runner: Runner) -> dict[str, str | None]:
 
 
 def warm_ups(runner: Runner) -> Iterator[Callable[[], object]]:
-    """Yield what most jobs do, in short steps that leave nothing behind."""
+    """Yield what most jobs do, in short steps that leave nothing behind.
+
+    None may read the scratch space: under Landlock they run while generated code can write there.
+    """
     yield lambda: list(runner.run(Suite(f"assert len('a') == 1  # new to process {os.getpid()}"), {}))
     if "pandas" in sys.modules:
         yield lambda: _table().groupby("key", as_index=False).number.sum()

@@ -14,7 +14,7 @@ from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, free_names, parse, related_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
-from agentnb.protocol.audit import OVERTIME, Audit, AuditReport, Mentions
+from agentnb.protocol.audit import OVERTIME, Audit, AuditReport
 from agentnb.protocol.job import RESULT
 from agentnb.protocol.results import decode_outputs
 from agentnb.record import RunWarning
@@ -28,14 +28,13 @@ from agentnb.verifiers.code.audit_cache import AuditFinding
 from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.code.intermediates import doubts_before_aggregating, hides_rows
+from agentnb.verifiers.code.mentions import mentions_in
 from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.weak_tests import strength_of, weak_test_warnings
 from agentnb.verifiers.inline_tests import InlineTests
 
 SECONDS = 3.0  # for damaging the result
 SLOWEST_RERUN = 10.0  # an attempt that took longer is not run twice more
-_NUMBER = re.compile(r"(?a)(?<![\w.])-?\d{1,15}(?:\.\d+)?")
-_MOST_NUMBERS = 6
 _READS_TEXT = re.compile(r"(?i)eval|exec|sql|query|^(table|globals|locals|vars)$")
 _WANTS_NOTHING = re.compile(
     r"""== *(0\b|\[\]|\{\}|set\(\)|""|'')|empty|rows\(0|assert not \w+$|equal|isna""", re.M
@@ -230,15 +229,6 @@ class Auditor:
             return {}
 
         return sandbox.attempt(work)
-
-
-def mentions_in(code: str) -> Mentions:
-    """Numbers count inside text too, as in `query("delay > 60")` and `rolling("7D")`."""
-    tree = parse(code)
-    source = ast.unparse(tree)
-    texts = [n.value for n in ast.walk(tree) if isinstance(n, ast.Constant) and isinstance(n.value, str)]
-    numbers = [float(n) if "." in n else int(n) for n in _NUMBER.findall(source)]
-    return Mentions([*dict.fromkeys([*words(source), *texts])], [*dict.fromkeys(numbers)][:_MOST_NUMBERS])
 
 
 def _with_quoted_names(tree: ast.Module, inputs: list[str]) -> ast.Module:

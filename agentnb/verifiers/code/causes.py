@@ -8,12 +8,12 @@ import re
 from collections.abc import Iterator
 
 from agentnb.cell.suite import Suite
-from agentnb.cell.syntax import tree_of
+from agentnb.cell.syntax import imported_names, tree_of
 from agentnb.verifiers.evidence import Evidence, where
 
 _COPYING = {
     *("assign", "astype", "drop", "drop_duplicates", "drop_nulls", "dropna", "fill_null", "fillna", "filter"),
-    *("merge", "query", "rename", "replace", "reset_index", "set_index", "sort_values", "with_columns"),
+    *("merge", "rename", "replace", "reset_index", "set_index", "sort_values", "with_columns"),
 }
 _POLARS = re.compile(r"\bpl\.|\bpolars\b")
 
@@ -37,11 +37,14 @@ def _in_the_index(evidence: Evidence, suite: Suite) -> Iterator[str]:
 
 def _discarded(evidence: Evidence) -> Iterator[str]:
     """The last statement is shown, and so is not discarded."""
-    for statement in tree_of(evidence.code).body[:-1]:
+    modules = imported_names(tree := tree_of(evidence.code))
+    for statement in tree.body[:-1]:
         match statement:
             case ast.Expr(ast.Call(ast.Attribute(owner, method), _, keywords)) if method in _COPYING:
                 is_in_place = any(ast.unparse(keyword) == "inplace=True" for keyword in keywords)
-                if not is_in_place or isinstance(owner, ast.Subscript):
+                if ast.unparse(owner) not in modules and (
+                    not is_in_place or isinstance(owner, ast.Subscript)
+                ):
                     yield f"Line {statement.lineno} may change only a copy. Assign what `{method}` returns."
 
 

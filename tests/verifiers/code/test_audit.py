@@ -303,3 +303,27 @@ def test_a_table_is_audited_beside_a_model(tests, weak, model):
     run = solve(model, FIT, tests)
     assert kinds(run) == ({"weak-tests"} if weak else set())
     assert not any("row missing" in warning.message for warning in run.warnings)
+
+
+# A time's `repr` has its zone's name unescaped. Run as code, this one ends the process of the audit.
+HOSTILE = """\
+import datetime as dt, pandas as pd
+name = "UTC') if __import__('os')._exit(9) else str('"
+label = pd.Timestamp(dt.datetime(2024, 1, 1, tzinfo=dt.timezone(dt.timedelta(hours=1), name)))
+"""
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "{label: sales.price.sum(), 'rows': len(sales)}",
+        "sales.set_axis(pd.Index(['city', label], dtype=object), axis=1)",
+        "sales.groupby('city').price.sum().rename_axis(label)",
+    ],
+    ids=["a key", "a column", "an index name"],
+)
+def test_a_label_of_the_result_is_never_run_as_code(made, model):
+    run = solve(model, f"{HOSTILE}out = {made}", "assert len(out)")
+    checks = [check for warning in run.warnings for check in warning.checks]
+    assert (run.status, run.notes, run.strength.tried > 0) == ("passed", [], True)
+    assert not [check for check in checks if "_exit" in check]

@@ -45,6 +45,7 @@ def test_a_cause_is_named(code, tests, cause, share, model):
     ("code", "tests"),
     [
         (BY_CITY, "assert out.index.name == 'city' and len(out) == 5"),
+        ("import os\nopen('a', 'w')\nos.rename('a', 'b')\nout = sales", "assert len(out) == 5"),
         ("out = sales.copy()\nout.dropna(inplace=True)\nout", "assert len(out) == 5"),
     ],
 )

@@ -10,6 +10,7 @@ ORDERS = pd.DataFrame({
     "shop": list("abcabcabcabc"),
     "paid": ["1.50", "($12.50)", "7", "n/a", "pending", "9", "4", "$1,200", "8", "6", "5", "11"],
     "day": [f"{day:02}/{month:02}/2023" for month in (1, 2, 3) for day in (4, 5, 14, 20)],
+    "sent": ["20/02/2023", "2023-01-21", "25/03/2023"] * 4,
     "units": range(12),
 })  # fmt: skip
 SHOPS = pd.DataFrame({"shop": list("abcbdefgh"), "region": list("NSNENSNSN")})
@@ -69,6 +70,11 @@ def test_corruption_before_an_aggregate_is_named(code, kind, quoted, model):
 SOUND = {
     "only words are skipped": f"out = {PARSED}.groupby(orders.shop).mean()",
     "repeats are dropped first": f"out = {JOINED}.drop_duplicates('units').groupby('region').units.mean()",
+    "dates are read in two forms": (
+        "text = orders.sent\n"
+        "one, other = (pd.to_datetime(text, format=f, errors='coerce') for f in ('%d/%m/%Y', '%Y-%m-%d'))\n"
+        "out = orders.groupby(one.dt.month.fillna(other.dt.month)).units.sum()"
+    ),
     "the group chooses among them": f"out = {JOINED}.groupby('units').first().groupby('region').size()",
     "the table is mended after it was described": (
         f"table = orders.copy()\ntable.describe()\ntable['paid'] = {PARSED}\nout = table.paid.mean()"

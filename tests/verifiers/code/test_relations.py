@@ -9,7 +9,7 @@ import pytest
 from agentnb import expect
 from agentnb.guest.mutation.damage import damages
 from agentnb.guest.mutation.relations import Relations
-from agentnb.verifiers.code.audit import mentions_in
+from agentnb.verifiers.code.mentions import mentions_in
 
 DAYS = pd.to_datetime("2024-01-25") + pd.to_timedelta([9, 0, 14, 1, 5, 20, 2, 12, 30, 7, 16, 21], unit="D")
 SALES = pd.DataFrame({
@@ -150,3 +150,19 @@ def test_text_in_the_code_stays_text_in_a_check():
     out, mentions = table[table[hostile] == hostile], mentions_in(f"t[t[{hostile!r}] == {hostile!r}]")
     check = next(Relations("out", out, {"t": table}, mentions).against(next(damages(out))))
     assert check == f"expect(out).equals(t[t[{hostile!r}].eq({hostile!r})], ordered=False)"
+
+
+@pytest.mark.parametrize(
+    ("code", "stated"),
+    [
+        ("sales[sales.wait >= 30]", ".ge(30)"),
+        ("sales[['temp']].replace([-999, -99, -1], np.nan)", "-99, -1]"),
+    ],
+)
+def test_a_relation_keeps_the_part_of_a_rule_that_no_row_needs_today(code, stated):
+    assert any(stated in check for check in relations_of(code))
+
+
+def test_a_number_gets_no_aggregate_that_fits_by_chance():
+    assert SHOPS.shop.nunique() - 1 == SHOPS.staff.min()
+    assert list(relations_of("shops.shop.nunique() - 1")) == []

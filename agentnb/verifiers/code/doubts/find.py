@@ -43,6 +43,7 @@ def doubts_on_the_way(
     """Each table comes with the method that was called on it. A kind of doubt is raised once.
 
     Repeated rows count only where they are added up: code may well join first, and choose among them later.
+    It may also read dates in one form after another, and then fill the one from the other.
     """
     adds_up = step.says("sum|mean|median|count|size|len|pivot_table")
     adds_up &= not step.says(r"first|last|n_?unique|idx(min|max)|transform|head|tail")
@@ -50,7 +51,11 @@ def doubts_on_the_way(
     give_up = time.monotonic() + SECONDS
     for method, table in tables:
         for doubt in doubts(step, sources, {ON_THE_WAY: table}) if time.monotonic() < give_up else ():
-            if doubt.kind != "multiplied-rows" or (adds_up and method in GROUPING):
+            is_harmless = {
+                "multiplied-rows": not (adds_up and method in GROUPING),
+                "lost-values": method == "dt" and step.says("fillna|fill_null|coalesce|combine_first"),
+            }
+            if not is_harmless.get(doubt.kind):
                 found.setdefault(doubt.kind, doubt)
     return [*found.values()]
 

@@ -137,8 +137,9 @@ def _tidy(raw: Any) -> str:
 
 
 def _is_initial(raw: Any, kept: set[str]) -> bool:
-    words = [word for word in kept if len(word) > 2 and word[0] == _tidy(raw)]
-    return _tidy(raw).isalpha() and len(words) == 1 and not stands_for_null(raw)
+    if len(letter := _tidy(raw)) != 1 or not letter.isalpha() or stands_for_null(raw):
+        return False
+    return sum(len(word) > 2 and word[0] == letter for word in kept) == 1
 
 
 def _mostly(truths: list[bool]) -> bool:
