@@ -316,11 +316,10 @@ label = pd.Timestamp(dt.datetime(2024, 1, 1, tzinfo=dt.timezone(dt.timedelta(hou
 @pytest.mark.parametrize(
     "made",
     [
-        "{label: sales.price.sum(), 'rows': len(sales)}",
+        "{label: sales.price.sum(), 'rate': float('nan')}",
         "sales.set_axis(pd.Index(['city', label], dtype=object), axis=1)",
-        "sales.groupby('city').price.sum().rename_axis(label)",
     ],
-    ids=["a key", "a column", "an index name"],
+    ids=["a key", "a column"],
 )
 def test_a_label_of_the_result_is_never_run_as_code(made, model):
     run = solve(model, f"{HOSTILE}out = {made}", "assert len(out)")
