@@ -8,7 +8,13 @@ _REDUCING = {"value_counts", "agg", "sum", "mean", "median", "std", "min", "max"
 _WATCHED = {*GROUPING, *_REDUCING, "dropna", "drop_nulls", "dt", "select"}
 
 
-def watched(tree: ast.AST) -> list[ast.Attribute]:
-    """List the places, such as `orders.groupby`. None counts unless the code aggregates."""
-    found = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and node.attr in _WATCHED]
-    return found if any(node.attr in GROUPING | _REDUCING for node in found) else []
+def watched(tree: ast.AST) -> list[tuple[str, ast.Attribute | ast.Subscript]]:
+    """List each method with its table's place, such as `orders.groupby`, if the code aggregates at all."""
+    found: list[tuple[str, ast.Attribute | ast.Subscript]] = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Attribute(_, method) if method in _WATCHED:
+                found.append((method, node))
+            case ast.Call(ast.Attribute(_, "groupby"), [ast.Subscript() | ast.Attribute() as key]):
+                found.append(("groupby", key))  # a series is grouped by a column of the table behind it
+    return found if any(method in GROUPING | _REDUCING for method, _ in found) else []

@@ -19,7 +19,7 @@ class Intermediates:
         namespace["__keep__"] = self._keep
 
     def watch(self, tree: ast.Module) -> None:
-        for position, place in enumerate(watched(tree)):
+        for position, (_, place) in enumerate(watched(tree)):
             place.value = ast.Call(
                 ast.Name("__keep__", ast.Load()), [place.value, ast.Constant(position)], []
             )

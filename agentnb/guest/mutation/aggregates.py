@@ -18,7 +18,7 @@ _MOST_GROUPS, _MOST_CELLS = 10_000, 200_000
 _MOST_KEYS = 3
 _PROBED_GROUPS, _MOST_KEYINGS = 4, 4
 _MOST_DERIVED = 500_000  # rows; of more, only the columns as they are get aggregated
-_AGGREGATES = {
+_AGGREGATES: dict[str, Callable[[Any], Any]] = {
     "sum": np.nansum,
     "mean": np.nanmean,
     "count": lambda values: np.count_nonzero(~np.isnan(values)),

@@ -43,5 +43,5 @@ def doubts_before_aggregating(
         return {}
 
     tables = sandbox.attempt(work)
-    places = ((place.attr, tables.get(str(n))) for n, place in enumerate(watched(step.tree)))
+    places = ((method, tables.get(str(n))) for n, (method, _) in enumerate(watched(step.tree)))
     return doubts_on_the_way(step, inputs, [(method, table) for method, table in places if table is not None])

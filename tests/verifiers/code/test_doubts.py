@@ -368,3 +368,34 @@ def test_a_denial_stands_for_null(text, is_lost):
 )
 def test_a_task_may_ask_for_pairs(task, doubted):
     assert len(found("out = orders.merge(twice, on='customer')", task=task)) == doubted
+
+
+SIZES = "pd.to_numeric(ledger.sum_paid.str.replace('[^0-9.]', '', regex=True))"
+
+
+def ledger(negative):
+    return {"ledger": pd.DataFrame({"sum_paid": ["$1.50", negative, "$7", "$1,200.00"]})}
+
+
+@pytest.mark.parametrize("typed", ["($12.50)", "-$12.50", "\N{MINUS SIGN}12.50", "12.50-", "12.50 CR"])
+def test_a_sign_that_was_stripped_is_lost(typed):
+    (doubt,) = found(f"out = {SIZES}", inputs=ledger(typed))
+    assert doubt.message == f"A value of `sum_paid` in `ledger` lost its sign in `out`: {typed!r}."
+
+
+@pytest.mark.parametrize(
+    ("code", "task", "typed"),
+    [
+        (f"out = {SIZES}", "Take the absolute amounts.", "($12.50)"),
+        (f"out = {SIZES}", "Parse it.", "12.50 (est)"),
+        (f"out = ledger.assign(size={SIZES}, net={SIZES} * [1, -1, 1, 1])", "Parse it.", "($12.50)"),
+        (
+            f"out = ledger.assign(size={SIZES}, back=ledger.sum_paid.str.endswith(')'))",
+            "Parse it.",
+            "($12.50)",
+        ),
+    ],
+    ids=["asked for", "no sign", "in another column", "in a flag"],
+)
+def test_a_sign_is_not_lost_where_it_is_kept_or_unwanted(code, task, typed):
+    assert found(code, task=task, inputs=ledger(typed)) == []

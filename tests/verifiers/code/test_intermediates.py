@@ -56,6 +56,11 @@ HIDDEN = {
         "misread-dates",
         "'04/01/2023' became 1 Apr 2023",
     ),
+    "a join, then a sum of a formula": (
+        f"both = {JOINED}\nout = (both.units * 2 + 1).groupby(both['region']).sum()",
+        "multiplied-rows",
+        "'b'",
+    ),
     "a join, then a mean": (f"out = {JOINED}.groupby('region').units.mean()", "multiplied-rows", "'b'"),
 }
 

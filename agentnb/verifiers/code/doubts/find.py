@@ -15,6 +15,7 @@ from agentnb.values.lazy.tables import eager
 from agentnb.values.table import as_table
 from agentnb.verifiers.code.doubts.columns import Named
 from agentnb.verifiers.code.doubts.left_out import left_out
+from agentnb.verifiers.code.doubts.lost_signs import lost_signs
 from agentnb.verifiers.code.doubts.lost_values import lost_values
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.misread_dates import misread_dates
@@ -65,6 +66,7 @@ def _of_pair(pair: Pair, step: Step, others: list[Named]) -> Iterator[RunWarning
         misread_dates(pair, step),
         multiplied_rows(pair, step, others),
         lost_values(pair, step),
+        lost_signs(pair, step),
         left_out(pair, step),
         unmatched_keys(pair, step, others),
     ):
