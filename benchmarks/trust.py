@@ -20,7 +20,7 @@ import agentnb
 from tests.scripted import ScriptedModel
 
 ROOT = Path(__file__).resolve().parent.parent
-SETS = ("tasks", "pairs", "more-pairs", "harder-pairs", "mixed-pairs")
+SETS = ("tasks", "pairs", "more-pairs", "harder-pairs", "mixed-pairs", "unseen-pairs")
 NAMES = {"coercion": "lost-values", "dates": "misread-dates", "join": "multiplied-rows"}
 
 
