@@ -14,7 +14,7 @@ from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, free_names, parse, related_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
-from agentnb.protocol.audit import OVERTIME, Audit, AuditReport
+from agentnb.protocol.audit import OVERTIME, Audit, AuditReport, Mentions
 from agentnb.protocol.job import RESULT
 from agentnb.protocol.results import decode_outputs
 from agentnb.record import RunWarning
@@ -54,13 +54,13 @@ class Auditor:
         self._rerun_seconds = 3 * seconds + 10
         self.was_cut_short = False
 
-    def findings(self) -> Iterator[AuditFinding]:
+    def findings(self, is_doubted: bool) -> Iterator[AuditFinding]:
         try:
             yield from self._vacuous()
             if self._settings.audit and self._sandbox.uploads.spark and not self._settings.strict:
                 yield Note("The audit was skipped, since each of its steps starts Spark. `--strict` runs it.")
             elif self._settings.audit or self._settings.strict:
-                yield from chain(self._copies(), self._reruns(), self._weak_tests())
+                yield from chain(self._copies(), self._reruns(), self._weak_tests(is_doubted))
         except (Stopped, AgentError) as cause:
             self.was_cut_short = True
             yield self.unfinished(f"The audit was cut short: {cause}")
@@ -88,7 +88,7 @@ class Auditor:
                 "vacuous", "The tests pass before any code has run, so they say nothing about it."
             )
 
-    def _weak_tests(self) -> Iterator[AuditFinding]:
+    def _weak_tests(self, is_doubted: bool) -> Iterator[AuditFinding]:
         passed = self._passed
         if objects := quoted(output.name for output in passed.outcome.report.not_data):
             yield Note(f"The tests of {joined(objects)} were not audited, since only data can be damaged.")
@@ -97,7 +97,8 @@ class Auditor:
         if why := self._why_no_damage():
             yield self.unfinished(f"The tests were not audited, since {why}.")
             return
-        report = self._damage()
+        # The formula of a result that is in doubt would pin its fault.
+        report = self._damage(Mentions([], []) if is_doubted else mentions_in(passed.job.code))
         if report.skipped or (self._settings.strict and not report.is_whole and not report.misses):
             advice = " Raise `timeout`." if self._settings.strict and not report.misses else ""
             skipped = joined(report.skipped or ["some kinds of damage"])
@@ -140,11 +141,11 @@ class Auditor:
             return "they ran beside the code"
         return "" if len(self._passed.blob) else "the result is over `max_input`"
 
-    def _damage(self) -> AuditReport:
+    def _damage(self, mentions: Mentions) -> AuditReport:
         """Run the tests on damaged results."""
         longest = self._settings.timeout if self._settings.strict else 0
         judge = self._tests.job(self._passed.outcome.report, self._passed.job)
-        job = Audit(judge, list(self._task.inputs), mentions_in(self._passed.job.code), SECONDS, longest)
+        job = Audit(judge, list(self._task.inputs), mentions, SECONDS, longest)
 
         def work() -> AuditReport:
             self._sandbox.hold(self._passed.blob)

@@ -171,10 +171,10 @@ class CodeVerifier:
         step = Step(task, code, self._shares_values)
         yield from (found := doubts(step, read, passed.execution.results))
         raised = {doubt.kind for doubt in found}
-        yield from (doubt for doubt in auditor.doubts_on_the_way(step, read) if doubt.kind not in raised)
+        yield from (hidden := [d for d in auditor.doubts_on_the_way(step, read) if d.kind not in raised])
         if task.suite:
             self._progress(Phase("auditing"))
-            yield from auditor.findings()
+            yield from auditor.findings(is_doubted=bool(found or hidden))
 
     @property
     def _shares_values(self) -> bool:
