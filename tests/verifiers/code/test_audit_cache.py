@@ -18,7 +18,7 @@ TESTS = "assert len(clean) == len(sales)"
 def audits(model, monkeypatch):
     """One item for each audit that has really run."""
     done, findings = [], Auditor.findings
-    monkeypatch.setattr(Auditor, "findings", lambda self: done.append(1) or findings(self))
+    monkeypatch.setattr(Auditor, "findings", lambda self, **told: done.append(1) or findings(self, **told))
     model.says(f"import pandas as pd\n{CODE}")
     return done
 
@@ -65,7 +65,7 @@ def test_no_audit_shows_none_of_a_saved_one(audits):
 
 
 def test_an_audit_that_was_cut_short_is_not_kept(audits, monkeypatch):
-    def broken(_):
+    def broken(*_):
         raise AgentError("the sandbox went away")
 
     with monkeypatch.context() as patch:
