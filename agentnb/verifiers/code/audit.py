@@ -3,25 +3,20 @@
 import ast
 import re
 from collections.abc import Iterator, Mapping, Sized
-from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Literal
 
 from agentnb.cell.statements import name_of
-from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, free_names, parse, related_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
 from agentnb.protocol.audit import OVERTIME, Audit, AuditReport, Mentions
-from agentnb.protocol.job import RESULT
-from agentnb.protocol.results import decode_outputs
 from agentnb.record import RunWarning
 from agentnb.settings import Settings
 from agentnb.state import Note, Stopped
 from agentnb.values.compare import alike, is_data
-from agentnb.values.encoding import Malformed
 from agentnb.values.input_kinds.engines import engine_of
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers.code.audit_cache import AuditFinding
@@ -30,6 +25,7 @@ from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.code.intermediates import doubts_before_aggregating, hides_rows
 from agentnb.verifiers.code.mentions import mentions_in
 from agentnb.verifiers.code.reads import names_read
+from agentnb.verifiers.code.rerun import rerun
 from agentnb.verifiers.code.weak_tests import strength_of, weak_test_warnings
 from agentnb.verifiers.inline_tests import InlineTests
 
@@ -219,17 +215,8 @@ class Auditor:
 
     def _rerun(self, altered: Literal["", "most", "one"] = "") -> dict[str, object]:
         """The code's results this time; none if it fails."""
-        passed, sandbox = self._passed, self._sandbox
-
-        def work() -> dict[str, object]:
-            job = replace(passed.job, altered=altered, suite=Suite(), beside=False, room=0)
-            outcome = sandbox.run(job, keep=RESULT, seconds=self._rerun_seconds)
-            with suppress(Malformed):
-                if outcome.kept <= 4 * len(passed.blob) + 2**20:
-                    return decode_outputs(sandbox.fetch(outcome.kept), outcome.report.outputs)
-            return {}
-
-        return sandbox.attempt(work)
+        job, largest = replace(self._passed.job, altered=altered), 4 * len(self._passed.blob) + 2**20
+        return rerun(job, self._sandbox, self._rerun_seconds, largest)
 
 
 def _with_quoted_names(tree: ast.Module, inputs: list[str]) -> ast.Module:

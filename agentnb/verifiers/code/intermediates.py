@@ -1,20 +1,16 @@
 """An aggregate hides what happened to the rows behind it, so the code runs again to show them."""
 
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 
-from agentnb.cell.suite import Suite
 from agentnb.protocol.intermediates import MOST_TABLES, watched
-from agentnb.protocol.job import RESULT
-from agentnb.protocol.results import decode_outputs
 from agentnb.record import RunWarning
 from agentnb.sandbox.client import SandboxClient
-from agentnb.values.encoding import Malformed
 from agentnb.values.table import as_table
 from agentnb.verifiers.code.doubts.find import doubts_on_the_way
 from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution
+from agentnb.verifiers.code.rerun import rerun
 
 _LARGEST = 2**28  # bytes
 _CONVERTS = r"to_numeric|to_date(time)?|strptime|str\.\w+|map|replace_strict|strict\s*=\s*False|merge|join"
@@ -33,15 +29,6 @@ def doubts_before_aggregating(
     step: Step, inputs: Mapping[str, object], passed: Execution, sandbox: SandboxClient, seconds: float
 ) -> list[RunWarning]:
     """The code could forge these tables, and so silence a doubt. They are no part of its verdict."""
-    job = replace(passed.job, intermediates=True, suite=Suite(), beside=False, room=0)
-
-    def work() -> dict[str, object]:
-        outcome = sandbox.run(job, keep=RESULT, seconds=seconds)
-        with suppress(Malformed):
-            if outcome.kept <= _LARGEST:
-                return decode_outputs(sandbox.fetch(outcome.kept), outcome.report.outputs[:MOST_TABLES])
-        return {}
-
-    tables = sandbox.attempt(work)
+    tables = rerun(replace(passed.job, intermediates=True), sandbox, seconds, _LARGEST, MOST_TABLES)
     places = ((method, tables.get(str(n))) for n, (method, _) in enumerate(watched(step.tree)))
     return doubts_on_the_way(step, inputs, [(method, table) for method, table in places if table is not None])
