@@ -14,6 +14,7 @@ from agentnb.cell.magic_line import as_ipython_wants, commands_in, split_agent_c
 from agentnb.notebook import completion, preload
 from agentnb.notebook.history import History
 from agentnb.settings import AgentNB, working_folder
+from agentnb.values.gc_pause import gc_paused
 
 if TYPE_CHECKING:
     from agentnb.notebook.commands.dispatch import Commands
@@ -37,7 +38,8 @@ class AgentMagics(Magics):
 
     @cached_property
     def _commands(self) -> "Commands":
-        from agentnb.notebook.commands.dispatch import Commands
+        with gc_paused():
+            from agentnb.notebook.commands.dispatch import Commands
 
         commands = Commands(self.shell, self._history)
         self.shell.ast_transformers.append(commands.inserted)

@@ -15,8 +15,14 @@ def prepare() -> None:
 
         from agentnb.record import Run
         from agentnb.render.html import run_html
+        from agentnb.run.store import Entry
         from agentnb.values.describe import describe
+        from agentnb.values.table import table_or_array
+        from agentnb.values.validation import validator
 
+        validator(Entry)
         run_html(Run(""))
         if "pandas" in sys.modules:
-            describe(import_module("pandas").DataFrame({"text": ["a"], "number": [1]}), sample=True)
+            table = import_module("pandas").DataFrame({"text": ["a"] * 4, "number": range(4)})
+            describe(table, sample=True, profile=True)
+            table_or_array(table).at(0).series.to_arrow()

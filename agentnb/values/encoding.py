@@ -19,6 +19,7 @@ from agentnb.values.codec.registry import LIBRARIES, codec_of, codecs_in, plain
 from agentnb.values.codec.type_codec import TypeCodec, Unsupported, require
 from agentnb.values.codec.zones import known_zones
 from agentnb.values.compare import same
+from agentnb.values.gc_pause import gc_paused
 
 _HEADER = struct.Struct("<Q")
 _MAX_DEPTH = 100
@@ -58,6 +59,7 @@ def encode(value: object, refer: Refer | None = None, *, whole: bool = False, ve
     return _Writer(refer).dump([_REFERENCE, *refer(value)])
 
 
+@gc_paused()
 def _encode(value: object, refer: Refer | None, verify: bool) -> bytes:
     writer = _Writer(refer)
     try:
@@ -76,6 +78,7 @@ def _encode(value: object, refer: Refer | None, verify: bool) -> bytes:
     return data
 
 
+@gc_paused()
 def decode(data: bytes | memoryview, resolve: Resolve | None = None) -> object:
     """Rebuild a value from untrusted bytes, or raise `Malformed`. The value shares no memory with them."""
     try:

@@ -17,6 +17,7 @@ from typing import Any
 
 import cloudpickle
 
+from agentnb.values.gc_pause import gc_paused
 from agentnb.values.lazy import spark_session, tables
 from agentnb.values.pickle_reducers import reduce_class, reduce_object
 
@@ -205,6 +206,7 @@ def pack(value: object, limit: int) -> Packed:
     return Packed(chunks, list(pickler.carried), pickler.spark)
 
 
+@gc_paused()
 def unpack(blob: memoryview, scope: Scope | None = None) -> object:
     """For the sandbox alone. The kernel never unpickles."""
     (count,) = _LENGTH.unpack_from(blob)
