@@ -12,6 +12,7 @@ from agentnb.values.scalars import show
 from agentnb.values.table import Column, Table
 
 _ROWS_SEARCHED = 50_000  # spread over the column
+_OBJECTS_SEARCHED = 5000  # Python reads these one by one
 _TEXTS_COMPARED = 5000
 _MOST_ODD = 3
 _MOST_PROFILED = 60  # columns
@@ -20,20 +21,19 @@ _MOST_PROFILED = 60  # columns
 def profile(column: Column, rows: int) -> list[str]:
     facts, dtype = [], column.dtype
     if _has_a_range(column):
-        low, high = column_range(column)
+        low, high = column.ends()
         facts.append(f"from {brief(low)} to {brief(high)}")
     if dtype != "interval" and dtype.startswith(("int", "uint", "str", "category", "object")):
-        step = -(-rows // _ROWS_SEARCHED)
-        searched = Column(column.label, column.series.gather_every(step).to_native())
-        values = [value for value in searched.encoded[0] if value is not None]
+        step = _step(column, rows)
+        values = [value for value in column.every(step).encoded[0] if value is not None]
         facts.append(f"{'at least ' if step > 1 else ''}{len(values):,} distinct")
         if odd := _odd(values[:: -(-len(values) // _TEXTS_COMPARED)]):
             facts.append(f"unlike the rest: {', '.join(map(show, odd))}")
     return facts
 
 
-def column_range(column: Column) -> tuple[Any, Any]:
-    return column.series.min(), column.series.max()
+def _step(column: Column, rows: int) -> int:
+    return -(-rows // (_OBJECTS_SEARCHED if column.dtype == "object" else _ROWS_SEARCHED))
 
 
 def _odd(values: list[Any]) -> list[Any]:
@@ -73,9 +73,9 @@ def profile_rows(table: Table) -> list[list[str]]:
 
 def _values_of(column: Column, rows: int) -> str:
     if _has_a_range(column):
-        return " to ".join(brief(end).removesuffix(" 00:00:00") for end in column_range(column))
-    step = -(-rows // _ROWS_SEARCHED)
-    values, codes = Column(column.label, column.series.gather_every(step).to_native()).encoded
+        return " to ".join(brief(end).removesuffix(" 00:00:00") for end in column.ends())
+    step = _step(column, rows)
+    values, codes = column.every(step).encoded
     counts = np.bincount(codes)
     common = [n for n in np.argsort(-counts, kind="stable")[:4] if values[n] is not None][:3]
     if counts[common[0]] == 1:

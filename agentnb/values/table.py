@@ -142,6 +142,16 @@ class Column:
     def head(self, rows: int) -> "Column":
         return Column(self.label, self.native.iloc[:rows] if self._is_pandas else self.native[:rows])
 
+    def every(self, step: int) -> "Column":
+        if step == 1:
+            return self
+        return Column(self.label, self.series.gather_every(step).to_native())
+
+    def ends(self) -> tuple[Any, Any]:
+        """Return the least and the greatest value."""
+        values = self.native if self._is_pandas else self.series
+        return values.min(), values.max()
+
     def cell(self, row: int) -> Any:
         value = self.native.iloc[row] if self._is_pandas else self.series[row : row + 1].to_list()[0]
         if is_null(value):

@@ -184,3 +184,10 @@ def test_a_preview_is_cut_to_twelve_short_cells_a_row():
 @pytest.mark.parametrize("name", VALUES)
 def test_only_tables_and_series_have_a_preview(name):
     assert len(preview(VALUES[name])) == (0 if name in ("matrix", "nested") else len(VALUES[name]) + 1)
+
+
+def test_a_long_column_of_objects_is_profiled_by_a_sample_and_says_so():
+    table = pd.DataFrame({"cell": [{"id": n} for n in range(20_000)], "number": range(20_000)})
+    text = describe(table, sample=True, profile=True)
+    assert "at least 5,000 distinct" in text
+    assert "from 0 to 19999; 20,000 distinct" in text
