@@ -38,7 +38,8 @@ class Cells:
     def kind(self) -> str:
         dtype = self._column.dtype
         if dtype in ("category", "object"):
-            return {"timestamp[us]": "date", "double": "number"}.get(str(self.array.type), "text")
+            held = pa.string() if self._arrow is None else self._arrow.type
+            return "date" if _is_date(held) else "number" if _is_number(held) else "text"
         if dtype == "str":
             return "text"
         return "date" if dtype.startswith("date") else _KINDS.get(dtype.rstrip("0123456789"), "other")
@@ -46,18 +47,13 @@ class Cells:
     @cached_property
     def array(self) -> Any:
         """Numbers as floats, dates as their clock reads, and all else as text."""
-        try:
-            array = self._column.series.to_arrow()
-        except (TypeError, ValueError, OverflowError):  # cells of several types
+        array = self._arrow
+        if array is None:
             return _as_text(self._column.native)
-        if pa.types.is_dictionary(array.type) and isinstance(array.type.value_type, pa.BaseExtensionType):
-            return _as_text(self._column.native)  # the bins of `pd.cut`
-        if pa.types.is_dictionary(array.type):
-            array = array.cast(array.type.value_type)
-        if pa.types.is_timestamp(array.type) or pa.types.is_date(array.type):
+        if _is_date(array.type):
             array = pc.local_timestamp(array) if getattr(array.type, "tz", None) else array
             return array.cast(pa.timestamp("us"), safe=False)
-        if any(is_a(array.type) for is_a in _NUMERIC):
+        if _is_number(array.type):
             return pc.if_else(pa.array(self.nulls), None, array.cast(pa.float64(), safe=False))
         if (
             pa.types.is_nested(array.type)
@@ -66,6 +62,18 @@ class Cells:
         ):
             return _as_text(self._column.series.to_list())
         return array.cast(pa.large_string())
+
+    @cached_property
+    def _arrow(self) -> Any:
+        """The values as Arrow holds them, or None if it cannot."""
+        try:
+            array = self._column.series.to_arrow()
+        except (TypeError, ValueError, OverflowError):  # cells of several types
+            return None
+        if not pa.types.is_dictionary(array.type):
+            return array
+        is_binned = isinstance(array.type.value_type, pa.BaseExtensionType)  # by `pd.cut`
+        return None if is_binned else array.cast(array.type.value_type)
 
     @cached_property
     def instants(self) -> Any:
@@ -87,6 +95,18 @@ class Cells:
     def at(self, rows: Rows) -> list[Any]:
         cells: list[Any] = self.array.take(pa.array(rows)).to_pylist()
         return cells
+
+    def sample(self, most: int) -> list[Any]:
+        """Return values from all over the column, none of them null."""
+        return self.at(spread(np.flatnonzero(~self.nulls), most))
+
+
+def _is_date(held: Any) -> bool:
+    return bool(pa.types.is_timestamp(held) or pa.types.is_date(held))
+
+
+def _is_number(held: Any) -> bool:
+    return any(is_a(held) for is_a in _NUMERIC)
 
 
 def _as_text(cells: Iterable[Any]) -> Any:

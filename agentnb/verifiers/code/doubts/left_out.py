@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from agentnb.record import RunWarning
 from agentnb.values.text import count
-from agentnb.verifiers.code.doubts.columns import Cells, spread
+from agentnb.verifiers.code.doubts.columns import Cells
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.readings import (
     amount_in,
@@ -40,7 +40,7 @@ def _is_legible(raw: str | None) -> bool:
 
 
 def _is_legible_text(cells: Cells) -> bool:
-    probed = cells.at(spread(np.flatnonzero(~cells.nulls), _PROBED))
+    probed = cells.sample(_PROBED)
     return len(cells.distinct) <= _MOST_READ and sum(map(_is_legible, probed)) > len(probed) / 2
 
 

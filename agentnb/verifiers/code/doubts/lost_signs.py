@@ -40,7 +40,7 @@ def lost_signs(pair: Pair, step: Step) -> Iterator[RunWarning]:
 
 
 def _has_amounts(cells: Cells) -> bool:
-    probed = cells.at(spread(np.flatnonzero(~cells.nulls), _PROBED))
+    probed = cells.sample(_PROBED)
     return sum(map(is_amount, probed)) > len(probed) / 2
 
 

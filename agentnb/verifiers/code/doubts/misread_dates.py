@@ -55,7 +55,7 @@ def _is_new_date(cells: Cells, source: Named, step: Step) -> bool:
 
 
 def _is_date_text(cells: Cells) -> bool:
-    return any(map(DateText.of, cells.at(spread(np.flatnonzero(~cells.nulls), _PROBED))))
+    return any(map(DateText.of, cells.sample(_PROBED)))
 
 
 def _readings(before: Cells, after: Cells, sources: Rows) -> list[_Reading]:
