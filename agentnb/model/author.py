@@ -37,12 +37,16 @@ class ModelAuthor:
     max_looks: int | None = None  # None where every reply is an answer, as for a document
     prompt: Prompt | None = None  # a replay that passes never needs one
 
+    @property
+    def _writes_code(self) -> bool:
+        return self.max_looks is not None
+
     def propose(self, verifier: Verifier[V], earlier: Sequence[V], looks: Sequence[Look]) -> Proposal:
         self.model.require("the stored code fails" if earlier else "no passing code is stored")
         self.prompt = self.prompt or verifier.prompt()
 
         def read(reply: str) -> Proposal:
-            if self.max_looks is None:
+            if not self._writes_code:
                 return Answer(verifier.read(reply, earlier))
             return proposal_in(reply, lambda text: verifier.read(text, earlier), self._looks_left(looks) > 0)
 
@@ -62,7 +66,7 @@ class ModelAuthor:
             request.append(
                 render("earlier", task=given.old_task, code=given.old_code, question=given.question)
             )
-        is_from_scratch = self.max_looks is not None and not (given.base or given.old_code)
+        is_from_scratch = self._writes_code and not (given.base or given.old_code)
         if stuck(earlier) or (is_from_scratch and stalled(attempts)):
             failures = list(dict.fromkeys(attempt.gist for attempt in attempts))[-3:]
             notes = {"failures": failures, "feedback": attempts[-1].feedback if is_from_scratch else ""}
@@ -71,7 +75,7 @@ class ModelAuthor:
         elif attempts:
             last = Answer(attempts[-1].code, assumptions=attempts[-1].assumptions)
             facts: dict[str, object] = {"hint": hint, "task": self.task, "language": prompt.language}
-            facts |= {"crashed": bool(attempts[-1].error) and self.max_looks is not None}
+            facts |= {"crashed": bool(attempts[-1].error) and self._writes_code}
             follow_up = render("revise", feedback=attempts[-1].feedback, **facts)
         elif last:
             follow_up = render("refine", hint=hint)
