@@ -59,6 +59,16 @@ os.environ["OPENAI_API_KEY"] = getpass.getpass()
 Start Ollama with `OLLAMA_CONTEXT_LENGTH=16384`. Its default context is 4,096 tokens, past which it drops the
 oldest message, which holds the task. A run warns `prompt-cut` when the count of tokens shows that.
 
+### Which model
+
+| For | Use |
+|---|---|
+| Real work | A hosted model that is good at code, such as the default |
+| Data that must stay on your machines | `qwen3-coder:30b` on Ollama with a 24 GB GPU, or `gpt-oss:20b` with 16 GB |
+| A first try with no account | The demo's Granite 3.3 2B, which [solves only simple tasks](benchmarks.md#model) |
+
+Only the last has been measured with agentnb. `make bench-model` scores whichever endpoint is configured.
+
 ### When a call fails
 
 | Failure | What happens |
