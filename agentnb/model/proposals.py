@@ -18,6 +18,8 @@ _QUESTION = re.compile(_LEAD + r"(?:QUESTION|Question)[*_ ]*:[*_\s]*((?s:.+))")
 _ASSUMPTION = re.compile(
     _LEAD + r"(?:ASSUMPTIONS?|Assumptions?)[*_ \d]*:[*_ \t]*(.+|(?:\n[ \t]*(?:[-*]|\d+\.) .+)+)\n?"
 )
+_CONTRADICTION = re.compile(_LEAD + r"CONTRADICTION[*_ ]*:[*_ \t]*(.*)")
+_NOTHING = re.compile(r"(?i)\W*(?:none|n/a)?\W*")
 _FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,}).*?(?:\1[ \t]*$|\Z)")
 
 
@@ -38,7 +40,7 @@ def proposal_in(reply: str, read_code: Callable[[str], str], may_look: bool) -> 
     assumptions = dict.fromkeys(clip(re.sub(r"^\s*([-*]|\d+\.) ", "", line).strip(), 300) for line in stated)
     return Answer(
         read_code(reply if fenced else _ASSUMPTION.sub("", reply)),
-        assumptions=list(assumptions)[:_MOST_ASSUMPTIONS],
+        assumptions=[text for text in assumptions if not _NOTHING.fullmatch(text)][:_MOST_ASSUMPTIONS],
         prose=_beside_the_code(reply) if fenced else "",
     )
 
@@ -52,4 +54,6 @@ def _bare_look(reply: str) -> list[str]:
 
 def _beside_the_code(reply: str) -> str:
     prose = _ASSUMPTION.sub("", _FENCED.sub("", reply))
+    # Beside code, the keyword ends no run: small models put it before any account of a failure.
+    prose = _CONTRADICTION.sub(lambda said: "" if _NOTHING.fullmatch(said[1]) else said[1], prose)
     return clip(re.sub(r"\n\s*\n\s*", "\n\n", prose).strip(), LONGEST_PROSE)

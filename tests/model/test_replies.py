@@ -143,3 +143,25 @@ def test_code_tags_can_hold_a_look_and_outrank_a_question():
     look = proposal_in("<code>\n# look\nprint(1)\n</code>", python_code, True)
     assert look == LookRequest("# look\nprint(1)")
     assert proposal_in("Question: what is x?\n<code>\nx = 1\n</code>", python_code, True).text == "x = 1"
+
+
+@pytest.mark.parametrize(
+    ("said", "prose"),
+    [
+        ("CONTRADICTION: The column was misnamed.", "The column was misnamed."),
+        ("**CONTRADICTION:**\nThe column was misnamed.", "The column was misnamed."),
+        ("CONTRADICTION: None.\nRenamed it.", "Renamed it."),
+        ("There is no CONTRADICTION: it was misnamed.", "There is no CONTRADICTION: it was misnamed."),
+    ],
+)
+def test_prose_beside_code_is_not_called_a_contradiction(said, prose):
+    assert proposal_in(f"{said}\n```python\nx = 1\n```", python_code, True).prose == prose
+
+
+@pytest.mark.parametrize(
+    ("said", "assumptions"),
+    [("none", []), ("None.", []), ("N/A", []), ("None of the ids repeat.", ["None of the ids repeat."])],
+)
+def test_saying_that_nothing_is_assumed_is_no_assumption(said, assumptions):
+    answer = proposal_in(f"ASSUMPTION: {said}\n```python\nx = 1\n```", python_code, True)
+    assert (answer.assumptions, answer.prose) == (assumptions, "")
