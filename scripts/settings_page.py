@@ -64,8 +64,8 @@ oldest message, which holds the task. A run warns `prompt-cut` when the count of
 | For | Use |
 |---|---|
 | Real work | A hosted model that is good at code, such as the default |
-| Data that must stay on your machines | `qwen3-coder:30b` on Ollama with a 24 GB GPU, or `gpt-oss:20b` with 16 GB |
-| A first try with no account | The demo's Granite 3.3 2B, which [solves only simple tasks](benchmarks.md#model) |
+| Data that must not leave | `qwen3-coder:30b` on Ollama with a 24 GB GPU, or `gpt-oss:20b` with 16 GB |
+| A first try, no account | The demo's Granite 3.3 2B, which [solves only simple tasks](benchmarks.md#model) |
 
 Only the last has been measured with agentnb. `make bench-model` scores whichever endpoint is configured.
 
