@@ -57,6 +57,7 @@ class Server:
                     ),
                     *(f"--ServerApp.root_dir={root}", *_OFFLINE, *options),
                 ],
+                cwd=root,
                 env=variables | own | {"JUPYTER_TOKEN": self.token},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
