@@ -9,7 +9,7 @@ import pytest
 import agentnb
 
 LAYERS = [
-    *("errors", "values", "checks", "record settings", "cell", "protocol", "standins", "guest state"),
+    *("errors", "values", "checks", "record settings", "cell", "protocol steps", "standins", "guest state"),
     *("loop sandbox", "model render", "verifiers", "run", "api cli notebook server", "__init__ __main__"),
 ]
 LAYER = {part: layer for layer, parts in enumerate(LAYERS) for part in parts.split()}

@@ -15,6 +15,8 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from agentnb.cell.syntax import bound_names, changed_names, free_names, tree_of
 from agentnb.cell.task import words
+from agentnb.errors import AgentError
+from agentnb.notebook.place import Place
 
 _MOST_CELLS = 10
 _MOST_ERRORS = 3  # each holds its variables as they were
@@ -72,6 +74,13 @@ class History:
         cell = PlainCell(None, source, source, tree_of(source))
         cell.new = bound_names(cell.tree).difference(free_names(source) if cell.tree.body else ())
         return [BrokenCell(cell, error)] if source else []
+
+    def cell_to_fix(self, place: Place) -> BrokenCell:
+        """Where the front end says which cells stand above, the nearest of those that raised is meant."""
+        if not self.broken:
+            raise AgentError("No cell has raised in this kernel. Run the broken cell, then `%agent fix`.")
+        rows = {id: row for row, id in enumerate(place.above)}
+        return max(reversed(self.broken), key=lambda broken: rows.get(broken.cell.id or "", -1))
 
     def mention(self, text: str) -> None:
         for word in words(text):

@@ -13,6 +13,7 @@ from agentnb.cell.flags import help_text
 from agentnb.cell.magic_line import as_ipython_wants, commands_in, split_agent_cell
 from agentnb.notebook import completion, preload
 from agentnb.notebook.history import History
+from agentnb.notebook.place import Place
 from agentnb.settings import AgentNB, working_folder
 from agentnb.values.gc_pause import gc_paused
 
@@ -34,7 +35,7 @@ class AgentMagics(Magics):
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self._history = History(shell)
-        self._above: list[tuple[str, str]] = []
+        self._cells: dict[str, str] = {}
 
     @cached_property
     def _commands(self) -> "Commands":
@@ -42,23 +43,28 @@ class AgentMagics(Magics):
             from agentnb.notebook.commands.dispatch import Commands
 
         commands = Commands(self.shell, self._history)
-        self.shell.ast_transformers.append(commands.inserted)
+        self.shell.ast_transformers.append(commands.plain_cells)
         return commands
 
     @no_var_expand
     @line_cell_magic
     def agent(self, line: str, cell: str | None = None) -> None:
-        id = getattr(self._running, "cell_id", None)
         if cell is None:
-            self._commands.line(line, id, self._above)
+            self._commands.line(line, self._place())
         else:
             # IPython strips `>>>` prompts from a body, but a task is literal text.
             typed = split_agent_cell(getattr(self._running, "raw_cell", None) or "")
-            self._commands.cell(line, typed[1] if typed else cell, id)
+            self._commands.cell(line, typed[1] if typed else cell, self._place())
 
-    def cells_above(self, cells: str) -> None:
-        """The Lab extension calls this before a retry or a fix, since a kernel sees only what it runs."""
-        self._above = [(id, source) for id, source in json.loads(cells)]
+    def _place(self) -> Place:
+        """nbconvert and papermill send no cell id, and say that nobody can answer `input()`."""
+        id, kernel = getattr(self._running, "cell_id", None), getattr(self.shell, "kernel", None)
+        attended = bool(id) or getattr(kernel, "_allow_stdin", True)
+        return Place(id, self._cells if id in self._cells else {}, attended)
+
+    def notebook_cells(self, cells: str) -> None:
+        """The Lab extension calls this before each of our cells, since a kernel sees only what it runs."""
+        self._cells = dict(json.loads(cells))
 
     def show_run(self, cell_id: str) -> None:
         """The Lab extension calls this for a run that began before the page was reloaded."""
@@ -73,7 +79,7 @@ class AgentMagics(Magics):
 
     def after_cell(self, result: ExecutionResult | None) -> None:
         error = (result.error_before_exec or result.error_in_exec) if result else None
-        self._above = []
+        self._cells = {}
         self._history.end(error)
         if "_commands" in vars(self):
             self._commands.end(succeeded=error is None)

@@ -18,9 +18,9 @@ export function connect(notebooks: INotebookTracker): void {
     const panel = notebooks.find(candidate => candidate.content === notebook);
     const index = notebook.widgets.indexOf(cell);
     below.set(cell, notebook.widgets[index + 1]);
-    if (panel && ['retry', 'fix'].includes(commandOf(sourceOf(cell)) ?? '')) {
-      const above = notebook.widgets.slice(0, index).map(other => [other.model.id, agentSource(other)]);
-      void call(panel, 'cells_above', JSON.stringify(above));
+    if (panel && (agentSource(cell) || commandOf(sourceOf(cell)))) {
+      const cells = notebook.widgets.map(other => [other.model.id, agentSource(other)]);
+      void call(panel, 'notebook_cells', JSON.stringify(cells));
     }
   });
   NotebookActions.executed.connect((_, { notebook, cell }) => {

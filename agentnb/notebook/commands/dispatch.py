@@ -12,6 +12,7 @@ from agentnb.notebook.commands.insert import insert
 from agentnb.notebook.commands.retry import retry
 from agentnb.notebook.history import History, PlainCell
 from agentnb.notebook.inserted import InsertedCells
+from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session
 from agentnb.render.bundle import outputs
 from agentnb.run import doctor
@@ -22,24 +23,25 @@ from agentnb.settings import Settings
 class Commands:
     def __init__(self, shell: InteractiveShell, history: History) -> None:
         self._session = Session(shell, history)
-        self.inserted = InsertedCells(self._session)
+        self.plain_cells = InsertedCells(self._session)
         self._plain: PlainCell | None = None
 
-    def cell(self, line: str, body: str, id: str | None) -> None:
-        run_cell(self._session, line, body, id)
+    def cell(self, line: str, body: str, place: Place) -> None:
+        run_cell(self._session, line, body, place.id)
 
-    def line(self, line: str, id: str | None, above: list[tuple[str, str]]) -> None:
-        """JupyterLab sends `above`: the id of each cell above this one, with an agent cell's source."""
+    def line(self, line: str, place: Place) -> None:
         command, rest = [*line.split(None, 1), "", ""][:2]
         match command:
             case "insert":
                 insert(self._session, rest.strip())
             case "retry":
-                retry(self._session, rest.strip(), id, [cell for cell in above if cell[1]])
+                retry(
+                    self._session, rest.strip(), place.id, [cell for cell in place.above.items() if cell[1]]
+                )
             case "apply":
                 apply(self._session, rest.strip())
             case "fix":
-                fix(self._session, rest.strip(), id, [cell_id for cell_id, _ in above])
+                fix(self._session, rest.strip(), place)
             case "status":
                 print(doctor.status(Settings.load()))
             case "stop":
@@ -63,10 +65,10 @@ class Commands:
                     publish_display_data(output)
 
     def begin(self, cell: PlainCell) -> None:
-        self._plain = None if self.inserted.begin(cell.source) else cell
+        self._plain = None if self.plain_cells.begin(cell.source) else cell
 
     def end(self, succeeded: bool) -> None:
-        self.inserted.end(succeeded)
+        self.plain_cells.end(succeeded)
         if cell := self._plain:
             self._plain, session = None, self._session
             bound = bound_names(cell.tree)

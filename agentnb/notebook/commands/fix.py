@@ -15,6 +15,7 @@ from agentnb.cell.task import Task, words
 from agentnb.errors import AgentError
 from agentnb.model.secret_filter import SecretFilter
 from agentnb.model.sharing import sharing_policy
+from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session, raise_if_failed, settings_of
 from agentnb.values.masking import mask
 from agentnb.values.text import abridge, fence_for
@@ -23,12 +24,8 @@ from agentnb.verifiers.code.reads import names_read
 _MAGIC_LINE = re.compile(r"(?m)^[ \t]*(?:[\w, ]+= *)?(?:!|%%?[a-z]\w*\b).*\n?")
 
 
-def fix(session: Session, line: str, id: str | None, above: list[str]) -> None:
-    """Where the front end says which cells stand above, the nearest of those that raised is meant."""
-    places = {cell_id: place for place, cell_id in enumerate(above)}
-    found = max(reversed(session.history.broken), key=lambda b: places.get(b.cell.id or "", -1), default=None)
-    if not found:
-        raise AgentError("No cell has raised in this kernel. Run the broken cell, then `%agent fix`.")
+def fix(session: Session, line: str, place: Place) -> None:
+    found = session.history.cell_to_fix(place)
     if spoilt := [name for name in found.spoilt if not inspect.ismodule(session.shell.user_ns.get(name))]:
         raise AgentError(
             f"That cell may have changed `{spoilt[0]}` before it raised, and no copy was kept. "
@@ -41,7 +38,7 @@ def fix(session: Session, line: str, id: str | None, above: list[str]) -> None:
     text = (
         f"Fix this cell, and keep what it means to do.\nGive the whole cell.\n{fence}python\n{code}\n{fence}"
     )
-    memory = session.cells.enter(id, line, Cell(text, Suite()))
+    memory = session.cells.enter(place.id, line, Cell(text, Suite()))
     memory.fixes = broken
     memory.made |= broken.new  # whatever it set before it raised is its own
     settings = settings_of(memory)

@@ -1,0 +1,17 @@
+"""Where the running cell stands, as far as its front end says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+
+@dataclass(frozen=True)
+class Place:
+    id: str | None = None
+    # From the Lab extension: each cell's id from the top, with the source of an agent cell.
+    cells: Mapping[str, str] = field(default_factory=dict)
+    attended: bool = True  # whether anyone is there to read what happens
+
+    @property
+    def above(self) -> dict[str, str]:
+        return dict(takewhile(lambda cell: cell[0] != self.id, self.cells.items()))
