@@ -1,6 +1,7 @@
 """The Python API: from arguments to a task."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,11 +9,12 @@ from agentnb.cell.parse import suite_of
 from agentnb.cell.task import Task
 from agentnb.cell.variables import resolve_task
 from agentnb.errors import AgentError
-from agentnb.record import Run
+from agentnb.record import Run, Signature
 from agentnb.run.grants import grant
 from agentnb.run.request import Request
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
+from agentnb.steps.query import grants_of
 from agentnb.verifiers.document.verifier import Kind
 
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -42,9 +44,12 @@ def solve(
     A run that fails is returned. A broken endpoint, sandbox or test raises `AgentError`.
     """
     chosen = Settings.load(settings)
-    settled = _task(task, tests, hidden, inputs, _several(outputs))
-    granted = grant(settled, _several(files), _several(env), _several(allow_hosts), _several(write))
-    return run_task(Request(granted), chosen)
+    settled = _task(task, tests, hidden, inputs, outputs := _several(outputs))
+    files, write, env, hosts = map(_several, (files, write, env, allow_hosts))
+    signature = Signature(outputs=sorted(set(outputs)), grants=grants_of(files, write, env, hosts))
+    return run_task(
+        Request(grant(settled, files, env, hosts, write), signature=signature, maker=_program), chosen
+    )
 
 
 def produce(
@@ -66,7 +71,13 @@ def produce(
     """
     chosen = Settings.load(settings)
     settled = _task(task, tests, hidden, inputs, [output])
-    return run_task(Request(settled, produce=kind or "auto", verifier=verifier), chosen)
+    signature = Signature(outputs=[output])
+    return run_task(Request(settled, produce=kind or "auto", verifier=verifier, signature=signature), chosen)
+
+
+def _program(_: str) -> str:
+    """Name the notebook or script that has made the inputs, since a call has no cell."""
+    return os.path.basename(os.environ.get("JPY_SESSION_NAME") or sys.argv[0])
 
 
 def _task(

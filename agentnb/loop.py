@@ -26,6 +26,7 @@ class Answer:
     origin: Literal["model", "replay", "earlier"] = "model"
     assumptions: Sequence[str] = ()
     prose: str = ""
+    no_repair: str = ""  # why the run ends if this fails
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,8 @@ def loop(
                     return _accept(verdict, verifier, state)
                 if verdict.withheld:
                     return state.end("withheld", verdict.withheld)
+                if answer.no_repair:
+                    return state.end("no-repair", answer.no_repair)
     state.budget.check_time()
     return state.end("max_iters", f"no pass in {count(state.run.max_iters, 'attempt')} (max_iters)")
 

@@ -18,7 +18,7 @@ Status = Literal["running", "passed", "failed", "interrupted"]
 Stop = Literal[
     "", "pass", "max_iters", "token_budget", "deadline", "interrupt",
     "contradiction", "no-answer", "offline", "strict", "drafted", "error", "question", "withheld",
-    "refused",
+    "refused", "no-repair",
 ]  # fmt: skip
 T = TypeVar("T")
 
@@ -98,8 +98,24 @@ class Step:
 
     id: str = ""  # outlives edits to the task; an inserted cell names it
     cell: str = ""  # of the cell's id, where the front end sends one
-    after: str = ""  # of the task that came before
+    after: str = ""  # of the task that came before, in a step that was first stored with no signature
     retry: str = ""  # the `%agent retry` line, if the run is one
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What passing code was written for, beside the task's words. From `hints` on, all are digests."""
+
+    inputs: list[str] = field(default_factory=list)  # of `-i`
+    outputs: list[str] = field(default_factory=list)  # of `-o`
+    grants: list[str] = field(default_factory=list)  # as typed
+    hints: list[str] = field(default_factory=list)  # of the retries that led to it
+    values: dict[str, str] = field(default_factory=dict)  # of named inputs that the code does not read
+    above: str | None = None  # the request of the agent cell above, if this one leans on it
+    columns: dict[str, str] = field(default_factory=dict)  # of the tables that the code reads
+    origin: str = ""  # the source of the cells that made those tables
+    notebook: str = ""  # its file's name, where the kernel knows it
+    guidelines: str = ""
 
 
 @dataclass(frozen=True)
@@ -178,6 +194,7 @@ class Run:
     tokens: int = 0
     seconds: float = 0.0
     step: Step = Step()
+    signature: Signature | None = None  # once it has passed
     inferred: list[str] = field(default_factory=list)  # inputs and outputs that only the code named
     looks: list[Look] = field(default_factory=list)
     question: str = ""  # the model's
@@ -277,4 +294,15 @@ def _map_strings(spec: str, change: Callable[[str], str]) -> str:
 
 
 _JSON_STRING = re.compile(r'"bdata": ?"[\w+/=\\]*"|"data:image[\w+/=\\;,]*"|("(?:[^"\\]++|\\.)*+")')
-_NOT_TEXT = {"figures", "kind", "origin", "role", "status", "step", "stop", "tests_by", "verdict"}
+_NOT_TEXT = {
+    "figures",
+    "kind",
+    "origin",
+    "role",
+    "signature",
+    "status",
+    "step",
+    "stop",
+    "tests_by",
+    "verdict",
+}

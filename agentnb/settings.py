@@ -4,6 +4,7 @@ import difflib
 import math
 import os
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
@@ -153,6 +154,11 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
         False, _switch, "Always audit, and fail a pass whose warnings put it in question."
     )
     replay: bool = _setting(True, _switch, "Try the last passing code before asking the model.")
+    repair: bool | None = _setting(
+        None,
+        _switch,
+        "Send stored code that fails to the model. Default: on, unless nobody attends the kernel.",
+    )
     offline: bool = _setting(False, _switch, "Never call the model: replay stored code, or fail.")
     store: str = _setting(".agentnb", _text, "The folder of passing code and of your prompt templates.")
 
@@ -177,6 +183,9 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
                 chosen[name] = _parse(name, sources[source], source)
         if os.environ.get(OFFLINE_VARIABLE):
             chosen["offline"] = True
+        if OFFLINE_VARIABLE in os.environ:  # `agentnb verify` has the model only in order to repair
+            chosen["repair"] = True
+        chosen.setdefault("repair", is_attended())
         if chosen.get("share") == "schema":
             chosen["context"] = "named"
         chosen["store"] = os.path.join(traits.folder or here, chosen.get("store", cls.store))
@@ -192,6 +201,19 @@ def _parse(name: str, value: Any, source: str) -> Any:
     except ValueError as error:
         shown = "" if name == "api_key_env" else f", not {value!r}"
         raise AgentError(f"`{source}` must be {error}{shown}.") from None
+
+
+def is_switch(name: str) -> bool:
+    return DEFINITIONS[name].metadata["parse"] is _switch
+
+
+def is_attended() -> bool:
+    """nbconvert and papermill send no cell id, and say that nobody is there to answer `input()`."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    request = getattr(shell, "parent_header", None) or {}
+    return bool(
+        request.get("metadata", {}).get("cellId") or request.get("content", {}).get("allow_stdin", True)
+    )
 
 
 def working_folder() -> str:

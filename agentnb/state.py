@@ -14,6 +14,7 @@ from agentnb.record import (
     Run,
     RunWarning,
     SecondOpinion,
+    Signature,
     Step,
     Stop,
     Strength,
@@ -121,7 +122,9 @@ class Note:
 
 
 Finding = RunWarning | Note | Strength | Consulted
-Event = Phase | Waiting | Printed | Asked | Replying | Said | Placed | TestsChosen | Written | Finding
+Event = (
+    Phase | Waiting | Printed | Asked | Replying | Said | Placed | Signature | TestsChosen | Written | Finding
+)
 Progress = Callable[[Event], None]
 Watcher = Callable[[Run], None]
 
@@ -206,6 +209,8 @@ class RunState:
                 self._set(prose=[*run.prose, prose])
             case Placed(step):
                 self._set(step=step)
+            case Signature():
+                self._set(signature=event)
             case TestsChosen(tests, hidden, by, names, imports):
                 self._set(tests=tests, hidden=hidden, tests_by=by, output_names=names, imports=imports)
             case Strength():

@@ -1,5 +1,6 @@
 """A real Jupyter kernel, driven as a front end drives it."""
 
+import json
 from dataclasses import dataclass, field
 
 from jupyter_client.manager import start_new_kernel
@@ -43,11 +44,13 @@ class Executed:
 
 
 class Kernel:
+    attended = True  # nbclient says that nobody could answer `input()`
+
     def __init__(self, cwd, **options):
         self.manager, self.client = start_new_kernel(startup_timeout=120, cwd=str(cwd), **options)
 
     def send(self, source, id=None):
-        content = {"code": source, "silent": False, "allow_stdin": False, "stop_on_error": False}
+        content = {"code": source, "silent": False, "allow_stdin": self.attended, "stop_on_error": False}
         message = self.client.session.msg("execute_request", content, metadata={"cellId": id} if id else {})
         self.client.shell_channel.send(message)
         return message["header"]["msg_id"]
@@ -69,6 +72,13 @@ class Kernel:
 
     def execute(self, source, id=None):
         return self.finish(self.send(source, id))
+
+    def in_lab(self, cells, id):
+        """Run one of a notebook's cells, given as id → source, as JupyterLab does with the extension."""
+        listed = json.dumps([(key, source * source.startswith("%%agent")) for key, source in cells.items()])
+        magics = "get_ipython().magics_manager.registry['AgentMagics']"
+        self.finish(self.client.execute(f"getattr({magics}, 'notebook_cells', len)({listed!r})", silent=True))
+        return self.execute(cells[id], id)
 
     def ok(self, source, id=None):
         executed = self.execute(source, id)

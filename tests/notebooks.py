@@ -8,7 +8,8 @@ from nbclient import NotebookClient
 
 from agentnb.cli import main
 from agentnb.record import Attempt, Run
-from agentnb.run.store import Entry, Store
+from agentnb.steps.entry import Entry
+from agentnb.steps.store import Store
 
 LOAD = "%load_ext agentnb"
 

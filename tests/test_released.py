@@ -14,8 +14,8 @@ from agentnb import checks, record
 from agentnb.cell.flags import spellings
 from agentnb.cli import main
 from agentnb.model.prompts import BUILT_IN
-from agentnb.run.store import Entry
 from agentnb.settings import AgentNB, Settings
+from agentnb.steps.entry import Entry
 from agentnb.values.codec.registry import codecs_in
 from tests import repositories
 from tests.scripted import Reply

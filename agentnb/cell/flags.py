@@ -10,7 +10,7 @@ from itertools import takewhile
 from typing import Any, Literal, NoReturn
 
 from agentnb.errors import AgentError
-from agentnb.settings import DEFINITIONS, explain
+from agentnb.settings import DEFINITIONS, explain, is_switch
 
 _DESCRIPTION = """\
 Write a task and its tests; get back code that was seen to pass them in a sandbox.
@@ -126,7 +126,7 @@ def parser() -> argparse.ArgumentParser:
     for name, definition in DEFINITIONS.items():
         spellings = filter(None, [definition.metadata["short"], f"--{name.replace('_', '-')}"])
         how: dict[str, Any] = (
-            {"action": argparse.BooleanOptionalAction} if definition.type is bool else {"metavar": "X"}
+            {"action": argparse.BooleanOptionalAction} if is_switch(name) else {"metavar": "X"}
         )
         add(*spellings, dest=name, help=explain(name), **how)
     return line

@@ -20,9 +20,6 @@ _NO_NAME = re.compile(
     r"(?<=[\w`])['\N{RIGHT SINGLE QUOTATION MARK}](s|t|d|m|re|ve|ll)\b"
     r"|\b(e\.g|i\.e)\.|\b\d\w*"
 )
-_FOLLOWS_ON = re.compile(
-    r"(?i)^(and|but|then|only)\b|\b(now|same|that|those|these|this|it|them|again|instead|also|too|about)\b"
-)
 
 
 def spoken_words(text: str) -> list[str]:
@@ -43,11 +40,6 @@ def called_columns(text: str) -> set[str]:
 def asks_for(text: str, name: str) -> bool:
     """Whether the words introduce this name as something to be made, as in "as a table `totals`"."""
     return bool(re.search(rf"(?i){_BEFORE_A_RESULT}`{name}\b|`{name}(?: *=|` *(?:[=:]|should|must))", text))
-
-
-def follows_on(text: str) -> bool:
-    """Whether the words lean on the task before, as "now by month" does."""
-    return bool(_FOLLOWS_ON.search(text))
 
 
 def meant(name: str, known: Collection[str]) -> str | None:

@@ -18,7 +18,7 @@ from agentnb.cell.step_comment import step_comment
 from agentnb.cell.syntax import parse
 from agentnb.errors import AgentError
 from agentnb.record import MIME_TYPE, Run, from_json
-from agentnb.run.store import Entry
+from agentnb.steps.entry import Entry
 from agentnb.values.text import clip
 
 

@@ -1,136 +1,82 @@
-"""Running a cell that was inserted from a step, so that the notebook ends up as it would without it."""
+"""Whether a cell that was inserted from a step may run. It runs as written, or not at all."""
 
 import ast
-import sys
-from dataclasses import dataclass
-from pathlib import Path
-from types import CodeType, FunctionType
 
 from IPython.core.error import InputRejected
 
 from agentnb.cell.step_comment import step_comment, version_of
-from agentnb.cell.syntax import bound_names, changed_names, imported_names, tree_of
-from agentnb.cell.task import words
+from agentnb.cell.syntax import bound_names, changed_names, mentioned_names
 from agentnb.errors import AgentError
 from agentnb.notebook.memory import CellMemory
-from agentnb.notebook.session import Session, settings_of
-from agentnb.record import Attempt, Run
-from agentnb.render.wording import as_python
-from agentnb.run.write import WrittenFiles
-from agentnb.values.lazy.tables import deepcopy
+from agentnb.notebook.once import KEEP_ONE, InsertedCell
+from agentnb.notebook.session import Session
+from agentnb.record import Run
+from agentnb.render.wording import as_cell, as_python
+from agentnb.steps.copies import is_copy
+
+_ORDINARY = "To make this an ordinary cell, delete the comment on its first line."
 
 
-class OutdatedCell(AgentError, InputRejected):
+class NotRun(AgentError, InputRejected):
     """IPython lets only its own kind of exception stop a cell before it runs."""
 
-
-@dataclass(frozen=True)
-class _Running:
-    memory: CellMemory
-    results: set[str]
-    helpers: set[str]
-    originals: dict[str, object]  # of the variables that it changes
-    found: dict[str, object]  # those, and any that its helpers overwrite, as they were just before
-    kept: set[str]  # of those, the ones to put back even if it succeeds
+    def __init__(self, why: str) -> None:
+        super().__init__(f"This cell was not run: {why}")
 
 
-class InsertedCells(ast.NodeTransformer):
-    def __init__(self, session: Session) -> None:
-        self._session, self._namespace = session, session.shell.user_ns
-        self._running: _Running | None = None
-        self._outdated: Run | None = None
+def inserted_cell(source: str) -> InsertedCell | None:
+    """A comment with no title is that of a cell which took its step's place, and so has no step."""
+    comment, title = step_comment(source), source.strip().partition("\n")[0].partition(": ")[2].strip()
+    return InsertedCell(comment.step, title) if comment and title else None
 
-    def begin(self, source: str) -> bool:
-        """Prepare for the cell that is about to run, and say whether it is an inserted one."""
-        self._running = self._outdated = None
-        if not (found := self._step_of(source)):
-            return False
-        memory, run, attempt = found
-        if run.status == "passed" and not (attempt and (attempt.passed or attempt.origin == "model")):
-            self._outdated = run
-        else:
-            self._running = self._prepare(
-                memory, run, tree_of(as_python(run, attempt.code) if attempt else source)
-            )
-        return True
 
-    def _step_of(self, source: str) -> tuple[CellMemory, Run, Attempt | None] | None:
-        """By its comment; without one, only an exact copy of the last run's code counts."""
-        comment = step_comment(source)
-        for memory in self._session.cells if comment else filter(None, [self._session.last]):
-            if not (run := memory.run):
-                continue
-            attempts = run.attempts[::-1]
-            if comment and comment.step == run.step.id:
-                versions = {version_of(as_python(run, attempt.code)): attempt for attempt in run.attempts}
-                return memory, run, versions.get(comment.version)
-            if not comment and (copied := [a for a in attempts if a.code.strip() == source.strip()]):
-                return memory, run, copied[0]
-        return None
+def written_names(tree: ast.Module) -> set[str]:
+    """The variables that a cell sets or writes into, outside the functions that it defines."""
+    statements = [each for each in tree.body if not isinstance(each, ast.FunctionDef | ast.ClassDef)]
+    return bound_names(tree) | changed_names(ast.Module(statements, []))
 
-    def _prepare(self, memory: CellMemory, run: Run, code: ast.Module) -> _Running:
-        namespace, changes = self._namespace, self._session.changes
-        written = bound_names(code) | changed_names(code)
-        theirs = {*run.input_names, *run.used, *(edit.name for edit in run.edits)} & namespace.keys()
-        changed = theirs & {*written, *run.output_names, *(edit.name for edit in run.edits)}
-        results = {*run.output_names, *(() if run.status == "passed" else words(run.task))} - theirs
-        helpers = bound_names(code) - results - changed
-        overwritten = helpers & namespace.keys() - self._session.namespace.helpers
-        found = {name: namespace[name] for name in changed | overwritten}
-        originals, kept = {name: namespace[name] for name in changed}, overwritten
-        for name, edit in memory.edits.items():  # a broken cell may have left its variable half changed
-            if name in changed and namespace[name] is edit.seen:
-                originals[name] = edit.before
-        for name, change in changes.of(memory).items():
-            if name in changed:
-                originals[name] = change.before
-                if change.amended or namespace[name] is not change.after:
-                    kept.add(name)  # it holds this change already, and later ones
-        namespace.update(deepcopy(originals))
-        results &= {*run.output_names, *written}
-        return _Running(memory, results, helpers - overwritten - imported_names(code), originals, found, kept)
 
-    def visit_Module(self, cell: ast.Module) -> ast.Module:
-        """IPython calls this on each cell's syntax tree, after `begin`."""
-        run, self._outdated = self._outdated, None
-        if not run:
-            return cell
-        message = (
-            "This cell was not run: its step has passed with other code since it was inserted. "
-            "Insert the code again. To run this code all the same, delete the step's comment."
+def changed_already(source: str, tree: ast.Module, session: Session, follows: CellMemory | None) -> str:
+    """Name the variable that holds this cell's change, if its step has made it. Raise if that is in doubt.
+
+    `follows` is the agent cell that ran just before. Only its code is known without a comment.
+    """
+    copy, written, doubts = inserted_cell(source), written_names(tree), []
+    for change in session.changes.in_force(sorted(mentioned_names(tree))):
+        if not (isinstance(step := change.owner, CellMemory) and step.run):
+            continue
+        is_its_code = step.run.status == "passed" and is_copy(source, step.run, step.run.code)
+        if not copy:
+            if is_its_code and step is follows:
+                return change.name
+        elif not copy.is_anothers(step, session.cells):
+            if is_its_code and copy.has_title_of(step):
+                return change.name
+            if copy.is_from(step) or change.name in written:
+                doubts.append((change.name, step))
+    if copy and doubts:
+        name, step = doubts[0]
+        words = " ".join(step.cell.task.split())[:60]
+        raise NotRun(
+            f'the agent cell "{words}" has changed `{name}`, and this is not an exact copy of it, so it may '
+            f"make that change again. {KEEP_ONE}, and rerun from the cell that loads `{name}`. {_ORDINARY}"
         )
-        if run.unbound:  # the cells below need what only the new code can define
-            raise OutdatedCell(message)
-        print(message, file=sys.stderr)
-        return ast.Module([], [])
-
-    def end(self, succeeded: bool) -> None:
-        if not (running := self._running):
-            return
-        self._running, session, namespace = None, self._session, self._namespace
-        needed = {name for result in running.results for name in _globals_of(namespace.get(result))}
-        for name, value in running.found.items():
-            if not succeeded or name in running.kept - needed:
-                namespace[name] = value
-            elif name in running.originals:
-                session.changes.record(running.memory, name, running.originals[name], namespace.get(name))
-            elif namespace.get(name) is not value:
-                print(
-                    f"This cell has replaced your `{name}`, since its function needs that name.",
-                    file=sys.stderr,
-                )
-        if succeeded and (run := running.memory.run) and run.written:  # which this cell has written anew
-            files = WrittenFiles(settings_of(running.memory).store, run)
-            for path in run.written:
-                files.note(Path(path))
-        running.memory.made |= running.results
-        session.namespace.helpers |= running.helpers
+    return ""
 
 
-def _globals_of(value: object) -> set[str]:
-    """The names that a function or a class's methods can read."""
-    members = vars(value).values() if isinstance(value, type) else [value]
-    codes = [member.__code__ for member in members if isinstance(member, FunctionType)]
-    for code in codes:
-        codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return {name for code in codes for name in code.co_names}
+def refuse_outdated(source: str, tree: ast.Module, session: Session) -> None:
+    """Raise if old code would overwrite what its step has since made with other code."""
+    copy, comment = inserted_cell(source), step_comment(source)
+    runs = [known.run for known in session.cells if copy and known.run and copy.is_from(known)]
+    if comment and runs and all(_outdates(run, comment.version, written_names(tree)) for run in runs):
+        raise NotRun(
+            "its step has passed with other code since it was inserted. Delete this cell, or insert the code "
+            f"again. {_ORDINARY}"
+        )
+
+
+def _outdates(run: Run, version: str, written: set[str]) -> bool:
+    codes = [attempt.code for attempt in run.attempts if attempt.passed or attempt.origin == "model"]
+    comments = filter(None, (step_comment(as_cell(run, code)) for code in codes))
+    versions = {*(comment.version for comment in comments), *(version_of(as_python(run, c)) for c in codes)}
+    return run.status == "passed" and version not in versions and not written.isdisjoint(run.output_names)

@@ -11,10 +11,11 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_exp
 
 from agentnb.cell.flags import help_text
 from agentnb.cell.magic_line import as_ipython_wants, commands_in, split_agent_cell
+from agentnb.cell.step_comment import step_comment
 from agentnb.notebook import completion, preload
 from agentnb.notebook.history import History
 from agentnb.notebook.place import Place
-from agentnb.settings import AgentNB, working_folder
+from agentnb.settings import AgentNB, is_attended, working_folder
 from agentnb.values.gc_pause import gc_paused
 
 if TYPE_CHECKING:
@@ -57,10 +58,8 @@ class AgentMagics(Magics):
             self._commands.cell(line, typed[1] if typed else cell, self._place())
 
     def _place(self) -> Place:
-        """nbconvert and papermill send no cell id, and say that nobody can answer `input()`."""
-        id, kernel = getattr(self._running, "cell_id", None), getattr(self.shell, "kernel", None)
-        attended = bool(id) or getattr(kernel, "_allow_stdin", True)
-        return Place(id, self._cells if id in self._cells else {}, attended)
+        id = getattr(self._running, "cell_id", None)
+        return Place(id, self._cells if id in self._cells else {}, is_attended())
 
     def notebook_cells(self, cells: str) -> None:
         """The Lab extension calls this before each of our cells, since a kernel sees only what it runs."""
@@ -74,7 +73,7 @@ class AgentMagics(Magics):
         self._running, source = info, info.raw_cell or ""
         if not split_agent_cell(source) and not commands_in(source):
             cell = self._history.begin(getattr(info, "cell_id", None), source)
-            if "_commands" in vars(self):
+            if "_commands" in vars(self) or step_comment(source):
                 self._commands.begin(cell)
 
     def after_cell(self, result: ExecutionResult | None) -> None:

@@ -3,20 +3,25 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from agentnb.cell.mentions import follows_on
+from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import Cell
 from agentnb.notebook.history import PlainCell
+from agentnb.notebook.place import Place
 from agentnb.record import Run, Step
-from agentnb.values.text import digest
+from agentnb.steps.changes import Change, Content
+from agentnb.steps.entry import Entry, words_of
+from agentnb.steps.static import cell_digest
 
 
 @dataclass
 class Edit:
     """A change that waits for `%agent apply`."""
 
-    seen: object  # the variable's value when the run ended
+    seen: Content  # of the variable when the run ended
     before: object  # what the code started from
     after: object
+    changes: frozenset[Change]  # that the code's inputs held
+    is_applied: bool = False
 
 
 @dataclass(eq=False)
@@ -24,20 +29,41 @@ class CellMemory:
     id: str | None
     line: str
     cell: Cell
-    after: str = ""  # as in `Step`
+    above: "CellMemory | None" = None  # the agent cell that ran before it
     fixes: PlainCell | None = None  # for `%agent fix`
     run: Run | None = None  # the latest, a retry's too
+    passed: Entry | None = None  # the latest pass, unless the cell itself has failed since
     failed: Step | None = None  # its own step, until that or a retry passes
     hint: str = ""  # that is still to be met
-    retries: list[tuple[str | None, str]] = field(default_factory=list)  # each one's cell id and hint
-    retried: set[str] = field(default_factory=set)  # `Step.retry` of those run since the cell itself was
+    retry_cells: set[str] = field(default_factory=set)  # the ids of all that have refined it
+    retries: list[tuple[str | None, str]] = field(default_factory=list)  # id and hint of those in its code
     made: set[str] = field(default_factory=set)
     edits: dict[str, Edit] = field(default_factory=dict)
     inserted: set[str] = field(default_factory=set)
 
     @property
     def step(self) -> Step:
-        return Step(cell=digest(self.id) if self.id else "", after=self.after)
+        return Step(cell=cell_digest(self.id))
+
+    @property
+    def is_step(self) -> bool:
+        """Whether Run All and `verify` would both run it, and a follow-up can lean on it."""
+        return not self.fixes and parse_flags(self.line).missing_tests != "draft"
+
+    @property
+    def chain(self) -> Iterator["CellMemory"]:
+        """This cell, and those above it from the nearest."""
+        memory: CellMemory | None = self
+        while memory:
+            yield memory
+            memory = memory.above
+
+    def has_words(self, cell: Cell) -> bool:
+        return words_of(self.cell.task) == words_of(cell.task)
+
+    def may_be(self, place: Place) -> bool:
+        """Say whether the running cell, which has another id or none, could be this one all the same."""
+        return place.attended and self.id not in place.cells
 
 
 class Cells:
@@ -48,53 +74,40 @@ class Cells:
         """The latest to run comes first."""
         return reversed(self._known)
 
-    def enter(self, id: str | None, line: str, cell: Cell) -> CellMemory:
-        """Find a cell by its id, else by its task, or start a memory of it."""
-        memory = self._find(id, cell) or self._new(id, line, cell)
-        memory.id, memory.line, memory.cell = id or memory.id, line, cell
+    def with_id(self, id: str | None) -> CellMemory | None:
+        return next((known for known in self if id and known.id == id), None)
+
+    def enter(self, place: Place, line: str, cell: Cell) -> CellMemory:
+        """Find a cell by its id, or start a memory of it. Without an id, no two cells are one."""
+        memory = self.with_id(place.id) or self._moved(place, cell) or self._new(place, line, cell)
+        memory.id, memory.line, memory.cell = place.id, line, cell
+        # A cell that ran after this one stands below it, so it is not what a rerun follows.
+        memory.above = next((known for known in self if known.is_step and memory not in known.chain), None)
         self.touch(memory)
         return memory
 
     def touch(self, memory: CellMemory) -> None:
         self._known = [*(known for known in self._known if known is not memory), memory]
 
-    def twins(self, memory: CellMemory) -> list[str]:
-        return [known.after for known in self if known is not memory and known.cell.task == memory.cell.task]
+    def _moved(self, place: Place, cell: Cell) -> CellMemory | None:
+        """A cell that was cut and pasted has a new id, and JupyterLab says that the old one has gone."""
+        gone = (known for known in self if place.cells and known.id and known.may_be(place))
+        return next((known for known in gone if known.has_words(cell)), None)
 
-    def _after(self, cell: Cell) -> str:
-        return next((digest(known.cell.task.split()) for known in self if known.cell.task != cell.task), "")
-
-    def _find(self, id: str | None, cell: Cell) -> CellMemory | None:
-        peers = [known for known in self if not id or not known.id]
-        # "Now by month" means another thing after another step.
-        anywhere = cell.suite or not follows_on(cell.task) or _names_a_result(cell, peers)
-        matches = [
-            *(known for known in self if id and known.id == id),
-            *(k for k in peers if k.cell.task == cell.task and (anywhere or k.after == self._after(cell))),
-            *(k for k in peers[:1] if cell.task.startswith(f"{k.cell.task}\n") or _is_reworded(k.cell, cell)),
-        ]
-        return next(iter(matches), None)
-
-    def _new(self, id: str | None, line: str, cell: Cell) -> CellMemory:
-        """A cell that was cut and pasted has a new id, and one with no id may have been reworded."""
-        memory = CellMemory(id, line, cell, self._after(cell))
+    def _new(self, place: Place, line: str, cell: Cell) -> CellMemory:
+        """The results of what may be the same cell are not its inputs, so that it cannot pass on them."""
+        memory, outputs = CellMemory(place.id, line, cell), parse_flags(line).outputs
         for known in self:
-            same_tests = _tests(known.cell) == _tests(cell)
-            if same_tests and (known.cell.task == cell.task or (cell.suite and not (id and known.id))):
+            same_words, same_tests = known.has_words(cell), _tests(known.cell) == _tests(cell)
+            is_rerun = known.may_be(place) and not (place.id and known.id)
+            if same_tests and (same_words or (cell.suite and not (place.id and known.id))):
+                memory.made |= known.made.difference(() if same_words and known.may_be(place) else outputs)
+            elif same_words and is_rerun:
                 memory.made |= known.made
+            if same_words and is_rerun:
+                known.edits = {}  # which hold whole tables
         return memory
 
 
 def _tests(cell: Cell) -> str:
     return cell.suite.source.strip()
-
-
-def _is_reworded(old: Cell, new: Cell) -> bool:
-    """Whether words were only added, at the end, under the same tests."""
-    return bool(new.suite) and _tests(old) == _tests(new) and new.task.startswith(old.task.rstrip("."))
-
-
-def _names_a_result(cell: Cell, peers: list[CellMemory]) -> bool:
-    """Whether these words have bound or changed a variable, and so are one step wherever they run."""
-    runs = (known.run for known in peers if known.cell.task == cell.task)
-    return any(run.output_names or run.edits for run in runs if run)

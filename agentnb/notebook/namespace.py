@@ -1,19 +1,19 @@
 """Which of the notebook's variables a cell reads, and what it knows of the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from types import ModuleType
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from agentnb.cell.flags import Flags
-from agentnb.cell.mentions import asks_for, quoted_names
-from agentnb.cell.syntax import free_names
+from agentnb.cell.syntax import bound_names, tree_of
 from agentnb.cell.task import PROVIDED, Context, EarlierStep, Task
 from agentnb.cell.variables import raw_tables, resolve_task
 from agentnb.errors import AgentError
 from agentnb.notebook.history import History
 from agentnb.notebook.memory import CellMemory, Cells
+from agentnb.steps.query import Above
 from agentnb.values.pack import is_local
 from agentnb.values.text import clip
 
@@ -21,10 +21,14 @@ from agentnb.values.text import clip
 class Namespace:
     def __init__(self, shell: InteractiveShell, history: History, cells: Cells) -> None:
         self._shell, self._history, self._cells = shell, history, cells
-        self.helpers: set[str] = set()  # left by inserted code; agent cells do as if it had never run
 
     def task_of(
-        self, memory: CellMemory, flags: Flags, originals: Mapping[str, object], shared: bool
+        self,
+        memory: CellMemory,
+        flags: Flags,
+        originals: Mapping[str, object],
+        above: Sequence[Above],
+        shared: bool,
     ) -> Task:
         """`originals` take the place of the variables that the cell itself has changed."""
         cell = memory.cell
@@ -33,21 +37,20 @@ class Namespace:
             if name not in variables and name not in imports:
                 raise AgentError(f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it.")
         memory.made -= set(flags.inputs)  # the cell has been rewritten to build on its old result
-        tested = free_names(cell.suite.source)
-        wanted = (
-            name for name in quoted_names(cell.task) if not asks_for(cell.task, name) and name not in tested
-        )
-        absent = memory.made | self.helpers.difference(flags.inputs, wanted)
-        available = {name: value for name, value in {**variables, **originals}.items() if name not in absent}
+        available = {
+            name: value for name, value in {**variables, **originals}.items() if name not in memory.made
+        }
         inputs = [*flags.inputs, *(raw_tables(cell.task, available) if shared else ())]
         task = resolve_task(
             cell.task, cell.suite, available, inputs=inputs, outputs=flags.outputs, imports=imports
         )
-        context = self._context(memory, task, imports, shared)
+        context = self._context(memory, task, imports, above, shared)
         self._refuse_redefinition(memory, task, flags, context)
         return replace(task, context=context, reserved=shared)
 
-    def _context(self, memory: CellMemory, task: Task, imports: dict[str, str], shared: bool) -> Context:
+    def _context(
+        self, memory: CellMemory, task: Task, imports: dict[str, str], above: Sequence[Above], shared: bool
+    ) -> Context:
         history = self._history
         broken = history.broken[-1] if history.broken and not memory.fixes else None
         others = [known for known in self._cells if known is not memory and known.run]
@@ -58,7 +61,7 @@ class Namespace:
             shared,
             history.by_last_use(dict(task.context.variables)),
             imports,
-            steps=[EarlierStep(run.task, run.code) for run in reversed(runs) if run.kind == "code"],
+            steps=[EarlierStep(s.task, s.entry.code) for s in above if s.entry and s.entry.kind == "code"],
             cells=list(history.cells),
             error=(broken.cell.python, broken.error) if broken else None,
             taken=[name for run in runs for name in run.unbound if name not in memory.made],
@@ -87,6 +90,17 @@ class Namespace:
             elif not (name in PROVIDED and callable(value)):
                 variables[name] = value
         return variables, imports
+
+    def maker(self, name: str) -> str:
+        """Give the words of the step, or else the source of the latest plain cell, that set this variable."""
+        steps = (known.cell.task for known in self._cells if name in known.made)
+        sources = reversed(self._shell.history_manager.input_hist_raw if self._shell.history_manager else [])
+        cells = (source for source in sources if name in source and self._sets(source, name))
+        return next(steps, "") or next(cells, "")
+
+    def _sets(self, source: str, name: str) -> bool:
+        python = source.partition("\n")[2] if source.startswith(("%%time", "%%capture")) else source
+        return name in bound_names(tree_of(self._shell.transform_cell(python)))
 
     def value(self, name: str) -> object:
         if name not in self._shell.user_ns:

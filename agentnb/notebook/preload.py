@@ -15,7 +15,7 @@ def prepare() -> None:
 
         from agentnb.record import Run
         from agentnb.render.html import run_html
-        from agentnb.run.store import Entry
+        from agentnb.steps.entry import Entry
         from agentnb.values.describe import describe
         from agentnb.values.table import table_or_array
         from agentnb.values.validation import validator

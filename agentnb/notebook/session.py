@@ -1,5 +1,7 @@
 """One kernel's agent cells: running a step, and binding what it made."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import replace
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -7,17 +9,25 @@ from IPython.core.interactiveshell import InteractiveShell
 from agentnb.cell.flags import Flags, parse_flags
 from agentnb.cell.task import Task
 from agentnb.errors import AgentError, RunFailed
-from agentnb.notebook.changes import Changes
+from agentnb.notebook.above import steps_above
 from agentnb.notebook.history import History
 from agentnb.notebook.memory import CellMemory, Cells, Edit
 from agentnb.notebook.namespace import Namespace
+from agentnb.notebook.once import InsertedCell, Start, start_of
+from agentnb.notebook.place import Place
 from agentnb.notebook.views import view_for
-from agentnb.record import ANSWER, Run, RunWarning
+from agentnb.record import ANSWER, Run
 from agentnb.run.grants import grant
 from agentnb.run.request import Request
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
-from agentnb.state import Finding, Note
+from agentnb.steps.changes import Change, Changes, Content
+from agentnb.steps.entry import Entry
+from agentnb.steps.lineage import OUTPUTS
+from agentnb.steps.query import Above, typed
+from agentnb.steps.static import cell_digest
+from agentnb.steps.store import Store
+from agentnb.values.text import digest
 
 
 class Session:
@@ -26,6 +36,7 @@ class Session:
         self.cells, self.changes = Cells(), Changes()
         self.namespace = Namespace(shell, history, self.cells)
         self.last: CellMemory | None = None  # None too after a cell with a mistake, which no command may skip
+        self.just_ran: CellMemory | None = None  # until a plain cell runs
         self.insisting = False  # the user has just been told that their code was inserted before
 
     def latest(self) -> tuple[CellMemory, Run]:
@@ -33,41 +44,38 @@ class Session:
             raise AgentError("There is no run to work from. Run an agent cell first, or mend the last one.")
         return self.last, self.last.run
 
-    def request(self, memory: CellMemory, settings: Settings) -> Request:
+    def request(self, memory: CellMemory, place: Place, settings: Settings) -> tuple[Request, Start]:
         flags, namespace = parse_flags(memory.line), self.shell.user_ns
-        originals, findings = self._originals(memory)
-        task = self.namespace.task_of(memory, flags, originals, shared=settings.context == "notebook")
-        return Request(
+        start = start_of(memory, place, self.cells, self.changes, namespace)
+        originals = {name: original.value for name, original in start.originals.items()}
+        originals = (memory.fixes.before if memory.fixes else {}) | originals
+        above = steps_above(memory, place, self.cells, Store(settings.store))
+        task = self.namespace.task_of(memory, flags, originals, above, shared=settings.context == "notebook")
+        others = [known for known in self.cells if known is not memory]
+        notebook = os.path.basename(os.environ.get("JPY_SESSION_NAME", ""))
+        request = Request(
             grant(task, flags.files, flags.env, flags.hosts, flags.write),
             flags.missing_tests,
             flags.produce,
             [self.namespace.value(name) for name in flags.verifiers],
             step=memory.step,
-            twins=self.cells.twins(memory),
+            signature=replace(typed(flags), notebook=notebook and digest(notebook)),
+            above=above[-1] if above and not memory.fixes else Above(),
+            maker=self.namespace.maker,
+            cells=set(map(cell_digest, place.cells or [known.id for known in self.cells if known.id])),
+            others=[known.passed for known in others if known.passed and not place.attended],
             previous=memory.run,
-            earlier_results=sorted({*memory.made, *self.changes.of(memory)} & namespace.keys()),
-            findings=findings,
+            earlier_results=sorted({*memory.made, *start.originals} & namespace.keys()),
+            findings=start.findings,
         )
+        return request, start
 
-    def _originals(self, memory: CellMemory) -> tuple[dict[str, object], list[Finding]]:
-        """The variables that this step has changed, as they were before it."""
-        originals = dict(memory.fixes.before) if memory.fixes else {}
-        findings: list[Finding] = []
-        for name, change in self.changes.of(memory).items():
-            if self.changes.undoable(name, change, current := self.shell.user_ns.get(name)):
-                originals[name] = change.before
-                since = change.amended or current is not change.after
-                advice = " Rerun any cells that changed it since." if since else ""
-                findings.append(Note(f"It started from `{name}` as it was before this step.{advice}"))
-            else:
-                message = (
-                    f"`{name}` may have been made from this step's last result, and then holds its change "
-                    f"twice. To be sure, rerun from the cell that loads `{name}`."
-                )
-                findings.append(RunWarning("applied-twice", message))
-        return originals, findings
+    def is_made_by(self, memory: CellMemory, name: str, changes: Iterable[Change]) -> bool:
+        """Say whether the step, or its inserted code, made one of these changes to this variable."""
+        owners = (change.owner for change in changes if change.name == name)
+        return any(o is memory or (isinstance(o, InsertedCell) and o.is_from(memory)) for o in owners)
 
-    def run(self, memory: CellMemory, request: Request, settings: Settings) -> Run:
+    def run(self, memory: CellMemory, request: Request, start: Start, settings: Settings) -> Run:
         """Show the run as it goes and bind a pass. It raises only for a broken cell, endpoint or sandbox."""
         self.insisting = False
         view, seen = view_for(self.shell), list[Run]()
@@ -82,29 +90,37 @@ class Session:
             for last in seen:
                 view.finish(last)
                 self._remember(memory, request, last)
+                if last.status == "passed":
+                    self._bind(memory, request.task, last, start, settings.max_input)
 
     def _remember(self, memory: CellMemory, request: Request, run: Run) -> None:
-        self.last = memory
+        self.last = self.just_ran = memory
         self.cells.touch(memory)
         self.history.mention(" ".join([*run.input_names, *run.output_names]))
         if run.attempts or run.question or not request.retry:  # a retry that got nowhere changes nothing
             memory.run, memory.edits = run.without_values(), {}  # so that `del` frees them
         if run.status == "passed":
-            memory.failed, memory.hint = None, ""
-            self._bind(memory, request.task, run)
+            memory.passed, memory.failed, memory.hint = Entry.of(run), None, ""
         elif not request.retry:
-            memory.failed = run.step
+            memory.passed, memory.failed = None, run.step
 
-    def _bind(self, memory: CellMemory, task: Task, run: Run) -> None:
+    def _bind(self, memory: CellMemory, task: Task, run: Run, start: Start, room: int) -> None:
         namespace, given = self.shell.user_ns, {**task.context.variables, **task.inputs}
         memory.made |= set(run.output_names) - set(task.in_place)
-        self.namespace.helpers -= set(run.output_names)
-        self.changes.notice(memory.made, (), namespace)
-        for name in set(task.in_place) & run.outputs.keys():
-            self.changes.record(memory, name, given[name], run.outputs[name])
-        memory.edits = {e.name: Edit(namespace[e.name], given[e.name], run.held[e.name]) for e in run.edits}
+        read = {*run.used, *task.in_place}
+        held = self.changes.held_by(read - start.originals.keys()).union(
+            *(start.originals[name].changes for name in read & start.originals.keys())
+        )
+        for name, value in run.outputs.items():
+            if name in task.in_place:
+                self.changes.record(Change(memory, name), given[name], value, held, room)
+            else:
+                self.changes.hold(name, held)
+        for name in (edit.name for edit in run.edits):
+            memory.edits[name] = Edit(Content.of(namespace[name]), given[name], run.held[name], held)
         namespace.update(run.outputs)
         if ANSWER in run.held:  # the run's own output shows it, so IPython is only told of it
+            self.changes.hold(OUTPUTS, self.changes.held_by([OUTPUTS]) | held)
             self.shell.displayhook.update_user_ns(run.value)
             self.shell.displayhook.fill_exec_result(run.value)
 
@@ -123,6 +139,6 @@ def raise_if_failed(run: Run, flags: Flags) -> None:
     advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
     if run.stop == "question":
         advice = " Answer it in the task, or with `%agent retry ANSWER`."
-    elif run.stop == "withheld" or not run.code:
+    elif run.stop in ("withheld", "no-repair") or not run.code:
         advice = ""
     raise RunFailed(f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice}")

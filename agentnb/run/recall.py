@@ -1,54 +1,148 @@
 """What is known before the model is asked: stored code, an earlier run, and which step this is."""
 
-import difflib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from agentnb.loop import Answer
 from agentnb.model.author import Guidance
-from agentnb.record import Step
+from agentnb.record import Run, Signature, Step
 from agentnb.run.request import Request
-from agentnb.run.store import Entry, Store, StoreQuery
 from agentnb.settings import Settings
+from agentnb.state import Stopped
+from agentnb.steps.entry import Entry
+from agentnb.steps.query import OTHER_TABLES, Query, Variables
+from agentnb.steps.store import Store, saved_in_outputs
 from agentnb.values.text import digest
+
+_HOW_TO_REPAIR = (
+    "`repair` is off. Run `agentnb verify --repair` on the notebook, or add `--repair` to the cell"
+)
+_OTHER_GUIDELINES = (
+    "The stored code was written under other `guidelines`. To follow these, add `--no-replay`."
+)
 
 
 @dataclass(frozen=True)
 class Recalled:
+    query: Query
     step: Step
-    entry: Entry | None  # whose tests and inferred inputs still hold
-    start: Answer | None  # to try before the model is asked
-    guidance: Guidance
+    stored: Entry | None  # for the same request
+    entry: Entry | None = None  # whose tests and inferred inputs still hold
+    start: Answer | None = None  # to try before the model is asked
+    guidance: Guidance = field(default_factory=Guidance)
+    notes: list[str] = field(default_factory=list)
+    refusal: Stopped | None = None  # where nothing can be replayed, and the model may not be asked
+
+    def sign(self, passed: Run) -> Signature:
+        signature = self.query.sign(passed)
+        if not (then := self.stored and self.stored.signature):
+            return signature
+        guidelines = signature.guidelines if passed.sent else then.guidelines
+        return replace(signature, guidelines=guidelines, notebook=signature.notebook or then.notebook)
+
+    def is_borrowed(self, entry: Entry) -> bool:
+        """Say whether this is another cell's entry, to which the run has nothing to add."""
+        stored = self.stored
+        if not (stored and stored.signature and self.query.is_anothers(stored)):
+            return False
+        return replace(stored, signature=entry.signature) == entry and entry.second in ("", stored.second)
+
+    def outgrown_by(self, entry: Entry) -> Entry | None:
+        """Give the cell's old entry, if the new one has all its checks. Else another cell may use it."""
+        old = self.stored
+        is_kept = not old or self.query.is_anothers(old) or not set(old.own_tests) <= set(entry.own_tests)
+        return None if is_kept else old
 
 
 def recall(request: Request, kind: str, store: Store, settings: Settings) -> Recalled:
-    task, retry, previous = request.task, request.retry, request.previous
+    query, retry = _query(request, kind, settings), request.retry
     may_replay = (settings.replay or settings.offline) and request.missing_tests != "draft"
-    stored = store.find(query(request, kind)) if may_replay or request.step else None
-    replayed = stored if may_replay else None
-    if previous and previous.task == task.text and any(edit.name in task.outputs for edit in previous.edits):
-        replayed = Entry.of(previous)  # Apply has added `-o`, and the user means the code that they saw
-
-    old = None if stored or retry else _before_the_edit(request, kind, store)
+    applied = _applied(request)
+    ranked = query.ranked([*applied, *store.known_to(query)]) if may_replay or request.step else []
+    closest, differences = ranked[0] if ranked else (None, [])
+    stored = None if differences else closest
+    old = None if closest and not query.is_anothers(closest) else _before_the_edit(request, kind, store)
     guidance = Guidance(hint=retry.hint if retry else request.hint)
-    start = Answer(replayed.code, "replay", replayed.assumptions) if replayed else None
-    if retry and not replayed:
-        replayed, best = Entry.of(retry.earlier), retry.earlier.best
-        guidance = replace(guidance, question=retry.earlier.question)
-        if best and best.passed:
-            guidance = replace(guidance, base=Answer(best.code, assumptions=best.assumptions))
-        elif best:
-            start = Answer(best.code, "earlier", best.assumptions)
-    elif old:
-        asked, code = previous.question if previous else "", old.code if may_replay else ""
-        guidance = replace(guidance, old_task=old.task, old_code=code, question=asked)
-    return Recalled(_step(request, stored, old), replayed, start, guidance)
+    known = Recalled(query, _step(request, query, closest, differences, old), stored, guidance=guidance)
+
+    if stored and (may_replay or stored in applied):
+        return _replaying(known, stored, settings)
+    if retry:
+        return _retrying(known, retry.earlier)
+    if closest and differences and may_replay:
+        return _asking_again(known, closest, differences, settings)
+    if old:
+        asked, code = request.previous.question if request.previous else "", old.code if may_replay else ""
+        known = replace(known, guidance=replace(guidance, old_task=old.task, old_code=code, question=asked))
+        if settings.offline and old.code:
+            return replace(known, refusal=_offline("the task's words have changed"))
+    return known
 
 
-def query(request: Request, kind: str) -> StoreQuery:
+def _query(request: Request, kind: str, settings: Settings) -> Query:
     task = request.task
-    outputs, step = [*task.outputs, *task.maybe_outputs], request.step or Step()
-    return StoreQuery(
-        task.text, kind, task.inputs, outputs, task.suite.tests, task.suite.hidden, step, request.twins
+    named = {name: value for name, value in task.inputs.items() if name not in task.test_only}
+    return Query(
+        task.text,
+        kind,
+        [*task.outputs, *task.maybe_outputs],
+        task.suite.tests,
+        task.suite.hidden,
+        request.step or Step(),
+        replace(request.signature, guidelines=digest(settings.guidelines.split())),
+        request.above,
+        Variables(named, {**task.context.variables, **task.inputs}, request.maker),
+        request.cells,
+        saved_in_outputs(task.text, kind),
+        request.others,
+    )
+
+
+def _applied(request: Request) -> list[Entry]:
+    """Apply has added `-o`, and the user means the code that they saw."""
+    previous = request.previous
+    is_applied = previous and any(edit.name in request.task.outputs for edit in previous.edits)
+    return [replace(Entry.of(previous), step=request.step or Step())] if previous and is_applied else []
+
+
+def _replaying(known: Recalled, stored: Entry, settings: Settings) -> Recalled:
+    query, why = known.query, ""
+    # Code that passed another cell's other tests is worth a try, but it is not this cell's stored code.
+    is_a_try = query.is_anothers(stored) and not stored.has_tests(query.tests, query.hidden)
+    if not (settings.repair or settings.offline or is_a_try):
+        why = f"the stored code fails, and {_HOW_TO_REPAIR}"
+    is_outdated = stored.signature and stored.signature.guidelines != query.signature.guidelines
+    start = Answer(stored.code, "replay", stored.assumptions, no_repair=why)
+    return replace(known, entry=stored, start=start, notes=[_OTHER_GUIDELINES] if is_outdated else [])
+
+
+def _retrying(known: Recalled, earlier: Run) -> Recalled:
+    guidance, best, start = replace(known.guidance, question=earlier.question), earlier.best, None
+    if best and best.passed:
+        guidance = replace(guidance, base=Answer(best.code, assumptions=best.assumptions))
+    elif best:
+        start = Answer(best.code, "earlier", best.assumptions)
+    return replace(known, entry=Entry.of(earlier), start=start, guidance=guidance)
+
+
+def _asking_again(known: Recalled, closest: Entry, differences: list[str], settings: Settings) -> Recalled:
+    """Code that was stored for another request is only the model's starting point."""
+    what = "; ".join(differences)
+    if settings.offline:
+        return replace(known, refusal=_offline(what))
+    if known.query.is_anothers(closest):
+        return known
+    if (
+        differences == [OTHER_TABLES] and not settings.repair
+    ):  # so it may be this cell's, and its data has moved
+        reason = f"the stored code may not be this cell's, since {what}, and {_HOW_TO_REPAIR}"
+        return replace(known, refusal=Stopped("no-repair", reason))
+    guidance = replace(known.guidance, old_task=closest.task, old_code=closest.code)
+    return replace(known, guidance=guidance, notes=[f"The stored code was not replayed: {what}."])
+
+
+def _offline(what: str) -> Stopped:
+    return Stopped(
+        "offline", f"the stored code is for another request ({what}), and the model is switched off"
     )
 
 
@@ -62,17 +156,17 @@ def _before_the_edit(request: Request, kind: str, store: Store) -> Entry | None:
     return old if old and old.kind == kind and old.task != request.task.text else None
 
 
-def _step(request: Request, stored: Entry | None, old: Entry | None) -> Step:
+def _step(
+    request: Request, query: Query, closest: Entry | None, differences: list[str], old: Entry | None
+) -> Step:
     """A step keeps its id through edits, so that a cell inserted from it is still known for its own."""
     if not (step := request.step):
         return Step()
-    if stored and stored.step.id:
-        return replace(stored.step, cell=step.cell or stored.step.cell)
-    words = request.task.text.split()
-    if old and old.step.id:
-        matcher = difflib.SequenceMatcher(None, old.task.split(), words)
-        if 2 * sum(block.size for block in matcher.get_matching_blocks()) >= len(old.task.split()):
-            return replace(step, id=old.step.id)
-    previous = request.previous
-    kept = previous.step.id if previous and previous.task == request.task.text else ""
-    return replace(step, id=step.id or kept or digest(words)[:6])
+    # An entry whose cell has gone from the notebook is that of this cell, before it was moved.
+    is_taken = closest and query.is_anothers(closest) and (differences or closest.step.cell in query.cells)
+    if closest and closest.step.id and not is_taken:
+        return replace(closest.step, cell=step.cell or closest.step.cell)
+    earlier = [each.step.id for each in (request.previous, old) if each]
+    return replace(
+        step, id=next(filter(None, [step.id, *earlier, step.cell[:6]]), digest(query.task.split())[:6])
+    )

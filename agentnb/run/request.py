@@ -1,12 +1,14 @@
 """What a front door asks for: a task, and what its cell has come to before."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from agentnb.cell.task import Task
-from agentnb.record import Run, Step
+from agentnb.record import Run, Signature, Step
 from agentnb.state import Finding
+from agentnb.steps.entry import Entry
+from agentnb.steps.query import Above
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,11 @@ class Request:
     retry: Retry | None = None
     hint: str = ""
     step: Step | None = None  # in a notebook
-    twins: Collection[str] = ()  # as in `StoreQuery`
+    signature: Signature = field(default_factory=Signature)  # as far as it is typed
+    above: Above = field(default_factory=Above)
+    maker: Callable[[str], str] = lambda name: ""  # the source of the cell that made a variable
+    cells: Collection[str] = ()  # as in `Query`
+    others: Sequence[Entry] = ()  # as in `Query`
     previous: Run | None = None  # this cell's last run, whose words may have been others
     earlier_results: Sequence[str] = ()
     findings: Sequence[Finding] = ()

@@ -9,7 +9,7 @@ from agentnb.cell.task import Task
 from agentnb.loop import Answer, Verifier, loop, running
 from agentnb.model.author import Guidance, ModelAuthor
 from agentnb.model.calls import Model
-from agentnb.record import Look, Run, RunWarning
+from agentnb.record import Look, Run, RunWarning, Signature
 from agentnb.run.secrets import secrets_of
 from agentnb.run.write import WrittenFiles
 from agentnb.sandbox.client import SandboxClient, open_sandbox
@@ -49,6 +49,7 @@ class Setup:
     start: Answer | None = None  # to try before the model is asked
     guidance: Guidance = field(default_factory=Guidance)
     look: Callable[[str], Look] | None = None  # runs a look, where the model may take one
+    sign: Callable[[Run], Signature] | None = None  # says what an answer that passes was written for
     save: Callable[[Run], None] | None = None  # stores an answer that passes
 
 
@@ -78,6 +79,8 @@ def start(
         loop(author, setup.verifier, state, setup.start, setup.look)
         if grants and state.run.status == "passed":
             files.write(state.files, grants, state.report)
+        if setup.sign and state.run.status == "passed":
+            state.report(setup.sign(state.run))
         if setup.save and state.run.status == "passed" and not settings.offline:
             if secrets.quoted and MASK in state.run.code:
                 state.report(RunWarning("store", _NOT_STORED))

@@ -14,15 +14,16 @@ from agentnb.errors import AgentError
 from agentnb.model.replies import UnusableReply
 from agentnb.record import Run
 from agentnb.run.grants import refuse_ungranted_files
-from agentnb.run.recall import recall
+from agentnb.run.recall import Recalled, recall
 from agentnb.run.request import Request
 from agentnb.run.second_opinion import Consultation
 from agentnb.run.start import Services, Setup, start
-from agentnb.run.store import Entry, Store, is_verifying
 from agentnb.sandbox.client import SandboxClient
 from agentnb.sandbox.uploads import load
 from agentnb.settings import Settings
 from agentnb.state import Note, Placed, Stopped, TestsChosen, Watcher
+from agentnb.steps.entry import Entry
+from agentnb.steps.store import Store, is_verifying
 from agentnb.values.text import quoted
 from agentnb.verifiers.code import draft
 from agentnb.verifiers.code.audit_cache import AuditCache
@@ -60,12 +61,20 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         if known.entry:
             services.secrets.read(f"{known.entry.code}\n{known.entry.tests}")
         progress(Placed(known.step))
-        save = partial(_save, store, request)
+        for note in known.notes:
+            progress(Note(note))
+        if known.refusal:
+            raise known.refusal
+        sign, save = known.sign, partial(_save, store, request, known)
         if spec:
             tests = InlineTests(task, services.sandbox(uploads, task.hosts)) if task.suite else None
             progress(_tests_chosen(task, "user"))
             return Setup(
-                DocumentVerifier(task, spec, tests, model, progress), known.start, known.guidance, save=save
+                DocumentVerifier(task, spec, tests, model, progress),
+                known.start,
+                known.guidance,
+                sign=sign,
+                save=save,
             )
         if not known.entry:
             refuse_misspelt_names(task)
@@ -77,7 +86,7 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
             )
             second = Consultation(tests, services, known.guidance.hint, stored)
             verifier = CodeVerifier(tests, model, settings, progress, second.compare, _audit_cache(services))
-        return Setup(verifier, known.start, known.guidance, verifier.look, save)
+        return Setup(verifier, known.start, known.guidance, verifier.look, sign, save)
 
     return start(run, set_up, settings, watch, task)
 
@@ -90,11 +99,13 @@ def _audit_cache(services: Services) -> AuditCache | None:
     return AuditCache(Path(settings.store, "audits"), services.secrets.mask, read_only=settings.offline)
 
 
-def _save(store: Store, request: Request, passed: Run) -> None:
+def _save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
     """A retry that mends a failed cell becomes that cell's code too, or Run All would stop above it."""
-    store.save(entry := Entry.of(passed))
-    if request.retry and request.retry.repairs:
-        store.save(replace(entry, step=request.retry.repairs))
+    entry = Entry.of(passed)
+    if not known.is_borrowed(entry):
+        store.save(entry, known.outgrown_by(entry))
+    if request.retry and request.retry.repairs and entry.signature:
+        store.save(replace(entry, step=request.retry.repairs, signature=replace(entry.signature, hints=[])))
 
 
 def _code_tests(

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from agentnb.errors import AgentError
 from agentnb.record import Run, RunWarning
-from agentnb.run.store import is_verifying
 from agentnb.state import Progress, Written
+from agentnb.steps.store import is_verifying
 from agentnb.values.text import digest, joined
 
 _NOT_OURS = "exists, and is not as this cell last wrote it. Move it away, or choose another path"

@@ -4,25 +4,25 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from agentnb.cell.flags import parse_flags
-from agentnb.cell.magic_line import commands_in
 from agentnb.cell.parse import parse_cell
 from agentnb.cell.source import bound_names, fresh_name, imported
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
+from agentnb.cli.export.lookup import entry_for
 from agentnb.cli.notebook_file import AgentCell, Notebook, is_run
 from agentnb.errors import AgentError
 from agentnb.record import Run
-from agentnb.record import Step as Place
 from agentnb.render.text import inert
 from agentnb.render.wording import as_cell
-from agentnb.run.store import Entry, Store, StoreQuery, retry_label
 from agentnb.settings import Settings
-from agentnb.values.text import digest
+from agentnb.steps.entry import Entry
+from agentnb.steps.query import Above
+from agentnb.steps.store import Store
 
 Warn = Callable[[str], None]
 _CONFIGURED_STORE = re.compile(r"""(?m)^%config\s+AgentNB\.store\s*=\s*["'](.+?)["']""")
@@ -113,31 +113,30 @@ def plan_of(notebook: Notebook, warn: Warn) -> Plan:
                 cells[position] = source
     saved = list(notebook.passes(warn))[::-1]
     taken = {word for cell in notebook.node.cells for word in words(cell.source)}
-    steps, problems = {}, []
+    steps, problems, above = {}, [], Above()
     for position, agent in agents.items():
         try:
             if not agent.only_drafts:
-                steps[position] = _step(notebook, agent, saved, taken, warn)
-                taken.add(steps[position].function)
+                steps[position] = step = _step(notebook, agent, above, saved, taken, warn)
+                above = Above(step.entry.task, step.entry)
+                taken.add(step.function)
         except AgentError as error:
+            above = Above(agent.body)
             problems.append(f"{notebook.path}, {agent.name}: {error}")
     if problems:
         raise AgentError(inert("\n".join(problems)))
     return Plan(notebook, steps, cells)
 
 
-def _step(notebook: Notebook, agent: AgentCell, saved: list[Entry], taken: set[str], warn: Warn) -> Step:
+def _step(
+    notebook: Notebook, agent: AgentCell, above: Above, saved: list[Entry], taken: set[str], warn: Warn
+) -> Step:
     flags, cell = parse_flags(agent.line), parse_cell(agent.body)
     suite, kind = cell.suite, flags.produce or "code"
-    # Only a kernel could tell which of these are inputs and which outputs.
-    named = {*flags.inputs, *flags.outputs, *free_names(suite.source), *words(cell.task)}
-    wanted = StoreQuery(cell.task, kind, named, named, suite.tests, suite.hidden, _place(notebook, agent))
-    folder = _store_folder(notebook, agent, flags.settings["store"])
-    stored = Store(folder, lambda warning: warn(warning.message)).entries(cell.task, kind)
-    known = [entry for entry in (*stored, *saved) if set(flags.outputs) <= set(entry.outputs)]
-    entry = _refined(notebook, agent, wanted, known)
-    if not entry:
-        raise AgentError("it has never passed, or its task has changed since. Run it until it passes.")
+    store = Store(
+        _store_folder(notebook, agent, flags.settings["store"]), lambda warning: warn(warning.message)
+    )
+    entry = entry_for(notebook, agent, above, store, saved)
     if not entry.has_tests(suite.tests, suite.hidden):
         raise AgentError("its tests have changed since it passed. Run it again.")
 
@@ -157,40 +156,6 @@ def _step(notebook: Notebook, agent: AgentCell, saved: list[Entry], taken: set[s
     return Step(
         agent, function, entry, code.strip("\n"), tests.strip("\n"), flags.verifiers, copies, flags.write
     )
-
-
-def _place(notebook: Notebook, agent: AgentCell) -> Place:
-    """Where Run All comes to this cell."""
-    tasks = []
-    for other in notebook.agent_cells.values():
-        with suppress(AgentError):
-            if other.position <= agent.position:
-                tasks.append(parse_cell(other.body).task)
-    after = next((digest(task.split()) for task in reversed(tasks) if task != tasks[-1]), "")
-    return Place(cell=_cell_digest(notebook, agent.position), after=after)
-
-
-def _cell_digest(notebook: Notebook, position: int) -> str:
-    return digest(id) if (id := notebook.node.cells[position].get("id")) else ""
-
-
-def _refined(notebook: Notebook, agent: AgentCell, wanted: StoreQuery, known: list[Entry]) -> Entry | None:
-    """The step as the `%agent retry` and `%agent apply` lines below it leave it."""
-    entry, hints, is_last = wanted.best(known), list[str](), True
-    for position, cell in list(enumerate(notebook.node.cells))[agent.position + 1 :]:
-        is_last = is_last and position not in notebook.agent_cells
-        for command, _, rest in (line.partition(" ") for line in commands_in(cell.source) if is_run(cell)):
-            if command == "retry":
-                hint = rest.removeprefix("--no-replay").strip()
-                place = replace(wanted.step, retry=retry_label(hint, hints.count(hint)))
-                refined = replace(wanted, step=place).best(known)
-                if refined and (is_last or refined.step.cell == _cell_digest(notebook, position)):
-                    entry, hints = refined, [*hints, hint]
-            elif (
-                command == "apply" and entry and (rest.strip() == entry.step.id if rest.strip() else is_last)
-            ):
-                entry = replace(entry, outputs=[*entry.outputs, *entry.edits], edits=[], edits_inputs=False)
-    return entry
 
 
 def _store_folder(notebook: Notebook, agent: AgentCell, flag: str | None) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 
 import click
 
-from agentnb.settings import DEFINITIONS, Settings, explain
+from agentnb.settings import DEFINITIONS, Settings, explain, is_switch
 
 # These are about notebooks: stored code, tables and their audit, and a sandbox that waits for the next cell.
-_INAPPLICABLE = {"audit", "idle", "offline", "replay", "sample", "strict"}
+_INAPPLICABLE = {"audit", "idle", "offline", "repair", "replay", "sample", "strict"}
 _REWORDED = {
     "timeout": f"Time for one run of the check. Default: {Settings.timeout:g} s.",
     "share": "Must be `sample`: the model reads files and the check's output.",
@@ -21,7 +21,7 @@ _REWORDED = {
 def _setting_flags(command: Callable[..., None]) -> Callable[..., None]:
     for name, definition in reversed(DEFINITIONS.items()):
         if name not in _INAPPLICABLE:
-            flag, switch = name.replace("_", "-"), definition.type is bool
+            flag, switch = name.replace("_", "-"), is_switch(name)
             spellings = [definition.metadata["short"], f"--{flag}/--no-{flag}" if switch else f"--{flag}"]
             help, metavar = _REWORDED.get(name) or explain(name), None if switch else "X"
             command = click.option(*filter(None, spellings), default=None, metavar=metavar, help=help)(

@@ -19,8 +19,8 @@ from agentnb.cli.verify.verdicts import State, Verdict, of_run, replaced_code
 from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.wording import as_cell
-from agentnb.run.store import FALLBACK_VARIABLE, Store
 from agentnb.settings import OFFLINE_VARIABLE
+from agentnb.steps.store import FALLBACK_VARIABLE, Store
 
 # There is no front end to insert into, and the new notebook must not gain a second copy.
 _BY_HAND = re.compile(r"(?m)^([ \t]*)%agent[ \t]+insert\b.*")

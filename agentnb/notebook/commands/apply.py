@@ -1,7 +1,8 @@
 """`%agent apply`: bind the changes that a run would make to the user's own variables."""
 
 from agentnb.errors import AgentError
-from agentnb.notebook.session import Session
+from agentnb.notebook.session import Session, settings_of
+from agentnb.steps.changes import Change, Content
 from agentnb.values.text import joined, quoted
 
 
@@ -14,14 +15,19 @@ def apply(session: Session, step: str) -> None:
         )
     if not memory.edits:
         raise AgentError("That run changed none of your variables, so there is nothing to apply.")
-    namespace, edits = session.shell.user_ns, memory.edits
-    applied = session.changes.of(memory)
-    waiting = {n: edit for n, edit in edits.items() if n not in applied or applied[n].after is not edit.after}
+    namespace, held = session.shell.user_ns, session.changes.in_force(memory.edits)
+    waiting = {
+        n: edit for n, edit in memory.edits.items() if not (edit.is_applied and Change(memory, n) in held)
+    }
     for name, edit in waiting.items():
-        by_inserted_code = name in applied and namespace.get(name) is applied[name].after
-        if namespace.get(name) is not edit.seen and not by_inserted_code:
+        if edit.is_applied or Content.of(namespace.get(name)) != edit.seen:
             raise AgentError(f"`{name}` has changed since that run, which would be lost. Run its cell again.")
+        if session.is_made_by(memory, name, edit.changes):
+            raise AgentError(
+                f"That change has been made to `{name}` before. Rerun from the cell that loads it."
+            )
     for name, edit in waiting.items():
-        session.changes.record(memory, name, edit.before, edit.after)
-        namespace[name] = edit.after
+        room = settings_of(memory).max_input
+        session.changes.record(Change(memory, name), edit.before, edit.after, edit.changes, room)
+        namespace[name], edit.is_applied = edit.after, True
     print(f"Changed {joined(quoted(waiting))}." if waiting else "It was applied before.")

@@ -4,10 +4,11 @@ from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import parse_cell
 from agentnb.errors import AgentError
 from agentnb.notebook.commands.insert import insert_once
+from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session, raise_if_failed, settings_of
 
 
-def run_cell(session: Session, line: str, body: str, id: str | None) -> None:
+def run_cell(session: Session, line: str, body: str, place: Place) -> None:
     session.last = None
     flags, cell = parse_flags(line), parse_cell(body)
     if cell.suite and flags.missing_tests != "write":
@@ -20,10 +21,10 @@ def run_cell(session: Session, line: str, body: str, id: str | None) -> None:
             "`--produce` runs no code, so `--write` does not apply. Remove the one or the other."
         )
 
-    memory = session.cells.enter(id, line, cell)
+    memory = session.cells.enter(place, line, cell)
     is_first, settings = not memory.run, settings_of(memory)
-    memory.retried, memory.hint = set(), ""
-    run = session.run(memory, session.request(memory, settings), settings)
+    memory.retries, memory.hint = [], ""
+    run = session.run(memory, *session.request(memory, place, settings), settings)
     if run.stop == "drafted":
         header = " ".join(["%%agent", *line.replace("--draft-tests", "").split()])
         session.shell.set_next_input(f"{header}\n{run.task}\n---\n{run.tests}")

@@ -3,7 +3,6 @@
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import publish_display_data
 
-from agentnb.cell.syntax import bound_names, changed_names, free_names
 from agentnb.errors import AgentError
 from agentnb.notebook.commands.apply import apply
 from agentnb.notebook.commands.cell import run_cell
@@ -11,8 +10,8 @@ from agentnb.notebook.commands.fix import fix
 from agentnb.notebook.commands.insert import insert
 from agentnb.notebook.commands.retry import retry
 from agentnb.notebook.history import History, PlainCell
-from agentnb.notebook.inserted import InsertedCells
 from agentnb.notebook.place import Place
+from agentnb.notebook.plain_cells import PlainCells
 from agentnb.notebook.session import Session
 from agentnb.render.bundle import outputs
 from agentnb.run import doctor
@@ -23,11 +22,10 @@ from agentnb.settings import Settings
 class Commands:
     def __init__(self, shell: InteractiveShell, history: History) -> None:
         self._session = Session(shell, history)
-        self.plain_cells = InsertedCells(self._session)
-        self._plain: PlainCell | None = None
+        self.plain_cells = PlainCells(self._session)
 
     def cell(self, line: str, body: str, place: Place) -> None:
-        run_cell(self._session, line, body, place.id)
+        run_cell(self._session, line, body, place)
 
     def line(self, line: str, place: Place) -> None:
         command, rest = [*line.split(None, 1), "", ""][:2]
@@ -35,9 +33,7 @@ class Commands:
             case "insert":
                 insert(self._session, rest.strip())
             case "retry":
-                retry(
-                    self._session, rest.strip(), place.id, [cell for cell in place.above.items() if cell[1]]
-                )
+                retry(self._session, rest.strip(), place)
             case "apply":
                 apply(self._session, rest.strip())
             case "fix":
@@ -60,24 +56,12 @@ class Commands:
 
     def show_run(self, id: str) -> None:
         for memory in self._session.cells:
-            if memory.run and id in (memory.id, *(cell_id for cell_id, _ in memory.retries)):
+            if memory.run and id in (memory.id, *memory.retry_cells):
                 for output in outputs(memory.run):
                     publish_display_data(output)
 
     def begin(self, cell: PlainCell) -> None:
-        self._plain = None if self.plain_cells.begin(cell.source) else cell
+        self.plain_cells.begin(cell.source)
 
     def end(self, succeeded: bool) -> None:
         self.plain_cells.end(succeeded)
-        if cell := self._plain:
-            self._plain, session = None, self._session
-            bound = bound_names(cell.tree)
-            session.namespace.helpers -= bound
-            # Finding what a cell reads is slow, and matters only for a variable that it also sets.
-            derived = free_names(cell.python) if succeeded and cell.before.keys() & bound else ()
-            replaced = bound.difference(derived) if succeeded else ()
-            amended = changed_names(cell.tree)
-            session.changes.notice(replaced, amended, session.shell.user_ns)
-            for memory in session.cells:
-                for name in amended & memory.edits.keys():
-                    memory.edits[name].seen = None

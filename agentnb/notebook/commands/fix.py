@@ -38,11 +38,11 @@ def fix(session: Session, line: str, place: Place) -> None:
     text = (
         f"Fix this cell, and keep what it means to do.\nGive the whole cell.\n{fence}python\n{code}\n{fence}"
     )
-    memory = session.cells.enter(place.id, line, Cell(text, Suite()))
+    memory = session.cells.enter(place, line, Cell(text, Suite()))
     memory.fixes = broken
     memory.made |= broken.new  # whatever it set before it raised is its own
     settings = settings_of(memory)
-    request = session.request(memory, settings)
+    request, start = session.request(memory, place, settings)
 
     # The cell names its variables as a task would, but a password among them still needs `-i`.
     task, secret_filter = request.task, SecretFilter(request.task)
@@ -51,7 +51,7 @@ def fix(session: Session, line: str, place: Place) -> None:
     told = sharing_policy(settings.share).data(_error_text(error, task, secret_filter), type(error).__name__)
     task = replace(task, maybe_outputs=(), missing=())
     raise_if_failed(
-        session.run(memory, replace(request, task=task, hint=f"It raised {told}"), settings), flags
+        session.run(memory, replace(request, task=task, hint=f"It raised {told}"), start, settings), flags
     )
 
 

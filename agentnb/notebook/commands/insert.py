@@ -7,7 +7,8 @@ from agentnb.notebook.memory import CellMemory
 from agentnb.notebook.session import Session, settings_of
 from agentnb.record import Run
 from agentnb.render.wording import as_cell
-from agentnb.run.store import Entry, Store
+from agentnb.steps.entry import Entry
+from agentnb.steps.store import Store
 
 
 def insert(session: Session, number: str) -> None:
@@ -38,7 +39,7 @@ def insert_once(session: Session, memory: CellMemory, run: Run, code: str, *, kn
 def _mark_inserted(memory: CellMemory, run: Run, code: str) -> bool:
     """Note it beside the stored code, and say whether it was noted already."""
     settings = settings_of(memory)
-    store, entry = Store(settings.store, lambda warning: None), replace(Entry.of(run), code=code)
+    store, entry = Store(settings.store), replace(Entry.of(run), code=code)
     stored = next((other for other in store.entries(run.task, run.kind) if other == entry), None)
     if stored and not settings.offline:
         store.save(replace(stored, inserted=True))

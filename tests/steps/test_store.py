@@ -7,11 +7,12 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from agentnb.steps.query import Query
+from agentnb.steps.store import Store
 
 from agentnb import produce, solve
 from agentnb.cli import notebook_file
 from agentnb.render import html, text
-from agentnb.run.store import Store, StoreQuery
 from tests.notebooks import entry, files_in
 from tests.scripted import Reply
 
@@ -19,7 +20,7 @@ STORE = Path(".agentnb")
 FORMATS = Path(__file__).parents[1] / "formats"
 TASK, TESTS, CODE = "Add up `numbers` as `total`.", "assert total == 6", "total = sum(numbers)"
 ENTRY = entry(TASK, CODE, TESTS, ["numbers"], ["total"])
-WANTED = StoreQuery(TASK, "code", ["numbers"], ["total"], TESTS)
+WANTED = Query(TASK, "code", ["total"], TESTS)
 
 
 def add_up(tests=TESTS, task=TASK, numbers=(1, 2, 3), **settings):
@@ -30,6 +31,10 @@ def failed_a_check_on_replay(run):
     """Not for any other reason, such as stored code that crashed."""
     attempts = [(attempt.origin, attempt.error, bool(attempt.failures)) for attempt in run.attempts]
     return (run.status, attempts) == ("failed", [("replay", "", True)])
+
+
+def find(store, query=WANTED):
+    return query.best(store.known_to(query))
 
 
 def only_file():
@@ -103,6 +108,16 @@ class TestReplay:
         assert [attempt.origin for attempt in add_up(**change).attempts] == ["model"]
         assert CODE not in passed.heard
         assert "for n in" in add_up(task=change.get("task", TASK), offline=True).code
+
+    def test_calls_that_differ_only_in_their_inputs_are_told_apart(self, model):
+        def top(name, **settings):
+            return solve(
+                "The largest, as `top`.", "assert top > 0", {name: [len(name)]}, audit=False, **settings
+            )
+
+        model.says("top = max(train)", "top = max(test)")
+        assert [top("train").value, top("test").value, top("train", offline=True).value] == [5, 4, 5]
+        assert "`other` was not among its inputs" in top("other", offline=True).reason
 
     def test_rewrapping_a_task_does_not_change_it(self, passed):
         assert add_up(task=TASK.replace(" as", "\n  as"), offline=True).status == "passed"
@@ -189,18 +204,18 @@ class TestFiles:
     def test_a_damaged_file_is_neither_used_nor_overwritten(self, content):
         only_file().write_bytes(content)
         self.store.save(ENTRY)
-        assert (self.store.find(WANTED), only_file().read_bytes()) == (None, content)
+        assert (find(self.store), only_file().read_bytes()) == (None, content)
         assert "damaged" in self.warnings[0].message
 
     @pytest.mark.parametrize("change", [{"code": CODE}, {"outputs": [1]}, {"tests_by": []}, {"kind": "x"}])
     def test_an_impossible_field_is_damage(self, change):
         rewrite(**change)
-        assert self.store.find(WANTED) is None
+        assert find(self.store) is None
         assert "damaged" in self.warnings[0].message
 
     def test_an_entry_survives_a_windows_editor(self):
         only_file().write_text(only_file().read_text(), "utf-8-sig", newline="\r\n")
-        assert self.store.find(WANTED) == ENTRY
+        assert find(self.store) == ENTRY
 
     def test_a_read_only_folder_is_replayed_from_and_warns_on_saving(self, tmp_path):
         tmp_path.chmod(0o755)
@@ -208,7 +223,7 @@ class TestFiles:
         STORE.chmod(0o555)
         with bound_by_permissions():
             self.store.save(entry(TASK, "total = 6", TESTS, ["numbers"], ["total"]))
-            found = self.store.find(WANTED)
+            found = find(self.store)
         STORE.chmod(0o755)
         [warning] = self.warnings
         assert found == ENTRY
@@ -219,14 +234,8 @@ class TestFiles:
     )
     def test_any_task_makes_a_short_name_inside_the_store(self, task):
         self.store.save(entry(task, CODE))
-        assert self.store.find(StoreQuery(task, "code", [], [])).task == task
+        assert find(self.store, Query(task, "code", [])).task == task
         assert [len(path.name) < 70 for path in STORE.iterdir()] == [True, True]
-
-    def test_cells_that_differ_only_in_their_inputs_are_told_apart(self):
-        other = entry(TASK, "total = sum(more)", TESTS, ["more"], ["total"])
-        self.store.save(other)
-        assert self.store.find(WANTED) == ENTRY
-        assert self.store.find(StoreQuery(TASK, "code", ["more"], ["total"], TESTS)) == other
 
     def test_many_writers_at_once_lose_nothing_and_show_no_half_entry(self):
         def work(writer):
@@ -234,7 +243,7 @@ class TestFiles:
             store.save(entry(f"Task {writer}", CODE))
             for turn in range(10):
                 store.save(entry(TASK, f"# {writer} {turn}\n" * 2000, TESTS, ["numbers"], ["total"]))
-                assert len(set(store.find(WANTED).code.splitlines())) == 1
+                assert len(set(find(store).code.splitlines())) == 1
 
         with ThreadPoolExecutor(6) as pool:
             list(pool.map(work, range(6)))

@@ -1,0 +1,38 @@
+"""The agent cells above a cell: as JupyterLab lists them, or else in the order in which they ran."""
+
+from itertools import islice
+
+from agentnb.cell.flags import parse_flags
+from agentnb.cell.magic_line import split_agent_cell
+from agentnb.errors import AgentError
+from agentnb.notebook.memory import CellMemory, Cells
+from agentnb.notebook.place import Place
+from agentnb.steps.query import Above
+from agentnb.steps.static import query_of
+from agentnb.steps.store import Store
+
+
+def steps_above(memory: CellMemory, place: Place, cells: Cells, store: Store) -> list[Above]:
+    """List them from the top. A cell that has not run here, as it now reads, counts by its stored code."""
+    if memory.id not in place.cells:
+        return [_as_it_ran(known) for known in islice(memory.chain, 1, None)][::-1]
+    steps: list[Above] = []
+    for id, source in Place(memory.id, place.cells).above.items():
+        if parts := split_agent_cell(source):
+            try:
+                if parse_flags(parts[0]).missing_tests != "draft":
+                    steps.append(_listed(id, *parts, steps[-1] if steps else Above(), cells, store))
+            except AgentError:
+                steps.append(Above(source))
+    return steps
+
+
+def _listed(id: str, line: str, body: str, above: Above, cells: Cells, store: Store) -> Above:
+    query, ran = query_of(line, body, id, above), cells.with_id(id)
+    if ran and (ran.line.strip(), ran.cell.task) == (line, query.task):
+        return _as_it_ran(ran)
+    return Above(query.task, query.best(store.known_to(query)))
+
+
+def _as_it_ran(memory: CellMemory) -> Above:
+    return Above(memory.cell.task, memory.passed)

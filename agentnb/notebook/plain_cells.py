@@ -1,0 +1,95 @@
+"""Watching plain cells, for what they make of the variables that steps have changed."""
+
+import ast
+import sys
+import weakref
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentnb.cell.syntax import free_names
+from agentnb.cell.task import words
+from agentnb.notebook.inserted import changed_already, inserted_cell, refuse_outdated, written_names
+from agentnb.notebook.once import InsertedCell
+from agentnb.notebook.session import Session, settings_of
+from agentnb.run.write import WrittenFiles
+from agentnb.steps.changes import Change
+from agentnb.steps.lineage import Lineage
+
+
+@dataclass
+class _Running:
+    source: str
+    ids: dict[str, int]  # of all the variables, as the cell began
+    holders: dict[str, Callable[[], object]]  # those that hold a change, for which an id is not proof enough
+    trees: list[ast.Module] = field(default_factory=list)  # its own, then those of magics such as `%%time`
+
+
+class PlainCells(ast.NodeTransformer):
+    """IPython shows it each syntax tree before that runs. It changes none, but may refuse a cell."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._namespace = session, session.shell.user_ns
+        self._running: _Running | None = None
+
+    def begin(self, source: str) -> None:
+        variables = dict(self._namespace)
+        holders = {name: _reference(variables.get(name)) for name in self._session.changes.holders}
+        self._running = _Running(source, {name: id(value) for name, value in variables.items()}, holders)
+
+    def visit_Module(self, tree: ast.Module) -> ast.Module:
+        if not (running := self._running):
+            return tree
+        if not running.trees:
+            session, self._running = self._session, None  # until it is known that the cell runs
+            if name := changed_already(running.source, tree, session, session.just_ran):
+                print(f"Skipped: the agent cell has made this change to `{name}` already.", file=sys.stderr)
+                return ast.Module([], [])
+            refuse_outdated(running.source, tree, session)
+            self._running = running
+        running.trees.append(ast.Module(list(tree.body), []))  # IPython takes the last statement off
+        return tree
+
+    def end(self, succeeded: bool) -> None:
+        running, self._running = self._running, None
+        if not (running and running.trees):
+            return
+        self._session.just_ran = None
+        if running.holders:
+            statements = [statement for tree in running.trees for statement in tree.body]
+            lineage = Lineage(statements, self._namespace, whole=succeeded)
+            self._session.changes.follow(lineage, self._rebound(running), self._namespace)
+        if copy := inserted_cell(running.source):
+            self._note_copy(copy, running, succeeded)
+
+    def _rebound(self, running: _Running) -> set[str]:
+        variables, holders = dict(self._namespace), running.holders
+        return {
+            name
+            for name, value in variables.items()
+            if (holders[name]() is not value if name in holders else running.ids.get(name) != id(value))
+        }
+
+    def _note_copy(self, copy: InsertedCell, running: _Running, succeeded: bool) -> None:
+        """Its changes are not to be made again by its step, nor its results taken for that step's inputs."""
+        changes, written = self._session.changes, written_names(running.trees[0])
+        in_place = written.intersection(free_names(ast.unparse(running.trees[0])))
+        for name in in_place & self._namespace.keys():
+            changes.hold(name, changes.held_by([name]) | {Change(copy, name)})
+        for memory in filter(copy.is_from, self._session.cells):
+            if not (run := memory.run):
+                continue
+            asked = set(words(run.task)) - running.ids.keys() if run.status != "passed" else set()
+            memory.made |= written.intersection([*run.output_names, *asked]) - {*in_place, *run.input_names}
+            if succeeded and run.written:  # which this cell has written anew
+                files = WrittenFiles(settings_of(memory).store, run)
+                for path in run.written:
+                    files.note(Path(path))
+
+
+def _reference(value: object) -> Callable[[], object]:
+    """Refer weakly where that can be done, so that a cell which frees a table to load another can."""
+    try:
+        return weakref.ref(value)
+    except TypeError:
+        return lambda: value

@@ -1,0 +1,93 @@
+"""What is kept of a step that has passed."""
+
+import re
+from dataclasses import dataclass, field
+
+from agentnb.record import Run, Signature, Step
+from agentnb.values.text import digest
+
+_WORD = re.compile(r"""(?s)(?:(`+).+?\1|"[^"]*"|“[^”]*”|(?<!\w)['\u2018][^'\u2019]*['\u2019](?!\w)|\S)+""")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """As untrusted as anything else that a model wrote. It holds no verdict, since none would be believed."""
+
+    task: str
+    kind: str
+    inputs: list[str]
+    outputs: list[str]
+    code: str
+    edits_inputs: bool
+    tests_by: str
+    tests: str
+    hidden_digest: str
+    inferred: list[str] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+    edits: list[str] = field(default_factory=list)
+    step: Step = field(default_factory=Step, compare=False)  # so a replay elsewhere leaves the file alone
+    signature: Signature | None = None
+    inserted: bool = field(default=False, compare=False)
+    second: str = field(default="", compare=False)  # the code of a second opinion
+
+    @classmethod
+    def of(cls, run: Run) -> "Entry":
+        return cls(
+            task=run.task,
+            kind=run.kind,
+            inputs=sorted(run.input_names),
+            outputs=sorted(run.output_names),
+            code=run.code,
+            edits_inputs=any(warning.kind == "edits-input" for warning in run.warnings),
+            tests_by=run.tests_by,
+            tests=run.tests.strip(),
+            hidden_digest=_hidden_digest(run.hidden),
+            inferred=sorted(run.inferred),
+            assumptions=run.assumptions,
+            edits=[edit.name for edit in run.edits],
+            step=run.step,
+            signature=run.signature,
+            second=run.second_opinion.code if run.second_opinion else "",
+        )
+
+    @property
+    def own_inputs(self) -> list[str]:
+        """Those that the cell itself names. Other code for the same cell may infer others."""
+        return [name for name in self.inputs if name not in self.inferred]
+
+    @property
+    def own_outputs(self) -> list[str]:
+        return [name for name in self.outputs if name not in self.inferred]
+
+    @property
+    def own_tests(self) -> list[str]:
+        """The lines that the user wrote. They tell apart cells that share a task's words."""
+        return _lines(self.tests) if self.tests_by == "user" else []
+
+    @property
+    def request(self) -> str:
+        """A digest of all that was asked."""
+        asked = self.signature or Signature()
+        parts = [asked.inputs, asked.outputs, asked.grants, asked.hints, asked.values, asked.above]
+        return digest([words_of(self.task), *parts])
+
+    def has_tests(self, tests: str, hidden: str) -> bool:
+        return self.own_tests == _lines(tests) and self.hidden_digest == _hidden_digest(hidden)
+
+
+def words_of(task: str) -> list[str]:
+    """Split a task, so that spacing and line breaks count only inside quotes."""
+    return [word[0] for word in _WORD.finditer(task)]
+
+
+def retry_label(hint: str, earlier: int = 0) -> str:
+    """What tells one retry of a step from another. `earlier` ones had the same hint."""
+    return " ".join(["retry", *hint.split(), *([f"({earlier + 1})"] if earlier else [])])
+
+
+def _lines(tests: str) -> list[str]:
+    return [line.rstrip() for line in tests.strip().split("\n") if line.strip()]
+
+
+def _hidden_digest(hidden: str) -> str:
+    return digest(_lines(hidden)) if hidden.strip() else ""

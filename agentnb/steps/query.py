@@ -1,0 +1,217 @@
+"""Which stored code is a cell's: only what was written for the same request."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from agentnb.cell.flags import Flags
+from agentnb.record import Run, Signature, Step
+from agentnb.steps.entry import Entry, words_of
+from agentnb.values.content import content_digest
+from agentnb.values.lazy.tables import labels_of
+from agentnb.values.table import as_table
+from agentnb.values.text import digest, joined, quoted
+
+OTHER_TABLES = "it was written for a table with other columns"
+_OTHER_ABOVE = "the agent cell above asks for something else"
+
+
+@dataclass(frozen=True)
+class Above:
+    """The agent cell above, on which a follow-up leans."""
+
+    task: str = ""
+    entry: Entry | None = None  # if it has passing code
+
+    @property
+    def request(self) -> str:
+        if self.entry:
+            return self.entry.request
+        return digest(["no code", words_of(self.task)]) if self.task else ""
+
+
+def typed(flags: Flags) -> Signature:
+    """Give the part of a request that stands on the cell's first line."""
+    return Signature(
+        sorted(set(flags.inputs)),
+        sorted(set(flags.outputs)),
+        grants_of(flags.files, flags.write, flags.env, flags.hosts),
+    )
+
+
+def with_hints(signature: Signature, hints: Sequence[str]) -> Signature:
+    return replace(signature, hints=[digest(words_of(hint)) for hint in hints])
+
+
+def grants_of(
+    files: Sequence[str], write: Sequence[str], env: Sequence[str], hosts: Sequence[str]
+) -> list[str]:
+    by_flag = {"--file": files, "--write": write, "--env": env, "--allow-host": hosts}
+    return sorted({f"{flag} {value}" for flag, values in by_flag.items() for value in values})
+
+
+class Variables:
+    """The values that a cell has today, as digests."""
+
+    def __init__(
+        self, named: Mapping[str, object], others: Mapping[str, object], maker: Callable[[str], str]
+    ) -> None:
+        """`maker` gives the source of the cell that made a variable."""
+        self.named, self.all, self._maker = named, {**others, **named}, maker
+        self._digests: dict[str, str] = {}
+
+    def value(self, name: str) -> str:
+        if name not in self._digests:
+            self._digests[name] = digest([name, content_digest(self.named[name])])
+        return self._digests[name]
+
+    def columns(self, names: Collection[str]) -> dict[str, str]:
+        labels = {name: _labels(self.all.get(name)) for name in sorted(names)}
+        return {name: digest(sorted(each)) for name, each in labels.items() if each}
+
+    def origin(self, names: Collection[str]) -> str:
+        sources = [self._maker(name) for name in sorted(names)]
+        return digest(sources) if sources and all(sources) else ""
+
+
+def _labels(value: object) -> list[str]:
+    table = as_table(value)
+    return labels_of(value) if table is None else [] if table.is_series else list(map(str, table.labels))
+
+
+@dataclass(frozen=True)
+class Query:
+    """A cell as it is today."""
+
+    task: str
+    kind: str
+    outputs: Collection[str]
+    tests: str = ""
+    hidden: str = ""
+    step: Step = field(default_factory=Step)
+    signature: Signature = field(default_factory=Signature)  # as far as it is known before any code
+    above: Above = Above()
+    variables: Variables | None = None  # None where there is no kernel to ask
+    cells: Collection[str] = ()  # digests of the ids of the notebook's cells, as far as they are known
+    own: Sequence[Entry] = ()  # from the notebook's saved outputs
+    others: Sequence[Entry] = ()  # of other cells, where there are no ids to tell them by
+
+    def sign(self, passed: Run) -> Signature:
+        """Complete the signature, now that it is known which inputs the code reads."""
+        assert self.variables
+        named, columns = self.variables.named, self.variables.columns(passed.used)
+        unread = sorted(named.keys() - {*passed.used, *passed.output_names})
+        leans = not (named and f"{self.tests}{self.hidden}".strip())
+        return replace(
+            self.signature,
+            values={name: self.variables.value(name) for name in unread},
+            above=self.above.request if leans else None,
+            columns=columns,
+            origin=self.variables.origin(columns),
+        )
+
+    def ranked(self, known: Sequence[Entry]) -> list[tuple[Entry, list[str]]]:
+        """List the entries with this cell's words, each with what differs. The best comes first."""
+        found = [(entry, self._differences(entry, known)) for entry in known if self._has_words(entry)]
+        return sorted(
+            found, key=lambda pair: (not pair[1], self.closeness(pair[0]), -len(pair[1])), reverse=True
+        )
+
+    def best(self, known: Sequence[Entry]) -> Entry | None:
+        return next((entry for entry, differences in self.ranked(known) if not differences), None)
+
+    def closeness(self, entry: Entry) -> tuple[int, ...]:
+        signature = entry.signature
+        return (
+            entry.has_tests(self.tests, self.hidden),
+            len(entry.own_outputs),
+            bool(signature),
+            bool(signature and self._has_columns(signature)),
+            bool(signature and signature in (saved.signature for saved in self.own)),
+            self.is_own(entry),
+            entry.step.after == digest(self.above.task.split()),
+        )
+
+    def is_own(self, entry: Entry) -> bool:
+        """Say whether this very cell is known to have stored it, whatever its tables were then."""
+        if self.is_anothers(entry):
+            return False
+        then = entry.signature or Signature()
+        if entry.step.cell and self.step.cell and then.notebook in ("", self.signature.notebook):
+            return True
+        origin = self.variables.origin(then.columns) if self.variables else ""
+        return entry in self.own or bool(origin and origin == then.origin)
+
+    def is_anothers(self, entry: Entry) -> bool:
+        if entry.step.cell and self.step.cell:
+            return entry.step.cell != self.step.cell
+        return entry in self.others
+
+    def _has_words(self, entry: Entry) -> bool:
+        same_task = (entry.task.split(), entry.kind) == (self.task.split(), self.kind)
+        return (
+            same_task and set(entry.own_outputs) <= set(self.outputs) and entry.step.retry == self.step.retry
+        )
+
+    def _differences(self, entry: Entry, known: Sequence[Entry]) -> list[str]:
+        found = (
+            [] if words_of(entry.task) == words_of(self.task) else ["the spacing inside quotes has changed"]
+        )
+        if not (then := entry.signature):
+            return [*found, *self._differences_unsigned(entry, known)]
+        found += self._in_the_cell(entry, then)
+        if then.above not in (None, self.above.request):
+            found.append(_OTHER_ABOVE)
+        is_unsure = (
+            not self._has_columns(then) if self.variables else then.columns and self._is_foreign(entry)
+        )
+        return [*found, OTHER_TABLES] if is_unsure and not self.is_own(entry) else found
+
+    def _in_the_cell(self, entry: Entry, then: Signature) -> Iterator[str]:
+        now = self.signature
+        # Apply adds `-o` for a change that the user has seen this very code make.
+        flags = [
+            {*(f"-i {name}" for name in each.inputs), *(f"-o {name}" for name in each.outputs), *each.grants}
+            - {f"-o {name}" for name in entry.edits}
+            for each in (then, now)
+        ]
+        for names, what in ((flags[1] - flags[0], "new"), (flags[0] - flags[1], "gone")):
+            if names:
+                yield f"{joined(quoted(sorted(names)))} {'are' if len(names) > 1 else 'is'} {what}"
+        if then.hints != now.hints:
+            yield "the retries before it are others"
+        if self.variables:
+            for name in self.variables.named.keys() - {*entry.inputs, *entry.edits}:
+                yield f"`{name}` was not among its inputs"
+            for name, value in then.values.items():
+                if name not in self.variables.named or self.variables.value(name) != value:
+                    yield f"`{name}` has another value, which the code does not read and may have copied"
+
+    def _has_columns(self, then: Signature) -> bool:
+        return not self.variables or self.variables.columns(then.columns) == then.columns
+
+    def _is_foreign(self, entry: Entry) -> bool:
+        """Say whether a cell of another notebook stored it."""
+        return self.is_anothers(entry) and entry.step.cell not in self.cells and entry not in self.own
+
+    def _differences_unsigned(self, entry: Entry, known: Sequence[Entry]) -> Iterator[str]:
+        """An entry with no signature has its inputs, its cell and the words above, until a pass signs it."""
+        if self._is_foreign(entry):
+            yield "another notebook stored it, with no record of its tables"
+        signed = [(other, other.signature) for other in known if other.signature and _descends(other, entry)]
+        if signed:
+            yield from min((list(self._in_the_cell(*pair)) for pair in signed), key=len)
+        elif new := set(self.signature.inputs).difference(entry.inputs):
+            yield f"`-i {min(new)}` is new"
+        above = self.above.task.split()
+        leans = entry.step.id and not (entry.own_inputs and entry.own_tests)
+        if leans and above and entry.step.after != digest(above):
+            # Its cells may have first run in another order, so only a cell above that is newer counts.
+            is_newer = all(other.signature for other in known if other.task.split() == above)
+            if is_newer or (self.is_anothers(entry) and entry.own_inputs != entry.inputs):
+                yield _OTHER_ABOVE
+
+
+def _descends(signed: Entry, unsigned: Entry) -> bool:
+    same_step = not unsigned.step.id or replace(signed.step, cell="") == replace(unsigned.step, cell="")
+    same_cell = (signed.task, signed.own_inputs) == (unsigned.task, unsigned.own_inputs)
+    return same_step and same_cell

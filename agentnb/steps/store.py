@@ -1,0 +1,178 @@
+"""The last passing answer of each cell, in small files that are meant to be committed."""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from agentnb.record import RunWarning
+from agentnb.steps.entry import Entry
+from agentnb.steps.query import Query
+from agentnb.values.text import digest
+from agentnb.values.validation import validator
+
+FORMAT = 1
+# Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.
+FALLBACK_VARIABLE = "AGENTNB_VERIFY_FALLBACK"
+_LARGEST = 2**22
+_OPTIONAL = ("inferred", "assumptions", "edits", "step", "signature", "inserted", "second")
+
+
+def is_verifying() -> bool:
+    """Say whether this kernel was started by `agentnb verify`."""
+    return FALLBACK_VARIABLE in os.environ
+
+
+def saved_in_outputs(task: str, kind: str) -> list[Entry]:
+    """List what `agentnb verify` found in the outputs of the notebook that it runs."""
+    return Store(folder).entries(task, kind) if (folder := os.environ.get(FALLBACK_VARIABLE)) else []
+
+
+class _Unreadable(Exception):
+    pass
+
+
+class Store:
+    def __init__(self, folder: str | Path, warn: Callable[[RunWarning], None] = lambda _: None) -> None:
+        self._folder = Path(folder)
+        self._warn = warn
+
+    def known_to(self, query: Query) -> list[Entry]:
+        """List the entries with the cell's words, and those with the words of the cell above."""
+        above = query.above.task
+        return self.all_entries(query.task, query.kind) + (
+            self._unheard.all_entries(above, "code") if above else []
+        )
+
+    def all_entries(self, task: str, kind: str) -> list[Entry]:
+        return self.entries(task, kind) + saved_in_outputs(task, kind)
+
+    @property
+    def _unheard(self) -> "Store":
+        """The same store, for entries whose own cell warns if they are damaged."""
+        return Store(self._folder)
+
+    def entries(self, task: str, kind: str) -> list[Entry]:
+        """Newest first."""
+        paths = sorted(self._folder.glob(f"{_stem(task, kind)}-*.json"), key=_age)
+        return [entry for path in paths if (entry := self._read(path))]
+
+    def latest_of(self, cell: str) -> Entry | None:
+        """What a cell last stored, whatever its words were then."""
+        for path in sorted(self._folder.glob("*.json"), key=_age) if cell else ():
+            with suppress(_Unreadable):
+                if (entry := _parse(path)).step.cell == cell and not entry.step.retry:
+                    return entry
+        return None
+
+    def save(self, entry: Entry, replaces: Entry | None = None) -> None:
+        """`replaces` is the entry that the cell has outgrown, as its checks or its tables changed."""
+        path = self._path(entry)
+        old = self._read(path) if os.path.lexists(path) else replaces
+        if not old and os.path.lexists(path):
+            return
+        if old and old.code == entry.code:
+            entry = replace(entry, inserted=old.inserted or entry.inserted)
+        if old and old == entry:
+            entry = replace(entry, second=entry.second or old.second)
+            if (entry.inserted, entry.second) == (old.inserted, old.second) and path.exists():
+                return
+        try:
+            _write(path, entry)
+            if replaces and self._path(replaces) != path:
+                self._path(replaces).unlink(missing_ok=True)
+        except OSError as error:
+            message = (
+                f"The code could not be saved in {self._folder} ({error.strerror}), so a rerun will ask "
+                "the model. Set `store` to a folder that you can write."
+            )
+            self._warn(RunWarning("store", message))
+
+    def _path(self, entry: Entry) -> Path:
+        place = entry.signature.columns if entry.signature else entry.step.after
+        cell = digest(
+            [entry.own_inputs, entry.own_outputs, entry.own_tests, entry.step.retry, entry.request, place]
+        )
+        return self._folder / f"{_stem(entry.task, entry.kind)}-{cell[:6]}.json"
+
+    def _read(self, path: Path) -> Entry | None:
+        try:
+            return _parse(path)
+        except _Unreadable as why:
+            if os.path.lexists(path):  # else another kernel has just replaced it
+                self._warn(RunWarning("store", f"{path} is left as it is and was not used: {why}"))
+            return None
+
+
+def _write(path: Path, entry: Entry) -> None:
+    """Text is kept as lists of lines, so that a change reads well in a diff."""
+    lines = {name: getattr(entry, name).split("\n") for name in ("task", "code", "tests")}
+    fields = {
+        name: value for name, value in asdict(entry).items() if value or name not in ("second", "signature")
+    }
+    text = json.dumps({"format": FORMAT} | fields | lines, indent=1, ensure_ascii=False)
+    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with draft.open("wb") as file:
+            file.write(f"{text}\n".encode(errors="backslashreplace"))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+def _parse(path: Path) -> Entry:
+    try:
+        fits = path.is_file() and path.stat().st_size <= _LARGEST
+        saved = json.loads(path.read_bytes()) if fits else None
+    except OSError as error:
+        raise _Unreadable(f"it cannot be read ({error.strerror}).") from None
+    except (ValueError, RecursionError):
+        saved = None
+    match saved:
+        case {"format": int(version)} if version > FORMAT:
+            raise _Unreadable("a newer agentnb wrote it. Upgrade to use it.")
+        case {
+            "format": int(),
+            "task": list(task),
+            "kind": "code" | "json" | "text" as kind,
+            "inputs": list(inputs),
+            "outputs": list(outputs),
+            "code": list(code),
+            "edits_inputs": bool(edits),
+            "tests_by": "user" | "model" | "nobody" as by,
+            "tests": list(tests),
+            "hidden_digest": str(hidden),
+        } if all(isinstance(line, str) for line in (*task, *inputs, *outputs, *code, *tests)):
+            text = "\n".join
+            entry = Entry(text(task), kind, inputs, outputs, text(code), edits, by, text(tests), hidden)
+            with suppress(ValueError):
+                return _with_optional_fields(entry, saved)
+    raise _Unreadable("it is damaged. Restore it, or delete it to store new code.")
+
+
+def _with_optional_fields(entry: Entry, saved: Any) -> Entry:
+    if not (optional := {name: saved[name] for name in _OPTIONAL if name in saved}):
+        return entry
+    whole: Entry = validator(Entry).validate_python(vars(entry) | optional)
+    return whole
+
+
+def _age(path: Path) -> float:
+    with suppress(OSError):
+        return -path.stat().st_mtime
+    return 0
+
+
+def _stem(task: str, kind: str) -> str:
+    """Readable words, then a digest. Rewrapping a task's lines does not make it another task."""
+    slug = "-".join(re.findall(r"[a-z0-9]+", task.lower())[:6])[:40] or "task"
+    return f"{slug}-{digest([kind, *task.split()])}"

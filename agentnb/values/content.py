@@ -1,0 +1,38 @@
+"""Digests of a value's content, by which it is known again without a copy of it."""
+
+import inspect
+import pickle
+from contextlib import suppress
+
+from xxhash import xxh3_128_hexdigest
+
+from agentnb.values.encoding import encode
+from agentnb.values.lazy.tables import engine_of, labels_of
+from agentnb.values.stand_in import reference_of
+from agentnb.values.text import digest
+
+_FEW = 1000  # items, up to which a container is looked into for sets and lazy tables
+
+
+def content_digest(value: object) -> str:
+    """Digest a value alike in any kernel. A lazy table counts by its columns, a function by its source."""
+    if engine_of(value):
+        return digest(labels_of(value))
+    if isinstance(value, set | frozenset):  # whose order differs from one process to the next
+        return digest(sorted(map(content_digest, value)))
+    if isinstance(value, dict | list | tuple) and len(value) <= _FEW and not reference_of(value):
+        with suppress(RecursionError):
+            parts = value.items() if isinstance(value, dict) else value
+            return digest([type(value).__name__, *map(content_digest, parts)])
+    return xxh3_128_hexdigest(encode(value, lambda other: (0, None, _of_object(other)), verify=False))
+
+
+def _of_object(value: object) -> str:
+    if reference := reference_of(value):
+        return reference.description.label
+    if inspect.isfunction(value):
+        with suppress(OSError):
+            return inspect.getsource(value)
+    with suppress(Exception):  # a user's object can raise anything
+        return xxh3_128_hexdigest(pickle.dumps(value, protocol=5))
+    return type(value).__qualname__
