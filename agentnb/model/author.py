@@ -24,6 +24,7 @@ class Guidance:
     question: str = ""  # the model's own, which the hint or the task now answers
     old_task: str = ""  # the cell's words before they were edited
     old_code: str = ""
+    differences: Sequence[str] = ()  # from the request that the old code was written for, if not in its words
 
 
 @dataclass
@@ -63,9 +64,8 @@ class ModelAuthor:
         attempts, hint = [verdict.attempt for verdict in earlier], given.hint
         request, last, follow_up = [prompt.request], given.base, ""
         if given.old_code or given.question:
-            request.append(
-                render("earlier", task=given.old_task, code=given.old_code, question=given.question)
-            )
+            old = {"task": given.old_task, "code": given.old_code, "differences": given.differences}
+            request.append(render("earlier", question=given.question, **old))
         is_from_scratch = self._writes_code and not (given.base or given.old_code)
         if stuck(earlier) or (is_from_scratch and stalled(attempts)):
             failures = list(dict.fromkeys(attempt.gist for attempt in attempts))[-3:]

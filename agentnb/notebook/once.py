@@ -54,10 +54,10 @@ def start_of(
         elif isinstance(owner, InsertedCell):
             _after_a_copy(name, owner, memory, cells, start)
         elif isinstance(owner, CellMemory) and owner.has_words(memory.cell) and owner.may_be(place):
-            if place.id and changes.is_result(change, Content.of(namespace.get(name))):
+            if changes.is_result(change, Content.of(namespace.get(name))):
                 raise AgentError(
-                    f"`{name}` is the result of a cell with these very words, which may be this one before "
-                    f"it was moved. {_rerun_from(name)} If this is a second step, word it differently."
+                    f"`{name}` is the result of a cell with these very words, and the front end does not say "
+                    f"whether that is this one. {_rerun_from(name)} For a second step, use other words."
                 )
             start.findings.append(_twice(name, "a cell with these very words has changed it"))
     return start

@@ -136,7 +136,7 @@ def _asking_again(known: Recalled, closest: Entry, differences: list[str], setti
     ):  # so it may be this cell's, and its data has moved
         reason = f"the stored code may not be this cell's, since {what}, and {_HOW_TO_REPAIR}"
         return replace(known, refusal=Stopped("no-repair", reason))
-    guidance = replace(known.guidance, old_task=closest.task, old_code=closest.code)
+    guidance = replace(known.guidance, old_task=closest.task, old_code=closest.code, differences=differences)
     return replace(known, guidance=guidance, notes=[f"The stored code was not replayed: {what}."])
 
 

@@ -202,6 +202,8 @@ class Query:
             yield from min((list(self._in_the_cell(*pair)) for pair in signed), key=len)
         elif new := set(self.signature.inputs).difference(entry.inputs):
             yield f"`-i {min(new)}` is new"
+        if new := set(self.signature.outputs).difference(entry.outputs, entry.edits):
+            yield f"`-o {min(new)}` is new"
         above = self.above.task.split()
         leans = entry.step.id and not (entry.own_inputs and entry.own_tests)
         if leans and above and entry.step.after != digest(above):

@@ -54,7 +54,7 @@ class Store:
 
     @property
     def _unheard(self) -> "Store":
-        """The same store, for entries whose own cell warns if they are damaged."""
+        """The same store, with no warning of a damaged entry that is not the one in question."""
         return Store(self._folder)
 
     def entries(self, task: str, kind: str) -> list[Entry]:
@@ -73,14 +73,14 @@ class Store:
     def save(self, entry: Entry, replaces: Entry | None = None) -> None:
         """`replaces` is the entry that the cell has outgrown, as its checks or its tables changed."""
         path = self._path(entry)
-        old = self._read(path) if os.path.lexists(path) else replaces
+        old = self._read(path)
         if not old and os.path.lexists(path):
             return
-        if old and old.code == entry.code:
-            entry = replace(entry, inserted=old.inserted or entry.inserted)
+        twins = (other for other in self._unheard.entries(entry.task, entry.kind) if other.code == entry.code)
+        entry = replace(entry, inserted=entry.inserted or any(twin.inserted for twin in twins))
         if old and old == entry:
             entry = replace(entry, second=entry.second or old.second)
-            if (entry.inserted, entry.second) == (old.inserted, old.second) and path.exists():
+            if (entry.inserted, entry.second) == (old.inserted, old.second):
                 return
         try:
             _write(path, entry)

@@ -4,6 +4,8 @@ import inspect
 import pickle
 from contextlib import suppress
 
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from xxhash import xxh3_128_hexdigest
 
 from agentnb.values.encoding import encode
@@ -24,6 +26,10 @@ def content_digest(value: object) -> str:
         with suppress(RecursionError):
             parts = value.items() if isinstance(value, dict) else value
             return digest([type(value).__name__, *map(content_digest, parts)])
+    if is_pandas_dataframe(value) or is_pandas_series(value):
+        # Taking the rows lays Arrow's chunks out anew. pandas would skip that for the order that they have.
+        for axis, length in enumerate(value.shape):
+            value = value.take(np.arange(length)[::-1], axis=axis)  # type: ignore[attr-defined]
     return xxh3_128_hexdigest(encode(value, lambda other: (0, None, _of_object(other)), verify=False))
 
 

@@ -229,7 +229,7 @@ def test_magics_that_a_step_depends_on_become_python():
         ("b == 1", "b == 2", "its tests have changed"),
         ("b == 1", "b == 1\n--- hidden\nassert b", "its tests have changed"),
         ("b == 1", "b ==", "Line 4: the tests are not valid Python"),
-        ("-n 2", "-o c", "it has never passed"),
+        ("-n 2", "-o c", "`-o c` is new"),
     ],
 )
 def test_a_cell_that_has_not_passed_as_it_stands_is_named_and_nothing_is_written(old, new, message):

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from agentnb.steps.query import Query
-from agentnb.steps.store import Store
 
 from agentnb import produce, solve
 from agentnb.cli import notebook_file
 from agentnb.render import html, text
-from tests.notebooks import entry, files_in
+from agentnb.steps.query import Query
+from agentnb.steps.store import Store
+from tests.notebooks import agentnb, entry, files_in, read, run_all
 from tests.scripted import Reply
 
 STORE = Path(".agentnb")
@@ -264,3 +264,47 @@ class TestFormatOne:
         assert (run.task, run.status, run.code) == (TASK, "passed", CODE)
         assert [attempt.passed for attempt in run.attempts] == [False, True]
         assert "Passed 1 check" in html.run_html(run)
+
+
+class TestUnsigned:
+    """Release b16b2c8 wrote this notebook and its store. They must never be regenerated."""
+
+    @pytest.fixture
+    def cells(self, monkeypatch, own_folder_and_settings):
+        monkeypatch.setenv("AGENTNB_AUDIT", "off")
+        shutil.copytree(FORMATS / "unsigned-1" / "store", STORE)
+        shutil.copy(FORMATS / "unsigned-1" / "book.ipynb", "book.ipynb")
+        return {cell.id: cell.source for cell in read("book.ipynb").cells}
+
+    def test_it_replays_in_jupyterlab_and_then_under_nbconvert(self, cells, kernel, model):
+        assert [kernel.in_lab(cells, id).error for id in cells] == [""] * len(cells)
+        run_all("book.ipynb")
+        assert model.requests == []
+
+    def test_it_replays_under_nbconvert_and_verifies_with_no_store(self, cells, model):
+        shutil.copy("book.ipynb", "again.ipynb")
+        run_all("again.ipynb")
+        shutil.rmtree(STORE)
+        result = agentnb("verify", "book.ipynb")
+        assert (result.exit_code, model.requests) == (0, []), result.output
+
+    def test_it_exports(self, cells, model):
+        result = agentnb("export", "book.ipynb")
+        assert result.exit_code == 0, result.output
+        run_all("book.exported.ipynb")  # whose last cell checks the results
+
+    def test_what_it_recorded_is_compared_and_a_replay_records_the_rest(self, cells, kernel, model):
+        def asks(id, old="", new="", reply="0"):
+            model.says(reply)
+            return bool(kernel.in_lab(cells | {id: cells[id].replace(old, new)}, id).run.sent)
+
+        Path("more.csv").write_text("1")
+        kernel.ok(f"{cells['cell-2']}\nother = 1")
+        assert asks("cell-3", "agent", "agent -i other")
+        assert not asks("cell-9")
+        assert asks("cell-9", "agent", "agent --file more.csv")
+        cells["cell-9"] = "%%agent\nThe mean mass, as total."
+        assert asks("cell-9")
+        assert asks("cell-10")
+        model.says("1")
+        assert kernel.ok(cells["cell-3"], "in-another-notebook").run.answer.summary == "1"
