@@ -29,7 +29,7 @@ def content_digest(value: object) -> str:
     if is_pandas_dataframe(value) or is_pandas_series(value):
         # Taking the rows lays Arrow's chunks out anew. pandas would skip that for the order that they have.
         for axis, length in enumerate(value.shape):
-            value = value.take(np.arange(length)[::-1], axis=axis)  # type: ignore[attr-defined]
+            value = value.take(np.arange(length)[::-1], axis=axis)  # type: ignore[arg-type]
     return xxh3_128_hexdigest(encode(value, lambda other: (0, None, _of_object(other)), verify=False))
 
 

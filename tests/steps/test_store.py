@@ -307,4 +307,4 @@ class TestUnsigned:
         assert asks("cell-9")
         assert asks("cell-10")
         model.says("1")
-        assert kernel.ok(cells["cell-3"], "in-another-notebook").run.answer.summary == "1"
+        assert kernel.ok(cells["cell-4"], "in-another-notebook").run.answer.summary == "1"
