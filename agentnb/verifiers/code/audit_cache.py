@@ -1,6 +1,5 @@
 """Keep each step's last audit, so that a replay on unchanged data need not repeat it."""
 
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +8,7 @@ from pathlib import Path
 from agentnb.record import RunWarning, Strength, map_text
 from agentnb.sandbox.uploads import fingerprint
 from agentnb.state import Note
+from agentnb.steps.store_file import put_in_store
 from agentnb.values.text import digest
 from agentnb.values.validation import validator
 from agentnb.verifiers.code.execute import Execution
@@ -53,16 +53,16 @@ class AuditCache:
 
     def get(self, key: AuditKey) -> list[AuditFinding] | None:
         with suppress(OSError, ValueError):
-            saved: _Saved = validator(_Saved).validate_json((self.folder / key.step).read_bytes())
-            return saved.findings if saved.facts == key.facts else None
+            if (path := self.folder / key.step).is_file():
+                saved: _Saved = validator(_Saved).validate_json(path.read_bytes())
+                return saved.findings if saved.facts == key.facts else None
         return None
 
     def put(self, key: AuditKey, findings: Sequence[AuditFinding]) -> None:
         if self.read_only:
             return
-        saved, draft = _Saved(key.facts, map_text([*findings], self.mask)), self.folder / uuid.uuid4().hex
+        saved = _Saved(key.facts, map_text([*findings], self.mask))
+        store, folder = self.folder.parent, self.folder.name
         with suppress(OSError, ValueError):  # then the next replay is audited again
-            self.folder.mkdir(parents=True, exist_ok=True)
-            (self.folder / ".gitignore").write_text("*\n")
-            draft.write_bytes(validator(_Saved).dump_json(saved))
-            draft.replace(self.folder / key.step)
+            put_in_store(store, f"{folder}/.gitignore", b"*\n")
+            put_in_store(store, f"{folder}/{key.step}", validator(_Saved).dump_json(saved))
