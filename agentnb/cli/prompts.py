@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from agentnb.errors import AgentError
+from agentnb.steps.store_file import put_in_store
 
 PURPOSES = {
     "system": "the model's role when it writes code",
@@ -67,8 +68,7 @@ def _copy(template: Path, own: Path) -> str:
     if os.path.lexists(own):
         return f"kept    {own}"
     try:
-        own.parent.mkdir(parents=True, exist_ok=True)
-        own.write_bytes(template.read_bytes())
+        put_in_store(own.parents[1], own.relative_to(own.parents[1]), template.read_bytes())
     except OSError as error:
         raise AgentError(f"{own} cannot be written: {error.strerror}.") from None
     return f"copied  {own}"
