@@ -201,9 +201,9 @@ class SandboxClient:
             raise
         self._compare_versions()
 
-    def hold(self, data: bytes | memoryview) -> None:
-        """Put bytes in the result blob, for a judge to read."""
-        self._channel.send("hold", [data], len(data), key=RESULT)
+    def hold(self, *parts: bytes | memoryview, key: str = RESULT) -> None:
+        """Put bytes in a blob, for a later job to read."""
+        self._channel.send("hold", parts, sum(map(len, parts)), key=key)
 
     def fetch(self, size: int, start: int = 0, key: str = RESULT) -> memoryview:
         """Return so many bytes of a blob that a job has made."""
