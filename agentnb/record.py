@@ -18,7 +18,7 @@ Status = Literal["running", "passed", "failed", "interrupted"]
 Stop = Literal[
     "", "pass", "max_iters", "token_budget", "deadline", "interrupt",
     "contradiction", "no-answer", "offline", "strict", "drafted", "error", "question", "withheld",
-    "refused",
+    "refused", "not-written",
 ]  # fmt: skip
 T = TypeVar("T")
 

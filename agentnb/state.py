@@ -149,7 +149,6 @@ class RunState:
 
     def __init__(self, run: Run, budget: Budget, watch: Watcher | None, secrets: Secrets) -> None:
         self.run, self.budget = replace(run, max_iters=budget.settings.max_iters), budget
-        self.files: dict[str, memoryview] = {}  # that the passing code wrote
         self._watch, self._secrets = watch, secrets
 
     def begin(self) -> None:
@@ -175,7 +174,6 @@ class RunState:
 
     def accept(self, review: Review) -> None:
         made = {name: value for name, value in vars(review).items() if name in vars(self.run)}
-        self.files = review.files
         read = (name for name in review.inferred if name not in review.output_names)
         self._set(**made, input_names=list(dict.fromkeys([*self.run.input_names, *read])))
         for finding in review.findings:

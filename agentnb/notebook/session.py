@@ -123,6 +123,6 @@ def raise_if_failed(run: Run, flags: Flags) -> None:
     advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
     if run.stop == "question":
         advice = " Answer it in the task, or with `%agent retry ANSWER`."
-    elif run.stop == "withheld" or not run.code:
+    elif run.stop in ("withheld", "not-written") or not run.code:
         advice = ""
     raise RunFailed(f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice}")
