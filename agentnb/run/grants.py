@@ -26,9 +26,11 @@ def grant(
             )
     asked = [path for path, written in _paths(task) if written and re.search(r"\.\w+$", path)]
     write = tuple(dict.fromkeys(output_path(path, asked) for path in write))
+    # A granted file is read-only, so last time's output must not come in with its folder.
+    outputs = {Path(path).resolve() for path in write} - {Path(path).resolve() for path in files}
     return replace(
         task,
-        files=tuple(find_files(files)),
+        files=tuple(path for path in find_files(files) if not outputs or Path(path).resolve() not in outputs),
         env=tuple(env),
         hosts=tuple(map(destination, hosts)),
         writes=(*asked, *(path.rstrip("/") for path in write)),

@@ -11,7 +11,8 @@ from agentnb.model.author import Guidance, ModelAuthor
 from agentnb.model.calls import Model
 from agentnb.record import Look, Run, RunWarning
 from agentnb.run.secrets import secrets_of
-from agentnb.run.write import WrittenFiles
+from agentnb.run.write import FileWriter, refuse_to_overwrite
+from agentnb.run.written import WrittenFiles
 from agentnb.sandbox.client import SandboxClient, open_sandbox
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
@@ -73,11 +74,13 @@ def start(
         setup = set_up(Services(settings, model, state.report, secrets, budget, stack, listeners))
         max_looks = settings.max_looks if setup.look else None
         author = ModelAuthor(model, run.task, setup.guidance, state.report, max_looks)
-        files, grants = WrittenFiles(settings.store, state.run), task.write if task else ()
-        files.refuse_others(() if setup.start else grants)
-        loop(author, setup.verifier, state, setup.start, setup.look)
-        if grants and state.run.status == "passed":
-            files.write(state.files, grants, state.report)
+        verifier = setup.verifier
+        if task and task.write:
+            files = WrittenFiles(settings.store, state.run, task.write)
+            verifier = FileWriter(verifier, files, state.report)
+            if not setup.start:
+                refuse_to_overwrite(files)
+        loop(author, verifier, state, setup.start, setup.look)
         if setup.save and state.run.status == "passed" and not settings.offline:
             if secrets.quoted and MASK in state.run.code:
                 state.report(RunWarning("store", _NOT_STORED))

@@ -1,97 +1,196 @@
-"""Put the files of a passing run in place. A file is replaced only if this cell wrote it, as it now is."""
+"""A pass under `--write` stands only once its files are in place, and read as its tests read them."""
 
 import hashlib
-import json
 import os
-import shutil
-import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from agentnb.errors import AgentError
-from agentnb.record import Run, RunWarning
-from agentnb.run.store import is_verifying
-from agentnb.state import Progress, Written
-from agentnb.values.text import digest, joined
+from agentnb.loop import Verifier
+from agentnb.record import RunWarning
+from agentnb.run.replace_files import replace_files
+from agentnb.run.written import WrittenFiles, content_digest
+from agentnb.sandbox.files import lying_at
+from agentnb.state import Note, Phase, Progress, Review, Stopped, Written
+from agentnb.values.text import joined
+from agentnb.verifiers.code.rehearsal import Rehearsal
+from agentnb.verifiers.code.verifier import CodeVerdict
 
 _NOT_OURS = "exists, and is not as this cell last wrote it. Move it away, or choose another path"
+_THROUGH_A_LINK = "leads through a link. Give `--write` the path that the link points to"
+_SAMPLED = (
+    "the sandbox had only a sample of the rows. "
+    "Drop `--sample`. Or drop `--write`, then insert the code and run it, which writes them all"
+)
 
 
-class WrittenFiles:
-    """The store keeps a digest of each file that a cell has written."""
+def refuse_to_overwrite(files: WrittenFiles) -> None:
+    """Raise before the model is asked for code whose file could not be written."""
+    for grant in files.grants:
+        if os.path.isfile(grant) and not files.is_ours(Path(grant)):
+            raise AgentError(f"`--write {grant}`: that file {_NOT_OURS}.")
 
-    def __init__(self, store: str, run: Run) -> None:
-        self._folder = Path(store, "written")
-        self._cell = {run.step.id or digest(run.task.split()), run.step.cell} - {""}
 
-    def refuse_others(self, grants: Iterable[str]) -> None:
-        """Raise before the model is asked for code whose file could not be written."""
-        for grant in grants:
-            if os.path.isfile(grant) and not self._is_ours(Path(grant)) and not is_verifying():
-                raise AgentError(f"`--write {grant}`: that file {_NOT_OURS}.")
+class FileWriter:
+    """A verifier whose review of a pass also writes the files, or ends the run with none changed."""
 
-    def write(self, files: Mapping[str, memoryview], grants: Sequence[str], progress: Progress) -> None:
-        if files and is_verifying():
-            message = f"`agentnb verify` writes no file, so it did not write {joined(list(files))}."
-            return progress(RunWarning("not-written", message))
-        written, problems = [], dict[str, list[str]]()
-        for name, content in files.items():
-            if problem := self._write(Path(name), content, grants):
-                problems.setdefault(problem, []).append(name)
-            else:
-                written.append(name)
-        for problem, names in problems.items():
-            progress(RunWarning("not-written", f"Not written: {joined(names)}. The path {problem}."))
-        return progress(Written(written))
+    def __init__(self, verifier: Verifier[CodeVerdict], files: WrittenFiles, progress: Progress) -> None:
+        self.prompt, self.read, self.identity = verifier.prompt, verifier.read, verifier.identity
+        self.verify, self._review = verifier.verify, verifier.review
+        self._files, self._progress = files, progress
 
-    def note(self, path: Path) -> None:
-        """Take the file, as it now is, for this cell's own."""
-        with suppress(OSError):  # then the next run refuses to replace it, and says so
-            self._folder.mkdir(parents=True, exist_ok=True)
-            (self._folder / ".gitignore").write_text("*\n")
-            self._entry(path).write_text(json.dumps([_digest_of(path), *sorted(self._cell)]))
+    def review(self, passed: CodeVerdict) -> Review:
+        self._progress(Phase("checking the files"))
+        self._files.reread()
+        _refuse_a_part(passed)
+        change = _Change(passed, self._files)
+        change.refuse_obstacles()
+        stale = change.choose_stale(self._progress)
+        if not (review := self._review(passed)).rejection:
+            change.make(stale, self._progress)
+        return review
 
-    def _write(self, path: Path, content: memoryview, grants: Sequence[str]) -> str:
-        """Return what stood in the way, if anything."""
-        real = path.parent.resolve() / path.name
-        roots = (Path(g).resolve() if Path(g) != path else real for g in grants if path.is_relative_to(g))
-        if path.is_symlink() or not any(map(real.is_relative_to, roots)):
-            return "leads through a link. Give `--write` the path that the link points to"
-        draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
+
+class _Change:
+    def __init__(self, passed: CodeVerdict, files: WrittenFiles) -> None:
+        self._passed, self._files = passed, files
+        self._new = {Path(name): content for name, content in passed.execution.contents.items()}
+        self._digests = {path: hashlib.sha256(content).hexdigest() for path, content in self._new.items()}
+        self._rehearsal = Rehearsal(passed.tests, passed.execution)
+        # The tests have seen the granted files. By inode, since one file can be spelt in several ways.
+        granted = [Path(name) for name, _ in passed.execution.job.given.files]
+        seen = set(map(_inode, [*self._new, *granted]))
+        folders = {folder for path in self._new for folder in path.parents}
+        self._others = {path for path in lying_at(files.grants) if _inode(path) not in seen} - folders
+        self._in_the_way = set(filter(os.path.isfile, folders))  # of a folder that is to be made
+
+    def refuse_obstacles(self) -> None:
+        if linked := [path for path in self._new if not _stays_inside(path, self._files.grants)]:
+            raise _not_written(f"{_listed(linked)} {_THROUGH_A_LINK}")
+        replaced = [*filter(os.path.lexists, self._differing()), *self._in_the_way]
+        if theirs := [path for path in replaced if not self._files.is_ours(path)]:
+            raise _not_written(f"{_listed(theirs)} {_NOT_OURS}")
+
+    def choose_stale(self, progress: Progress) -> set[Path]:
+        """Choose the step's earlier files that this run supersedes. The tests must pass beside the rest."""
+        others, passes_beside = self._others, self._rehearsal.passes_beside
+        earlier = set(filter(self._files.is_ours, others))
+        stale = self._files.written_with(self._new, earlier)  # that run wrote these files, and more
+        if not passes_beside(others - stale):
+            stale = earlier
+        # Only a second run of the code tells a random name from next month's, so it is asked for last.
+        if folders := self._random_folders(others - stale):
+            for part in (path for path in earlier - stale if path.parent in folders and path not in stale):
+                stale |= {part, *self._files.written_with([part], earlier)}
+            stale |= {path for path in others if path.parent in folders and self._is_renamed(path)}
+        if not passes_beside(others - stale):
+            raise self._explain(others - stale)
+        if doubtful := (earlier | self._like_new(others, folders)) - stale:
+            message = (
+                f"This run did not write {_listed(doubtful)}, and code that reads the whole folder will find "
+                "that too. Delete what is outdated."
+            )
+            progress(RunWarning("earlier-files", message))
+        return stale
+
+    def make(self, stale: set[Path], progress: Progress) -> None:
+        self.refuse_obstacles()  # again, since an audit takes time
+        if edited := [path for path in stale if not (self._files.is_ours(path) or self._is_renamed(path))]:
+            raise _not_written(f"{_listed(edited)} changed during the run. Run the cell again")
+        differing = self._differing()
+        # The same bytes do not make another step's file this one's.
+        theirs = {
+            p for p in self._new.keys() - differing if self._files.writers(p) and not self._files.is_ours(p)
+        }
         try:
-            if not (path.is_file() and _digest_of(path) == hashlib.sha256(content).hexdigest()):
-                if path.exists() and not self._is_ours(path):
-                    return _NOT_OURS
-                path.parent.mkdir(parents=True, exist_ok=True)
-                with draft.open("xb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                if path.exists():
-                    shutil.copymode(path, draft)
-                draft.replace(path)
-            elif not self._is_ours(path):  # the same bytes do not make another's file this cell's
-                return ""
+            replace_files({path: self._new[path] for path in differing}, stale | self._in_the_way)
         except OSError as error:
-            return f"cannot be written ({error.strerror})"
-        finally:
+            raise _not_written(
+                f"{joined(self._files.grants)} cannot be written ({error.strerror}). "
+                "Mend that, or choose another path"
+            ) from None
+        self._remove_emptied_folders(stale)
+        progress(Written(list(self._passed.execution.contents)))
+        if stale:
+            progress(Note(f"Removed {_listed(stale)}, from an earlier run of this step."))
+        try:
+            self._files.note({path: digest for path, digest in self._digests.items() if path not in theirs})
+        except OSError as error:
+            message = (
+                f"The store cannot record the files ({error.strerror}), so a later run cannot replace them."
+            )
+            progress(RunWarning("store", message))
+
+    def _differing(self) -> list[Path]:
+        return [path for path, digest in self._digests.items() if content_digest(path) != digest]
+
+    def _random_folders(self, staying: set[Path]) -> set[Path]:
+        added = {path.parent for path in self._new if not os.path.lexists(path)}
+        return self._rehearsal.random_folders if self._like_new(staying, added) else set()
+
+    def _like_new(self, paths: set[Path], folders: Collection[Path]) -> set[Path]:
+        """Those in one of `folders` that have the ending of a new file there."""
+        kinds = {(path.parent, path.suffix) for path in self._new if path.parent in folders}
+        return {
+            path for path in paths if (path.parent, path.suffix) in kinds and not path.name.startswith(".")
+        }
+
+    def _is_renamed(self, path: Path) -> bool:
+        """Whether no step claims it and a new file beside it has its bytes, as in a clone with no record."""
+        twins = {digest for new, digest in self._digests.items() if new.parent == path.parent}
+        return content_digest(path) in twins and not self._files.writers(path)
+
+    def _explain(self, others: set[Path]) -> Stopped:
+        if others and self._rehearsal.passes_beside(()):
+            shown = [path for path in others if not path.name.startswith(".")] or others
+            return _not_written(
+                f"the tests do not pass beside {_listed(shown)}, which this cell did not write or which has "
+                "changed since. Move that away, or give `--write` a folder of its own"
+            )
+        if left := self._passed.execution.files.left:
+            return _not_written(
+                f"the tests do not pass without {_listed(dict(left))}, and no hidden file comes out"
+            )
+        return _not_written(
+            "the tests fail when they are run again on the files as they would be written. "
+            "Only the names and contents of files come out, with no mode, time or empty folder"
+        )
+
+    def _remove_emptied_folders(self, removed: Iterable[Path]) -> None:
+        for path in removed:
             with suppress(OSError):
-                draft.unlink()
-        self.note(path)
-        return ""
-
-    def _is_ours(self, path: Path) -> bool:
-        with suppress(OSError, ValueError, TypeError):
-            content, *cell = json.loads(self._entry(path).read_bytes())
-            return path.is_file() and not self._cell.isdisjoint(cell) and content == _digest_of(path)
-        return False
-
-    def _entry(self, path: Path) -> Path:
-        """By its place from the store, so that a project can be moved."""
-        return self._folder / digest(Path(os.path.relpath(path.resolve(), self._folder.resolve())).as_posix())
+                for folder in path.parents:
+                    if any(Path(grant) in folder.parents for grant in self._files.grants):
+                        folder.rmdir()
 
 
-def _digest_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _refuse_a_part(passed: CodeVerdict) -> None:
+    """It would pass for the whole."""
+    task, missed = passed.tests.task, passed.execution.files.missed
+    if not passed.tests.sandbox.uploads.sampled.keys().isdisjoint({**task.inputs, **task.hidden_inputs}):
+        raise _not_written(_SAMPLED)
+    if reasons := dict.fromkeys(why for _, why in missed):
+        paths = {why: _listed(path for path, reason in missed if reason == why) for why in reasons}
+        raise _not_written("; ".join(f"{paths[why]} cannot come out, as {why[:100]}" for why in reasons))
+
+
+def _stays_inside(path: Path, grants: Sequence[str]) -> bool:
+    real = Path(os.path.realpath(path.parent), path.name)
+    roots = (os.path.realpath(g) if Path(g) != path else real for g in grants if path.is_relative_to(g))
+    return not os.path.islink(path) and any(map(real.is_relative_to, roots))
+
+
+def _inode(path: Path) -> object:
+    with suppress(OSError):
+        facts = os.lstat(path)
+        return facts.st_dev, facts.st_ino or os.path.abspath(path)
+    return path
+
+
+def _listed(paths: Iterable[str | Path]) -> str:
+    return joined(sorted(str(path)[:200] for path in paths))
+
+
+def _not_written(why: str) -> Stopped:
+    return Stopped("not-written", f"no file was written, since {why}")

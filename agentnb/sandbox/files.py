@@ -107,6 +107,21 @@ def output_path(grant: str, asked: Sequence[str]) -> str:
     return path.as_posix() + "/" * is_folder
 
 
+def lying_at(grants: Sequence[str]) -> list[Path]:
+    """All that lies at the paths of `--write`. A link, or an empty or hidden folder, is listed as itself."""
+    found: set[Path] = set()
+    for grant in map(Path, grants):
+        if os.path.isfile(grant):
+            found.add(grant)
+        for folder, folders, files in os.walk(grant):
+            closed = [name for name in folders if name[0] == "." or os.path.islink(Path(folder, name))]
+            found.update(Path(folder, name) for name in (*files, *closed))
+            if not (files or folders or Path(folder) == grant):
+                found.add(Path(folder))
+            folders[:] = set(folders).difference(closed)
+    return sorted(found)
+
+
 def _files_under(path: Path, named: set[Path], above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """A folder's hidden files, such as .env and .git, are granted only by name."""
     if os.path.isfile(path):

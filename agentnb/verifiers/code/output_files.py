@@ -9,6 +9,7 @@ from agentnb.protocol.collect import MOST_FILES, Collect
 from agentnb.protocol.job import FILES, JobInputs
 from agentnb.sandbox.client import SandboxClient
 
+_HIDDEN = "it is hidden"
 _IMPORTED = (".py", ".pyc", ".pyw", ".pth", ".so", ".pyd")
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\\:\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -17,6 +18,11 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\\:\u2028-\u202e\u2066-\u2069\ud800-\u
 class OutputFiles:
     gathered: list[tuple[str, int]] = field(default_factory=list)  # as in `CollectReport`
     left: list[tuple[str, str]] = field(default_factory=list)  # path, and why it stays in the sandbox
+
+    @property
+    def missed(self) -> list[tuple[str, str]]:
+        """Those left that someone would look for. A hidden one is a library's own, such as a checksum."""
+        return [(path, why) for path, why in self.left if why != _HIDDEN or not self.gathered]
 
     def fetch(self, sandbox: SandboxClient) -> dict[str, memoryview]:
         if not self.gathered:
@@ -46,7 +52,7 @@ def _why_not(path: str, grants: Sequence[str]) -> str:
     if not inside or any(".." in rest.parts for rest in inside):
         return "it is outside the paths of `--write`"
     if all(any(part.startswith(".") for part in rest.parts) for rest in inside):
-        return "it is hidden"
+        return _HIDDEN
     if PurePosixPath(path).suffix.lower() in _IMPORTED and all(rest.parts for rest in inside):
         return "Python could import it unasked. To have it, give `--write` its own name"
     return "its name has unsafe characters" if _UNSAFE.search(str(inside[0])) else ""
