@@ -3,11 +3,11 @@
 import ast
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 from types import CodeType, FunctionType
 
 from IPython.core.error import InputRejected
 
+from agentnb.cell.flags import parse_flags
 from agentnb.cell.step_comment import step_comment, version_of
 from agentnb.cell.syntax import bound_names, changed_names, imported_names, tree_of
 from agentnb.cell.task import words
@@ -15,8 +15,8 @@ from agentnb.errors import AgentError
 from agentnb.notebook.memory import CellMemory
 from agentnb.notebook.session import Session, settings_of
 from agentnb.record import Attempt, Run
-from agentnb.render.wording import as_python
-from agentnb.run.write import WrittenFiles
+from agentnb.render.wording import as_cell, as_python
+from agentnb.run.written import WrittenFiles
 from agentnb.values.lazy.tables import deepcopy
 
 
@@ -46,6 +46,9 @@ class InsertedCells(ast.NodeTransformer):
         if not (found := self._step_of(source)):
             return False
         memory, run, attempt = found
+        is_unedited = attempt and source.strip() in (as_cell(run, attempt.code).strip(), attempt.code.strip())
+        grants = parse_flags(memory.line).write if is_unedited else ()
+        self._note_files = WrittenFiles(settings_of(memory).store, run, grants).watch()
         if run.status == "passed" and not (attempt and (attempt.passed or attempt.origin == "model")):
             self._outdated = run
         else:
@@ -119,10 +122,8 @@ class InsertedCells(ast.NodeTransformer):
                     f"This cell has replaced your `{name}`, since its function needs that name.",
                     file=sys.stderr,
                 )
-        if succeeded and (run := running.memory.run) and run.written:  # which this cell has written anew
-            files = WrittenFiles(settings_of(running.memory).store, run)
-            for path in run.written:
-                files.note(Path(path))
+        if succeeded and (warning := self._note_files()):
+            print(warning, file=sys.stderr)
         running.memory.made |= running.results
         session.namespace.helpers |= running.helpers
 
