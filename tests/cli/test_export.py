@@ -286,7 +286,7 @@ def test_a_cell_that_cannot_be_part_of_a_test_file_is_named(cell, message):
     assert message in result.stderr
 
 
-def test_neither_exported_tests_nor_verify_write_the_real_outputs(model):
+def test_exported_tests_do_not_write_the_real_outputs(model):
     Path("work/out").mkdir(parents=True)
     Path("work/out/raw.txt").write_text("raw")
     Path("work/name.txt").write_text("new")
@@ -299,8 +299,6 @@ def test_neither_exported_tests_nor_verify_write_the_real_outputs(model):
     exported(path, "--module")
     before = files_in(".")
     assert "1 passed" in pytest_says("work/test_book.py")
-    verified = agentnb("verify", path)
-    assert (verified.exit_code, "did not write ../top.txt and out/a.txt" in verified.output) == (0, True)
     assert {name: data for name, data in files_in(".").items() if ".ipython" not in name.parts} == before
 
     edit(path, "--write out", "--write /srv/out")

@@ -98,9 +98,7 @@ def test_a_small_lookup_table_goes_whole_and_an_answer_is_only_shown(model):
 
 def test_neither_an_object_nor_a_file_made_from_a_sample_is_kept(model):
     model.says("def size(): return len(big)\nbig.to_csv('big.csv')")
-    run = agentnb.solve(
-        "Save.", "assert size() == 9", {"big": pd.Series(range(99))}, sample=9, write="big.csv"
-    )
+    run = agentnb.solve("Save.", "assert size() == 9", {"big": pd.Series(range(99))}, sample=9)
     assert (run.status, run.outputs, run.unbound, Path("big.csv").exists()) == ("passed", {}, ["size"], False)
 
 
