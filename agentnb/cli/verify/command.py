@@ -38,7 +38,7 @@ def verify(
 
     Each notebook runs from the top in a new kernel, in its own folder. An agent cell replays its last
     passing code, from .agentnb/ or else from its saved output, against today's data and tests. No key is
-    needed, and neither the notebook nor the store is changed.
+    needed, and neither the notebook nor its stored code is changed. Cells with --write write their files.
 
     With --repair the model is on: mended code is stored, and the executed notebook goes to a new file.
 
