@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import click
+from agentnb.run.store import Entry, Store
 
 import agentnb
 from agentnb.cell.parse import suite_of
@@ -20,7 +21,6 @@ from agentnb.cell.variables import resolve_task
 from agentnb.model.endpoint import Endpoint
 from agentnb.record import to_json
 from agentnb.run.request import Request
-from agentnb.run.store import Entry, Store
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
 

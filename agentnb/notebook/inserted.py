@@ -36,25 +36,24 @@ def written_names(tree: ast.Module) -> set[str]:
     return bound_names(tree) | changed_names(ast.Module(statements, []))
 
 
-def changed_already(source: str, tree: ast.Module, session: Session, follows: CellMemory | None) -> str:
-    """Name the variable that holds this cell's change, if its step has made it. Raise if that is in doubt.
-
-    `follows` is the agent cell that ran just before. Only its code is known without a comment.
-    """
+def done_already(source: str, tree: ast.Module, session: Session) -> str:
+    """Say what this cell's step has done that must not be done twice. Raise if that is in doubt."""
+    last = session.just_ran and session.just_ran.run
+    if last and last.written and is_copy(source, last, last.code):
+        return "written these files"
     copy, written, doubts = inserted_cell(source), written_names(tree), []
     for change in session.changes.in_force(sorted(mentioned_names(tree))):
         if not (isinstance(step := change.owner, CellMemory) and step.run):
             continue
-        is_its_code = step.run.status == "passed" and is_copy(source, step.run, step.run.code)
-        if not copy:
-            if is_its_code and step is follows:
-                return change.name
-        elif not copy.is_anothers(step, session.cells):
-            if is_its_code and copy.has_title_of(step):
-                return change.name
-            if copy.is_from(step) or change.name in written:
-                doubts.append((change.name, step))
-    if copy and doubts:
+        if copy and copy.is_anothers(step, session.cells):
+            continue
+        # With no comment, it is taken for a copy only right after its step.
+        is_meant = copy.has_title_of(step) if copy else step is session.just_ran
+        if is_meant and step.run.status == "passed" and is_copy(source, step.run, step.run.code):
+            return f"made this change to `{change.name}`"
+        if copy and (copy.is_from(step) or change.name in written):
+            doubts.append((change.name, step))
+    if doubts:
         name, step = doubts[0]
         words = " ".join(step.cell.task.split())[:60]
         raise NotRun(

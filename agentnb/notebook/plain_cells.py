@@ -5,15 +5,16 @@ import sys
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
+from agentnb.cell.flags import parse_flags
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
-from agentnb.notebook.inserted import changed_already, inserted_cell, refuse_outdated, written_names
+from agentnb.notebook.inserted import done_already, inserted_cell, refuse_outdated, written_names
 from agentnb.notebook.once import InsertedCell
 from agentnb.notebook.session import Session, settings_of
-from agentnb.run.write import WrittenFiles
+from agentnb.run.written import WrittenFiles
 from agentnb.steps.changes import Change
+from agentnb.steps.copies import is_copy
 from agentnb.steps.lineage import Lineage
 
 
@@ -23,6 +24,7 @@ class _Running:
     ids: dict[str, int]  # of all the variables, as the cell began
     holders: dict[str, Callable[[], object]]  # those that hold a change, for which an id is not proof enough
     trees: list[ast.Module] = field(default_factory=list)  # its own, then those of magics such as `%%time`
+    note_files: Callable[[], str] = str  # which returns any warning
 
 
 class PlainCells(ast.NodeTransformer):
@@ -42,11 +44,11 @@ class PlainCells(ast.NodeTransformer):
             return tree
         if not running.trees:
             session, self._running = self._session, None  # until it is known that the cell runs
-            if name := changed_already(running.source, tree, session, session.just_ran):
-                print(f"Skipped: the agent cell has made this change to `{name}` already.", file=sys.stderr)
+            if done := done_already(running.source, tree, session):
+                print(f"Skipped: the agent cell has {done} already.", file=sys.stderr)
                 return ast.Module([], [])
             refuse_outdated(running.source, tree, session)
-            self._running = running
+            self._running, running.note_files = running, self._watch_files(running.source)
         running.trees.append(ast.Module(list(tree.body), []))  # IPython takes the last statement off
         return tree
 
@@ -60,7 +62,9 @@ class PlainCells(ast.NodeTransformer):
             lineage = Lineage(statements, self._namespace, whole=succeeded)
             self._session.changes.follow(lineage, self._rebound(running), self._namespace)
         if copy := inserted_cell(running.source):
-            self._note_copy(copy, running, succeeded)
+            self._note_copy(copy, running)
+        if succeeded and (warning := running.note_files()):
+            print(warning, file=sys.stderr)
 
     def _rebound(self, running: _Running) -> set[str]:
         variables, holders = dict(self._namespace), running.holders
@@ -70,7 +74,7 @@ class PlainCells(ast.NodeTransformer):
             if (holders[name]() is not value if name in holders else running.ids.get(name) != id(value))
         }
 
-    def _note_copy(self, copy: InsertedCell, running: _Running, succeeded: bool) -> None:
+    def _note_copy(self, copy: InsertedCell, running: _Running) -> None:
         """Its changes are not to be made again by its step, nor its results taken for that step's inputs."""
         changes, written = self._session.changes, written_names(running.trees[0])
         in_place = written.intersection(free_names(ast.unparse(running.trees[0])))
@@ -81,10 +85,17 @@ class PlainCells(ast.NodeTransformer):
                 continue
             asked = set(words(run.task)) - running.ids.keys() if run.status != "passed" else set()
             memory.made |= written.intersection([*run.output_names, *asked]) - {*in_place, *run.input_names}
-            if succeeded and run.written:  # which this cell has written anew
-                files = WrittenFiles(settings_of(memory).store, run)
-                for path in run.written:
-                    files.note(Path(path))
+
+    def _watch_files(self, source: str) -> Callable[[], str]:
+        """What an unedited copy writes is its step's own, to replace next time. An edited one's is the user's."""
+        for memory in self._session.cells:
+            if (
+                (run := memory.run)
+                and (grants := parse_flags(memory.line).write)
+                and is_copy(source, run, run.code)
+            ):
+                return WrittenFiles(settings_of(memory).store, run, grants).watch()
+        return str
 
 
 def _reference(value: object) -> Callable[[], object]:

@@ -56,7 +56,9 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
             progress(Note(f"`{name}` took along {', '.join(quoted(carried))}."))
         for finding in (*request.findings, *sample_warnings(uploads.inputs, uploads)):
             progress(finding)
-        store = Store(store_of(task, settings.store, model.sharing) if spec else settings.store, progress)
+        store = Store(
+            settings.store, progress, store_of(task, settings.store, model.sharing) if spec else None
+        )
         known = recall(request, run.kind, store, settings)
         if known.entry:
             services.secrets.read(f"{known.entry.code}\n{known.entry.tests}")

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -13,6 +12,7 @@ from typing import Any
 from agentnb.record import RunWarning
 from agentnb.steps.entry import Entry
 from agentnb.steps.query import Query
+from agentnb.steps.store_file import put_in_store
 from agentnb.values.text import digest
 from agentnb.values.validation import validator
 
@@ -38,8 +38,14 @@ class _Unreadable(Exception):
 
 
 class Store:
-    def __init__(self, folder: str | Path, warn: Callable[[RunWarning], None] = lambda _: None) -> None:
-        self._folder = Path(folder)
+    def __init__(
+        self,
+        root: str | Path,
+        warn: Callable[[RunWarning], None] = lambda _: None,
+        folder: Path | None = None,
+    ) -> None:
+        """`folder` is where the entries lie, if that is further down."""
+        self._root, self._folder = Path(root), folder or Path(root)
         self._warn = warn
 
     def known_to(self, query: Query) -> list[Entry]:
@@ -83,9 +89,9 @@ class Store:
             if (entry.inserted, entry.second) == (old.inserted, old.second):
                 return
         try:
-            _write(path, entry)
+            put_in_store(self._root, path.relative_to(self._root), _as_json(entry))
             if replaces and self._path(replaces) != path:
-                self._path(replaces).unlink(missing_ok=True)
+                put_in_store(self._root, self._path(replaces).relative_to(self._root), None)
         except OSError as error:
             message = (
                 f"The code could not be saved in {self._folder} ({error.strerror}), so a rerun will ask "
@@ -109,24 +115,14 @@ class Store:
             return None
 
 
-def _write(path: Path, entry: Entry) -> None:
+def _as_json(entry: Entry) -> bytes:
     """Text is kept as lists of lines, so that a change reads well in a diff."""
     lines = {name: getattr(entry, name).split("\n") for name in ("task", "code", "tests")}
     fields = {
         name: value for name, value in asdict(entry).items() if value or name not in ("second", "signature")
     }
     text = json.dumps({"format": FORMAT} | fields | lines, indent=1, ensure_ascii=False)
-    draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with draft.open("wb") as file:
-            file.write(f"{text}\n".encode(errors="backslashreplace"))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+    return f"{text}\n".encode(errors="backslashreplace")
 
 
 def _parse(path: Path) -> Entry:
