@@ -13,7 +13,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-from agentnb.run.store import Entry, Store
 
 import agentnb
 from agentnb.cell.parse import suite_of
@@ -23,6 +22,8 @@ from agentnb.record import to_json
 from agentnb.run.request import Request
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
+from agentnb.steps.entry import Entry
+from agentnb.steps.store import Store
 
 ROOT = Path(__file__).parent.parent
 HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "both": slice(None)}

@@ -87,7 +87,7 @@ class PlainCells(ast.NodeTransformer):
             memory.made |= written.intersection([*run.output_names, *asked]) - {*in_place, *run.input_names}
 
     def _watch_files(self, source: str) -> Callable[[], str]:
-        """What an unedited copy writes is its step's own, to replace next time. An edited one's is the user's."""
+        """What an unedited copy writes is its step's to replace. What an edited one writes is the user's."""
         for memory in self._session.cells:
             if (
                 (run := memory.run)

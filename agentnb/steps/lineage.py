@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType
 
 from agentnb.cell.syntax import bound_names, changed_names
+from agentnb.cell.task import words
 
 Sources = dict[str, frozenset[str]]  # variable → those, as they were before the cell, that it may come from
 OUTPUTS = "Out"  # stands for all of IPython's names for earlier outputs
 _KEPT = frozenset([""])  # among the sources of a variable that the cell may have left as it was
+_READS_NAMES_IN_TEXT = re.compile(r"eval|exec|pd\.eval|pl\.sql|duckdb\.(sql|query|execute)")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -80,6 +82,8 @@ def _loaded(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[str]
     """A lambda's parameter is not the variable of that name."""
     if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and node.id not in local:
         yield node.id
+    if isinstance(node, ast.Call) and _READS_NAMES_IN_TEXT.fullmatch(ast.unparse(node.func)):
+        yield from words(" ".join(map(ast.unparse, node.args)))
     if isinstance(node, ast.Lambda):
         local |= {parameter.arg for parameter in ast.walk(node.args) if isinstance(parameter, ast.arg)}
     for loop in getattr(node, "generators", ()):

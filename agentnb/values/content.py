@@ -27,9 +27,14 @@ def content_digest(value: object) -> str:
             parts = value.items() if isinstance(value, dict) else value
             return digest([type(value).__name__, *map(content_digest, parts)])
     if is_pandas_dataframe(value) or is_pandas_series(value):
-        # Taking the rows lays Arrow's chunks out anew. pandas would skip that for the order that they have.
-        for axis, length in enumerate(value.shape):
-            value = value.take(np.arange(length)[::-1], axis=axis)  # type: ignore[arg-type]
+        frame = value.to_frame() if is_pandas_series(value) else value
+        parts = (frame.index, frame.columns, *(column.array for _, column in frame.items()))
+        # Taking the items lays Arrow's chunks out anew, as pandas would not for the order that they have.
+        return digest([value.ndim, *(_of_encoded(part.take(np.arange(len(part))[::-1])) for part in parts)])
+    return _of_encoded(value)
+
+
+def _of_encoded(value: object) -> str:
     return xxh3_128_hexdigest(encode(value, lambda other: (0, None, _of_object(other)), verify=False))
 
 

@@ -376,6 +376,8 @@ def test_what_inserted_code_adds_is_the_steps_unless_it_was_edited(kernel, model
     cell = "%%agent --write out/\nSave `table` under out/.\n---\nassert len(pd.read_parquet('out')) == 2"
     kernel.ok(cell, id="step")
     [inserted] = kernel.ok("%agent insert").inserted
+    assert "has written these files already" in kernel.ok(inserted, id="copy").printed
+    kernel.ok("table = table.copy()")
     assert "may be there twice" in kernel.ok(inserted, id="copy").printed
     kernel.ok(cell, id="step")
     assert len(pd.read_parquet("out")) == 2
