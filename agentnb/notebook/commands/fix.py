@@ -17,8 +17,9 @@ from agentnb.model.secret_filter import SecretFilter
 from agentnb.model.sharing import sharing_policy
 from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session, raise_if_failed, settings_of
+from agentnb.record import RunWarning
 from agentnb.values.masking import mask
-from agentnb.values.text import abridge, fence_for
+from agentnb.values.text import abridge, fence_for, joined, quoted
 from agentnb.verifiers.code.reads import names_read
 
 _MAGIC_LINE = re.compile(r"(?m)^[ \t]*(?:[\w, ]+= *)?(?:!|%%?[a-z]\w*\b).*\n?")
@@ -43,6 +44,12 @@ def fix(session: Session, line: str, place: Place) -> None:
     memory.made |= broken.new  # whatever it set before it raised is its own
     settings = settings_of(memory)
     request = session.request(memory, settings)
+    if found.unsure:
+        doubt = (
+            f"No whole copy was kept of {joined(quoted(found.unsure))}, so any change that the broken cell "
+            "made before it raised is still there, and may now be made twice."
+        )
+        request = replace(request, findings=[*request.findings, RunWarning("applied-twice", doubt)])
 
     # The cell names its variables as a task would, but a password among them still needs `-i`.
     task, secret_filter = request.task, SecretFilter(request.task)
