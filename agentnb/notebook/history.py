@@ -1,27 +1,30 @@
 """The plain cells that the user has run: the last few, the names that they used, and those that raised."""
 
 import ast
-import copy
 import linecache
-import math
+import re
 import sys
 import traceback
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from agentnb.cell.syntax import bound_names, changed_names, free_names, tree_of
+from agentnb.cell.magic_line import commands_in, split_agent_cell
+from agentnb.cell.syntax import bound_names, tree_of
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
+from agentnb.notebook.originals import Originals, line_of, read_first
 from agentnb.notebook.place import Place
+from agentnb.values.text import clip
 
 _MOST_CELLS = 10
 _MOST_ERRORS = 3  # each holds its variables as they were
 _LONGEST_CELL = 50_000  # characters; more is pasted data, and slow to parse
-_MOST_ITEMS_COPIED = 10_000_000
+_NOT_CODE = re.compile(r"(?m)^[ \t]*(?:#|%agent\s|%(?:re)?load_ext agentnb\b).*")
+_CELL_MAGICS = re.compile(r"\A(?:\s*%%.*\n)+")
 
 
 @dataclass
@@ -38,49 +41,87 @@ class PlainCell:
 class BrokenCell:
     cell: PlainCell
     error: BaseException
-
-    @property
-    def spoilt(self) -> list[str]:
-        """The variables that it may have changed before it raised, and of which no copy was kept."""
-        frames = traceback.walk_tb(self.error.__traceback__)
-        line = next((line for frame, line in frames if frame.f_code.co_name == "<module>"), 0)
-        ran = [
-            s for s in self.cell.tree.body if (s.lineno if hasattr(s, "body") else s.end_lineno or 0) < line
-        ]
-        tree = ast.Module(ran, [])
-        rebound = bound_names(tree).intersection(free_names(self.cell.python) if ran else ())
-        made = bound_names(tree) - rebound
-        return sorted((changed_names(tree) | rebound) - made - self.cell.before.keys())
+    spoilt: list[str]  # as in `Damage`
+    unsure: list[str]
 
 
 class History:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
         self.cells: deque[str] = deque(maxlen=_MOST_CELLS)
-        self.broken: deque[BrokenCell] = deque(self._broken_before_loading(), _MOST_ERRORS)
+        self.broken: deque[BrokenCell] = deque(maxlen=_MOST_ERRORS)
+        self._raised: PlainCell | None = None  # the last to, even if it has been mended since
+        self._interrupted: deque[PlainCell] = deque(maxlen=_MOST_CELLS)
         self._uses: dict[str, None] = {}  # the latest last
-        self._running: PlainCell | None = None
+        self._running: tuple[PlainCell, Originals | None] | None = None
         for source in shell.user_ns.get("In", [])[-_MOST_CELLS:]:
             self.cells.append(source[:_LONGEST_CELL])
+        # People load agentnb to fix the error in front of them.
+        if isinstance(error := getattr(sys, "last_value", None), BaseException):
+            self.missed(None, self._source_of(error), error)
 
-    def _broken_before_loading(self) -> list[BrokenCell]:
-        """People load agentnb to fix the error in front of them."""
-        error = getattr(sys, "last_value", None)
-        if not isinstance(error, Exception):
-            return []
+    def _source_of(self, error: BaseException) -> str:
+        """The cell that it came from, as it was typed."""
         frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
         files = (frame.f_code.co_filename for frame in frames if frame.f_globals is self._shell.user_ns)
-        source = "".join(linecache.getlines(next(files, getattr(error, "filename", None) or "")))
-        cell = PlainCell(None, source, source, tree_of(source))
-        cell.new = bound_names(cell.tree).difference(free_names(source) if cell.tree.body else ())
-        return [BrokenCell(cell, error)] if source else []
+        python = "".join(linecache.getlines(next(files, getattr(error, "filename", None) or ""))).strip()
+        inputs: Any = self._shell.history_manager
+        typed = zip(map(str.strip, inputs.input_hist_parsed), inputs.input_hist_raw, strict=False)
+        return str(dict(typed).get(python, python)) if python else ""
 
     def cell_to_fix(self, place: Place) -> BrokenCell:
-        """Where the front end says which cells stand above, the nearest of those that raised is meant."""
+        """The cell that `%agent fix` means. No other is ever taken in its place."""
+        cell = self._meant_above(place) if place.cells else self._last_broken()
+        if any(cell is other for other in self._interrupted):
+            raise AgentError(
+                f"The cell {_named(cell.source)} was interrupted, so it has no error to fix. "
+                "To have it rewritten, put its code in a `%%agent` cell and say what should change."
+            )
+        return next(broken for broken in self.broken if broken.cell is cell)
+
+    def _last_broken(self) -> PlainCell:
+        if self._interrupted and self._interrupted[-1] is self._raised:
+            return self._interrupted[-1]
         if not self.broken:
             raise AgentError("No cell has raised in this kernel. Run the broken cell, then `%agent fix`.")
-        rows = {id: row for row, id in enumerate(place.above)}
-        return max(reversed(self.broken), key=lambda broken: rows.get(broken.cell.id or "", -1))
+        return self.broken[-1].cell
+
+    def _meant_above(self, place: Place) -> PlainCell:
+        """The nearest that raised. Other code may stand between only if no cell has raised since."""
+        known = [*(broken.cell for broken in self.broken), *self._interrupted]
+        is_nearest = True
+        for id, agent_source in reversed(place.above.items()):
+            source = place.sources.get(id)
+            if source is not None and not _NOT_CODE.sub("", source).strip():
+                continue
+            if agent_source and id in place.errors and is_nearest:
+                raise AgentError("`%agent fix` mends plain cells. Under an agent cell, use `%agent retry`.")
+            cell = next((cell for cell in known if cell.id == id), None)
+            if not cell and id in place.errors and not agent_source:
+                cell = self._without_id(known, source or "")
+            if not cell:
+                is_nearest = False
+            elif source is not None and source.strip() != cell.source.strip():
+                raise AgentError(
+                    f"The cell {_named(source)} has changed since it raised. Run it again first."
+                )
+            elif is_nearest or cell is self._raised:
+                return cell
+            else:
+                break
+        raise AgentError(
+            "The cell above has not raised. Run the broken cell, then `%agent fix` directly under it."
+        )
+
+    def _without_id(self, known: list[PlainCell], source: str) -> PlainCell:
+        """A cell that raised before agentnb was loaded is known by its text."""
+        for cell in known:
+            if not cell.id and cell.source.strip() == source.strip():
+                return cell
+        raise AgentError(
+            f"This kernel does not hold the error of the cell {_named(source)}. "
+            "Run that cell again, then `%agent fix`."
+        )
 
     def mention(self, text: str) -> None:
         for word in words(text):
@@ -91,48 +132,72 @@ class History:
         return {name: variables[name] for name in names}
 
     def begin(self, id: str | None, source: str) -> PlainCell:
-        python = ""
-        with suppress(Exception):  # IPython reports a cell that it cannot transform
-            if len(source) <= _LONGEST_CELL:
-                python = self._shell.input_transformer_manager.transform_cell(source)
-        self.mention(python)
-        cell = self._running = PlainCell(id, source, python, tree_of(python))
-        self._keep_originals(cell)
+        cell, namespace = self._cell(id, source), self._shell.user_ns
+        self.mention(cell.python)
+        code = self._code_of(cell) if cell.python else cell.tree
+        originals = Originals(code, namespace)
+        self._running = cell, originals if cell.python else None
+        originals.keep()  # if the cell raises halfway, `%agent fix` must not start from what it left
+        cell.new, cell.before = bound_names(code) - namespace.keys(), originals.rebound
         return cell
 
-    def _keep_originals(self, cell: PlainCell) -> None:
-        """If the cell raises halfway, `%agent fix` must not start from what it left."""
-        namespace, bound, changed = self._shell.user_ns, bound_names(cell.tree), changed_names(cell.tree)
-        names = (node for node in ast.walk(cell.tree) if isinstance(node, ast.Name))
-        read = {node.id for node in names if isinstance(node.ctx, ast.Load)}
-        cell.new = bound - namespace.keys()
-        cell.before = {name: namespace[name] for name in bound & read & namespace.keys()}
-        for name in changed & namespace.keys():
-            with suppress(Exception):  # a user's object can raise anything
-                if _items(namespace[name]) <= _MOST_ITEMS_COPIED:
-                    cell.before[name] = copy.copy(namespace[name])
-
     def end(self, error: BaseException | None) -> None:
-        if not (cell := self._running):
-            return
-        self._running = None
+        if running := self._running:
+            self._running = None
+            self._finish(*running, error)
+
+    def missed(self, id: str | None, source: str, error: BaseException) -> None:
+        """A cell has raised that began before agentnb was loaded."""
+        if source and not is_ours(source):
+            cell = self._cell(id, source)
+            code = self._code_of(cell)
+            cell.new = bound_names(code).difference(read_first(code))
+            self._finish(cell, None, error)
+
+    def _cell(self, id: str | None, source: str) -> PlainCell:
+        python = self._python(source) if len(source) <= _LONGEST_CELL else ""
+        return PlainCell(id, source, python, tree_of(python))
+
+    def _python(self, source: str) -> str:
+        with suppress(Exception):  # IPython reports a cell that it cannot transform
+            return str(self._shell.input_transformer_manager.transform_cell(source))
+        return ""
+
+    def _code_of(self, cell: PlainCell) -> ast.Module:
+        """Under `%%time` or `%%capture`, that is the magic's body."""
+        body = _CELL_MAGICS.sub("", cell.source)
+        return cell.tree if cell.python and body == cell.source else tree_of(self._python(body))
+
+    def _finish(self, cell: PlainCell, originals: Originals | None, error: BaseException | None) -> None:
         for old in [old for old in self.broken if _is_same(old.cell, cell)]:
             self.broken.remove(old)
+        for stopped in [old for old in self._interrupted if _is_same(old, cell)]:
+            self._interrupted.remove(stopped)
         if isinstance(error, Exception):
-            self.broken.append(BrokenCell(cell, error))
-        else:
-            self.cells.append(cell.python)
+            self._raised = cell
+            self.broken.append(self._broken(cell, originals, error))
+            return
+        self.cells.append(cell.python)
+        if error:
+            self._raised = replace(cell, before={})
+            self._interrupted.append(self._raised)
+
+    def _broken(self, cell: PlainCell, originals: Originals | None, error: Exception) -> BrokenCell:
+        namespace = self._shell.user_ns
+        line = line_of(error, namespace, in_magic=bool(_CELL_MAGICS.match(cell.source)))
+        damage = (originals or Originals(self._code_of(cell), namespace)).damage(line)
+        cell.before = damage.before
+        spoilt, unsure = ([n for n in names if n not in cell.new] for names in (damage.spoilt, damage.unsure))
+        return BrokenCell(cell, error, spoilt, unsure)
+
+
+def is_ours(source: str) -> bool:
+    return bool(split_agent_cell(source) or commands_in(source))
+
+
+def _named(source: str) -> str:
+    return f"that starts `{clip(source.strip().splitlines()[0], 40)}`" if source.strip() else "above"
 
 
 def _is_same(old: PlainCell, new: PlainCell) -> bool:
     return old.id == new.id if old.id and new.id else old.source.strip() == new.source.strip()
-
-
-def _items(value: Any) -> float:
-    """Count what a copy would hold. Only plain data is copied."""
-    if isinstance(value, list | dict | set):
-        return len(value)
-    if isinstance(value, int | float | str):
-        return 1
-    is_data = type(value).__module__.partition(".")[0] in ("pandas", "polars", "numpy")
-    return int(math.prod(value.shape)) if is_data else math.inf

@@ -1,8 +1,10 @@
 """`%%agent` and `%agent`. What they need is imported when they are first used."""
 
+import inspect
 import json
 import os
 import threading
+import traceback
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +12,10 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
 
 from agentnb.cell.flags import help_text
-from agentnb.cell.magic_line import as_ipython_wants, commands_in, split_agent_cell
+from agentnb.cell.magic_line import as_ipython_wants, split_agent_cell
 from agentnb.notebook import completion, preload
-from agentnb.notebook.history import History
+from agentnb.notebook.history import History, is_ours
+from agentnb.notebook.latest_runs import LatestRuns
 from agentnb.notebook.place import Place
 from agentnb.settings import AgentNB, working_folder
 from agentnb.values.gc_pause import gc_paused
@@ -29,13 +32,17 @@ _NO_LAB_EXTENSION = (
 @magics_class
 class AgentMagics(Magics):
     shell: InteractiveShell
-    _running: ExecutionInfo | None = None
+    _outermost: ExecutionInfo | None = None
+    _running: ExecutionInfo | None = None  # that, or a cell that it runs in turn
+    _inner_error: BaseException | None = None
+    _has_begun = False  # whether the commands were told of the outermost cell
     _preloading = False
 
     def __init__(self, shell: InteractiveShell) -> None:
         super().__init__(shell)
         self._history = History(shell)
-        self._cells: dict[str, str] = {}
+        self.latest_runs = LatestRuns(shell)
+        self._told: dict[str, Any] = {}  # by the Lab extension, of the next cell's `Place`
 
     @cached_property
     def _commands(self) -> "Commands":
@@ -60,33 +67,56 @@ class AgentMagics(Magics):
         """nbconvert and papermill send no cell id, and say that nobody can answer `input()`."""
         id, kernel = getattr(self._running, "cell_id", None), getattr(self.shell, "kernel", None)
         attended = bool(id) or getattr(kernel, "_allow_stdin", True)
-        return Place(id, self._cells if id in self._cells else {}, attended)
+        return Place(id, attended=attended, **(self._told if id in self._told.get("cells", ()) else {}))
 
     def notebook_cells(self, cells: str) -> None:
         """The Lab extension calls this before each of our cells, since a kernel sees only what it runs."""
-        self._cells = dict(json.loads(cells))
+        self._told = {"cells": dict(json.loads(cells))}
 
-    def show_run(self, cell_id: str) -> None:
-        """The Lab extension calls this for a run that began before the page was reloaded."""
-        self._commands.show_run(cell_id)
+    def notebook_details(self, details: str) -> None:
+        """And then this."""
+        told = json.loads(details)
+        self._told |= {name: told[name] for name in ("notebook", "sources", "errors")}
 
     def before_cell(self, info: ExecutionInfo) -> None:
         self._running, source = info, info.raw_cell or ""
-        if not split_agent_cell(source) and not commands_in(source):
-            cell = self._history.begin(getattr(info, "cell_id", None), source)
+        if _is_inside_cell():
+            return
+        if is_plain := not is_ours(source):
+            self._told = {}  # it was meant for a cell that was cancelled
+        self._outermost, self._inner_error, place = info, None, self._place()
+        self.latest_runs.begin(place, source)
+        if is_plain:
+            cell = self._history.begin(place.id, source)
             if "_commands" in vars(self):
+                self._has_begun = True
                 self._commands.begin(cell)
 
     def after_cell(self, result: ExecutionResult | None) -> None:
-        error = (result.error_before_exec or result.error_in_exec) if result else None
-        self._cells = {}
-        self._history.end(error)
-        if "_commands" in vars(self):
+        error = (result.error_before_exec or result.error_in_exec) if result else KeyboardInterrupt()
+        if _is_inside_cell():  # `%%capture` shows its body's error, and does not raise it
+            self._running, self._inner_error = self._outermost, error or self._inner_error
+            return
+        info, error = self._outermost, error or self._inner_error
+        self._outermost, self._running, self._inner_error, self._told = None, None, None, {}
+        self.latest_runs.end(result)
+        if info:
+            self._history.end(error)
+        elif error and result and result.info:  # it loaded agentnb
+            self._history.missed(getattr(result.info, "cell_id", None), result.info.raw_cell or "", error)
+        if self._has_begun:
+            self._has_begun = False
             self._commands.end(succeeded=error is None)
         # Once the user is at work in a notebook, take a second of imports off their first agent cell.
-        if self._running and hasattr(self.shell, "kernel") and not self._preloading:
+        if info and hasattr(self.shell, "kernel") and not self._preloading:
             self._preloading = True
             threading.Thread(target=preload.prepare, daemon=True).start()
+
+
+def _is_inside_cell() -> bool:
+    """Counting events would not do: IPython ends a blank cell that it never began, and may end none."""
+    stack = traceback.walk_stack(inspect.currentframe())
+    return any(frame.f_code is InteractiveShell.run_code.__code__ for frame, _ in stack)
 
 
 def register(shell: InteractiveShell) -> None:
@@ -101,6 +131,7 @@ def register(shell: InteractiveShell) -> None:
     shell.register_magics(magics)
     shell.events.register("pre_run_cell", magics.before_cell)
     shell.events.register("post_run_cell", magics.after_cell)
+    magics.latest_runs.serve()
     shell.input_transformers_cleanup.append(as_ipython_wants)
     completion.install(shell)
     if hasattr(shell, "kernel") and not _has_lab_extension():

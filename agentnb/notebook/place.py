@@ -1,6 +1,6 @@
 """Where the running cell stands, as far as its front end says."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -11,6 +11,10 @@ class Place:
     # From the Lab extension: each cell's id from the top, with the source of an agent cell.
     cells: Mapping[str, str] = field(default_factory=dict)
     attended: bool = True  # whether anyone is there to read what happens
+    notebook: str = ""  # the id of its session, which outlasts a reload and a new name
+    # For a cell with a command: the source of every cell ("" if it is no code), and those that show an error.
+    sources: Mapping[str, str] = field(default_factory=dict)
+    errors: Collection[str] = ()
 
     @property
     def above(self) -> dict[str, str]:

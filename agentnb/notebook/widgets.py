@@ -9,13 +9,13 @@ from typing import Any
 import ipywidgets
 from IPython.display import DisplayHandle
 
+from agentnb.notebook.latest_runs import LIVE
 from agentnb.record import Run
 from agentnb.render import wording
 from agentnb.render.html import part_html, style_html
 
 _FRAME = 0.12  # seconds between paints, however fast the model writes
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"  # ipywidgets 7 has no method that gives it
-_LIVE = {"agentnb": "live"}  # by which the Lab extension knows a run that a reload or a restart cut off
 _LANGUAGES = {"code": "python", "json": "json", "text": "text", "patch": "diff"}
 # A click cannot reach a busy kernel, so the Lab extension both reveals this button and acts on it.
 _STOP = '<button class="agentnb-stop" style="display: none" title="Interrupt the kernel">Stop</button>'
@@ -51,7 +51,7 @@ class Widgets:
             self._paint(run)
             view = {"version_major": 2, "version_minor": 0, "model_id": self._box.model_id}
             plain = {"text/plain": "Running. The result will appear here."}  # where widgets cannot be drawn
-            self._handle.display({_WIDGET_VIEW: view} | plain, metadata=_LIVE, raw=True)
+            self._handle.display({_WIDGET_VIEW: view} | plain, metadata=LIVE, raw=True)
             self.is_shown = True
             self._painter.start()
 

@@ -1,7 +1,7 @@
 /** Finding and changing a notebook's cells. */
 
 import { Notification } from '@jupyterlab/apputils';
-import type { Cell } from '@jupyterlab/cells';
+import type { Cell, ICodeCellModel } from '@jupyterlab/cells';
 import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 
 /** A cell, and the notebook that shows it. */
@@ -24,6 +24,11 @@ export function cellOf({ panel, index }: Owner): Cell | undefined {
 /** The source of a code cell, and nothing for any other. */
 export function sourceOf(cell: Cell | undefined): string {
   return cell?.model.type === 'code' ? cell.model.sharedModel.getSource() : '';
+}
+
+export function showsError(cell: Cell | undefined): boolean {
+  const outputs = cell?.model.type === 'code' ? (cell.model as ICodeCellModel).outputs : undefined;
+  return [...Array(outputs?.length ?? 0).keys()].some(n => outputs?.get(n).type === 'error');
 }
 
 export function isLocked(cell: Cell): boolean {

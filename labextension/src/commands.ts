@@ -2,10 +2,10 @@
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import type { ICommandPalette } from '@jupyterlab/apputils';
-import type { Cell, ICodeCellModel } from '@jupyterlab/cells';
+import type { Cell } from '@jupyterlab/cells';
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 
-import { cellOf, insertCells, sourceOf } from './cells';
+import { cellOf, insertCells, showsError, sourceOf } from './cells';
 import { load } from './kernel';
 import { commandOf, isAgentCell } from './syntax';
 
@@ -81,6 +81,5 @@ function unusedName(panel: NotebookPanel): string {
 /** Whether it is an ordinary code cell that shows an error. */
 function hasRaised(cell: Cell | undefined): boolean {
   const source = sourceOf(cell);
-  const outputs = source ? (cell?.model as ICodeCellModel).outputs.toJSON() : [];
-  return !isAgentCell(source) && !commandOf(source) && outputs.some(out => out.output_type === 'error');
+  return source !== '' && !isAgentCell(source) && !commandOf(source) && showsError(cell);
 }

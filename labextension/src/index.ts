@@ -13,6 +13,8 @@ import { addCommands, CATEGORY } from './commands';
 import { agentCells } from './highlight';
 import { connect } from './kernel';
 import { listen } from './live';
+import { NOTICE_TYPE, NoticeRenderer } from './notices';
+import { recoverRuns } from './recover';
 import { MIME_TYPE, RunRenderer } from './renderer';
 import { SandboxStatus } from './status';
 
@@ -21,15 +23,20 @@ const runs: JupyterFrontEndPlugin<void> = {
   description: 'Draws runs, with buttons to insert their code.',
   autoStart: true,
   requires: [IRenderMimeRegistry, INotebookTracker],
-  activate: (_, registry: IRenderMimeRegistry, notebooks: INotebookTracker) => {
+  activate: (app, registry: IRenderMimeRegistry, notebooks: INotebookTracker) => {
     const factory: IRenderMime.IRendererFactory = {
       safe: true,
       mimeTypes: [MIME_TYPE],
       createRenderer: ({ sanitizer }) => new RunRenderer(sanitizer, notebooks)
     };
     registry.addFactory(factory, 10); // ahead of text/html
+    registry.addFactory(
+      { safe: true, mimeTypes: [NOTICE_TYPE], createRenderer: () => new NoticeRenderer(notebooks) },
+      10
+    );
     listen(notebooks);
     connect(notebooks);
+    recoverRuns(app, notebooks);
   }
 };
 

@@ -65,6 +65,30 @@ class NotebookPage:
     def close(self):
         self.page.evaluate(f"if ({self.PANEL}.context) {self.PANEL}.dispose()")
 
+    def save(self):
+        self.ask("context.save()")
+
+    def leave(self):
+        """With no save. Playwright accepts the browser's question about unsaved changes."""
+        self.page.goto("about:blank")
+
+    def reload(self):
+        self.leave()
+        self.open_in_lab(kernel=True)
+
+    def reopen(self):
+        """In the same page, which is quicker, and with no save."""
+        self.close()
+        self.open_in_lab(kernel=True)
+
+    def set_source(self, index, source):
+        self.ask(f"model.cells.get({index}).sharedModel.setSource({json.dumps(source)})")
+
+    def insert(self, index, source):
+        self.ask(
+            f"model.sharedModel.insertCell({index}, {json.dumps({'cell_type': 'code', 'source': source})}).id"
+        )
+
     def wait_for_kernel(self):
         self.page.wait_for_function(f"{self.PANEL}.sessionContext.session?.kernel?.status === 'idle'")
 
@@ -85,6 +109,9 @@ class NotebookPage:
 
     def run(self, index):
         self.wait_for_kernel()
+        self.send(index)
+
+    def send(self, index):
         self.select(index)
         self.page.keyboard.press("Control+Enter")
 

@@ -270,3 +270,45 @@ def test_notebook_7_inserts_a_document_as_python(open_notebook):
     notebook.select(1)
     button(notebook.page, "Insert code below").click()
     assert notebook.sources[1:] == ["delays = {'late': True}", "below = 1"]
+
+
+def test_the_kernel_is_told_where_each_agent_cell_stands_under_run_all(open_notebook, model):
+    spy = (
+        "magics, places = get_ipython().magics_manager.registry['AgentMagics'], []\n"
+        "get_ipython().events.register('pre_run_cell', lambda info: places.append(magics._place()))"
+    )
+    model.says("x = 2")
+    notebook = open_notebook(f"{LOAD}\n{spy}", CELL, "plain = 1", CELL, "# Again.\n%agent retry")
+    for _ in range(2):  # in its first kernel, and in a new one
+        notebook.restart_and_run_all()
+        told = "[(len(place.cells), sum(map(bool, place.above.values()))) for place in places]"
+        assert notebook.value(told) == "[(5, 0), (0, 0), (5, 1), (5, 2)]"
+
+
+def test_fix_with_agent_mends_the_chosen_cell_or_says_why_not(open_notebook, model):
+    model.says("first = 1")
+    notebook = open_notebook(
+        "first = 1 / 0", "second = [][0]", "import time\nprint('z', 'z')\ntime.sleep(600)"
+    )
+    for index in (0, 1):
+        notebook.run(index)
+        expect(notebook.cells.nth(index)).to_contain_text("Error")
+    notebook.select(0)
+    notebook.palette("Fix with agent")
+    notebook.run(2)
+    expect(notebook.cells.nth(2)).to_contain_text("does not hold the error of the cell that starts `first")
+
+    notebook.run(4)
+    expect(notebook.cells.nth(4)).to_contain_text("z z")
+    notebook.command("notebook:interrupt-kernel")
+    expect(notebook.cells.nth(4)).to_contain_text("KeyboardInterrupt")
+    notebook.palette("Fix with agent")
+    notebook.run(5)
+    expect(notebook.cells.nth(5)).to_contain_text("was interrupted")
+    assert not model.requests
+
+    for index in (0, 3, 2):
+        notebook.run(index)
+        notebook.settle()
+    assert notebook.value("first") == "1"
+    assert "1 / 0" in model.prompt().partition("Fix this cell")[2]

@@ -1,0 +1,83 @@
+/** The outputs that the extension itself gives a cell, when it has not seen the run begin. */
+
+import type { ICodeCellModel } from '@jupyterlab/cells';
+import type { IOutput } from '@jupyterlab/nbformat';
+import type { INotebookTracker } from '@jupyterlab/notebook';
+import type { IRenderMime } from '@jupyterlab/rendermime';
+import { undoIcon } from '@jupyterlab/ui-components';
+import { Widget } from '@lumino/widgets';
+
+import { cellOf, isLocked, ownerOf, warn } from './cells';
+import { button, row } from './controls';
+
+export const NOTICE_TYPE = 'application/vnd.agentnb.notice+json';
+
+const RUNNING = 'Running. The result will appear here.';
+const CUT_OFF = 'This run was cut off when its kernel stopped. Run the cell again.';
+const OTHER_TEXT = 'The run below is not of the text above. When it ran, this cell read:';
+
+export function running(): IOutput {
+  return display({ 'text/plain': RUNNING, [NOTICE_TYPE]: {} }, 'live');
+}
+
+export function cutOff(): IOutput {
+  return { output_type: 'display_data', data: { 'text/plain': CUT_OFF }, metadata: {} };
+}
+
+/** The saved text is left alone: the user may have thrown the other away on purpose. */
+export function otherText(source: string): IOutput {
+  return display({ 'text/plain': `${OTHER_TEXT}\n\n${source}`, [NOTICE_TYPE]: { source } }, 'note');
+}
+
+/** The kernel's widgets carry the same mark. */
+export function isLive(output: object): boolean {
+  return markOf(output) === 'live';
+}
+
+export function isNote(output: object): boolean {
+  return markOf(output) === 'note';
+}
+
+function markOf(output: { metadata?: { agentnb?: unknown } }): unknown {
+  return output.metadata?.agentnb;
+}
+
+function display(data: Record<string, string | Record<string, string>>, mark: string): IOutput {
+  return { output_type: 'display_data', data, metadata: { agentnb: mark } };
+}
+
+export class NoticeRenderer extends Widget implements IRenderMime.IRenderer {
+  constructor(private readonly notebooks: INotebookTracker) {
+    super();
+    this.addClass('jp-RenderedText');
+  }
+
+  renderModel(model: IRenderMime.IMimeModel): Promise<void> {
+    const source = (model.data[NOTICE_TYPE] as { source?: unknown } | null)?.source;
+    const text = document.createElement('pre');
+    if (typeof source === 'string') {
+      text.textContent = `${OTHER_TEXT}\n\n${source}`;
+      const restore = button('Restore this text', undoIcon, () => this.restore(source));
+      this.node.replaceChildren(text, row(restore));
+    } else {
+      text.textContent = RUNNING;
+      const stop = document.createElement('button'); // live.ts acts on it
+      Object.assign(stop, { className: 'agentnb-stop', textContent: 'Stop', title: 'Interrupt the kernel' });
+      this.addClass('agentnb-live');
+      this.node.replaceChildren(row(text, stop));
+    }
+    return Promise.resolve();
+  }
+
+  private restore(source: string): void {
+    const owner = ownerOf(this.node, this.notebooks);
+    const cell = owner && cellOf(owner);
+    if (!cell || isLocked(cell)) {
+      warn('This cell is locked. Copy the text instead.');
+      return;
+    }
+    const { sharedModel, outputs } = cell.model as ICodeCellModel;
+    sharedModel.setSource(source);
+    outputs.fromJSON(outputs.toJSON().filter(output => !isNote(output)));
+  }
+}
