@@ -3,14 +3,15 @@
 import ast
 import math
 import traceback
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from agentnb.cell.syntax import bound_names, changed_names, free_names
-from agentnb.notebook.snapshot import Snapshot, is_constant, is_own_code
+from agentnb.notebook.snapshot import MOST_ITEMS, Snapshot, is_constant, is_own_code
 
-_EFFORT = 50  # for a variable that the cell can be seen to write into, where another gets 1
+_CONTAINERS = (list, dict, set)
 _IPYTHONS = ("get_ipython", "In", "Out")
 
 
@@ -29,12 +30,17 @@ class Originals:
     def __init__(self, code: ast.Module, namespace: Mapping[str, object]) -> None:
         self._code, self._namespace = code, namespace
         self._snapshots: dict[str, Snapshot] = {}
+        self._shallow: dict[str, object] = {}  # cheap, and better than nothing, for what it is seen to write
         self.rebound: dict[str, object] = {}  # what it reads and also assigns
 
     def keep(self) -> None:
         used = _names_used(self._code)
         self.rebound = {n: self._namespace[n] for n in bound_names(self._code) & used if n in self._namespace}
-        self._snapshots.update(self._reached(used, changed_names(self._code)))
+        self._snapshots.update(self._reached(used))
+        for name in changed_names(self._code) & self._snapshots.keys():
+            value: Any = self._namespace[name]
+            if not self._snapshots[name].is_whole and type(value) in _CONTAINERS and len(value) <= MOST_ITEMS:
+                self._shallow[name] = value.copy()
 
     def damage(self, line: float) -> Damage:
         """`line` is where it raised."""
@@ -57,7 +63,7 @@ class Originals:
         return is_own_code(self._namespace.get(name))
 
     def _restored(self) -> dict[str, object]:
-        before = {}
+        before = dict(self._shallow)
         for name, snapshot in self._snapshots.items():
             try:
                 if snapshot.differs_from(self._namespace.get(name)):
@@ -74,14 +80,12 @@ class Originals:
                 found.add(name)
         return found
 
-    def _reached(self, names: Iterable[str], written: Collection[str] = ()) -> Iterator[tuple[str, Snapshot]]:
+    def _reached(self, names: Iterable[str]) -> Iterator[tuple[str, Snapshot]]:
         """These variables, and those that the notebook's functions among them use."""
         waiting, seen = set(names), set(_IPYTHONS)
         while waiting := (waiting - seen) & self._namespace.keys():
             seen.add(name := waiting.pop())
-            snapshot = self._snapshots.get(name) or Snapshot(
-                self._namespace[name], _EFFORT if name in written else 1
-            )
+            snapshot = self._snapshots.get(name) or Snapshot(self._namespace[name])
             waiting |= snapshot.globals.keys()
             yield name, snapshot
 

@@ -13,24 +13,24 @@ from functools import lru_cache
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-# Each keeps a snapshot to some tens of milliseconds.
-_MOST_ITEMS = 10_000_000  # in tables and arrays
+# Each keeps a snapshot to about a tenth of a second.
+MOST_ITEMS = 10_000_000  # in tables and arrays
 _MOST_BYTES = 2_000_000  # of all else, pickled
 _MOST_OBJECTS = 10_000  # that are not Python's own containers and scalars
 
 _DATA_LIBRARIES = {"numpy", "pandas", "polars"}
-_PLAIN_MODULES = {"__main__", "builtins", "collections", "types", "typing", "abc"}
+_PLAIN_MODULES = {"__main__", "builtins", "collections", "types", "typing", "abc", "datetime", "decimal"}
 _PICKLING_HOOKS = {"__reduce__", "__reduce_ex__", "__getstate__", "__getnewargs__", "__getnewargs_ex__"}
 
 
 class Snapshot:
     """Plain data is pickled. Tables are copied by their libraries, and all else is only referred to."""
 
-    def __init__(self, value: Any, effort: int = 1) -> None:
+    def __init__(self, value: Any) -> None:
         self.is_whole = True  # so that no change can go unseen
         self.is_too_large = False
         self.globals: dict[str, bool] = {}  # that the notebook's functions in it use; True if one assigns it
-        self._effort, self._items, self._objects = effort, 0, 0
+        self._items = self._objects = 0
         self._data = bytearray()
         self._held: list[Callable[[], object]] = []
         pickler = _Pickler(self, protocol=5)
@@ -47,7 +47,7 @@ class Snapshot:
 
         if not self._data:
             return False
-        now = Snapshot(value, self._effort)
+        now = Snapshot(value)
         pairs = zip(self._held, now._held, strict=True)
         return now._data != self._data or not all(same(old(), new()) for old, new in pairs)
 
@@ -57,24 +57,25 @@ class Snapshot:
         return unpickler.load()
 
     def write(self, data: bytes) -> None:
-        if len(self._data) + len(data) > _MOST_BYTES * self._effort:
+        if len(self._data) + len(data) > _MOST_BYTES:
             raise OverflowError
         self._data += data
 
     def _reduce(self, value: Any) -> Any:
         self._objects += 1
-        if self._objects > _MOST_OBJECTS * self._effort:
+        if self._objects > _MOST_OBJECTS:
             raise OverflowError
         kept = value
-        if type(value) is _Text:
+        kind: Any = type(value)
+        if kind is _Text:
             kept = value.text
         elif value is _held:
             return NotImplemented
         elif _is_code(value):
             self._follow(value, {id(value)})
-        elif _is_plain(type(value)):
+        elif _is_plain(kind):
             return NotImplemented
-        elif _is_table(type(value)):
+        elif _is_table(kind):
             kept = self._copy(value)
         elif not is_constant(value):
             self.is_whole = False
@@ -87,7 +88,7 @@ class Snapshot:
 
     def _copy(self, table: Any) -> object:
         self._items += math.prod(table.shape)
-        if self._items > _MOST_ITEMS:
+        if self._items > MOST_ITEMS:
             raise OverflowError
         self.is_whole &= not _holds_objects(table)
         return copy.copy(table)
@@ -197,6 +198,7 @@ def _library_of(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
+@lru_cache(maxsize=256)
 def _is_plain(kind: type) -> bool:
     """Whether pickling it runs no code but Python's own."""
     return all(

@@ -1,4 +1,4 @@
-"""Which cell `%agent fix` means, and what it starts from. The shell is real, and no model is asked."""
+"""Which cell `%agent fix` means, and what it starts from."""
 
 import sys
 import weakref
@@ -102,6 +102,7 @@ def test_what_was_only_read_is_not_kept_and_raises_no_doubt(shell):
         ("big = {'a': np.zeros(10_000_001, 'int8')}", "label(big)\n1/0", ["big"], []),
         ("big = np.zeros(10_000_001, 'int8')", "big += 1\n1/0", ["big"], []),
         ("big = np.zeros(10_000_001, 'int8')", "big.fill(1)\n1/0", [], ["big"]),
+        ("many = list(range(1_000_000))", "many.append(1)\n1/0", [], ["many"]),
         ("con = sqlite3.connect(':memory:')\ndef ask(): con.execute('select 1')", "ask()\n1/0", [], ["con"]),
         ("lines = (n for n in rows)", "next(lines)\n1/0", [], ["lines"]),
         ("tags = pd.DataFrame({'t': [[1]]})", "tags.t.map(list.clear)\n1/0", [], ["tags"]),
@@ -200,3 +201,17 @@ def test_only_the_outermost_cell_begins_and_ends(shell, monkeypatch, source, suc
     monkeypatch.setattr(commands, "end", lambda succeeded: events.append(succeeded))
     run(shell, "", "%agent stop", a=source, b="pass")
     assert events == [("a", source), succeeded, ("b", "pass"), True]
+
+
+def test_a_fix_makes_a_functions_change_once_or_warns(kernel, model):
+    kernel.ok("rows = [1]\ndef grow(items): items.append(2)")
+    kernel.execute("grow(rows); n = len(rows) / 0")
+    model.says("grow(rows)\nn = len(rows)")
+    assert "applied-twice" not in [warning.kind for warning in kernel.ok("%agent fix").run.warnings]
+    assert kernel.value("n") == "2"
+
+    kernel.ok("many = list(range(1_000_000))")
+    kernel.execute("many.append(1)\nm = len(many) / 0")
+    model.says("many.append(1)\nm = len(many)")
+    assert "applied-twice" in [warning.kind for warning in kernel.ok("%agent fix").run.warnings]
+    assert kernel.value("m") == "1000001"
