@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import sys
 import threading
 import traceback
 from functools import cached_property
@@ -34,7 +35,7 @@ class AgentMagics(Magics):
     shell: InteractiveShell
     _outermost: ExecutionInfo | None = None
     _running: ExecutionInfo | None = None  # that, or a cell that it runs in turn
-    _inner_error: BaseException | None = None
+    _shown_before: BaseException | None = None
     _has_begun = False  # whether the commands were told of the outermost cell
     _preloading = False
 
@@ -84,7 +85,7 @@ class AgentMagics(Magics):
             return
         if is_plain := not is_ours(source):
             self._told = {}  # it was meant for a cell that was cancelled
-        self._outermost, self._inner_error, place = info, None, self._place()
+        self._outermost, self._shown_before, place = info, _last_shown(), self._place()
         self.latest_runs.begin(place, source)
         if is_plain:
             cell = self._history.begin(place.id, source)
@@ -93,12 +94,11 @@ class AgentMagics(Magics):
                 self._commands.begin(cell)
 
     def after_cell(self, result: ExecutionResult | None) -> None:
-        error = (result.error_before_exec or result.error_in_exec) if result else KeyboardInterrupt()
-        if _is_inside_cell():  # `%%capture` shows its body's error, and does not raise it
-            self._running, self._inner_error = self._outermost, error or self._inner_error
+        if _is_inside_cell():
+            self._running = self._outermost
             return
-        info, error = self._outermost, error or self._inner_error
-        self._outermost, self._running, self._inner_error, self._told = None, None, None, {}
+        info, error = self._outermost, self._error_of(result)
+        self._outermost, self._running, self._told = None, None, {}
         self.latest_runs.end(result)
         if info:
             self._history.end(error)
@@ -111,6 +111,17 @@ class AgentMagics(Magics):
         if info and hasattr(self.shell, "kernel") and not self._preloading:
             self._preloading = True
             threading.Thread(target=preload.prepare, daemon=True).start()
+
+    def _error_of(self, result: ExecutionResult | None) -> BaseException | None:
+        """`%%capture`, and `%%time` in older IPythons, show their body's error and do not raise it."""
+        if not result:  # an awaiting cell was cancelled
+            return KeyboardInterrupt()
+        shown = _last_shown() if self._outermost and _last_shown() is not self._shown_before else None
+        return result.error_before_exec or result.error_in_exec or shown
+
+
+def _last_shown() -> BaseException | None:
+    return getattr(sys, "last_value", None)
 
 
 def _is_inside_cell() -> bool:

@@ -93,7 +93,7 @@ class Originals:
 def line_of(error: BaseException, namespace: object, *, in_magic: bool) -> float:
     """The line of the cell, or of its magic's body, that raised. If that is not known, all may have run."""
     frames = traceback.walk_tb(error.__traceback__)
-    lines = [n for frame, n in frames if frame.f_code.co_name == "<module>" and frame.f_globals is namespace]
+    lines = [n for frame, n in frames if frame.f_globals is namespace and frame.f_locals is namespace]
     return lines[-1 if in_magic else 0] if lines else math.inf
 
 

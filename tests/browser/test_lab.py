@@ -295,6 +295,7 @@ def test_fix_with_agent_mends_the_chosen_cell_or_says_why_not(open_notebook, mod
         expect(notebook.cells.nth(index)).to_contain_text("Error")
     notebook.select(0)
     notebook.palette("Fix with agent")
+    expect(notebook.cells.nth(2)).to_contain_text("%agent fix")
     notebook.run(2)
     expect(notebook.cells.nth(2)).to_contain_text("does not hold the error of the cell that starts `first")
 
@@ -303,6 +304,7 @@ def test_fix_with_agent_mends_the_chosen_cell_or_says_why_not(open_notebook, mod
     notebook.command("notebook:interrupt-kernel")
     expect(notebook.cells.nth(4)).to_contain_text("KeyboardInterrupt")
     notebook.palette("Fix with agent")
+    expect(notebook.cells.nth(5)).to_contain_text("%agent fix")
     notebook.run(5)
     expect(notebook.cells.nth(5)).to_contain_text("was interrupted")
     assert not model.requests
