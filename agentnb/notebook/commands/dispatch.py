@@ -1,7 +1,6 @@
 """From a magic, or a plain cell's start and end, to the code that deals with it."""
 
 from IPython.core.interactiveshell import InteractiveShell
-from IPython.display import publish_display_data
 
 from agentnb.errors import AgentError
 from agentnb.notebook.commands.apply import apply
@@ -13,7 +12,6 @@ from agentnb.notebook.history import History, PlainCell
 from agentnb.notebook.place import Place
 from agentnb.notebook.plain_cells import PlainCells
 from agentnb.notebook.session import Session
-from agentnb.render.bundle import outputs
 from agentnb.run import doctor
 from agentnb.sandbox import session as sandbox
 from agentnb.settings import Settings
@@ -53,12 +51,6 @@ class Commands:
                     "`%agent` takes insert [N], retry [hint], apply, fix, status or stop. "
                     "A task goes in a cell that starts with `%%agent`."
                 )
-
-    def show_run(self, id: str) -> None:
-        for memory in self._session.cells:
-            if memory.run and id in (memory.id, *memory.retry_cells):
-                for output in outputs(memory.run):
-                    publish_display_data(output)
 
     def begin(self, cell: PlainCell) -> None:
         self.plain_cells.begin(cell.source)
