@@ -7,7 +7,8 @@ from typing import TypeVar
 from agentnb.loop import Answer, Prompt, Proposal, V, Verdict, Verifier
 from agentnb.model.calls import Model
 from agentnb.model.proposals import LONGEST_PROSE, proposal_in
-from agentnb.model.replies import UnusableReply, blocks, without_reasoning
+from agentnb.model.replies import UnusableReply, blocks
+from agentnb.model.thoughts import without_reasoning
 from agentnb.record import Attempt, Look, Message
 from agentnb.state import Progress, Said
 from agentnb.values.text import clip

@@ -1,6 +1,7 @@
 """The prompt templates. A file of the same name in the project's prompts folder takes a template's place."""
 
 import functools
+import os
 import traceback
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,11 @@ class Prompts:
 
     def render(self, template: str, /, **values: Any) -> str:
         own = self._folder / f"{template}.md"
+        # A store arrives with its repository, and a link in it could name any file of the user's.
+        if os.path.lexists(own) and (link := next(filter(Path.is_symlink, (self._folder, own)), None)):
+            raise AgentError(
+                f"{link} is a link, and no template is read through one. Put a copy there, or delete it."
+            )
         path = own if own.is_file() else BUILT_IN / own.name
         try:
             compiled = _compile(path.read_text("utf-8-sig"))

@@ -6,7 +6,8 @@ from itertools import islice
 
 from agentnb.cell.syntax import tree_of
 from agentnb.loop import Answer, LookRequest, Proposal, Question
-from agentnb.model.replies import UnusableReply, blocks, tagged, without_reasoning
+from agentnb.model.replies import UnusableReply, blocks, tagged
+from agentnb.model.thoughts import without_reasoning
 from agentnb.values.text import clip
 
 LONGEST_PROSE = 4000

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentnb.cell.syntax import bound_names, free_names, parse
+from agentnb.model.thoughts import without_reasoning
 
 _OPENING = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*\{?\.?(?P<language>[\w+-]*)[^`]*")
 _TAG = r"(?:</?[\w|]+>|\[/?[A-Z_]+\])"  # <end_code>, </code>, <|im_end|>, [/PYTHON]
@@ -28,13 +29,6 @@ class Block:
     language: str
     text: str
     caption: str  # the line of prose before it
-
-
-def without_reasoning(reply: str) -> str:
-    """Some servers strip the opening tag, and a reply may end while still thinking."""
-    reply = re.sub(r"(?s)\A\s*<(think(?:ing)?)>.*?</\1>", "", reply.replace("\r\n", "\n"))
-    closed = re.split(r"(?m)^[^\"'\n]*</think(?:ing)?>|</think(?:ing)?>(?=[ \t]*(?:$|```))", reply)[-1]
-    return re.split(r"(?m)^\s*<think(?:ing)?>", closed)[0]
 
 
 def objection(reply: str) -> str | None:
@@ -180,13 +174,13 @@ def _written(code: str) -> set[str]:
 
 def streaming_answer(reply: str) -> str:
     """What to show of a reply that is still arriving: its latest block, or its words until one starts."""
-    parts = re.split(r"(?m)^[ \t]*```.*\n?", reply.rpartition("</think>")[2])
+    parts = re.split(r"(?m)^[ \t]*```.*\n?", without_reasoning(reply))
     return (parts[1::2] or parts)[-1].rstrip("`\n")
 
 
 def document(reply: str, kind: str) -> str:
     """The text or the JSON in a reply, without any fence around it."""
-    reply = without_reasoning(reply).strip()
+    reply = without_reasoning(reply, is_prose=kind == "text").strip()
     if kind == "text":  # a fence inside the text is part of the text
         fenced = re.fullmatch(r"(?s)(?:[^\n]*:\s*)?(`{3,})(?:text|txt|markdown|md)?\n(.*)\n\1", reply)
         answer = fenced[2] if fenced else reply

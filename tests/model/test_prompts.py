@@ -76,3 +76,16 @@ def test_the_manual_lists_every_template_with_the_variables_that_it_uses():
 def test_guidelines_reach_every_role(name):
     values = {"kind": "text", "looks": 5, "no_values_shown": True, "outputs": ["a"]}
     assert "Use metres." in Prompts(".agentnb", "Use metres.").render(name, **values).splitlines()
+
+
+@pytest.mark.parametrize(
+    ("link", "target"), [("prompts/document.md", "home/document.md"), ("prompts", "home")]
+)
+def test_a_link_in_the_store_sends_no_file(endpoint, link, target):
+    Path("home").mkdir()
+    Path("home/document.md").write_text("My diary")
+    (path := Path(".agentnb", link)).parent.mkdir(parents=True)
+    path.symlink_to(Path(target).resolve())
+    with pytest.raises(AgentError, match=f"{link} is a link"):
+        produce("Agree.", lambda text: None)
+    assert not endpoint.requests
