@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from agentnb.loop import Answer, Prompt, Proposal, V, Verdict, Verifier
+from agentnb.loop import Answer, LookRequest, Prompt, Proposal, V, Verdict, Verifier
 from agentnb.model.calls import Model
 from agentnb.model.proposals import LONGEST_PROSE, proposal_in
 from agentnb.model.replies import UnusableReply, blocks
@@ -44,12 +44,19 @@ class ModelAuthor:
 
     def propose(self, verifier: Verifier[V], earlier: Sequence[V], looks: Sequence[Look]) -> Proposal:
         self.model.require("the stored code fails" if earlier else "no passing code is stored")
+        self.model.filter.note_written(self.guidance.old_code)
         self.prompt = self.prompt or verifier.prompt()
+
+        def answer_in(reply: str) -> str:
+            return self.model.without_mask(verifier.read(reply, earlier))
 
         def read(reply: str) -> Proposal:
             if not self._writes_code:
-                return Answer(verifier.read(reply, earlier))
-            return proposal_in(reply, lambda text: verifier.read(text, earlier), self._looks_left(looks) > 0)
+                return Answer(answer_in(reply))
+            proposal = proposal_in(reply, answer_in, self._looks_left(looks) > 0)
+            if isinstance(proposal, LookRequest):
+                self.model.without_mask(proposal.code)
+            return proposal
 
         messages = self._messages(self.prompt, earlier, looks)
         return self.model.ask(messages, showing_prose(read, self.progress))

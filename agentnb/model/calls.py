@@ -5,16 +5,16 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
+from agentnb.context.filter import Filter
+from agentnb.context.sharing import sharing_policy
 from agentnb.model.endpoint import Endpoint
 from agentnb.model.prompts import Prompts
 from agentnb.model.replies import UnusableReply, objection, streaming_answer
-from agentnb.model.sharing import sharing_policy
 from agentnb.model.stream import Delta
 from agentnb.record import Message, RunWarning
 from agentnb.settings import Settings
 from agentnb.state import Asked, Budget, Phase, Progress, Replying, Stopped, Waiting
-from agentnb.values.masking import Secrets
-from agentnb.values.text import encodable
+from agentnb.values.masking import MASK
 
 ASKS = 3  # for one answer, while replies hold none
 LONGEST_REPLY = 100_000  # characters; past it a model is repeating itself
@@ -47,12 +47,12 @@ class _Reply:
 
 
 class Model:
-    def __init__(self, settings: Settings, budget: Budget, progress: Progress, secrets: Secrets) -> None:
+    def __init__(self, settings: Settings, budget: Budget, progress: Progress, filter: Filter) -> None:
         self.prompts = Prompts(settings.store, settings.guidelines)
         self.sharing = sharing_policy(settings.share)
         self.sample = settings.sample
         self._endpoint, self._offline = Endpoint(settings), settings.offline
-        self._budget, self._progress, self._secrets = budget, progress, secrets
+        self.filter, self._budget, self._progress = filter, budget, progress
         self._tokens = 0
         self._counted: list[tuple[list[Message], int]] = []  # prompts, with the endpoint's count of tokens
 
@@ -78,13 +78,22 @@ class Model:
             retry = [Message("assistant", reply[:1500].strip() or "(nothing)"), Message("user", again)]
         raise Stopped("no-answer", f"{ASKS} replies in a row were unusable; the last because {why}")
 
+    def without_mask(self, answer: str) -> str:
+        """Refuse an answer that has copied a mask. It could run and pass, and give a wrong value."""
+        if self.filter.is_copied_mask(answer):
+            raise UnusableReply(
+                f"it holds {MASK}, which stands for text that stays private. Leave that out, or have code "
+                "read it from a variable"
+            )
+        return answer
+
     def _call(self, messages: list[Message], phase: str) -> tuple[str, bool]:
         """Return the reply, and whether it is whole."""
-        messages = [Message(m.role, encodable(self._secrets.mask(m.content))) for m in messages]
+        messages = self.filter.outgoing(messages)
         self._budget.check_time()
         self._budget.check_tokens(self._tokens + _size(messages) // CHARACTERS_PER_TOKEN, self)
         reply = self._receive(messages, phase)
-        self._secrets.read(reply.text)
+        self.filter.note_written(reply.text)
         if reply.refusal or reply.finish == "content_filter":
             who = "the endpoint's content filter" if reply.finish == "content_filter" else "the model"
             words = " ".join(reply.refusal.split())[:500]

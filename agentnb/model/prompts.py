@@ -32,7 +32,7 @@ class Prompts:
         path = own if own.is_file() else BUILT_IN / own.name
         try:
             compiled = _compile(path.read_text("utf-8-sig"))
-            return compiled.render(guidelines=self._guidelines, **values).strip()
+            return compiled.render(guidelines=self._guidelines, **values).lstrip("\n").rstrip()
         except Exception as error:
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == "<template>"]
             line = getattr(error, "lineno", None) or (frames[-1].lineno if frames else 1)

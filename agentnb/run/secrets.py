@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 
 from agentnb.cell.task import Task
+from agentnb.context.filter import Filter
 from agentnb.errors import AgentError
 from agentnb.model.endpoint import api_key
 from agentnb.model.prompts import BUILT_IN
@@ -19,6 +20,10 @@ _CREDENTIAL = re.compile(
     r"(?i)key|token|secret|pass|pw|cred|auth|private|salt|cookie|session|(\b|_)pin(\b|_)"
 )
 _WORD = re.compile(r"[A-Z]?[a-z]{0,16}|[A-Z]{1,16}|v?\d{1,8}")
+
+
+def filter_of(task: Task | None, settings: Settings, secrets: Secrets) -> Filter:
+    return Filter(secrets, task, "\n".join([*_templates(), settings.guidelines]))
 
 
 def secrets_of(task: Task | None, settings: Settings) -> Secrets:
@@ -52,4 +57,8 @@ def _known_text(task: Task) -> Iterable[str]:
     variables = {**(context.variables if context.shared else {}), **task.inputs}
     yield from (task.text, task.suite.tests, *task.files, *task.hosts, *variables)
     yield from column_labels(variables.values())
-    yield from (template.read_text("utf-8") for template in BUILT_IN.glob("*.md"))
+    yield from _templates()
+
+
+def _templates() -> Iterable[str]:
+    return (template.read_text("utf-8") for template in BUILT_IN.glob("*.md"))

@@ -2,18 +2,19 @@
 
 import csv
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
 
-from agentnb.values.input_kinds.base import Detail
+from agentnb.values.input_kinds.base import Detail, Quotes
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy.tables import collect, eager, engine_of
 from agentnb.values.outline import outline
 from agentnb.values.scalars import show
+from agentnb.values.secret_labels import are_secrets
 from agentnb.values.table import as_table
 from agentnb.values.text import clip
 
@@ -24,15 +25,26 @@ _ANSWER_ROWS, _ANSWER_COLUMNS, _ANSWER_WIDTH = 60, 20, 80
 
 
 def describe(
-    value: Any, *, sample: bool, mentioned: Collection[str] = (), limit: int = 2000, profile: bool = False
+    value: Any,
+    *,
+    sample: bool,
+    mentioned: Collection[str] = (),
+    limit: int = 2000,
+    profile: bool = False,
+    quotes: Quotes | None = None,
 ) -> str:
     """At most `limit` characters about the value, which quote its data only if `sample`. Never raises.
 
-    When not every column fits, those named by the words in `mentioned` come first.
+    When not every column fits, those named by the words in `mentioned` come first. No secret column is
+    quoted, nor one that `quotes` refuses.
     """
+
+    def may_quote(label: object, cells: Sequence[object]) -> bool:
+        return not are_secrets(label, cells) and (not quotes or quotes(label, cells))
+
     text = "object"
     with suppress(Exception):  # a user's object can raise anything
-        detail = Detail(sample, limit, {word.casefold() for word in mentioned}, profile)
+        detail = Detail(sample, limit, {word.casefold() for word in mentioned}, profile, may_quote)
         text = kind_of(value).describe(value, detail)
     return clip(text, limit)
 

@@ -1,10 +1,14 @@
 """Hiding secrets in text."""
 
-from collections.abc import Collection, Iterable
+import re
+from collections.abc import Collection, Iterable, Iterator
 
 MASK = "[masked]"
 SHORTEST_SECRET = 4  # masking "1" would wreck every message and hide nothing
-_SHORTEST_END = 6
+SHORTEST_END = 6  # of a secret that was cut short
+_CUT = re.compile(r"\s?\[…[^\]\n]*\]\s?|\.\.\.|…")  # as pandas, polars, pytest and our previews mark it
+
+Span = tuple[int, int]
 
 
 class Secrets:
@@ -26,17 +30,42 @@ class Secrets:
 
 
 def mask(text: str, secrets: Collection[str]) -> str:
-    for secret in sorted(secrets, key=len, reverse=True):
-        if len(secret) >= SHORTEST_SECRET:
-            text = _mask_ends(text.replace(secret, MASK), secret)
-    return text
+    return mask_spans(text, (span for secret in secrets for span in spans_of(secret, text)))
 
 
-def _mask_ends(text: str, secret: str) -> str:
-    """What is left of a secret where pandas, pytest or a preview has cut it short."""
-    for size in range(len(secret) - 1, _SHORTEST_END - 1, -1) if "..." in text or "…" in text else ():
-        for dots in ("...", "…", "\n[…"):
-            text = text.replace(secret[:size] + dots, MASK + dots)
-        for dots in ("...", "…", "…]\n"):
-            text = text.replace(dots + secret[-size:], dots + MASK)
-    return text
+def spans_of(secret: str, text: str) -> Iterator[Span]:
+    """Where the secret stands in the text: whole, or with its start or its end cut off."""
+    if len(secret) < SHORTEST_SECRET:
+        return
+    for start in _places(secret[:SHORTEST_END], text):
+        end = start + _alike(secret, text[start : start + len(secret)])
+        # The secret may go on with the very space or dot that the mark of a cut starts with.
+        cuts = (at for at in range(end, start + SHORTEST_END - 1, -1)[:3] if _CUT.match(text, at))
+        if end := end if end - start == len(secret) else next(cuts, 0):
+            yield start, end
+    for place in _places(secret[-SHORTEST_END:], text) if len(secret) > SHORTEST_END else ():
+        end = place + SHORTEST_END
+        start = end - _alike(secret[::-1], text[max(end - len(secret), 0) : end][::-1])
+        if text.endswith(("...", "…", "…] ", "…]\n"), 0, start):
+            yield start, end
+
+
+def _alike(secret: str, text: str) -> int:
+    """How many characters they start with in common."""
+    return next((at for at, sign in enumerate(text) if sign != secret[at]), len(text))
+
+
+def _places(part: str, text: str) -> Iterator[int]:
+    place = -1
+    while (place := text.find(part, place + 1)) >= 0:
+        yield place
+
+
+def mask_spans(text: str, spans: Iterable[Span]) -> str:
+    """Spans that overlap get one mask."""
+    parts, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            parts += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join(parts) + text[done:]

@@ -5,12 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from agentnb.cell.task import Task, words
+from agentnb.context.sharing import GAP, SharingPolicy
 from agentnb.model.prompts import Prompts
-from agentnb.model.sharing import GAP, SharingPolicy
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result, ValueSummary
 from agentnb.values.outline import outline
-from agentnb.values.text import abridge
+from agentnb.values.text import abridge, clip
 from agentnb.verifiers.evidence import Evidence, advice, inner_lines, where
 
 MOST_FAILURES = 3
@@ -38,7 +38,7 @@ class Feedback:
                 if summary.name in words(evidence.code) and not self._is_described(summary, evidence)
             ],
             causes=causes,
-            output=self._sharing.data(abridge(evidence.output.strip(), 600, GAP)),
+            output=self._sharing.data(abridge(_printed(evidence), 600, GAP)),
         )
 
     def look(self, evidence: Evidence) -> str:
@@ -50,16 +50,16 @@ class Feedback:
             ["You cannot be shown values, only the outline of the last expression.", *outlines]
         )
         return self._sharing.data(
-            abridge(evidence.output.strip(), LONGEST_LOOK, GAP) or "It showed nothing.", withheld
+            abridge(_printed(evidence), LONGEST_LOOK, GAP) or "It showed nothing.", withheld
         )
 
     def gist(self, evidence: Evidence) -> str:
         if fault := evidence.fault:
             place = [f"`{line.partition(': ')[2]}` gave" for line in where(fault, evidence.code)[-1:]]
-            return " ".join([*place, self._exception(fault).partition("\n")[0][:200]])
+            return " ".join([*place, self._first_line(fault)])
         if visible := self._visible(evidence):
             check = self._task.suite.texts.get(visible[0].line, "").partition("\n")[0][:200]
-            why = self._exception(visible[0].fault).partition("\n")[0][:200] if visible[0].fault else ""
+            why = self._first_line(visible[0].fault) if visible[0].fault else ""
             return f"`{check}` failed: {why}"
         return evidence.ended or f"{len(evidence.failed)} of the hidden tests failed"
 
@@ -87,9 +87,20 @@ class Feedback:
 
     def _failure(self, result: Result, code: str) -> str:
         suite = self._task.suite
-        name = abridge(suite.texts.get(result.line, ""), 400, GAP) + self._sharing.data(result.case[:100])
+        name = abridge(suite.texts.get(result.line, ""), 400, GAP) + self._sharing.data(
+            clip(result.case, 100)
+        )
         why = [self._exception(result.fault)] if result.fault else []
         return "\n".join([name, *why, *inner_lines(result, code, suite)])
 
+    def _first_line(self, fault: Fault) -> str:
+        """The cut is marked, so that the filter can tell a secret's start."""
+        return clip(self._exception(fault).partition("\n")[0], 200)
+
     def _exception(self, fault: Fault) -> str:
         return self._sharing.exception(fault, self._task)
+
+
+def _printed(evidence: Evidence) -> str:
+    """A table's header keeps its indent, or its labels would stand over the wrong columns."""
+    return evidence.output.lstrip("\n").rstrip()

@@ -6,18 +6,18 @@ import re
 import textwrap
 import traceback
 from dataclasses import replace
-from itertools import islice
 
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import Cell
 from agentnb.cell.suite import Suite
 from agentnb.cell.task import Task, words
+from agentnb.context.filter import Filter
+from agentnb.context.screen import Screen
+from agentnb.context.sharing import sharing_policy
 from agentnb.errors import AgentError
-from agentnb.model.secret_filter import SecretFilter
-from agentnb.model.sharing import sharing_policy
 from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session, raise_if_failed, settings_of
-from agentnb.values.masking import mask
+from agentnb.values.masking import Secrets
 from agentnb.values.text import abridge, fence_for
 from agentnb.verifiers.code.reads import names_read
 
@@ -45,35 +45,25 @@ def fix(session: Session, line: str, place: Place) -> None:
     request = session.request(memory, settings)
 
     # The cell names its variables as a task would, but a password among them still needs `-i`.
-    task, secret_filter = request.task, SecretFilter(request.task)
+    task, screen = request.task, Screen(request.task)
     read = [name for name in names_read(code, task) or words(code) if name in task.context.variables]
-    task = task.with_inputs(name for name in read if secret_filter.admits(task.context.variables[name]))
-    told = sharing_policy(settings.share).data(_error_text(error, task, secret_filter), type(error).__name__)
+    task = task.with_inputs(name for name in read if screen.admits(task.context.variables[name]))
+    told = sharing_policy(settings.share).data(_error_text(error, task, screen), type(error).__name__)
     task = replace(task, maybe_outputs=(), missing=())
     raise_if_failed(
         session.run(memory, replace(request, task=task, hint=f"It raised {told}"), settings), flags
     )
 
 
-def _error_text(error: BaseException, task: Task, secret_filter: SecretFilter) -> str:
+def _error_text(error: BaseException, task: Task, screen: Screen) -> str:
     """The exception without the text of any variable, and the user's own functions that it came through."""
-    withheld = (value for name, value in task.context.variables.items() if name not in task.inputs)
-    secrets = [text for value in withheld for text in _texts_in(value) if text not in secret_filter.labels]
-    parts = [abridge(mask(f"{type(error).__name__}: {error}", secrets), 1000)]
+    parts = [Filter(Secrets(()), task).from_the_kernel(abridge(f"{type(error).__name__}: {error}", 1000))]
     for frame, _ in traceback.walk_tb(error.__traceback__):
         code = frame.f_code
         if frame.f_globals.get("__name__") == "__main__" and not code.co_name.startswith("<"):
             lines = linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :]
-            if source := secret_filter.source(textwrap.dedent("".join(inspect.getblock(lines)))):
+            if source := screen.source(textwrap.dedent("".join(inspect.getblock(lines)))):
                 parts.append(
                     f"inside this function of the notebook:\n```python\n{abridge(source, 1500)}\n```"
                 )
     return "\n".join(list(dict.fromkeys(parts))[:4])
-
-
-def _texts_in(value: object, depth: int = 3) -> list[str]:
-    if isinstance(value, str):
-        return [value] if len(value) < 1000 else []
-    parts = getattr(value, "__dict__", value) if type(value).__module__ in ("__main__", "types") else value
-    items = parts.values() if isinstance(parts, dict) else parts if isinstance(parts, list | tuple) else ()
-    return [text for item in islice(items, 100 if depth else 0) for text in _texts_in(item, depth - 1)]

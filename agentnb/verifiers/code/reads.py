@@ -10,7 +10,7 @@ from pathlib import Path
 
 from agentnb.cell.syntax import free_names, tree_of
 from agentnb.cell.task import Task, words
-from agentnb.model.secret_filter import SecretFilter
+from agentnb.context.screen import Screen
 from agentnb.protocol.job import Fault
 from agentnb.values.compare import is_table
 from agentnb.values.text import joined, quoted
@@ -38,12 +38,12 @@ def names_read(code: str, task: Task) -> list[str]:
 
 def readable(names: Iterable[str], task: Task) -> list[str]:
     """Those of the notebook's other variables that may go into the sandbox without being named."""
-    context, secret_filter = task.context, SecretFilter(task)
+    context, screen = task.context, Screen(task)
     return [
         name
         for name in names
         if name in context.variables and name not in task.inputs
-        if (context.shared or name in context.stored) and secret_filter.admits(context.variables[name])
+        if (context.shared or name in context.stored) and screen.admits(context.variables[name])
     ]
 
 

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,8 +13,10 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from agentnb.context.columns import SecretColumn, of_database, of_source, secret_column
 from agentnb.sandbox.files import database_format, open_keeping_locks, with_logs
 from agentnb.values.input_kinds.catalog import EXAMPLE_ROWS, TableEntry
+from agentnb.values.secret_labels import secrecy
 
 _ROWS_READ = 30  # of a sheet, to find its header and its types
 _CELL_TYPES = {bool: "bool", int: "number", float: "number", str: "text", dt.datetime: "datetime"}
@@ -24,6 +26,7 @@ _CELL_TYPES = {bool: "bool", int: "number", float: "number", str: "text", dt.dat
 class Contents:
     kind: str
     tables: list[TableEntry]
+    secret_columns: Callable[[], Iterable[SecretColumn]]
     remarks: Sequence[str] = ()
 
 
@@ -43,7 +46,7 @@ def contents(path: str, file_format: str, sample: bool) -> Iterator[Contents]:
     """Raises whatever the format's library does for a damaged file, or ImportError without that library."""
     with ExitStack() as stack:
         if file_format == "parquet":
-            yield Contents("a Parquet file", [parquet_table([path])])
+            yield Contents("a Parquet file", [parquet_table([path])], partial(_parquet_secrets, path))
         elif file_format == "excel":
             yield _workbook(path, sample, stack)
         else:
@@ -65,7 +68,8 @@ def _sqlite(path: str, stack: ExitStack) -> Contents:
 
     from agentnb.values.input_kinds.sqlite_database import catalog
 
-    return Contents("a SQLite database", *catalog(stack.enter_context(closing(sqlite3.connect(path)))))
+    tables, remarks = catalog(connection := stack.enter_context(closing(sqlite3.connect(path))))
+    return Contents("a SQLite database", tables, partial(of_database, connection, tables), remarks)
 
 
 def _duckdb(path: str, stack: ExitStack) -> Contents:
@@ -75,7 +79,16 @@ def _duckdb(path: str, stack: ExitStack) -> Contents:
 
     # A view in the file must not make the kernel read other files, or the network.
     connection = stack.enter_context(closing(duckdb.connect(path, read_only=True, config=CLOSED_OFF)))
-    return Contents("a DuckDB database", file_catalog(connection))
+    tables = file_catalog(connection)
+    return Contents("a DuckDB database", tables, partial(of_database, connection, tables))
+
+
+def _parquet_secrets(path: str) -> Iterator[SecretColumn]:
+    import pyarrow.parquet as pq
+
+    with pq.ParquetFile(path) as file:
+        if labels := list(filter(secrecy, file.schema_arrow.names)):
+            yield from of_source(None, file.read(labels))
 
 
 def parquet_table(paths: Sequence[str]) -> TableEntry:
@@ -102,7 +115,18 @@ def _workbook(path: str, sample: bool, stack: ExitStack) -> Contents:
 
     stack.enter_context(warnings.catch_warnings(action="ignore"))  # about styles that it does not support
     book = stack.enter_context(closing(openpyxl.load_workbook(Path(path), read_only=True, data_only=True)))
-    return Contents("an Excel workbook", [_sheet(sheet, sample) for sheet in book.worksheets])
+    tables = [_sheet(sheet, sample) for sheet in book.worksheets]
+    return Contents("an Excel workbook", tables, partial(_sheet_secrets, book.worksheets, tables))
+
+
+def _sheet_secrets(sheets: Sequence[Any], tables: Sequence[TableEntry]) -> Iterator[SecretColumn]:
+    for sheet, table in zip(sheets, tables, strict=True):
+        if labels := [label for label, _ in table.columns if secrecy(label)]:
+            rows = list(sheet.iter_rows(values_only=True))
+            for label in labels:
+                top = next(n for n, row in enumerate(rows) if label in row)
+                at = rows[top].index(label)
+                yield from secret_column(label, [row[at] for row in rows[top + 1 :] if at < len(row)])
 
 
 def _sheet(sheet: Any, sample: bool) -> TableEntry:

@@ -22,11 +22,11 @@ from agentnb.cell.syntax import mentioned_names, tree_of
 from agentnb.cell.task import Task, words
 from agentnb.values.compare import is_table
 from agentnb.values.lazy.spark_session import is_session
+from agentnb.values.masking import MASK
 from agentnb.values.pack import is_local
 from agentnb.values.stand_in import reference_of
 from agentnb.values.table import column_labels
 
-BLANK = "…"
 _SEPARATOR = re.compile(r"[\W_]{,3}")
 _TEXTLESS = (
     *(type(None), numbers.Number, np.bool_, np.datetime64, np.dtype, range, slice),
@@ -40,7 +40,7 @@ _DATA_MODULES = (
 _DATA_CLASSES = ("Period", "Interval", "Index", "Categorical", "DateOffset")
 
 
-class SecretFilter:
+class Screen:
     def __init__(self, task: Task) -> None:
         self._task = task
         self._hidden = {
@@ -114,7 +114,7 @@ class SecretFilter:
         codes = [function.__code__]
         for code in codes:
             for name in function.__globals__.keys() & code.co_names:
-                yield BLANK.encode() if name in self._task.hidden_inputs else function.__globals__[name]
+                yield MASK.encode() if name in self._task.hidden_inputs else function.__globals__[name]
             codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
             yield from self._suspect(code.co_consts)
 
@@ -138,16 +138,21 @@ class SecretFilter:
             elif constant is not Ellipsis and not isinstance(constant, CodeType):
                 yield constant
 
-    def source(self, code: str, known: str = "") -> str:
-        """Python without comments, magics or any text that is not a column label or a part of `known`."""
+    @cached_property
+    def _written(self) -> set[object]:
+        """The literals in the model's own earlier code, which the user may have inserted."""
+        nodes = (node for step in self._task.context.steps for node in ast.walk(tree_of(step.code)))
+        return {node.value for node in nodes if isinstance(node, ast.Constant)}
+
+    def source(self, code: str) -> str:
+        """Python without comments, magics or any text that is not a column label or the model's own."""
         tree = tree_of(code)
         if self.concerns_hidden(mentioned_names(tree)):
             return ""
-        told = set(words(known))
         for node in ast.walk(tree):
             if isinstance(node, ast.Constant) and isinstance(text := node.value, str | bytes):
-                public = isinstance(text, str) and (self._is_harmless(text) or text in told)
-                node.value = text if public else BLANK
+                public = isinstance(text, str) and (self._is_harmless(text) or text in self._written)
+                node.value = text if public else MASK
         return "\n".join(line for line in ast.unparse(tree).split("\n") if "get_ipython()" not in line)
 
     def error(self, code: str, error: BaseException) -> str:

@@ -9,8 +9,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
-from agentnb.model.data_files import contents, format_of, parquet_table
-from agentnb.model.sharing import SharingPolicy
+from agentnb.context.data_files import contents, format_of, parquet_table
+from agentnb.context.sharing import SharingPolicy
 from agentnb.sandbox.files import with_logs
 from agentnb.values.input_kinds.catalog import TableEntry, describe_tables, is_mentioned
 from agentnb.values.text import count, first_few

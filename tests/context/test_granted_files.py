@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from agentnb.model import granted_files
-from agentnb.model.sharing import sharing_policy
+from agentnb.context import granted_files
+from agentnb.context.sharing import sharing_policy
 from agentnb.sandbox.files import find_files
 
 ORDERS = pa.table({"city": ["Oslo", "Lima", "Oslo"], "price": [2.5, 4.0, 1.0], "year": [2023, 2024, 2024]})

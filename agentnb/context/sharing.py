@@ -10,6 +10,7 @@ from agentnb.protocol.job import Fault
 from agentnb.protocol.results import ValueSummary
 from agentnb.sandbox.files import open_keeping_locks
 from agentnb.values.describe import describe, whole
+from agentnb.values.input_kinds.base import Quotes
 from agentnb.values.outline import DTYPES, KINDS
 from agentnb.values.text import abridge
 
@@ -41,9 +42,16 @@ class SharingPolicy:
         return instead
 
     def describe(
-        self, value: object, mentioned: Collection[str] = (), limit: int = 2000, profile: bool = False
+        self,
+        value: object,
+        mentioned: Collection[str] = (),
+        limit: int = 2000,
+        profile: bool = False,
+        quotes: Quotes | None = None,
     ) -> str:
-        return describe(value, sample=False, mentioned=mentioned, limit=limit, profile=profile)
+        return describe(
+            value, sample=self.shares_values, mentioned=mentioned, limit=limit, profile=profile, quotes=quotes
+        )
 
     def whole(self, value: object) -> str | None:
         """Give all of a value as text, which is empty if it is too large, or None if that is not allowed."""
@@ -89,11 +97,6 @@ class _SharingSamples(SharingPolicy):
 
     def data(self, text: str, instead: str = "") -> str:
         return text
-
-    def describe(
-        self, value: object, mentioned: Collection[str] = (), limit: int = 2000, profile: bool = False
-    ) -> str:
-        return describe(value, sample=True, mentioned=mentioned, limit=limit, profile=profile)
 
     def whole(self, value: object) -> str | None:
         return whole(value, LONGEST_SOURCE)

@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Any
 
 from agentnb.cell.source import import_line
+from agentnb.cell.syntax import mentioned_names, tree_of
 from agentnb.cell.task import EarlierStep, Task, words
-from agentnb.model.secret_filter import SecretFilter, is_imported
+from agentnb.context.screen import Screen, is_imported
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.scalars import show
 from agentnb.values.table import column_labels
@@ -22,13 +23,13 @@ _PARTS_READ = 200  # of a container; all of it is screened if code reads it
 
 def inventory(task: Task) -> dict[str, Any]:
     """The values of the `notebook` template."""
-    context, secret_filter = task.context, SecretFilter(task)
+    context, screen = task.context, Screen(task)
     described: dict[str, str] = {}
     named: list[str] = []
     room = _ALL_VARIABLES
-    for name, value in _offered(task, secret_filter):
+    for name, value in _offered(task, screen):
         if room > 0 and len(described) < _MOST_DESCRIBED:
-            described[name] = _line(value, task, secret_filter)
+            described[name] = _line(value, task, screen)
             room -= len(name) + len(described[name])
         elif len(named) < _MOST_NAMED:
             named.append(clip(name, 60))
@@ -36,17 +37,14 @@ def inventory(task: Task) -> dict[str, Any]:
             named.append("…")
             break
 
-    cells = [
-        abridge(source, _ONE_CELL) for code in context.cells[-10:] if (source := secret_filter.source(code))
-    ]
+    cells = [abridge(source, _ONE_CELL) for code in context.cells[-10:] if (source := screen.source(code))]
     error = ""
-    if context.error and (source := secret_filter.source(context.error[0])):
-        error = f"{secret_filter.error(*context.error)}, from:\n```python\n{abridge(source, _ONE_CELL)}\n```"
+    if context.error and (source := screen.source(context.error[0])):
+        error = f"{screen.error(*context.error)}, from:\n```python\n{abridge(source, _ONE_CELL)}\n```"
     steps = [
-        EarlierStep(clip(step.task, _ONE_TASK), abridge(code, 2 * _ONE_CELL))
+        EarlierStep(clip(step.task, _ONE_TASK), abridge(step.code, 2 * _ONE_CELL))
         for step in context.steps[-_MOST_STEPS:]
-        if not secret_filter.concerns_hidden(words(step.task))
-        and (code := secret_filter.source(step.code, step.task))
+        if not screen.concerns_hidden([*words(step.task), *mentioned_names(tree_of(step.code))])
     ]
     return {
         "imports": list(import_lines(task).values())[:_MOST_IMPORTS],
@@ -58,11 +56,11 @@ def inventory(task: Task) -> dict[str, Any]:
     }
 
 
-def _offered(task: Task, secret_filter: SecretFilter) -> Iterator[tuple[str, object]]:
+def _offered(task: Task, screen: Screen) -> Iterator[tuple[str, object]]:
     """A function is always listed, by its signature. If it holds a secret, the user is asked to grant it."""
     for name, value in by_relevance(task.context.variables, task).items():
         is_function = kind_of(value).is_function
-        if not is_imported(value) and (is_function or secret_filter.admits(value, _PARTS_READ)):
+        if not is_imported(value) and (is_function or screen.admits(value, _PARTS_READ)):
             yield name, value
 
 
@@ -77,9 +75,9 @@ def by_relevance(values: Mapping[str, object], task: Task) -> dict[str, object]:
     return dict(sorted(values.items(), key=relevance))
 
 
-def _line(value: Any, task: Task, secret_filter: SecretFilter) -> str:
+def _line(value: Any, task: Task, screen: Screen) -> str:
     items = value if isinstance(value, list | tuple) and 0 < len(value) <= _PARTS_READ else [value]
-    if all(isinstance(item, str) and item in secret_filter.labels for item in items):
+    if all(isinstance(item, str) and item in screen.labels for item in items):
         return show(value, _ONE_VARIABLE)
     text = "object"
     with suppress(Exception):  # a user's object can raise anything

@@ -1,0 +1,100 @@
+"""What the model is told about a task's inputs and files."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from agentnb.cell.task import Task, words
+from agentnb.context import granted_files
+from agentnb.context.inventory import by_relevance
+from agentnb.context.sharing import SharingPolicy
+from agentnb.values.compare import is_table
+from agentnb.values.input_kinds.table import is_mentioned
+from agentnb.values.lazy.tables import engine_of
+from agentnb.values.outline import outline
+from agentnb.values.table import as_table
+
+# In characters.
+_ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 8000, 2000, 700, 20
+_MOST_CATEGORIES = 20
+
+
+def for_document(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
+    """The values for a document's template. They pick its folder in the store, so their wording is fixed."""
+    mentioned = words(f"{task.text}\n{task.suite.tests}")
+    limit, passing = min(_ONE_INPUT, _ALL_INPUTS // max(1, len(task.inputs))), in_passing(task)
+    inputs = {
+        name: (SharingPolicy() if name in passing else sharing).describe(value, mentioned, limit)
+        for name, value in task.inputs.items()
+    }
+    return _facts(task, inputs, granted_files.for_document(task.files, sharing))
+
+
+def for_code(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
+    """The values for the templates that ask for code and for tests."""
+    mentioned = {word.casefold() for word in words(f"{task.text}\n{task.suite.tests}")}
+    files = granted_files.for_code(task.files, sharing, mentioned)
+    files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]
+    values = _facts(task, _profiles(task, sharing), files)
+    return values | {"test_only": task.test_only if task.reserved else (), "missing": task.missing}
+
+
+def in_passing(task: Task) -> Sequence[str]:
+    """The tables that are only plain words in a task that points at other data."""
+    points_at_data = any(is_table(value) for name, value in task.inputs.items() if name not in task.spoken)
+    return task.spoken if points_at_data or task.files else ()
+
+
+def _profiles(task: Task, sharing: SharingPolicy) -> dict[str, str]:
+    """Among many inputs, those that matter most get room for their columns, and the rest only their kind."""
+    described, room = {}, _ALL_INPUTS
+    for done, (name, value) in enumerate(by_relevance(task.inputs, task).items()):
+        left = len(task.inputs) - done
+        limit = min(
+            max(room // left, _USEFUL),
+            _ONE_INPUT,
+            max(room - _KIND_ALONE * (left - 1), room - _ALL_INPUTS // 2),
+        )
+        has_room = limit >= _USEFUL // 4
+        described[name] = _profile(name, task, sharing, limit) if has_room else outline(value).kind
+        room -= len(described[name])
+    return {name: described[name] for name in task.inputs}
+
+
+def _profile(name: str, task: Task, sharing: SharingPolicy, limit: int) -> str:
+    """A plain word may not mean the table at all, so it shows only what the task is likely to need."""
+    value, is_aside = task.inputs[name], name in in_passing(task)
+    mentioned = {word.casefold() for word in words(f"{task.text}\n{task.suite.tests}")}
+    if name not in task.spoken:
+        return sharing.describe(value, mentioned, limit, True)
+    if is_aside and not (as_table(value) or engine_of(value)):
+        return SharingPolicy().describe(value, mentioned, limit)
+
+    def quotes(label: object, cells: Sequence[object]) -> bool:
+        return is_mentioned(label, mentioned) or not (is_aside or _is_free_text(cells))
+
+    return sharing.describe(value, mentioned, limit, True, quotes)
+
+
+def _is_free_text(cells: Sequence[object]) -> bool:
+    """As names, addresses and notes are, and categories, dates and amounts are not."""
+    texts = [
+        cell if isinstance(cell, str) else repr(cell)
+        for cell in cells
+        if isinstance(cell, str | bytes | dict | list)
+    ]
+    is_category = len(set(texts)) <= min(_MOST_CATEGORIES, len(texts) - 1)
+    return not is_category and any(re.search(r"[^\W\d_]{2}", text) for text in texts)
+
+
+def _facts(task: Task, inputs: dict[str, str], files: list[str]) -> dict[str, Any]:
+    return {
+        "task": task.text,
+        "tests": task.suite.tests.strip(),
+        "inputs": inputs,
+        "files": files,
+        "outputs": task.outputs,
+        "in_place": task.in_place,
+        "env": task.env,
+        "hosts": task.hosts,
+    }

@@ -1,0 +1,13 @@
+"""The request for code or for tests."""
+
+from agentnb.cell.task import Task
+from agentnb.context import facts
+from agentnb.context.inventory import inventory
+from agentnb.model.calls import Model
+
+
+def code_request(template: str, task: Task, model: Model, **more: object) -> str:
+    """The notebook has its own template, so older copies of the others gain it."""
+    values = facts.for_code(task, model.sharing) | {"sample": model.sample, **more}
+    notebook = model.prompts.render("notebook", **inventory(task)) if task.context.shared else ""
+    return f"{notebook}\n\n{model.prompts.render(template, **values)}".lstrip()
