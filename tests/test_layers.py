@@ -10,7 +10,15 @@ import agentnb
 
 LAYERS = [
     *("errors", "values", "checks", "record settings", "cell", "protocol steps", "standins", "guest state"),
-    *("loop sandbox", "model render", "verifiers", "run", "api cli notebook server", "__init__ __main__"),
+    *(
+        "loop sandbox",
+        "context",
+        "model render",
+        "verifiers",
+        "run",
+        "api cli notebook server",
+        "__init__ __main__",
+    ),
 ]
 LAYER = {part: layer for layer, parts in enumerate(LAYERS) for part in parts.split()}
 PACKAGE = Path(agentnb.__file__).parent

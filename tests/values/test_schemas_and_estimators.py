@@ -13,9 +13,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from agentnb.cell.task import Context, Task
-from agentnb.model import context
-from agentnb.model.inventory import inventory
-from agentnb.model.sharing import sharing_policy
+from agentnb.context import facts
+from agentnb.context.inventory import inventory
+from agentnb.context.sharing import sharing_policy
 
 
 class Orders(pa.DataFrameModel):
@@ -95,7 +95,7 @@ def test_the_inventory_has_their_columns_and_no_value():
 
 def test_a_document_keeps_the_wording_that_finds_it_in_the_store():
     task = Task("Go.", inputs={"model": fitted(), "schema": Orders.to_schema(), "Orders": Orders})
-    inputs = context.facts(task, sharing_policy("sample"))["inputs"]
+    inputs = facts.for_document(task, sharing_policy("sample"))["inputs"]
     assert inputs["model"] == "object of class sklearn.pipeline.Pipeline"
     assert inputs["schema"].startswith("object of class pandera.")
     assert inputs["Orders"].startswith("class Orders(")

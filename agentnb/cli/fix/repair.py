@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from agentnb.cli.fix import branch
+from agentnb.context.sharing import sharing_policy
 from agentnb.errors import AgentError
-from agentnb.model.sharing import sharing_policy
 from agentnb.record import Run
 from agentnb.run.repo import set_up_repo
 from agentnb.run.start import start

@@ -7,10 +7,10 @@ from agentnb.cell.syntax import bound_names, free_names, parse
 from agentnb.cell.task import Task
 from agentnb.cell.variables import needed_names
 from agentnb.errors import AgentError
-from agentnb.model import context
 from agentnb.model.author import showing_prose
 from agentnb.model.calls import Model
 from agentnb.model.replies import UnusableReply, python_code
+from agentnb.model.request import code_request
 from agentnb.record import Message
 from agentnb.sandbox.client import SandboxClient
 from agentnb.state import Progress
@@ -20,10 +20,13 @@ from agentnb.verifiers.inline_tests import InlineTests
 
 def draft_tests(task: Task, model: Model, sandbox: SandboxClient, progress: Progress) -> Task:
     """The task with the model's tests in it. Raises Stopped if it gives no usable ones."""
-    request = context.code_request("tests", task, model, outputs=[*task.outputs, *task.maybe_outputs])
+    request = code_request("tests", task, model, outputs=[*task.outputs, *task.maybe_outputs])
     messages = [Message("system", model.prompts.render("tests-system")), Message("user", request)]
-    read = showing_prose(lambda reply: _proven(adopt(task, python_code(reply)), sandbox), progress)
-    return model.ask(messages, read, "writing tests")
+
+    def read(reply: str) -> Task:
+        return _proven(adopt(task, model.without_mask(python_code(reply))), sandbox)
+
+    return model.ask(messages, showing_prose(read, progress), "writing tests")
 
 
 def adopt(task: Task, tests: str) -> Task:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from agentnb.cell.task import Task
+from agentnb.context.screen import Screen
 from agentnb.errors import AgentError
-from agentnb.model.secret_filter import SecretFilter
 from agentnb.protocol.figures import Drawn
 from agentnb.protocol.serve import Reply
 from agentnb.record import Attempt, Chart, map_text
@@ -32,7 +32,7 @@ class StepObjects(RemoteObjects):
         super().__init__(sealed, host_for(settings, grants), settings.max_input)
         self._lines, self._secrets = code.split("\n"), [value for _, value in env]
         read = (task.inputs[name] for name in names_read(code, task) if name in task.inputs)
-        self.private = bool(env or task.files) or not all(map(SecretFilter(task).admits, read))
+        self.private = bool(env or task.files) or not all(map(Screen(task).admits, read))
 
     def operate(self, target: StandIn, operation: str, /, *args: Any, **kwargs: Any) -> Any:
         label = target.__reference__.description.label

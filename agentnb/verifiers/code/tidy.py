@@ -9,7 +9,7 @@ from agentnb.cell.source import import_line
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, free_names, parse, tree_of
 from agentnb.cell.task import Task
-from agentnb.model.inventory import import_lines
+from agentnb.context.inventory import import_lines
 
 _SHOWS_SOMETHING = re.compile(r"\b(print|display|plt|sns|plot|hist)\b")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from agentnb.cell.syntax import parse
 from agentnb.loop import Prompt, Verdict
-from agentnb.model import context
 from agentnb.model.calls import Model
 from agentnb.model.replies import python_code
+from agentnb.model.request import code_request
 from agentnb.record import ANSWER, Attempt, Look
 from agentnb.settings import Settings
 from agentnb.state import Finding, Phase, Progress, Review, Stopped
@@ -58,7 +58,7 @@ class CodeVerifier:
             no_values_shown=task.context.shared and not task.inputs,
             outputs=task.outputs,
         )
-        return Prompt(system, context.code_request("code", task, self._model))
+        return Prompt(system, code_request("code", task, self._model))
 
     def read(self, reply: str, earlier: Sequence[CodeVerdict]) -> str:
         code = standalone(python_code(reply, self._task.outputs), self._task)
