@@ -37,7 +37,7 @@ class Consultation:
         self._is_reported = False
         self._early: Future[Proposal] | None = None
         self._state = RunState(Run(task.text), services.budget, self._stop_if_over, services.secrets)
-        model = Model(settings, services.budget, self._state.report, services.secrets)
+        model = Model(settings, services.budget, self._state.report, services.model.filter)
         cells = [cell for cell in task.context.cells if not step_comment(cell)]  # one may be the first's code
         tests = InlineTests(replace(task, context=replace(task.context, cells=cells)), tests.sandbox)
         self._verifier = _Unreviewed(tests, model, settings, self._state.report)

@@ -10,17 +10,17 @@ from agentnb.loop import Answer, Verifier, loop, running
 from agentnb.model.author import Guidance, ModelAuthor
 from agentnb.model.calls import Model
 from agentnb.record import Look, Run, RunWarning
-from agentnb.run.secrets import secrets_of
+from agentnb.run.secrets import filter_of, secrets_of
 from agentnb.run.write import WrittenFiles
 from agentnb.sandbox.client import SandboxClient, open_sandbox
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
 from agentnb.state import Budget, Event, Progress, RunState, Watcher
-from agentnb.values.masking import MASK, Secrets
+from agentnb.values.masking import Secrets
 
 _NOT_STORED = (
-    f"The answer holds a secret, shown here as {MASK}, so it was not stored and will not work as shown. "
-    "Ask for code that reads it from `os.environ`."
+    "The task or its answer holds a secret. The model did not see it, and the step was not stored. "
+    "Put the secret in a variable that the task names, or grant it with `--env`."
 )
 
 
@@ -69,7 +69,7 @@ def start(
             listener(event)
 
     with running(state), ExitStack() as stack:
-        model = Model(settings, budget, tell_all, secrets)
+        model = Model(settings, budget, tell_all, filter_of(task, settings, secrets))
         setup = set_up(Services(settings, model, state.report, secrets, budget, stack, listeners))
         max_looks = settings.max_looks if setup.look else None
         author = ModelAuthor(model, run.task, setup.guidance, state.report, max_looks)
@@ -79,8 +79,8 @@ def start(
         if grants and state.run.status == "passed":
             files.write(state.files, grants, state.report)
         if setup.save and state.run.status == "passed" and not settings.offline:
-            if secrets.quoted and MASK in state.run.code:
-                state.report(RunWarning("store", _NOT_STORED))
+            if storable := model.filter.storable(state.run):
+                setup.save(storable)
             else:
-                setup.save(state.run)
+                state.report(RunWarning("store", _NOT_STORED))
     return state.run

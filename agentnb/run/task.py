@@ -58,7 +58,7 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         store = Store(store_of(task, settings.store, model.sharing) if spec else settings.store, progress)
         known = recall(request, run.kind, store, settings)
         if known.entry:
-            services.secrets.read(f"{known.entry.code}\n{known.entry.tests}")
+            model.filter.note_written(f"{known.entry.code}\n{known.entry.tests}")
         progress(Placed(known.step))
         save = partial(_save, store, request)
         if spec:
@@ -87,7 +87,7 @@ def _audit_cache(services: Services) -> AuditCache | None:
     settings = services.settings
     if not settings.audit or settings.strict or is_verifying():
         return None
-    return AuditCache(Path(settings.store, "audits"), services.secrets.mask, read_only=settings.offline)
+    return AuditCache(Path(settings.store, "audits"), services.model.filter.mask, read_only=settings.offline)
 
 
 def _save(store: Store, request: Request, passed: Run) -> None:
