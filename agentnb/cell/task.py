@@ -26,7 +26,7 @@ class EarlierStep:
 
 @dataclass(frozen=True)
 class Context:
-    """The rest of the notebook, as it is. `SecretFilter` decides how much of it may leave the kernel."""
+    """The rest of the notebook, as it is. `context/` decides how much of it may leave the kernel."""
 
     shared: bool = False  # whether the model is told of it, and code may read from it
     variables: Mapping[str, object] = field(default_factory=dict)  # the most recently used first
@@ -47,6 +47,7 @@ class Task:
     outputs: tuple[str, ...] = ()
     maybe_outputs: tuple[str, ...] = ()  # new names in backticks, where the user wrote no tests
     test_only: tuple[str, ...] = ()  # inputs that the tests name and the task does not
+    spoken: tuple[str, ...] = ()  # inputs that are only plain words of the task
     reserved: bool = False  # whether the code must leave those alone
     imports: Mapping[str, str] = field(default_factory=dict)  # alias → module
     files: tuple[str, ...] = ()

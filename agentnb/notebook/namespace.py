@@ -1,5 +1,6 @@
 """Which of the notebook's variables a cell reads, and what it knows of the rest."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from types import ModuleType
@@ -7,9 +8,9 @@ from types import ModuleType
 from IPython.core.interactiveshell import InteractiveShell
 
 from agentnb.cell.flags import Flags
-from agentnb.cell.mentions import asks_for, quoted_names
+from agentnb.cell.mentions import SPAN, asks_for, quoted_names
 from agentnb.cell.syntax import free_names
-from agentnb.cell.task import PROVIDED, Context, EarlierStep, Task
+from agentnb.cell.task import PROVIDED, Context, EarlierStep, Task, words
 from agentnb.cell.variables import raw_tables, resolve_task
 from agentnb.errors import AgentError
 from agentnb.notebook.history import History
@@ -45,7 +46,9 @@ class Namespace:
         )
         context = self._context(memory, task, imports, shared)
         self._refuse_redefinition(memory, task, flags, context)
-        return replace(task, context=context, reserved=shared)
+        pointed_at = {*flags.inputs, *flags.outputs, *tested, *words(" ".join(re.findall(SPAN, cell.task)))}
+        spoken = tuple(name for name in task.inputs if name not in pointed_at)
+        return replace(task, context=context, reserved=shared, spoken=spoken)
 
     def _context(self, memory: CellMemory, task: Task, imports: dict[str, str], shared: bool) -> Context:
         history = self._history

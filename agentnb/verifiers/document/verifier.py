@@ -12,12 +12,12 @@ from typing import Any, Literal
 
 from agentnb.cell.suite import Suite
 from agentnb.cell.task import Task
+from agentnb.context.facts import for_document, in_passing
+from agentnb.context.sharing import GAP, LONGEST_SOURCE, SharingPolicy
 from agentnb.errors import AgentError
 from agentnb.loop import Prompt, Verdict
-from agentnb.model import context
 from agentnb.model.calls import Model
 from agentnb.model.replies import document
-from agentnb.model.sharing import GAP, LONGEST_SOURCE, SharingPolicy
 from agentnb.record import Attempt, Check
 from agentnb.state import Note, Progress, Review
 from agentnb.values.compare import is_table
@@ -65,15 +65,16 @@ def store_of(task: Task, store: str, sharing: SharingPolicy) -> Path:
     """Give other data another store: code is run again on new data, but a document is not written again."""
     if not (task.inputs or task.files):
         return Path(store)
-    facts = _facts(replace(task, suite=Suite()), sharing)
+    facts = _facts(replace(task, suite=Suite(), spoken=()), sharing)
     sources = json.dumps([facts["inputs"], facts["files"]], sort_keys=True)
     return Path(store, "documents", hashlib.sha256(sources.encode()).hexdigest()[:12])
 
 
 def _facts(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
     """With no code to read them, the model needs the values themselves."""
-    facts = context.facts(task, sharing)
-    facts["inputs"] |= {name: text for name, value in task.inputs.items() if (text := sharing.whole(value))}
+    facts = for_document(task, sharing)
+    meant = {name: value for name, value in task.inputs.items() if name not in in_passing(task)}
+    facts["inputs"] |= {name: text for name, value in meant.items() if (text := sharing.whole(value))}
     for position, path in enumerate(task.files[:_MOST_WHOLE_FILES]):
         fits = os.path.getsize(path) <= LONGEST_SOURCE
         if fits and (text := sharing.file_start(path, LONGEST_SOURCE)) is not None:
@@ -92,7 +93,11 @@ class DocumentVerifier:
     def prompt(self) -> Prompt:
         for name, value in self._task.inputs.items():
             has_contents = is_table(value) or (isinstance(value, str | list | dict) and len(value) > 0)
-            if has_contents and self._sharing.whole(value) == "":
+            if name in in_passing(self._task):
+                self._progress(
+                    Note(f"The model saw no values of `{name}`. To send them, put it in backticks.")
+                )
+            elif has_contents and self._sharing.whole(value) == "":
                 self._progress(Note(f"`{name}` is too large to send whole, so the model saw only a sample."))
         schemas = [json.dumps(rule.schema) for rule in self._rules if rule.schema]
         facts = _facts(self._task, self._sharing)
