@@ -1,7 +1,7 @@
 """The adapter for plain values and unknown objects, which every other kind extends."""
 
 import sys
-from collections.abc import Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,8 @@ from agentnb.values.pack import Packed, pack
 from agentnb.values.scalars import is_null, show
 from agentnb.values.text import count
 
+Quotes = Callable[[object, Sequence[object]], bool]  # by its label and first cells: may a column be quoted?
+
 
 @dataclass(frozen=True)
 class Detail:
@@ -19,6 +21,7 @@ class Detail:
     limit: int  # characters
     mentioned: Set[str]  # the task's words, in lower case
     profile: bool = False  # whether it also gives ranges, distinct counts and odd text
+    quotes: Quotes = lambda label, cells: True
 
 
 class InputKind:

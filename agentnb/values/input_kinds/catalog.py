@@ -5,7 +5,9 @@ from collections.abc import Callable, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agentnb.values.masking import MASK
 from agentnb.values.scalars import show
+from agentnb.values.secret_labels import are_secrets
 from agentnb.values.text import clip, count
 
 EXAMPLE_ROWS = 3
@@ -58,8 +60,9 @@ def _table(table: TableEntry, sample: bool, mentioned: Set[str], room: int) -> s
     shown = fitting(parts, first, room - len(start) - 25)
     more = [f"and {len(parts) - len(shown):,} more"] if len(shown) < len(parts) else []
     text = f"{start}: {', '.join([*(parts[i] for i in shown), *more])}" if parts else start
+    secret = [i for i in shown if rows and are_secrets(table.columns[i][0], (row[i] for row in rows))]
     for row in rows[:EXAMPLE_ROWS] if shown else ():
-        line = f"\n  e.g. {', '.join(show(row[i], 30) for i in shown)}"
+        line = f"\n  e.g. {', '.join(MASK if i in secret else show(row[i], 30) for i in shown)}"
         if len(text) + len(line) <= room:
             text += line
     return text

@@ -46,17 +46,21 @@ class LazyFrameKind(InputKind):
         ]
         if detail.sample:
             with suppress(Exception):  # a plan that fails still has columns
-                lines = [f"{line}, e.g. {e}" for line, e in zip(lines, _examples(engine, value), strict=True)]
+                lines = [
+                    f"{line}, {e}" for line, e in zip(lines, _examples(engine, value, detail), strict=True)
+                ]
         return "\n- ".join(
             [headline, *_fitting(lines, schema, detail.mentioned, detail.limit - len(headline))]
         )
 
 
-def _examples(engine: Engine, value: Any) -> Iterator[str]:
+def _examples(engine: Engine, value: Any, detail: Detail) -> Iterator[str]:
     snapshot = tables.snapshot_of(value) or engine.collect(value.limit(_EXAMPLES), math.inf)
     if snapshot and (first := table_or_array(snapshot.table)).rows:
         for column in map(first.at, range(len(first.labels))):
-            yield ", ".join(brief(column.cell(row)) for row in range(min(first.rows, _EXAMPLES)))
+            cells = [column.cell(row) for row in range(min(first.rows, _EXAMPLES))]
+            is_quoted = detail.quotes(column.label, cells)
+            yield f"e.g. {', '.join(map(brief, cells))}" if is_quoted else "values not shown"
 
 
 def _fitting(texts: list[str], schema: list[tuple[str, str]], mentioned: Set[str], room: int) -> list[str]:

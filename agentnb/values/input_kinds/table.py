@@ -11,6 +11,7 @@ from agentnb.values.outline import outline_column
 from agentnb.values.pack import Packed, TooLarge
 from agentnb.values.profile import brief, profile
 from agentnb.values.scalars import listing, plain, show
+from agentnb.values.secret_labels import first_cells
 from agentnb.values.table import Column, Table, as_table, table_or_array
 from agentnb.values.text import clip, count
 
@@ -127,6 +128,10 @@ def _line(name: str, column: Column, rows: int, detail: Detail, examples: int = 
     parts = [facts.dtype, *([count(facts.nulls, "null")] if facts.nulls else [])]
     if detail.sample and facts.nulls < rows:
         with suppress(Exception):  # a cell that cannot be read costs only its own examples
+            if not detail.quotes(
+                column.label, first_cells(column) or [column.cell(int(column.nulls.argmin()))]
+            ):
+                return f"- {name}: {', '.join(parts)}, values not shown"
             categories = _categories(column, rows)
             parts.append(categories or _examples(column, min(rows, examples)))
             if detail.profile and not categories and rows > examples:
