@@ -201,4 +201,5 @@ class RemoteObjects:
 
 
 def _may_hold_text(values: list[Any]) -> bool:
-    return any(isinstance(value, str | bytes | dict) for value in values)
+    parts = [part for value in values for part in (value if type(value) in (list, tuple, set) else [value])]
+    return not all(isinstance(part, int | float | None | StandIn) or hasattr(part, "shape") for part in parts)
