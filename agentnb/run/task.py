@@ -61,7 +61,7 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         )
         known = recall(request, run.kind, store, settings)
         if known.entry:
-            services.secrets.read(f"{known.entry.code}\n{known.entry.tests}")
+            model.filter.note_written(f"{known.entry.code}\n{known.entry.tests}")
         progress(Placed(known.step))
         for note in known.notes:
             progress(Note(note))
@@ -98,7 +98,7 @@ def _audit_cache(services: Services) -> AuditCache | None:
     settings = services.settings
     if not settings.audit or settings.strict or is_verifying():
         return None
-    return AuditCache(Path(settings.store, "audits"), services.secrets.mask, read_only=settings.offline)
+    return AuditCache(Path(settings.store, "audits"), services.model.filter.mask, read_only=settings.offline)
 
 
 def _save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
