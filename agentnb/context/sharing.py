@@ -2,7 +2,7 @@
 
 import builtins
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from agentnb.cell.task import Task, words
 from agentnb.errors import AgentError
@@ -10,8 +10,8 @@ from agentnb.protocol.job import Fault
 from agentnb.protocol.results import ValueSummary
 from agentnb.sandbox.files import open_keeping_locks
 from agentnb.values.describe import describe, whole
-from agentnb.values.input_kinds.base import Quotes
 from agentnb.values.outline import DTYPES, KINDS
+from agentnb.values.secret_labels import Quotes, is_no_secret
 from agentnb.values.text import abridge
 
 LONGEST_SOURCE = 16_000  # characters of one input or file that is sent whole
@@ -34,6 +34,10 @@ class SharingPolicy:
 
     shares_values = False
 
+    def __init__(self, is_local: bool = False) -> None:
+        """With `is_local` it describes for a digest, not for the model, and so quotes secret columns."""
+        self._is_local = is_local
+
     def require_values(self, need: str) -> None:
         raise AgentError(f"`share` is `schema`, but {need}. To allow that, add `--share sample`.")
 
@@ -47,10 +51,18 @@ class SharingPolicy:
         mentioned: Collection[str] = (),
         limit: int = 2000,
         profile: bool = False,
-        quotes: Quotes | None = None,
+        quotes: Quotes = lambda label, cells: True,
     ) -> str:
+        def may_quote(label: object, cells: Sequence[object]) -> bool:
+            return (self._is_local or is_no_secret(label, cells)) and quotes(label, cells)
+
         return describe(
-            value, sample=self.shares_values, mentioned=mentioned, limit=limit, profile=profile, quotes=quotes
+            value,
+            sample=self.shares_values,
+            mentioned=mentioned,
+            limit=limit,
+            profile=profile,
+            quotes=may_quote,
         )
 
     def whole(self, value: object) -> str | None:

@@ -2,19 +2,19 @@
 
 import csv
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import narwhals as nw
 
-from agentnb.values.input_kinds.base import Detail, Quotes
+from agentnb.values.input_kinds.base import Detail
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy.tables import collect, eager, engine_of
 from agentnb.values.outline import outline
 from agentnb.values.scalars import show
-from agentnb.values.secret_labels import are_secrets
+from agentnb.values.secret_labels import Quotes, is_no_secret
 from agentnb.values.table import as_table
 from agentnb.values.text import clip
 
@@ -31,20 +31,16 @@ def describe(
     mentioned: Collection[str] = (),
     limit: int = 2000,
     profile: bool = False,
-    quotes: Quotes | None = None,
+    quotes: Quotes = is_no_secret,
 ) -> str:
     """At most `limit` characters about the value, which quote its data only if `sample`. Never raises.
 
-    When not every column fits, those named by the words in `mentioned` come first. No secret column is
-    quoted, nor one that `quotes` refuses.
+    When not every column fits, those named by the words in `mentioned` come first. `quotes` says which may
+    be quoted.
     """
-
-    def may_quote(label: object, cells: Sequence[object]) -> bool:
-        return not are_secrets(label, cells) and (not quotes or quotes(label, cells))
-
     text = "object"
     with suppress(Exception):  # a user's object can raise anything
-        detail = Detail(sample, limit, {word.casefold() for word in mentioned}, profile, may_quote)
+        detail = Detail(sample, limit, {word.casefold() for word in mentioned}, profile, quotes)
         text = kind_of(value).describe(value, detail)
     return clip(text, limit)
 

@@ -1,7 +1,7 @@
 """Whether a label, such as a column's, a key or a variable's name, says that its values are secrets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from agentnb.values.scalars import is_null
 from agentnb.values.table import Column
 
 JUDGED = 100  # values, by which a column is judged
+Quotes = Callable[[object, Sequence[object]], bool]  # by its label and first cells: may a column be quoted?
 Secrecy = Literal["sure", "maybe", ""]
 
 # These match the end of a label, since that says what it is: a `password_length` is a length.
@@ -82,3 +83,7 @@ def is_opaque(text: str) -> bool:
     if len(text) < 7 or is_word or re.search(r"\s|^<.*>$|^\[.*\]$", text):
         return False
     return sum(map(str.isalpha, text)) > 2 or bool(re.fullmatch(r"\d{12,}|(\d{4}-){3}\d{4}", text))
+
+
+def is_no_secret(label: object, cells: Sequence[object]) -> bool:
+    return not are_secrets(label, cells)

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,10 +10,13 @@ import pandas as pd
 import pytest
 
 from agentnb import produce, solve
+from agentnb.cell.task import Task
 from agentnb.cli import notebook_file
+from agentnb.context.sharing import sharing_policy
 from agentnb.render import html, text
 from agentnb.steps.query import Query
 from agentnb.steps.store import Store
+from agentnb.verifiers.document.verifier import store_of
 from tests.notebooks import agentnb, entry, files_in, read, run_all
 from tests.scripted import Reply
 
@@ -287,6 +291,15 @@ class TestUnsigned:
         shutil.rmtree(STORE)
         result = agentnb("verify", "book.ipynb")
         assert (result.exit_code, model.requests) == (0, []), result.output
+
+    def test_a_documents_folder_still_follows_its_secret_columns(self):
+        con = sqlite3.connect(":memory:")
+        con.executescript("create table u(name, password); insert into u values ('ann', 'hunter22')")
+        assert "hunter22" not in sharing_policy("sample").describe(con)
+        folders = {store_of(Task("Sum up.", inputs={"con": con}), "s", sharing_policy("sample"))}
+        con.execute("update u set password = 'hunter23'")
+        folders.add(store_of(Task("Sum up.", inputs={"con": con}), "s", sharing_policy("sample")))
+        assert len(folders) == 2
 
     def test_it_exports(self, cells, model):
         result = agentnb("export", "book.ipynb")

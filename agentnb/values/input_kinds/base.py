@@ -1,7 +1,7 @@
 """The adapter for plain values and unknown objects, which every other kind extends."""
 
 import sys
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,9 +10,8 @@ import numpy as np
 from agentnb.values.outline import outline
 from agentnb.values.pack import Packed, pack
 from agentnb.values.scalars import is_null, show
+from agentnb.values.secret_labels import Quotes
 from agentnb.values.text import count
-
-Quotes = Callable[[object, Sequence[object]], bool]  # by its label and first cells: may a column be quoted?
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from agentnb.values.masking import MASK
 from agentnb.values.scalars import show
-from agentnb.values.secret_labels import are_secrets
+from agentnb.values.secret_labels import Quotes, is_no_secret
 from agentnb.values.text import clip, count
 
 EXAMPLE_ROWS = 3
@@ -25,7 +25,9 @@ class TableEntry:
     remark: str = ""
 
 
-def describe_tables(tables: Sequence[TableEntry], sample: bool, mentioned: Set[str], room: int) -> list[str]:
+def describe_tables(
+    tables: Sequence[TableEntry], sample: bool, mentioned: Set[str], room: int, quotes: Quotes = is_no_secret
+) -> list[str]:
     """A line for each table, those that the task mentions first; if not all fit, the bare names of more."""
 
     def relevance(table: TableEntry) -> tuple[bool, int]:
@@ -40,14 +42,14 @@ def describe_tables(tables: Sequence[TableEntry], sample: bool, mentioned: Set[s
         if lines and free < _USEFUL // 2:
             break
         share = max(free // (left if relevance(table)[0] else min(left, 2)), min(free, _USEFUL))
-        lines.append(_table(table, sample, mentioned, share))
+        lines.append(_table(table, sample, mentioned, share, quotes))
         room -= len(lines[-1]) + 1
     if rest := [table.name for table in queue[len(lines) :]]:
         lines.append(clip(f"- {len(rest):,} more: {', '.join(rest)}", room - 1))
     return lines
 
 
-def _table(table: TableEntry, sample: bool, mentioned: Set[str], room: int) -> str:
+def _table(table: TableEntry, sample: bool, mentioned: Set[str], room: int, quotes: Quotes) -> str:
     facts, rows = [table.remark], []
     with suppress(Exception):  # one damaged table must not hide the others
         if (total := table.count_rows()) is not None:
@@ -60,7 +62,7 @@ def _table(table: TableEntry, sample: bool, mentioned: Set[str], room: int) -> s
     shown = fitting(parts, first, room - len(start) - 25)
     more = [f"and {len(parts) - len(shown):,} more"] if len(shown) < len(parts) else []
     text = f"{start}: {', '.join([*(parts[i] for i in shown), *more])}" if parts else start
-    secret = [i for i in shown if rows and are_secrets(table.columns[i][0], (row[i] for row in rows))]
+    secret = [i for i in shown if rows and not quotes(table.columns[i][0], [row[i] for row in rows])]
     for row in rows[:EXAMPLE_ROWS] if shown else ():
         line = f"\n  e.g. {', '.join(MASK if i in secret else show(row[i], 30) for i in shown)}"
         if len(text) + len(line) <= room:

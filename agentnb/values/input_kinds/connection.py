@@ -24,7 +24,9 @@ class ConnectionKind(InputKind):
         assert engine
         tables, remarks = engine.catalog(value)
         start = "\n".join([f"{engine.title()}, open, with {count(len(tables), 'table')}", *remarks])
-        lines = describe_tables(tables, detail.sample, detail.mentioned, detail.limit - len(start))
+        lines = describe_tables(
+            tables, detail.sample, detail.mentioned, detail.limit - len(start), detail.quotes
+        )
         return "\n".join([start, *lines])
 
     def pack(self, value: Any, limit: int) -> Packed:

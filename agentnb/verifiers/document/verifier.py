@@ -65,7 +65,7 @@ def store_of(task: Task, store: str, sharing: SharingPolicy) -> Path:
     """Give other data another store: code is run again on new data, but a document is not written again."""
     if not (task.inputs or task.files):
         return Path(store)
-    facts = _facts(replace(task, suite=Suite(), spoken=()), sharing)
+    facts = _facts(replace(task, suite=Suite(), spoken=()), type(sharing)(is_local=True))
     sources = json.dumps([facts["inputs"], facts["files"]], sort_keys=True)
     return Path(store, "documents", hashlib.sha256(sources.encode()).hexdigest()[:12])
 
