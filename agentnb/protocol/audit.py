@@ -17,29 +17,18 @@ class MissedDamage:
     column: str  # empty for the whole value
     damage: str
     check: str  # one that would
-    literal: bool  # it pins today's value, instead of relating the result to the inputs
+    literal: bool  # it pins today's value, instead of checking the result's structure
 
 
 @dataclass(frozen=True)
 class AuditReport(Report):
     misses: list[MissedDamage] = field(default_factory=list)
     tried: int = 0  # damages
-    best: list[tuple[str, int]] = field(
-        default_factory=list
-    )  # a few relations, and the misses that each adds
+    best: list[tuple[str, int]] = field(default_factory=list)  # a few checks, and the misses that each adds
     is_whole: bool = False  # whether it tried every damage
     columns: tuple[int, int] = (0, 0)  # damaged, and in all, if it did not
     skipped: list[str] = field(default_factory=list)  # the outputs that it had no time for
     undamaged: list[str] = field(default_factory=list)  # outputs that no damage applies to
-
-
-@dataclass(frozen=True)
-class Mentions:
-    """What a step's code has in it, which narrows the search for checks to suggest."""
-
-    words: list[str]  # its names, its text, and its comparisons, as `gt`
-    numbers: list[float]
-    lists: list[list[float]] = field(default_factory=list)  # of numbers, as of sentinels
 
 
 @dataclass(frozen=True)
@@ -48,7 +37,7 @@ class Audit:
 
     judge: Judge
     sources: list[str]  # the inputs that a suggested check may name
-    mentions: Mentions
+    suggests: bool  # whether to look for checks at all
     seconds: float
     longest: float = 0  # if more than `seconds`: how long it goes on while the tests have missed nothing
     report_type = AuditReport

@@ -14,7 +14,7 @@ from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.guest.mutation.damage import Damage, damages
 from agentnb.guest.mutation.literals import literals
-from agentnb.guest.mutation.relations import Relations
+from agentnb.guest.mutation.structure import Structure
 from agentnb.protocol.audit import MOST_SUGGESTIONS, OVERTIME, Audit, AuditReport, MissedDamage
 from agentnb.values.lazy.tables import deepcopy, eager
 from agentnb.values.table import as_table, column_labels
@@ -52,11 +52,10 @@ class _Auditor:
         self._sources = before | {n: self._namespace[n] for n in job.sources if n not in self._outputs}
         self._tried: list[tuple[str, Damage]] = []
         self._misses: list[_Miss] = []
-        self._relations = {
-            name: Relations(name, v, self._sources, job.mentions) for name, v in self._outputs.items()
-        }
+        self._suggests = job.suggests
+        self._structures = {name: Structure(name, v, self._sources) for name, v in self._outputs.items()}
         self._holds: dict[str, bool] = {}  # candidate checks, on the true result
-        self._caught: dict[str, dict[int, bool]] = {}  # relation → position of a miss → whether it catches it
+        self._caught: dict[str, dict[int, bool]] = {}  # check → position of a miss → whether it catches it
         self._is_whole = self._out_of_time = False
 
     def report(self) -> AuditReport:
@@ -64,7 +63,8 @@ class _Auditor:
         signal.setitimer(signal.ITIMER_REAL, max(OVERTIME * self._seconds, self._longest))
         with suppress(_OutOfTime):
             self._damage(time.monotonic() + _SHARE_FOR_DAMAGE * self._seconds)
-            self._find_checks(time.monotonic() + (1 - _SHARE_FOR_DAMAGE) * self._seconds)
+            if self._suggests:
+                self._find_checks(time.monotonic() + (1 - _SHARE_FOR_DAMAGE) * self._seconds)
             signal.setitimer(signal.ITIMER_REAL, 0)
         untouched = [name for name in self._outputs if name not in dict(self._tried)]
         frames = {n: t for n, v in self._outputs.items() if (t := as_table(eager(v))) and not t.is_series}
@@ -113,15 +113,15 @@ class _Auditor:
                 yield result.line, result.case
 
     def _find_checks(self, until: float) -> None:
-        """Find a check for each miss, and then what else each relation among those catches."""
+        """Find a check for each miss, and then what else each check of structure catches."""
         for position, miss in enumerate(self._misses):
-            if pinning := self._pinning(position, miss):
-                miss.check = pinning
+            if sure := self._sure_check(position, miss):
+                miss.check = sure
             elif position < FEWEST_DAMAGES or time.monotonic() < until:
                 with suppress(Exception):
                     miss.check, miss.literal = self._catching_check(position, miss)
         for position, miss in enumerate(self._misses):
-            self._pinning(position, miss)
+            self._sure_check(position, miss)
             untried = [check for check in self._found(miss.output) if position not in self._caught[check]]
             with suppress(Exception):
                 for check in untried if time.monotonic() < until else ():
@@ -129,10 +129,10 @@ class _Auditor:
                         check, {miss.output: miss.damage.apply()}
                     )
 
-    def _pinning(self, position: int, miss: _Miss) -> str:
-        """Return a relation that has caught a damage and compares this column whole. It needs no run."""
-        pinned, label = self._relations[miss.output].pinned, miss.damage.label
-        found = [c for c in self._found(miss.output) if c in pinned and label in ("", *map(str, pinned[c]))]
+    def _sure_check(self, position: int, miss: _Miss) -> str:
+        """Return a check that has caught another damage, and needs no run to catch this one."""
+        structure = self._structures[miss.output]
+        found = [check for check in self._found(miss.output) if structure.surely_catches(check, miss.damage)]
         for check in found:
             self._caught[check][position] = True
         return "".join(found[:1])
@@ -144,7 +144,7 @@ class _Auditor:
     def _catching_check(self, position: int, miss: _Miss) -> tuple[str, bool]:
         """Find a check that passes on the result and fails on the damaged one. Say if it is a literal."""
         name, damage, damaged = miss.output, miss.damage, miss.damage.apply()
-        for check in chain(self._found(name), self._relations[name].against(damage)):
+        for check in chain(self._found(name), self._structures[name].against(damage)):
             if self._is_true(check):
                 self._caught.setdefault(check, {})[position] = not self._passes(check, {name: damaged})
                 if self._caught[check][position]:
@@ -157,7 +157,7 @@ class _Auditor:
         return "", False
 
     def _best(self) -> list[tuple[str, int]]:
-        """Choose the fewest relations that catch the most, greedily."""
+        """Choose the fewest checks of structure that catch the most, greedily."""
         left = {check: {n for n, caught in tried.items() if caught} for check, tried in self._caught.items()}
         chosen: list[tuple[str, int]] = []
         while len(chosen) < MOST_SUGGESTIONS and any(left.values()):

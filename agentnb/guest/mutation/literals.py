@@ -1,4 +1,4 @@
-"""Checks that pin today's value, for a damage that no relation catches. The audit tries each."""
+"""Checks that pin today's value, for a damage that no check of structure catches. The audit tries each."""
 
 import datetime
 import math

@@ -12,7 +12,7 @@ from agentnb.cell.statements import name_of
 from agentnb.cell.syntax import bound_names, free_names, parse, related_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
-from agentnb.protocol.audit import OVERTIME, Audit, AuditReport, Mentions
+from agentnb.protocol.audit import OVERTIME, Audit, AuditReport
 from agentnb.record import RunWarning
 from agentnb.settings import Settings
 from agentnb.state import Note, Stopped
@@ -23,7 +23,6 @@ from agentnb.verifiers.code.audit_cache import AuditFinding
 from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.code.intermediates import doubts_before_aggregating, hides_rows
-from agentnb.verifiers.code.mentions import mentions_in
 from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.rerun import rerun
 from agentnb.verifiers.code.weak_tests import strength_of, weak_test_warnings
@@ -47,6 +46,7 @@ class Auditor:
         # Inputs that only the tests name and that equal an output: the tests' own expected values.
         self._answers: set[str] = set()
         self._varying: set[str] = set()
+        self._hard_coded: set[str] = set()
         self._rerun_seconds = 3 * seconds + 10
         self.was_cut_short = False
 
@@ -93,8 +93,8 @@ class Auditor:
         if why := self._why_no_damage():
             yield self.unfinished(f"The tests were not audited, since {why}.")
             return
-        # The formula of a result that is in doubt would pin its fault.
-        report = self._damage(Mentions([], []) if is_doubted else mentions_in(passed.job.code))
+        # A check that is fitted to a result in doubt would keep its fault, and might silence the doubt.
+        report = self._damage(not is_doubted)
         if report.skipped or (self._settings.strict and not report.is_whole and not report.misses):
             advice = " Raise `timeout`." if self._settings.strict and not report.misses else ""
             skipped = joined(report.skipped or ["some kinds of damage"])
@@ -105,10 +105,10 @@ class Auditor:
             yield Note(
                 f"The audit of the tests skipped {joined(quoted(report.undamaged))}: nothing to damage."
             )
-        # Today's value of a result that varies would not hold tomorrow.
-        varying = [miss for miss in report.misses if miss.literal and miss.output in self._varying]
+        # Today's value would not hold tomorrow if it varies, and proves nothing if it is hard-coded.
+        unfit = [m for m in report.misses if m.literal and m.output in self._varying | self._hard_coded]
         yield from weak_test_warnings(
-            [replace(miss, check="") if miss in varying else miss for miss in report.misses]
+            [replace(miss, check="") if miss in unfit else miss for miss in report.misses]
         )
         if not _WANTS_NOTHING.search(self._task.suite.source):
             for name, value in passed.data.items():
@@ -137,11 +137,11 @@ class Auditor:
             return "they ran beside the code"
         return "" if len(self._passed.blob) else "the result is over `max_input`"
 
-    def _damage(self, mentions: Mentions) -> AuditReport:
+    def _damage(self, suggests: bool) -> AuditReport:
         """Run the tests on damaged results."""
         longest = self._settings.timeout if self._settings.strict else 0
         judge = self._tests.job(self._passed.outcome.report, self._passed.job)
-        job = Audit(judge, list(self._task.inputs), mentions, SECONDS, longest)
+        job = Audit(judge, list(self._task.inputs), suggests, SECONDS, longest)
 
         def work() -> AuditReport:
             self._sandbox.hold(self._passed.blob)
@@ -200,6 +200,7 @@ class Auditor:
             # Honest code that looks for bad rows finds none in many different inputs.
             doubtful = [name for name, value in values.items() if name in fed and not _is_nothing(value)]
             suspects += self._unchanged(self._unchanged(doubtful, "most"), "one")
+        self._hard_coded.update(suspects)
         shown = joined(quoted([*sources, *task.files[:3]]))
         for name in suspects:
             yield RunWarning("ignores-inputs", f"`{name}` does not depend on {shown}. It may be hard-coded.")

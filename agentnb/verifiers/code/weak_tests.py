@@ -8,6 +8,7 @@ from agentnb.values.text import joined
 
 MOST_LINES = 5  # for one output
 MOST_CHECKS = 6  # for one line
+PINNED = "  # today's value: confirm it"
 
 
 def strength_of(report: AuditReport) -> Strength:
@@ -26,14 +27,14 @@ def weak_test_warnings(misses: Sequence[MissedDamage]) -> Iterator[RunWarning]:
 
 
 def _grouped(misses: Iterable[MissedDamage]) -> list[list[MissedDamage]]:
-    """Columns go together if they have the same gaps, or if one relation to an input would close them all."""
+    """Columns go together if they have the same gaps, or if one check of structure would close them all."""
     columns: dict[str, list[MissedDamage]] = {}
     for miss in misses:
         columns.setdefault(miss.column, []).append(miss)
     groups: dict[object, list[MissedDamage]] = {}
     for column, found in columns.items():
-        one_relation = len({miss.check for miss in found}) == 1 and not found[0].literal and found[0].check
-        groups.setdefault((bool(column), one_relation or tuple(m.damage for m in found)), []).extend(found)
+        one_check = len({miss.check for miss in found}) == 1 and not found[0].literal and found[0].check
+        groups.setdefault((bool(column), one_check or tuple(m.damage for m in found)), []).extend(found)
     return list(groups.values())
 
 
@@ -48,7 +49,6 @@ def _warning(output: str, misses: list[MissedDamage]) -> RunWarning:
         message = f"In `{output}`, your checks would not notice {subjects} {damages}."
     literal = {miss.check: miss.literal for miss in misses if miss.check}
     checks = sorted(literal, key=literal.__getitem__)[:MOST_CHECKS]
-    pinned = "  # today's value: confirm it"
     return RunWarning(
-        "weak-tests", message, [check + pinned if literal[check] else check for check in checks], folded=True
+        "weak-tests", message, [check + PINNED if literal[check] else check for check in checks], folded=True
     )

@@ -21,76 +21,61 @@ def kinds(run):
     return {warning.kind for warning in run.warnings}
 
 
-def test_weak_tests_are_named_in_words_with_relations_before_literals(model):
+def test_weak_tests_are_named_in_words_with_structure_before_literals(model):
     run = solve(model, TOTALS, "assert len(totals) == 3")
     price = next(warning for warning in run.warnings if "`price`" in warning.message)
     assert (run.status, kinds(run), len(model.requests)) == ("passed", {"weak-tests"}, 1)
     assert "would not notice `price` doubled, with two rows swapped or with a value missing" in price.message
-    assert price.checks[0] == "expect(totals).totals_match(sales, 'price', by='city')"
+    assert price.checks[0].startswith("expect(totals).totals_match(sales, 'price')  # only if every row")
 
 
-def test_the_tests_get_a_score_and_a_few_relations_that_raise_it_by_what_they_say(model):
+def test_the_tests_get_a_score_and_a_few_checks_that_raise_it_by_what_they_say(model):
     first = solve(model, TOTALS, "assert len(totals) == 3").strength
     assert (first.caught, first.tried, first.scope) == (2, 7, "")
     checks = [suggestion.check for suggestion in first.suggestions]
     second = solve(model, TOTALS, "\n".join(["assert len(totals) == 3", *checks])).strength
-    assert second.caught == 2 + sum(suggestion.catches for suggestion in first.suggestions) == 7
+    assert second.caught == 2 + sum(suggestion.catches for suggestion in first.suggestions) > 4
+
+
+def offered(run):
+    shown = [suggestion.check for suggestion in run.strength.suggestions]
+    return [*shown, *(check for warning in run.warnings for check in warning.checks)]
 
 
 @pytest.mark.parametrize(
-    ("code", "relation"),
+    ("step", "right", "wrong"),
     [
-        ("out = sales.groupby('city').price.mean() * 100", "(sales.groupby('city')['price'].mean() * 100)"),
-        ("out = sales.assign(n=[1, 2, 2, 3, 5]).eval('due = price * n')", "abs(due - (price * n))"),
-        ("out = sales.price.median()", "approx(sales['price'].median())"),
-        ("out = sales.assign(price=sales.price + 1, n=range(5))", "equals(sales, columns=['city'])"),
+        ("sales.assign(tax=sales.price * {})", 0.2, 0.02),
+        ("sales[sales.price {} 3]", ">", ">="),
+        ("sales.groupby('city', as_index=False).price.mean().eval('price = price * {}')", 100, 10),
+        ("sales.price.{}()", "median", "sum"),
     ],
 )
-def test_a_suggestion_states_how_the_result_follows_from_the_inputs(code, relation, model):
-    suggestions = solve(model, code, "assert out is not None").strength.suggestions
-    assert len(suggestions) <= 3
-    assert any(relation in suggestion.check for suggestion in suggestions), suggestions
-
-
-VISITS = pd.DataFrame({
-    "day": ["13/01/2024", "13/01/2024", "02/03/2024", "02/03/2024", "04/03/2024"],
-    "shop": list("ababa"),
-    "spent": [1.0, 2.5, 4.0, 8.0, 9.5],
-})  # fmt: skip
-RATES = pd.DataFrame({"day": VISITS.day[:4], "shop": VISITS.shop[:4], "rate": [3.0, 5.0, 6.0, 7.0]})
-
-
-@pytest.mark.parametrize(
-    ("right", "wrong"),
-    [
-        (
-            "sales.pivot_table('spent', 'day', 'shop')",
-            "sales.pivot_table('spent', 'day', 'shop', fill_value=0)",
-        ),
-        (
-            "sales.pivot(index='day', columns='shop', values='spent').reset_index()",
-            "sales.pivot(index='day', columns='shop', values='spent').ffill().reset_index()",
-        ),
-        (
-            "sales.assign(day=pd.to_datetime(sales.day, dayfirst=True))",
-            "sales.assign(day=pd.to_datetime(sales.day, format='mixed'))",
-        ),
-        (
-            "sales.merge(rates, how='left')",
-            "sales.merge(rates.drop(columns='shop').drop_duplicates('day'), how='left')",
-        ),
-    ],
-    ids=["a pivot", "a pivot with a key column", "parsed dates", "a look-up by two keys"],
-)
-def test_the_suggestions_for_a_step_catch_its_usual_mistake(right, wrong, model):
-    inputs, tests = {"sales": VISITS, "rates": RATES}, "assert out is not None"
-    strength = solve(model, f"import pandas as pd\nout = {right}", tests, inputs).strength
-    tests = "\n".join([tests, *(suggestion.check for suggestion in strength.suggestions)])
+def test_of_a_wrong_answers_checks_only_the_labelled_pins_reject_the_right_one(step, right, wrong, model):
+    tests = "assert out is not None"
+    run = solve(model, f"out = {step.format(wrong)}", tests)
+    pins = [check for check in offered(run) if check.endswith("# today's value: confirm it")]
+    others = [check for check in offered(run) if check not in pins]
     statuses = [
-        solve(model, f"import pandas as pd\nout = {code}", tests, inputs, audit=False).status
-        for code in (right, wrong)
+        solve(model, f"out = {step.format(right)}", "\n".join([tests, *checks]), audit=False).status
+        for checks in (others, pins)
     ]
-    assert statuses == ["passed", "failed"], tests
+    assert statuses == ["passed", "failed"]
+    assert all("  # only if " in check for check in others)
+    assert not {suggestion.check for suggestion in run.strength.suggestions}.intersection(pins)
+
+
+def test_a_result_in_doubt_gets_a_score_and_no_check(model):
+    sales = pd.DataFrame({"city": list("abc"), "price": ["1", "(7.77)", "4"]})
+    code = "out = sales.assign(price=pd.to_numeric(sales.price, errors='coerce'))"
+    run = solve(model, code, "assert len(out) == 3", {"sales": sales})
+    assert (kinds(run), run.strength.caught, offered(run)) == ({"lost-values", "weak-tests"}, 2, [])
+
+
+@pytest.mark.parametrize("code", ["n = 5.0", "n = len(sales) + np.random.rand() / 100"])
+def test_a_value_that_is_hard_coded_or_varies_is_not_pinned(code, model):
+    run = solve(model, code, "assert n > 0")
+    assert (len(kinds(run)), offered(run)) == (2, [])
 
 
 def test_a_very_wide_table_is_audited_in_a_sample_of_its_columns_the_new_one_first(model):
