@@ -27,7 +27,10 @@ def test_a_doubt_is_sent_with_a_click_and_a_suggestion_and_a_second_opinion_are_
     expect(button(page, "Add this check")).to_have_count(0)  # until the line is opened
     page.get_by_text("Your checks catch 2 of").click()
     button(page, "Add this check").first.click()
-    assert notebook.sources[1].endswith("expect(clean).equals(orders, columns=['id'])")
+    assert notebook.sources[1].endswith(
+        "expect(clean).equals(orders, columns=['id'], ordered=False)"
+        "  # only if these should stay as they are in orders"
+    )
     notebook.run(1)
     expect(page.locator(".agentnb-headline")).to_contain_text("Passed 2 checks")
 

@@ -101,9 +101,9 @@ def test_without_the_audit_the_code_is_not_run_again(model):
     assert doubts(model, f"out = {COERCED}.mean()", audit=False) == []
 
 
-@pytest.mark.parametrize(("text", "is_pinned"), [("$1,200", False), ("n/a", True)])
-def test_a_coercion_is_suggested_as_a_check_only_if_it_is_not_in_doubt(text, is_pinned, model):
+@pytest.mark.parametrize(("text", "is_suggested"), [("$1,200", False), ("n/a", True)])
+def test_an_aggregate_gets_suggestions_only_if_it_is_not_in_doubt(text, is_suggested, model):
     model.says(f"import pandas as pd\nout = {COERCED}.groupby(orders.shop).mean()")
     orders = ORDERS.assign(paid=[text, *"12345678912"])
     run = agentnb.solve("Average `orders` as `out`.", "assert len(out) == 3", {"orders": orders})
-    assert any("coerce" in suggestion.check for suggestion in run.strength.suggestions) == is_pinned
+    assert bool(run.strength.suggestions) == is_suggested
