@@ -1,7 +1,7 @@
-"""Count how often the warnings are right, on pairs of right and subtly wrong code. It needs no model.
+"""Measure what a user is shown on a right and on a subtly wrong answer to a task. It needs no model.
 
-Each answer is given by a scripted model and really run. A check that is suggested for the right answer
-counts as catching the wrong one if that then fails.
+Each answer is given by a scripted model and really run. A user has only one of the two, so a wrong answer
+is judged by its own run alone: whether that raises a doubt, and whether its checks reject the right answer.
 """
 
 import os
@@ -17,6 +17,7 @@ import click
 sys.path.insert(0, str(Path(__file__).parent.parent))  # for the tests' scripted model
 
 import agentnb
+from agentnb.verifiers.code.weak_tests import PINNED
 from tests.scripted import ScriptedModel
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -25,19 +26,27 @@ NAMES = {"coercion": "lost-values", "dates": "misread-dates", "join": "multiplie
 
 
 @dataclass(frozen=True)
+class Offer:
+    """Some of the checks that a wrong answer's run suggests."""
+
+    checks: list[str]
+    rejects_right: bool
+
+
+@dataclass(frozen=True)
+class Wrong:
+    corruption: str
+    doubts: list[str]
+    shown: Offer  # under the score
+    structure: Offer  # those, and the rest that are folded below them
+    pins: Offer  # of today's values
+
+
+@dataclass(frozen=True)
 class Outcome:
     id: str
     false_doubts: list[str]
-    suggestions: list[str]
-    has_wrong: bool = False
-    corruption: str = ""
-    doubts: tuple[str, ...] = ()
-    caught_by_shown: bool = False
-    caught_by_any: bool = False
-
-    @property
-    def is_missed(self):
-        return self.has_wrong and not (self.doubts or self.caught_by_shown)
+    wrong: Wrong | None
 
 
 def doubts_of(run):
@@ -49,61 +58,58 @@ def measure(case, model):
     exec(case["setup"], namespace)
     inputs = {name: namespace[name] for name in case["inputs"]}
 
-    def solve(code, more=(), audit=True):
-        model.says(code)
+    def solve(answer, more=(), audit=True):
+        model.says(case[answer])
         tests = "\n".join([case["tests"], *more])
         options = {"outputs": case["outputs"], "max_iters": 1, "replay": False, "audit": audit}
         return agentnb.solve(case["task"], tests, inputs, **options)
 
-    right = solve(case["solution"])
-    if right.status != "passed":
-        raise SystemExit(f"{case['id']}: the right answer fails: {right.attempts[0].failures}")
-    shown = [suggestion.check for suggestion in right.strength.suggestions] if right.strength else []
-    if shown and solve(case["solution"], shown, False).status != "passed":
-        raise SystemExit(f"{case['id']}: the right answer fails its own suggestions: {shown}")
-    if not case.get("wrong") or (wrong := solve(case["wrong"])).status != "passed":
-        return Outcome(case["id"], doubts_of(right), shown)
-    offered = [check for warning in right.warnings for check in warning.checks]
-    by_shown, by_any = (
-        solve(case["wrong"], more, False).status != "passed" for more in (shown, shown + offered)
-    )
-    kinds = tuple(doubts_of(wrong))
-    return Outcome(
-        case["id"], doubts_of(right), shown, True, case.get("corruption", ""), kinds, by_shown, by_any
-    )
+    def passing(answer, more=(), audit=True):
+        if (run := solve(answer, more, audit)).status != "passed":
+            raise SystemExit(f"{case['id']}: `{answer}` fails: {run.attempts[0].failures}")
+        return run
+
+    def offer(checks):
+        return Offer(checks, bool(checks) and solve("solution", checks, audit=False).status != "passed")
+
+    false_doubts = doubts_of(passing("solution"))
+    if "wrong" not in case:
+        return Outcome(case["id"], false_doubts, None)
+    run = passing("wrong")
+    shown = [suggestion.check for suggestion in run.strength.suggestions] if run.strength else []
+    every = list(dict.fromkeys([*shown, *(check for w in run.warnings if w.folded for check in w.checks)]))
+    passing("wrong", every, audit=False)  # or a check that always fails would count as rejecting
+    pins = [check for check in every if check.endswith(PINNED)]
+    offers = map(offer, (shown, [check for check in every if check not in pins], pins))
+    return Outcome(case["id"], false_doubts, Wrong(case.get("corruption", ""), doubts_of(run), *offers))
 
 
-def rows(sets):
-    def row(measure, target, counted, among):
-        cells = [
-            f"{sum(map(counted, chosen))} of {len(chosen)}" for chosen in ([*filter(among, s)] for s in sets)
-        ]
-        return f"| {measure} | {' | '.join(cells)} | {target} |"
-
-    def wrong(outcome):
-        return outcome.has_wrong
-
-    yield row("Right answers that raise a doubt", "at most 1 in 20", lambda o: bool(o.false_doubts), bool)
-    yield row(
-        "Wrong answers with no doubt, which no shown suggestion catches",
-        "at most 1 in 10",
-        lambda o: o.is_missed,
-        wrong,
-    )
-    yield row(
-        "The same, counting the pins of today's values too",
-        "",
-        lambda o: o.is_missed and not o.caught_by_any,
-        wrong,
-    )
-    yield row(
+def figures(outcomes):
+    """Yield each measure with its target, and whether it is so of each answer that it applies to."""
+    wrong = [outcome.wrong for outcome in outcomes if outcome.wrong]
+    yield "Right answers that raise a doubt", "at most 1 in 20", [bool(o.false_doubts) for o in outcomes]
+    yield "Wrong answers that raise no doubt", "at most 1 in 10", [not w.doubts for w in wrong]
+    yield (
         "Coercions, swapped dates and repeating joins that are named",
         "9 in 10",
-        lambda o: NAMES[o.corruption] in o.doubts,
-        lambda o: o.corruption,
+        [NAMES[w.corruption] in w.doubts for w in wrong if w.corruption],
     )
-    most = (str(max(len(outcome.suggestions) for outcome in outcomes)) for outcomes in sets)
-    yield f"| Most suggestions shown for a run | {' | '.join(most)} | at most 3 |"
+    yield "Wrong answers with a check under the score", "", [bool(w.shown.checks) for w in wrong]
+    yield (
+        "Wrong answers where such a check rejects the right one",
+        "",
+        [w.shown.rejects_right for w in wrong],
+    )
+    yield "The same, with the folded checks of structure", "", [w.structure.rejects_right for w in wrong]
+    yield "The same, for the folded pins of today's values", "", [w.pins.rejects_right for w in wrong]
+
+
+def table(sets):
+    yield f"| measure | {' | '.join(f'`{name}`' for name in sets)} | target |"
+    yield "|---" * (len(sets) + 2) + "|"
+    for row in zip(*map(figures, sets.values()), strict=True):
+        (name, target, _), cells = row[0], (f"{sum(found)} of {len(found)}" for _, _, found in row)
+        yield f"| {name} | {' | '.join(cells)} | {target} |"
 
 
 @click.command(help=__doc__)
@@ -118,12 +124,7 @@ def main(only, verbose):
                 outcomes.append(measure(case, model))
                 if verbose:
                     print(outcomes[-1], flush=True)
-    print(
-        f"| measure | {' | '.join(f'`{name}`' for name in sets)} | target |",
-        "|---" * (len(sets) + 2) + "|",
-        sep="\n",
-    )
-    print(*rows(list(sets.values())), sep="\n")
+    print(*table(sets), sep="\n")
 
 
 if __name__ == "__main__":
