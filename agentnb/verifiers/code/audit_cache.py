@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from agentnb.record import RunWarning, Strength, map_text
@@ -26,15 +27,20 @@ class AuditKey:
     def of(cls, tests: InlineTests, passed: Execution, shares_values: bool) -> "AuditKey":
         """An input's key is a digest of its content. Files count by their size and time."""
         task, given = tests.task, tests.all_inputs
-        installed = Path(__file__).stat().st_mtime_ns  # which tells one release from another
         facts = (
-            (installed, tests.sandbox.environment, shares_values),
+            (_own_source(), tests.sandbox.environment, shares_values),
             (task.suite.tests, task.suite.hidden, task.outputs, task.test_only, task.reserved, task.hosts),
             (given.inputs, given.imports, given.in_place, given.env, given.files),
             [modified for _, modified in given.times.values()],
         )
         step = digest([task.text, passed.job.code, task.outputs])
         return cls(step, fingerprint([repr(facts).encode(), passed.blob]))
+
+
+@cache
+def _own_source() -> str:
+    """Another release has other rules. A file's time would not tell, as an upgrade may keep it."""
+    return fingerprint(path.read_bytes() for path in sorted(Path(__file__).parents[2].rglob("*.py")))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A replay shows the audit that it had, unless anything that the audit depended on has changed."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 import agentnb
 from agentnb.errors import AgentError
+from agentnb.verifiers.code import audit_cache
 from agentnb.verifiers.code.audit import Auditor
 
 CODE = "clean = sales.assign(price=pd.to_numeric(sales.price, errors='coerce'))"
@@ -57,6 +59,16 @@ def test_a_changed_file_is_audited_again(audits):
     for text in ("a", "ab"):
         Path("notes.txt").write_text(text)
         solve(files="notes.txt")
+    assert len(audits) == 2
+
+
+def test_an_audit_by_other_rules_is_not_shown(audits, monkeypatch, tmp_path):
+    copy = shutil.copytree(Path(agentnb.__file__).parent, tmp_path / "installed")
+    monkeypatch.setattr(audit_cache, "__file__", copy / "verifiers/code/audit_cache.py")
+    monkeypatch.setattr(audit_cache, "_own_source", audit_cache._own_source.__wrapped__)
+    solve(), solve()
+    (copy / "guest/mutation/formulas.py").write_text("# another rule")
+    solve()
     assert len(audits) == 2
 
 
