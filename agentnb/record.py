@@ -113,7 +113,7 @@ class RunWarning:
 
 @dataclass(frozen=True)
 class Suggestion:
-    check: str  # which relates the result to the inputs, or to itself
+    check: str  # of the result's structure, with a comment that says what it assumes
     catches: int  # kinds of damage, beyond those that the tests and the suggestions before it catch
 
 
