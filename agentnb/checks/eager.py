@@ -37,6 +37,11 @@ class EagerTable:
     def index_names(self) -> list[Any]:
         return self.whole.index_names
 
+    def index_columns(self) -> list[EagerColumn]:
+        """The levels of a pandas index that is more than row numbers."""
+        levels = [EagerColumn(level.label or "index", level.native) for level in self.whole.index_columns()]
+        return levels if self.kept is None else [level.take(self.kept) for level in levels]
+
     @property
     def is_series(self) -> bool:
         return self.whole.is_series

@@ -86,11 +86,26 @@ def _difference(got: float, wanted: float) -> str:
 
 
 def equals(table: Table, other: Table, labels: Sequence[Any], ordered: bool, tolerance: Tolerance) -> Steps:
-    pairs = _pair_columns(table, other, labels)
+    pairs = [*([] if labels else _pair_indexes(table, other)), *_pair_columns(table, other, labels)]
     for side in (table, other) if ordered else ():
         need_order(side, "add ordered=False")
     yield []
     (lazy_keys if _any_lazy(table, other) else eager_equals).equals(table, other, pairs, ordered, tolerance)
+
+
+def _pair_indexes(table: Table, other: Table) -> list[Pair]:
+    """Where both tables label their rows, the same values under other labels are another table."""
+    if isinstance(table, LazyTable) or isinstance(other, LazyTable):
+        return []
+    mine, theirs = table.index_columns(), other.index_columns()
+    if not mine or not theirs:
+        return []
+    if len(mine) != len(theirs):
+        raise Unmet(f"expected an index of {count(len(theirs), 'level')}, as in {OTHER}, got {len(mine)}")
+    names, their_names = ([level.label for level in levels] for levels in (mine, theirs))
+    if len(set(names)) == len(names) and set(names) == set(their_names):
+        theirs = [theirs[their_names.index(name)] for name in names]
+    return list(zip(mine, theirs, strict=True))
 
 
 def _pair_columns(table: Table, other: Table, labels: Sequence[Any]) -> list[Pair]:

@@ -287,6 +287,24 @@ def test_a_dtype_with_parameters_is_compared_as_the_library_spells_it():
     assert "got datetime64[ms]" in failure(lambda: expect(table).schema(t="datetime64[ns]")).text
 
 
+@pytest.mark.parametrize("shape", [pd.Series.copy, pd.Series.to_frame])
+def test_equal_values_under_other_row_labels_differ(shape):
+    right = shape(pd.Series([1, 2], pd.Index(["x", "y"], name="team"), name="n"))
+    swapped = right.set_axis(["y", "x"])
+    assert "'team' is 'x', expected 'y'" in failure(lambda: expect(right).equals(swapped)).text
+    assert failure(lambda: expect(right).equals(swapped, ordered=False))
+    assert expect(right).equals(right[::-1], ordered=False).where("n > 1").equals(right[1:])
+    assert expect(right).equals(right.reset_index(drop=True)).equals(swapped, columns="n")
+
+
+def test_index_levels_are_paired_by_name_and_row_numbers_are_not_compared():
+    people = pd.DataFrame(PEOPLE)
+    ages = people.set_index(["team", "name"]).age
+    assert expect(ages).equals(ages.swaplevel())
+    assert "an index of 1 level" in failure(lambda: expect(ages).equals(ages.droplevel(0))).text
+    assert expect(people[2:]).equals(people[2:].reset_index(drop=True))
+
+
 @pytest.mark.parametrize("call", ["columns('team', 'age')", "unique('team')", "schema(team=str)"])
 def test_a_column_in_the_index_gets_a_hint(call):
     grouped = pd.DataFrame(PEOPLE).groupby("team")[["age"]].sum()
