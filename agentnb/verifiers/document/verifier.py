@@ -7,7 +7,10 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from numbers import Number
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal
 
 from agentnb.cell.suite import Suite
@@ -18,10 +21,9 @@ from agentnb.model import context
 from agentnb.model.calls import Model
 from agentnb.model.replies import document
 from agentnb.model.sharing import GAP, LONGEST_SOURCE, SharingPolicy
-from agentnb.record import Attempt, Check
-from agentnb.state import Note, Progress, Review
-from agentnb.values.compare import is_table
-from agentnb.values.text import abridge, count, quoted
+from agentnb.record import Attempt, Check, RunWarning
+from agentnb.state import Progress, Review
+from agentnb.values.text import abridge, count, joined, quoted
 from agentnb.verifiers import evidence
 from agentnb.verifiers.document.rules import Rule, rules_of
 from agentnb.verifiers.evidence import Evidence
@@ -74,11 +76,31 @@ def _facts(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
     """With no code to read them, the model needs the values themselves."""
     facts = context.facts(task, sharing)
     facts["inputs"] |= {name: text for name, value in task.inputs.items() if (text := sharing.whole(value))}
-    for position, path in enumerate(task.files[:_MOST_WHOLE_FILES]):
-        fits = os.path.getsize(path) <= LONGEST_SOURCE
-        if fits and (text := sharing.file_start(path, LONGEST_SOURCE)) is not None:
-            facts["files"][position] = f"The file {path!r} holds:\n{text.rstrip()}"
+    for path, text in _whole_files(task, sharing).items():
+        facts["files"][task.files.index(path)] = f"The file {path!r} holds:\n{text.rstrip()}"
     return facts
+
+
+def _whole_files(task: Task, sharing: SharingPolicy) -> dict[str, str]:
+    small = (path for path in task.files[:_MOST_WHOLE_FILES] if os.path.getsize(path) <= LONGEST_SOURCE)
+    return {path: text for path in small if (text := sharing.file_start(path, LONGEST_SOURCE)) is not None}
+
+
+def _unseen(task: Task, sharing: SharingPolicy) -> list[RunWarning]:
+    """An answer that was written from a part of the data can pass every check, also when it is replayed."""
+    data = {name: value for name, value in task.inputs.items() if not _is_told_in_full(value)}
+    whole = _whole_files(task, sharing)
+    cut = [*(n for n in data if not sharing.whole(data[n])), *(p for p in task.files if p not in whole)]
+    if not cut or not sharing.shares_values:
+        return []
+    advice = "Aggregate the data first, or ask for code."
+    return [RunWarning("not-sent", f"The model did not see all of {joined(quoted(cut))}. {advice}")]
+
+
+def _is_told_in_full(value: object) -> bool:
+    """Its description leaves nothing out, or it is code for the tests."""
+    is_empty = isinstance(value, str | list | dict | tuple | set) and not value
+    return is_empty or callable(value) or isinstance(value, Number | date | timedelta | ModuleType | None)
 
 
 class DocumentVerifier:
@@ -90,10 +112,6 @@ class DocumentVerifier:
         self._feedback = Feedback(task, model.sharing, model.prompts)
 
     def prompt(self) -> Prompt:
-        for name, value in self._task.inputs.items():
-            has_contents = is_table(value) or (isinstance(value, str | list | dict) and len(value) > 0)
-            if has_contents and self._sharing.whole(value) == "":
-                self._progress(Note(f"`{name}` is too large to send whole, so the model saw only a sample."))
         schemas = [json.dumps(rule.schema) for rule in self._rules if rule.schema]
         facts = _facts(self._task, self._sharing)
         request = self._prompts.render("document", **facts, kind=self._kind, schemas=schemas)
@@ -149,6 +167,8 @@ class DocumentVerifier:
     def review(self, passed: Verdict) -> Review:
         model, answer = next((rule.model for rule in self._rules if rule.model), None), passed.attempt.code
         value = model.model_validate_json(answer) if model else self._value(answer)
+        for warning in _unseen(self._task, self._sharing):
+            self._progress(warning)
         return Review({self._task.outputs[0]: value}, list(self._task.outputs))
 
 

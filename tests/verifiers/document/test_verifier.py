@@ -179,12 +179,29 @@ def test_an_unusable_verifier_is_refused_before_any_model_call(endpoint, verifie
     assert not endpoint.requests
 
 
-def test_small_inputs_are_sent_whole_and_large_ones_are_noted(endpoint):
+def test_small_inputs_are_sent_whole_and_large_ones_are_warned_of(endpoint):
     says(endpoint, "fine")
     small, large = pd.DataFrame({"n": range(1000, 1050)}), pd.DataFrame({"n": range(5000)})
     run = produce("Describe.", anything, {"small": small, "large": large, "count": 3})
     assert all(str(n) in endpoint.heard for n in small.n)
-    assert run.notes == ["`large` is too large to send whole, so the model saw only a sample."]
+    (warning,) = run.warnings
+    assert (warning.kind, "did not see all of `large`." in warning.message) == ("not-sent", True)
+
+
+@pytest.mark.parametrize(
+    ("contents", "unseen"),
+    [([b"a", b"b", b"c", b"d"], "3.txt"), ([b"a", b"word " * 4000], "1.txt"), ([b"%PDF\0"], "0.txt")],
+    ids=["a fourth", "a large one", "not text"],
+)
+def test_a_file_that_is_not_sent_whole_is_warned_of_also_in_a_replay(kernel, model, contents, unseen):
+    says(model, "fine")
+    files = [f"{n}.txt" for n in range(len(contents))]
+    for name, content in zip(files, contents, strict=True):
+        Path(name).write_bytes(content)
+    cell = f"%%agent --replay --produce text -o memo --file {' --file '.join(files)}\nSum.\n---\nassert memo"
+    first, again = (kernel.ok(cell, "cell").run for _ in range(2))
+    assert f"did not see all of `{unseen}`." in first.warnings[0].message
+    assert (again.warnings, len(model.requests)) == (first.warnings, 1)
 
 
 def test_with_share_schema_neither_values_nor_a_functions_words_are_sent(endpoint):
