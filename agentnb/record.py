@@ -42,6 +42,24 @@ class Chart:
     spec: str = ""  # JSON. A notebook saves it once, in an output of its own, and not in the record
 
 
+Copying = Literal["shallow", "deep", "pickle", "try"]
+Ending = Literal["", "value", "charts"]
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What code was seen to do besides giving its results. Its plain form is written from this."""
+
+    copies: dict[str, Copying] = field(default_factory=dict)  # the inputs that it writes into
+    checked: dict[str, Copying] = field(default_factory=dict)  # the values that its tests may write into
+    changed: list[str] = field(default_factory=list)  # the user's variables that it gives another value
+    unappliable: list[str] = field(default_factory=list)  # those that the run could neither bind nor offer
+    shadowed: list[str] = field(default_factory=list)  # the notebook's names that it has another use for
+    charts: list[str] = field(default_factory=list)  # the variables whose charts it left unshown
+    figures: list[str] = field(default_factory=list)  # the same, for figures that pyplot does not hold
+    ending: Ending = "value"  # what its last expression shows, if it has one
+
+
 @dataclass(frozen=True)
 class Attempt:
     """One answer, and what happened when it was run."""
@@ -62,6 +80,7 @@ class Attempt:
     assumptions: list[str] = field(default_factory=list)
     prose: str = ""  # what else the model wrote beside the code
     charts: list[Chart] = field(default_factory=list)
+    footprint: Footprint | None = None
 
     @property
     def failed_checks(self) -> list[Check]:
@@ -236,6 +255,14 @@ class Run:
     @property
     def assumptions(self) -> list[str]:
         return self.best.assumptions if self.best else []
+
+    @property
+    def footprint(self) -> Footprint | None:
+        """That of the best attempt, with the changes that a pass had to leave to the inserted code."""
+        if not (found := self.best.footprint if self.best else None) or self.status != "passed":
+            return found
+        bound = {*self.output_names, *(edit.name for edit in self.edits)}.difference(self.unbound)
+        return dataclasses.replace(found, unappliable=[name for name in found.changed if name not in bound])
 
     def without_values(self) -> "Run":
         return dataclasses.replace(self, outputs={}, held={})

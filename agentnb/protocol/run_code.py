@@ -17,6 +17,7 @@ class CodeReport(JudgeReport):
     outputs: list[Output] = field(default_factory=list)
     edits: list[Output] = field(default_factory=list)  # in the result blob, after the outputs
     sealed: int = 0  # bytes of the pickle of their objects, which ends that blob
+    mutated: list[str] = field(default_factory=list)  # the inputs whose very objects it changed
     drawn: Drawn = field(default_factory=Drawn)
     files: list[str] = field(default_factory=list)
     to_write: list[str] = field(default_factory=list)  # of those, the ones at the paths of `write`

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from agentnb.record import Run, Signature, Step
+from agentnb.record import Footprint, Run, Signature, Step
 from agentnb.values.text import digest
 
 _WORD = re.compile(r"""(?s)(?:(`+).+?\1|"[^"]*"|“[^”]*”|(?<!\w)['\u2018][^'\u2019]*['\u2019](?!\w)|\S)+""")
@@ -29,6 +29,7 @@ class Entry:
     signature: Signature | None = None
     inserted: bool = field(default=False, compare=False)
     second: str = field(default="", compare=False)  # the code of a second opinion
+    footprint: Footprint | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, run: Run) -> "Entry":
@@ -48,6 +49,7 @@ class Entry:
             step=run.step,
             signature=run.signature,
             second=run.second_opinion.code if run.second_opinion else "",
+            footprint=run.footprint,
         )
 
     @property

@@ -20,7 +20,7 @@ FORMAT = 1
 # Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.
 FALLBACK_VARIABLE = "AGENTNB_VERIFY_FALLBACK"
 _LARGEST = 2**22
-_OPTIONAL = ("inferred", "assumptions", "edits", "step", "signature", "inserted", "second")
+_OPTIONAL = ("inferred", "assumptions", "edits", "step", "signature", "inserted", "second", "footprint")
 
 
 def is_verifying() -> bool:
@@ -86,7 +86,8 @@ class Store:
         entry = replace(entry, inserted=entry.inserted or any(twin.inserted for twin in twins))
         if old and old == entry:
             entry = replace(entry, second=entry.second or old.second)
-            if (entry.inserted, entry.second) == (old.inserted, old.second):
+            kept = (old.inserted, old.second, old.footprint)
+            if (entry.inserted, entry.second, entry.footprint) == kept:
                 return
         try:
             put_in_store(self._root, path.relative_to(self._root), _as_json(entry))

@@ -60,12 +60,15 @@ class Charts:
 
     def finish(self, namespace: dict[str, Any], drawn: Drawn) -> Drawn:
         """Add the charts to what else was drawn."""
-        for value in self._left_in(namespace):
-            if id(value) not in self._seen:
-                self.show(value)
+        left_in = []
+        for name in self._left_in(namespace):
+            if id(namespace[name]) not in self._seen:
+                self.show(namespace[name])
+                left_in.append(name)
         room = MOST_FIGURES - len(drawn.images)
         return replace(
             drawn,
+            charts_in=left_in,
             charts=self._charts[:room],
             errors=[*drawn.errors, *self._errors],
             more=drawn.more + self._more + len(self._charts[room:]),
@@ -73,14 +76,14 @@ class Charts:
             over_max_rows=self._over_max_rows,
         )
 
-    def _left_in(self, namespace: dict[str, Any]) -> list[Any]:
+    def _left_in(self, namespace: dict[str, Any]) -> list[str]:
         """The charts that the code assigned, but for those of Altair that it went on to build others from."""
         if not (charts := {name: value for name, value in namespace.items() if is_chart(value)}):
             return []
         assigned, built_on = _assigned_and_built_on(self._code)
         made = {name: value for name, value in charts.items() if name in assigned}
-        whole = [value for name, value in made.items() if not (_is_altair(value) and name in built_on)]
-        return whole if whole or self._seen else list(made.values())[-1:]
+        whole = [name for name, value in made.items() if not (_is_altair(value) and name in built_on)]
+        return whole if whole or self._seen else list(made)[-1:]
 
     def _altair(self, chart: Any) -> Chart:
         transformers = sys.modules["altair"].data_transformers

@@ -13,6 +13,7 @@ from typing import Any
 from agentnb.guest.jobs.charts import Charts, error_line, is_chart
 from agentnb.guest.jobs.displays import is_only_a_display, is_styler, styled_table
 from agentnb.protocol.figures import LONGEST_FIGURE, MOST_FIGURES, Drawn
+from agentnb.record import Ending
 
 _PIXELS = 1400  # on the longer side
 _DOTS_PER_INCH = 90
@@ -27,6 +28,7 @@ class Figures:
         self._surplus: set[object] = set()
         self._charts = Charts(code)
         self._displays: list[str] = []
+        self._ending: Ending = ""
         if "matplotlib" in code and "show" in code:
             with suppress(ImportError):  # which the code will raise itself
                 self._draw_on_show(import_module("matplotlib.pyplot"))
@@ -85,12 +87,30 @@ class Figures:
         first = next(iter(getattr(value, "flat", value)), None) if type(value).__name__ in _HOLDERS else value
         return None if type(first).__module__.startswith(("matplotlib", "seaborn")) else value
 
+    def take_last(self, value: Any) -> Any:
+        """The same, for the value of the code's last expression."""
+        rest = self.take(value)
+        if rest is not None or is_chart(value) or is_only_a_display(value):
+            self._ending = "value"
+        elif type(value) in (list, tuple) and is_chart(value[0]):
+            self._ending = "charts"
+        return rest
+
     def finish(self, namespace: dict[str, Any]) -> Drawn:
+        left_in = []
         if module := sys.modules.get("matplotlib.figure"):
-            self._draw([*_open_figures(), *(v for v in namespace.values() if isinstance(v, module.Figure))])
+            self._draw(_open_figures())
+            for name, value in list(namespace.items()):
+                if isinstance(value, module.Figure):
+                    known = len(self._images)
+                    self._draw([value])
+                    left_in += [name] * (len(self._images) - known)
         images, errors = list(self._images.values()), list(self._undrawn.values())
         displays = [kind.removeprefix("__main__.") for kind in dict.fromkeys(self._displays)]
-        return self._charts.finish(namespace, Drawn(images, errors, len(self._surplus), displays=displays))
+        drawn = Drawn(
+            images, errors, len(self._surplus), displays=displays, figures_in=left_in, ending=self._ending
+        )
+        return self._charts.finish(namespace, drawn)
 
     def _draw(self, figures: Iterable[Any]) -> None:
         for figure in dict.fromkeys(figures):

@@ -18,6 +18,7 @@ from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.figures import Figures
 from agentnb.guest.jobs.intermediates import Intermediates
 from agentnb.guest.jobs.judge import any_failed, summaries
+from agentnb.guest.jobs.mutated import mutated
 from agentnb.guest.jobs.patches import undoing_patches
 from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.result_writer import ResultWriter
@@ -38,20 +39,23 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     granted, namespace = _prepare(job, workspace)
     if job.intermediates:
         return _intermediates(job, namespace, workspace)
-    figures = Figures(job.code)
+    figures, given = Figures(job.code), dict(namespace)
     error = _execute(job, namespace, figures)
     drawn = figures.finish(namespace)
     files = workspace.written(granted)[:MOST_FILES]
     report = CodeReport(drawn=drawn, files=files, to_write=workspace.written_at(job.given.write, granted))
     if error:
+        report = replace(report, mutated=mutated(job, workspace, given))
         return replace(report, fault=fault_of(error), summaries=_tables_at(error, job.code))
     if job.look:
         return replace(report, summaries=summaries({n: namespace[n] for n in [ANSWER] if n in namespace}))
     if missing := [name for name in job.outputs if name not in namespace]:
-        return replace(report, missing=missing)
+        return replace(report, missing=missing, mutated=mutated(job, workspace, given))
 
     values = {name: namespace[name] for name in (*job.outputs, *job.optional) if name in namespace}
     edited = _edited(job, workspace, namespace)
+    untouched = [n for n in given if namespace.get(n) is given[n] and n not in (*edited, *job.outputs)]
+    report = replace(report, mutated=mutated(job, workspace, given, untouched))
     changed = {name: namespace[name] for name in (*edited, *job.overwrites) if name in namespace}
     try:
         collect_results(values | changed, job.room or math.inf)
@@ -134,7 +138,7 @@ def _execute(
         with undoing_patches():
             exec(body, namespace)
             value = eval(ending, namespace)
-        if not code.rstrip().endswith(";") and (value := figures.take(value)) is not None:
+        if not code.rstrip().endswith(";") and (value := figures.take_last(value)) is not None:
             namespace[ANSWER] = value
             if ANSWER not in job.optional:
                 _show(value)

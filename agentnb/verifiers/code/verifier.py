@@ -23,6 +23,7 @@ from agentnb.verifiers.code.causes import causes
 from agentnb.verifiers.code.doubts.find import doubts
 from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution, Executor
+from agentnb.verifiers.code.footprint import footprint_of
 from agentnb.verifiers.code.previews import answer_of, edit_of, preview_of
 from agentnb.verifiers.code.sampled import on_sample
 from agentnb.verifiers.code.tidy import standalone, with_answer, with_results
@@ -89,6 +90,7 @@ class CodeVerifier:
             feedback="" if found.passed else feedback.text(found, causes=likely),
             gist="" if found.passed else " ".join([feedback.gist(found), *likely]),
             used=[name for name in task.inputs if name in unnamed or name in read],
+            footprint=footprint_of(task, execution),
         )
         withheld = "" if found.passed else reads.withheld(found, task, unnamed)
         return CodeVerdict(
