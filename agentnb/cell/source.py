@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 
 from agentnb.cell import syntax
 from agentnb.cell.statements import definitions
@@ -74,19 +75,17 @@ def indented(source: str) -> str:
     return "\n".join(line if n in inside or not line.strip() else f"    {line}" for n, line in lines)
 
 
-def enclosed(source: str, own: Collection[str]) -> str:
-    """Make top-level code fit a function's body. Its globals, and those in `own`, become that function's."""
-    tree, local = parse(source), {*own}
-    if not any(isinstance(node, ast.Global) for node in ast.walk(tree)):
-        return source
-    tree.body = [node for node in tree.body if not isinstance(node, ast.Global)]
-    local.update(*(bound_names(ast.unparse(node)) for node in tree.body if not isinstance(node, Definition)))
+def leading_imports(source: str) -> tuple[str, str]:
+    """The imports at its top, and the rest."""
+    lines, nodes = source.split("\n"), parse(source).body
+    imports = list(takewhile(lambda node: isinstance(node, Import), nodes))
+    following = min((node.lineno for node in nodes[len(imports) :]), default=len(lines) + 1)
+    end = max((end for node in imports if (end := node.end_lineno or 0) < following), default=0)
+    return "\n".join(lines[:end]), "\n".join(lines[end:]).lstrip("\n")
 
-    class Enclose(ast.NodeTransformer):
-        def visit_Global(self, node: ast.Global) -> list[ast.stmt]:
-            return [ast.Nonlocal([name]) if name in local else ast.Global([name]) for name in node.names]
 
-    return ast.unparse(Enclose().visit(tree))
+def paragraphs(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def renamed(source: str, names: Mapping[str, str]) -> str:

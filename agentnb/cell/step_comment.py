@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from agentnb.values.text import clip
 
-_COMMENT = re.compile(r"\s*# agentnb step (\w+)\.(\w+)\b")
+_COMMENT = re.compile(r"\s*# agentnb step (\w+)\.([^\W_]+)(?:_(\w+))?.*\n?")
 
 
 @dataclass(frozen=True)
 class StepComment:
     step: str
-    version: str  # of the code as it was inserted, whatever the user has made of it since
+    version: str  # of the answer that was inserted, whatever the user has made of it since
+    edited: bool  # whether the text under it is no longer what was inserted, if only in its layout
 
 
 def version_of(code: str) -> str:
@@ -19,10 +20,18 @@ def version_of(code: str) -> str:
     return f"{int.from_bytes(code.strip().encode(errors='replace')) % 16_777_213:x}"
 
 
-def comment_for(step: str, code: str, task: str = "") -> str:
+def comment_for(step: str, answer: str, cell: str, task: str) -> str:
+    """Where the cell is more than the answer, its own checksum follows, by which an edit shows."""
+    version = "_".join(dict.fromkeys([version_of(answer), version_of(cell)]))
     words = "".join(filter(str.isprintable, " ".join(task.partition("\n")[0].split())))
-    return f"# agentnb step {step}.{version_of(code)}{f': {clip(words, 70)}' if words else ''}"
+    return f"# agentnb step {step}.{version}{f': {clip(words, 70)}' if words else ''}"
 
 
 def step_comment(source: str) -> StepComment | None:
-    return StepComment(*match.groups()) if (match := _COMMENT.match(source)) else None
+    if not (match := _COMMENT.match(source)):
+        return None
+    return StepComment(match[1], match[2], version_of(source[match.end() :]) != (match[3] or match[2]))
+
+
+def without_step_comment(source: str) -> str:
+    return source[match.end() :] if (match := _COMMENT.match(source)) else source

@@ -1,16 +1,13 @@
 """The sentences that the HTML and the text of a run share."""
 
 import difflib
-import json
-import pprint
 import re
-from contextlib import suppress
 from pathlib import PurePath
 
-from agentnb.cell.plain import plain_cell
 from agentnb.cell.step_comment import comment_for
 from agentnb.record import Attempt, Look, Run, RunWarning
-from agentnb.values.lazy.tables import ENGINES
+from agentnb.steps.plain import inserted_step, is_sampled, plain_cell
+from agentnb.steps.plain_step import FIX, PlainStep, as_python
 from agentnb.values.text import clip, count, first_few, joined, quoted
 
 _PHASES = {"writing": "Writing", "running": "Running", "auditing": "Auditing the pass"}
@@ -194,42 +191,20 @@ def change(run: Run, position: int) -> str:
 
 def as_cell(run: Run, answer: str) -> str:
     """An answer as it is inserted: under a comment that names its step, where it has one."""
-    python = as_python(run, answer)
-    cell = _with_checks(run, "", python) if is_sampled(run) else python
-    return f"{comment_for(run.step.id, python, run.task)}\n{cell}" if run.step.id else cell
+    cell = plain_cell(inserted_step(run, answer))
+    return (
+        f"{comment_for(run.step.id, as_python(run, answer), cell, run.task)}\n{cell}" if run.step.id else cell
+    )
 
 
-def is_sampled(run: Run) -> bool:
-    return any(warning.kind == "sampled" for warning in run.warnings)
+def as_plain_cell(run: Run, *, applied: bool = False) -> str:
+    """The passing code with its task and checks, to take the agent cell's place; else nothing.
 
-
-def as_plain_cell(run: Run) -> str:
-    """The passing code with its task and checks, to take the agent cell's place; else nothing."""
-    if run.status != "passed" or run.kind != "code" or not run.step.id:
+    `applied` asks for the cell that also makes the changes that this run only offered, if there are any.
+    """
+    if run.status != "passed" or run.kind != "code" or not run.step.id or run.task.startswith(FIX):
         return ""
-    return f"{comment_for(run.step.id, run.code)}\n{_with_checks(run, run.task, run.code)}"
-
-
-def _with_checks(run: Run, task: str, code: str) -> str:
-    in_place = [name for name in run.output_names if name in run.input_names]
-    tests = "\n".join(filter(None, [run.tests, run.hidden]))
-    lazy = [preview.name for preview in run.previews if preview.summary.startswith(tuple(ENGINES))]
-    with suppress(SyntaxError):  # masking a secret can leave that
-        return plain_cell(task, code, tests, in_place, run.imports, lazy)
-    return code
-
-
-def as_python(run: Run, answer: str) -> str:
-    """An answer as Python that gives the run's outputs. A document becomes a literal."""
-    if run.kind == "code":
-        return answer
-    name = next(iter(run.output_names), "value")
-    with suppress(ValueError, RecursionError):
-        if run.kind == "json":
-            return f"{name} = {pprint.pformat(json.loads(answer), width=100, sort_dicts=False)}"
-    if "\n" not in answer:
-        return f"{name} = {answer!r}"
-    # Line for line, so that it reads as the document does.
-    escaped = "".join(c if c == "\n" or (c.isprintable() and c != "\\") else repr(c)[1:-1] for c in answer)
-    quoted = re.sub(r'"(?=""|"?\Z)', r'\\"', escaped)
-    return f'{name} = """\\\n{quoted}"""'
+    step = PlainStep.of(run, run.code).with_checks(run)
+    if applied:
+        step = step.applying([*(edit.name for edit in run.edits), *step.footprint.unappliable])
+    return plain_cell(step, run.task) if step.applied or not applied else ""

@@ -10,8 +10,11 @@ import nbformat
 import pytest
 from jsonschema import ValidationError
 
-from agentnb.record import RunWarning
-from tests.notebooks import LOAD, agentnb, edit, files_in, read, run_all, stored, write
+from agentnb.record import Attempt, Footprint, Preview, Run, RunWarning, Step
+from agentnb.render.wording import as_cell
+from agentnb.steps.entry import Entry
+from agentnb.steps.store import Store
+from tests.notebooks import LOAD, agentnb, edit, entry, files_in, read, run_all, stored, write
 from tests.scripted import Reply
 
 IN_PLACE = """%%agent -o df
@@ -312,3 +315,69 @@ def test_a_step_on_a_relation_is_exported_with_no_copy_of_it():
     )
     exported(write("book.ipynb", LOAD, "import duckdb\nrows = duckdb.sql('FROM range(3)')", cell), "--module")
     assert "1 passed" in pytest_says("test_book.py")
+
+
+def passed(task, code, inputs, outputs, flags="", edits=(), **footprint):
+    """An agent cell with no tests whose run is in the store, and the cell that Insert gives for it."""
+    run = Run(
+        task,
+        tests_by="nobody",
+        status="passed",
+        attempts=[Attempt(code, footprint=Footprint(**footprint))],
+        input_names=inputs,
+        output_names=outputs,
+        edits=[Preview(name, "") for name in edits],
+        step=Step("ab"),
+    )
+    Store(".agentnb", print).save(Entry.of(run))
+    return f"%%agent {flags}\n{task}", as_cell(run, code)
+
+
+def after_export(*cells):
+    exported(write("book.ipynb", "xs = old = [1, 2]\ntmp = 'mine'", *cells), "--force")
+    return variables_after("book.exported.ipynb")
+
+
+def test_an_inserted_cell_is_dropped_only_where_it_repeats_its_step():
+    step, copy = passed("Add up `xs`, as `total`.", code := "tmp = sum(xs)\ntotal = tmp", ["xs"], ["total"])
+    assert after_export(step, "first = total", copy)["tmp"] == "mine"
+    assert Path("book.exported.ipynb").read_text().count("sum(xs)") == 1
+    assert after_export(step, copy.replace("sum", "max"))["total"] == 2
+    assert after_export(step, "xs = [5]", copy)["total"] == 5
+    assert after_export(step, code)["tmp"] == 3  # pasted bare, it overwrote that in the notebook too
+
+
+def test_a_change_in_place_is_exported_once_or_not_at_all():
+    step, copy = passed("Grow `xs`.", "xs.append(3)", ["xs"], ["xs"], "-o xs", copies={"xs": "deep"})
+    found = after_export(step, copy)
+    assert (found["xs"], found["old"]) == ([1, 2, 3], [1, 2])
+    assert after_export(step, copy.partition("\n")[2])["xs"] == [1, 2, 3]
+    assert after_export(step, copy, step, copy)["xs"] == [1, 2, 3, 3]
+    assert after_export(step, "n = 1", "xs.append(3)")["xs"] == [1, 2, 3, 3]
+    for cells in [(step, copy.replace("(3)", "(4)")), (copy, step), (step, "xs = []", copy)]:
+        result = agentnb("export", write("other.ipynb", "xs = [1, 2]", *cells))
+        assert (result.exit_code, "Keep one of the two cells" in result.stderr) == (2, True)
+
+
+def test_a_change_is_made_where_it_was_applied():
+    step, _ = passed("Grow `xs`.", "xs.append(3)", ["xs"], [], edits=["xs"], copies={"xs": "deep"})
+    assert after_export(step)["xs"] == [1, 2]
+    found = after_export(step, "n = len(xs)", "%agent apply")
+    assert (found["n"], found["xs"], found["old"]) == (2, [1, 2, 3], [1, 2])
+    assert [name for name in found if name.startswith("_agent")] == []
+
+
+def test_a_change_that_only_an_inserted_cell_can_make_is_exported_with_that_cell():
+    changes = {"copies": {"xs": "try"}, "changed": ["xs"]}
+    step, copy = passed("Grow `xs`.", "xs.append(3)", ["xs"], [], **changes)
+    assert (after_export(step)["xs"], after_export(step, copy)["old"]) == ([1, 2], [1, 2, 3])
+
+
+def test_what_was_made_of_a_result_before_its_retry_is_not_exported_from_the_retrys():
+    step, _ = passed("Make `n`.", "n = 1", [], ["n"])
+    Store(".agentnb", print).save(
+        entry("Make `n`.", "n = 2", outputs="n", step=Step("ab", retry="retry more"))
+    )
+    assert after_export(step, "print(n)", "%agent retry more")["n"] == 2
+    result = agentnb("export", write("other.ipynb", step, "first = n", "%agent retry more"))
+    assert (result.exit_code, "`n` is used before the retry in cell 3" in result.stderr) == (2, True)

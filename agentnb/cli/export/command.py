@@ -42,7 +42,8 @@ def export(path: Path, module: bool, output: Path | None, force: bool) -> None:
     if module:
         files = module_files(plan, output or module_path(path), warn)
     else:
-        files = {output or path.with_suffix(".exported.ipynb"): notebook_file.text_of(plain_notebook(plan))}
+        text = notebook_file.text_of(plain_notebook(plan, warn))
+        files = {output or path.with_suffix(".exported.ipynb"): text}
     for target in files:
         notebook_file.refuse_overwrite(target, path, force)
     for target, text in files.items():

@@ -12,6 +12,7 @@ from agentnb.cell.source import comment
 _OURS = re.compile(
     r"(?m)^([ \t]*)(?:%(?:re)?load_ext[ \t]+agentnb|%%?agent|%config[ \t]+AgentNB)(?![\w-]).*\n?"
 )
+_APPLY = re.compile(r"(?m)^([ \t]*)%agent[ \t]+apply\b.*")
 _CALL = re.compile(r"(?m)^([ \t]*)((?:.*= *)??get_ipython\(\)\.(\w+)(\(.*\)))[ \t]*$")
 _QUOTES = "'\""
 _AROUND_PYTHON = {"time", "capture", "prun"}
@@ -22,8 +23,10 @@ _FOR_SHOW = {
 }
 
 
-def without_ours(source: str) -> str:
-    """The cell without the lines that load, set up or command the extension."""
+def without_ours(source: str, applying: str = "") -> str:
+    """The cell without the lines that load, set up or command the extension. `applying` is for an apply."""
+    if applying:
+        source = _APPLY.sub(lambda match: textwrap.indent(applying, match[1]), source, count=1)
     return _OURS.sub(lambda match: f"{match[1]}pass\n" if match[1] else "", source)
 
 

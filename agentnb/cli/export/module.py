@@ -10,7 +10,6 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from agentnb.cell.plain import imports_for, source_of
 from agentnb.cell.source import (
     Definition,
     Import,
@@ -27,11 +26,13 @@ from agentnb.cell.statements import definitions, is_check, is_for_pytest
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
+from agentnb.cli.export.forms import Form, forms_of
 from agentnb.cli.export.plan import Plan, Step, Warn
 from agentnb.cli.export.scratch_copy import scratch_copy
 from agentnb.cli.export.steps import all_helpers_for, checks_of, function_of, verification
 from agentnb.cli.notebook_file import is_run
 from agentnb.errors import AgentError
+from agentnb.steps.plain_checks import imports_for, source_of
 
 _ENTER = """\
 NOTEBOOK_FOLDER = Path(__file__).resolve().parent{folder}
@@ -63,7 +64,16 @@ def module_files(plan: Plan, target: Path, warn: Warn) -> dict[Path, str]:
         raise AgentError(
             f"The tests could not import {target.name} by that name. Choose another with --output."
         )
-    files = {target: _module(plan), target.with_name(f"test_{target.name}"): _tests(plan, target, warn)}
+    forms = forms_of(plan, warn)
+    steps = {
+        position: replace(step, entry=replace(step.entry, outputs=form.plain.results), copies=form.dropped)
+        for (position, step), form in zip(plan.steps.items(), forms.values(), strict=True)
+    }
+    plan = replace(plan, steps=steps)
+    files = {
+        target: _module(plan, forms),
+        target.with_name(f"test_{target.name}"): _tests(plan, target, warn),
+    }
     for path, text in files.items():
         try:
             compile(text, path.name, "exec")
@@ -75,7 +85,7 @@ def module_files(plan: Plan, target: Path, warn: Warn) -> dict[Path, str]:
     return files
 
 
-def _module(plan: Plan) -> str:
+def _module(plan: Plan, forms: dict[int, Form]) -> str:
     steps = plan.steps.values()
     meanings = {pair for step in steps for pair in imported(step.code).items()}
     imports, functions = [], []
@@ -87,7 +97,8 @@ def _module(plan: Plan) -> str:
         contested |= bound_names(others) | set(step.parameters)
         lifted = [p for p in parts if must_lead(p.node) or _is_import(p, contested)]
         imports += [ast.unparse(part.node) for part in lifted]
-        functions.append(function_of(step, plan, "\n".join(p.text for p in parts if p not in lifted)))
+        code = "\n".join(part.text for part in parts if part not in lifted)
+        functions.append(function_of(step, replace(forms[step.cell.position].plain, code=code)))
     imports += imports_for("\n".join([import_block(imports), *functions]))
     header = f'"""The steps of {_name(plan)}, as a model wrote them."""\n\n{import_block(imports)}'
     return "\n\n\n".join([header.strip(), *functions]) + "\n"

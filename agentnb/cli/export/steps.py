@@ -1,22 +1,16 @@
-"""A step as a function, and its tests as ordinary statements. Both kinds of export are made of these."""
+"""A step as a function of a module, and its tests as statements of a test file."""
 
-import ast
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from agentnb.cell.plain import helpers_for, keep_before, source_of, strict_tests
-from agentnb.cell.source import (
-    bound_names,
-    enclosed,
-    fresh_name,
-    imported,
-    indented,
-    renamed,
-    statements,
-)
+from agentnb.cell.source import bound_names, fresh_name, imported, renamed
 from agentnb.cell.syntax import changed_names, free_names, parse
+from agentnb.cli.export.forms import copying
 from agentnb.cli.export.plan import Plan, Step
 from agentnb.cli.export.verified import verified
+from agentnb.steps.plain import body_of
+from agentnb.steps.plain_checks import helpers_for, keep_before, source_of, strict_tests
+from agentnb.steps.plain_step import PlainStep
 from agentnb.verifiers.document.problems import problems_in
 
 
@@ -27,19 +21,17 @@ class Checks:
     tests: str
 
 
-def function_of(step: Step, plan: Plan, code: str) -> str:
-    """Like the sandbox, it leaves its arguments as they were."""
-    edited = step.parameters if step.entry.edits_inputs else step.in_place
-    copies = [f"{name} = {_copy(name, plan)}" for name in edited if name not in plan.imports]
-    returns = f"return {', '.join(step.entry.outputs)}" if step.entry.outputs else ""
-    if not returns and (parts := statements(code)) and isinstance(parts[-1].node, ast.Expr):
-        code, returns = "\n".join(part.text for part in parts[:-1]), f"return {ast.unparse(parts[-1].node)}"
-    body = "\n".join(filter(None, [*copies, enclosed(code, step.parameters), returns]))
+def function_of(step: Step, plain: PlainStep) -> str:
+    """The plain form's function, with every input as a parameter and no chart on display."""
+    footprint = replace(plain.footprint, charts=[], figures=[], ending="" if plain.results else "value")
+    body = body_of(replace(plain, footprint=footprint), returns_value=True, parameters=step.parameters)
+    if not set(body.parameters(())) <= set(step.parameters):  # it takes the name of a built-in that it calls
+        body = replace(body, own_globals=True)
     task = step.entry.task.replace("\\", "\\\\").replace('"""', r"\"\"\"").replace("\0", r"\0")
     lines = [line and f"    {line}" for line in task.splitlines()]
     text = "\n".join(lines).lstrip()
     closing = "\n    " if len(lines) > 1 or text.endswith('"') else ""
-    return f'def {step.call}:\n    """{text}{closing}"""\n{indented(body)}'.rstrip()
+    return f'def {step.call}:\n    """{text}{closing}"""\n{body.text(step.parameters)}'.rstrip()
 
 
 def checks_of(step: Step, plan: Plan, shared: Collection[str]) -> Checks:
@@ -62,8 +54,8 @@ def checks_of(step: Step, plan: Plan, shared: Collection[str]) -> Checks:
 
 
 def _copy(name: str, plan: Plan) -> str:
-    """A lazy table or a connection cannot be copied, and only a kernel could tell if this is one."""
-    if plan.words.isdisjoint(["duckdb", "pyspark", "spark", "sqlite3"]):
+    """A lazy table or a connection cannot be copied."""
+    if copying(plan) == "deep":
         return f"deepcopy({name})"
     return f'{name} if {{"explain", "cursor"}} & {{*dir(type({name}))}} else deepcopy({name})'
 
@@ -73,9 +65,6 @@ def verification(step: Step) -> str:
     return f'verified({step.entry.outputs[0]}, "{step.entry.kind}", {", ".join(step.verifiers)})'
 
 
-def all_helpers_for(source: str, known: Collection[str] = ()) -> list[str]:
-    has_verifier = "verified" in free_names(source) and "verified" not in known
-    return [
-        *helpers_for(source, known),
-        *([source_of(problems_in), source_of(verified)] if has_verifier else []),
-    ]
+def all_helpers_for(source: str) -> list[str]:
+    verifying = [source_of(problems_in), source_of(verified)] if "verified" in free_names(source) else []
+    return [*helpers_for(source), *verifying]

@@ -1,0 +1,169 @@
+"""The plain form of each step, as the cells that refine, apply or repeat it leave it."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from agentnb.cell.magic_line import commands_in
+from agentnb.cell.source import bound_names, imported
+from agentnb.cell.step_comment import step_comment, version_of
+from agentnb.cell.syntax import changed_names, free_names, parse
+from agentnb.cell.task import CONVENTIONAL_IMPORTS, words
+from agentnb.cli.export.plan import Plan, Step, Warn
+from agentnb.errors import AgentError
+from agentnb.record import Copying, Footprint
+from agentnb.steps.copies import form_of
+from agentnb.steps.plain_step import PlainStep
+from agentnb.values.text import joined, quoted
+
+
+@dataclass(frozen=True)
+class Form:
+    plain: PlainStep
+    dropped: list[int]  # the positions of the inserted cells that it takes the place of
+    applied_at: int | None  # that of its `%agent apply`, if other cells run before that
+
+
+def forms_of(plan: Plan, warn: Warn) -> dict[int, Form]:
+    forms = {}
+    for position, step in plan.steps.items():
+        where = f"{plan.notebook.path}, {step.cell.name}"
+        try:
+            forms[position] = _form(step, plan)
+        except AgentError as error:
+            raise AgentError(f"{where}: {error}") from None
+        for difference in _differences(step, forms[position].plain):
+            warn(f"{where}: {difference}")
+    return forms
+
+
+def _differences(step: Step, plain: PlainStep) -> Iterator[str]:
+    """What the exported cell cannot do as the agent cell did."""
+    safe = {*plain.footprint.copies, *plain.results, *bound_names(step.code)}
+    if live := [name for name in plain.footprint.unappliable if name not in safe]:
+        yield f"{joined(quoted(live))} cannot be copied, so the exported code changes it."
+    if not step.entry.footprint and _draws_charts(step):
+        yield "a chart that its code leaves in a variable will not show. Run the cell, and export again."
+
+
+def _draws_charts(step: Step) -> bool:
+    return any(what.partition(".")[0] in ("plotly", "altair") for what in imported(step.code).values())
+
+
+def copying(plan: Plan) -> Copying:
+    """For a value of unknown type. Only a kernel could tell if it is a lazy table or a connection."""
+    return "deep" if plan.words.isdisjoint(["duckdb", "pyspark", "spark", "sqlite3"]) else "try"
+
+
+def _form(step: Step, plan: Plan) -> Form:
+    _refuse_use_before_retry(step, plan)
+    own = plain = _plain(step, plan)
+    inserted = own.applying(own.footprint.unappliable)
+    dropped = []
+    for position in _inserted(step, plan):
+        source = plan.notebook.node.cells[position].source
+        forms = (
+            form_of(source, replace(inserted, tests=tests), step.entry.edits) for tests in ("", own.tests)
+        )
+        if _gives_way(position, form := next(filter(None, forms), None), inserted, step, plan):
+            dropped.append(position)
+            if form and not (own.in_place or own.applied):  # else the kernel would have skipped the copy
+                plain = replace(form, tests=own.tests)
+    ats = _commands(step, plan, "apply") if own.applied else []
+    return Form(plain, dropped, ats[0] if ats and _between(step, plan, ats[0]) else None)
+
+
+def _inserted(step: Step, plan: Plan) -> list[int]:
+    """The cells that may be copies of the step: the very next one, and those whose comment names it."""
+    here = step.cell.position
+    twins = [p for p, other in plan.steps.items() if other.entry.step.id == step.entry.step.id]
+    named = plan.notebook.inserted_from(step.entry.step.id)
+    own = [p for p in named if max((twin for twin in twins if twin < p), default=twins[0]) == here]
+    following = [p for p, source in plan.cells.items() if p > here and source and not _between(step, plan, p)]
+    return sorted({*own, *following})
+
+
+def _plain(step: Step, plan: Plan) -> PlainStep:
+    entry, above = step.entry, plan.bound_above(step)
+    footprint = entry.footprint or _assumed(step, plan)
+    # The notebook may have gained a name since the step last ran.
+    clashes = {n for n, what in imported(step.code).items() if n in above and plan.imports.get(n) != what}
+    modules = {name: name for name in sys.stdlib_module_names} | CONVENTIONAL_IMPORTS
+    unbound = set(free_names(step.tests)).difference(above, entry.inputs, entry.outputs)
+    return PlainStep(
+        step.code,
+        entry.inputs,
+        [name for name in entry.outputs if name not in entry.edits],
+        [name for name in entry.outputs if name in entry.edits],
+        replace(footprint, shadowed=sorted(clashes.union(footprint.shadowed))),
+        step.tests,
+        entry.tests_by == "model",
+        {name: modules[name] for name in sorted(unbound & modules.keys())},
+    )
+
+
+def _assumed(step: Step, plan: Plan) -> Footprint:
+    """An entry may hold no footprint. The code then gets a copy of all that it may have written into."""
+    written = {*step.in_place, *(step.parameters if step.entry.edits_inputs else ())} - plan.imports.keys()
+    checked = changed_names(parse(step.tests)) & {*step.entry.inputs, *step.entry.outputs}
+    return Footprint(
+        dict.fromkeys(written, copying(plan)),
+        dict.fromkeys(checked, copying(plan)),
+        ending="value" if _draws_charts(step) or not step.entry.outputs else "",
+    )
+
+
+def _gives_way(position: int, form: PlainStep | None, inserted: PlainStep, step: Step, plan: Plan) -> bool:
+    """Whether the step does all that this inserted cell did. If not, that stays as the user's own code."""
+    comment = step_comment(plan.notebook.node.cells[position].source)
+    if not comment or comment.step != step.entry.step.id:
+        return bool(form)
+    is_outdated = comment.version != version_of(step.code)
+    if is_outdated and not comment.edited:
+        return True
+    between, changes = _between(step, plan, position), sorted({*inserted.in_place, *inserted.applied})
+    follows = bool(form) and position > step.cell.position
+    if not changes and not is_outdated:  # it ran as written, which matters unless it only repeated the step
+        touched = {name for source in between for name in _sets(source)}
+        return follows and touched.isdisjoint([*inserted.inputs, *inserted.results, *bound_names(step.code)])
+    remade = {name for source in between for name in bound_names(source)}
+    read = {name for source in between for name in words(source)}
+    if follows and remade.isdisjoint(changes) and read.isdisjoint(inserted.footprint.unappliable):
+        return True
+    why = "holds its older code, edited" if is_outdated else f"changes {joined(quoted(changes))} too"
+    raise AgentError(f"cell {position + 1} was inserted from it, and {why}. Keep one of the two cells.")
+
+
+def _refuse_use_before_retry(step: Step, plan: Plan) -> None:
+    """Only the last code is exported, so nothing may be made of what the first gave."""
+    last = max(_commands(step, plan, "retry"), default=0) if step.entry.step.retry else 0
+    for source in _between(step, plan, last):
+        if _sets(source) and (used := sorted(set(step.entry.outputs).intersection(words(source)))):
+            raise AgentError(
+                f"`{used[0]}` is used before the retry in cell {last + 1} changes it. "
+                "Move the retry directly under its step, or use Replace with code."
+            )
+
+
+def _commands(step: Step, plan: Plan, command: str) -> list[int]:
+    """The cells that give this command to the step: by its id, or before the next agent cell."""
+    cells, here = plan.notebook.node.cells, step.cell.position
+    end = min((p for p in plan.notebook.agent_cells if p > here), default=len(cells))
+    return [
+        position
+        for position in plan.cells
+        for name, *rest in map(str.split, filter(None, commands_in(cells[position].source)))
+        if name == command and (rest == [step.entry.step.id] or here < position < end)
+    ]
+
+
+def _between(step: Step, plan: Plan, end: int) -> list[str]:
+    """The code that runs after the step and before the cell at `end`."""
+    sources = plan.cells | {position: other.code for position, other in plan.steps.items()}
+    copies = plan.notebook.inserted_from(step.entry.step.id)
+    positions = (p for p in range(step.cell.position + 1, end) if p not in copies)
+    return [source for position in positions if (source := sources.get(position))]
+
+
+def _sets(source: str) -> set[str]:
+    return bound_names(source) | changed_names(parse(source))
