@@ -20,6 +20,9 @@ export interface SavedRun {
   tests: string; // the user's, with the hidden ones
   drafted: string; // the model's, as they are shown
   unchecked: boolean;
+  inputs: string[];
+  outputs: string[];
+  edits: string[]; // the variables that Apply would change
 }
 
 /** The id of the cell that each piece of code became, so that it is found again after an edit. */
@@ -82,20 +85,21 @@ export function addCheck(owner: Owner, saved: SavedRun, check: string): boolean 
   return !!cell && write(cell, withCheck(sourceOf(cell), check, saved.drafted));
 }
 
-/** The decision goes into the notebook, so that Run All makes the same change. */
-export function apply(owner: Owner, saved: SavedRun, names: string[], step: string): void {
+/** The decision goes into the notebook, so that Run All makes the same change. Copies that lack it go. */
+export function apply(owner: Owner, saved: SavedRun, code: string): void {
   const cell = cellOf(owner);
   const source = sourceOf(cell);
+  const outdated = copiesOf(owner, saved.task, code).filter(isReplaceable);
   if (commandOf(source)) {
-    const line = `%agent apply ${step}`.trim();
+    const line = `%agent apply ${stepComment(code)?.step ?? ''}`.trim();
     const below = { ...owner, index: owner.index + 1 };
-    run(sourceOf(cellOf(below)) === line ? below : insertCells(owner, [line]));
+    run(sourceOf(cellOf(below)) === line ? below : insertCells(owner, [line], outdated));
   } else if (!cell || !isUnchanged(source, saved) || isLocked(cell)) {
     warn('This cell is locked, or has changed since its run. Run it again, then apply its change.');
   } else {
-    const flags = [...(saved.unchecked ? ['--no-tests'] : []), ...names.map(name => `-o ${name}`)];
+    const flags = [...(saved.unchecked ? ['--no-tests'] : []), ...saved.edits.map(name => `-o ${name}`)];
     write(cell, withFlags(source, flags));
-    run(owner);
+    run(outdated.length ? insertCells(owner, [], outdated) : owner);
   }
 }
 
@@ -127,48 +131,8 @@ export function consult(owner: Owner, saved: SavedRun): void {
   }
 }
 
-/** The agent cell goes, and with it the lines that refined it and the unedited copies of its code. */
-export function replaceWithCode(owner: Owner, saved: SavedRun, code: string): void {
-  const cells = owner.panel.content.widgets;
-  const cell = agentCell(owner, saved.task);
-  if (!cell || !isUnchanged(sourceOf(cell), saved)) {
-    warn('The %%agent cell of this run is missing or locked, or has changed since. Run it again first.');
-    return;
-  }
-  const from = cells.indexOf(cell);
-  const to = cells.findIndex((c, n) => n > from && !commandOf(sourceOf(c)) && !stepComment(sourceOf(c)));
-  const commands = cells.filter((c, n) => n > from && (to < 0 || n < to) && commandOf(sourceOf(c)));
-  if (commands.some(c => commandOf(sourceOf(c)) === 'retry' && cells.indexOf(c) > owner.index)) {
-    warn('A retry below has refined this code. Use Replace with code under that one.');
-    return;
-  }
-  const copies = copiesOf(owner, saved.task, code).filter(isReplaceable);
-  const own = cellOf(owner) ?? cell;
-  insertCells(owner, [code], [...new Set([cell, own, ...commands, ...copies])]);
-}
-
-/** After `%agent fix`. The magics of the broken cell were not sent, so they stay above the new code. */
-export function replaceBroken(owner: Owner, saved: SavedRun, code: string): void {
-  const cells = owner.panel.content.widgets;
-  const isMagic = (line: string) => /^\s*([\w, ]+= *)?(!|%%?[a-z])/.test(line);
-  const linesOf = (cell: Cell) => sourceOf(cell).split('\n');
-  const broken = cells.findLast((cell, n) => {
-    const python = linesOf(cell).filter(line => !isMagic(line));
-    return n < owner.index && saved.task.includes(`python\n${python.join('\n').trim()}\n\`\`\``);
-  });
-  const own = cellOf(owner);
-  if (!broken || !own || isLocked(broken)) {
-    warn('The broken cell is locked, or has changed since. Insert the code below instead.');
-    return;
-  }
-  const [comment, ...rest] = code.split('\n');
-  const magics = linesOf(broken).filter(isMagic);
-  const lines = magics[0]?.startsWith('%%') ? [...magics, code] : [comment, ...magics, ...rest];
-  insertCells({ ...owner, index: cells.indexOf(broken) }, [lines.join('\n')], [broken, own]);
-}
-
 /** The run's `%%agent` cell. After `%agent retry`, that is not the owner. */
-function agentCell({ panel, index }: Owner, task: string): Cell | undefined {
+export function agentCell({ panel, index }: Owner, task: string): Cell | undefined {
   const cell = panel.content.widgets.findLast((candidate, n) => {
     const source = sourceOf(candidate);
     return isAgentCell(source) && (n === index || (n < index && task !== '' && source.includes(task)));
@@ -177,7 +141,7 @@ function agentCell({ panel, index }: Owner, task: string): Cell | undefined {
 }
 
 /** Whether the cell holds the run's task and tests, and nothing that was added since. */
-function isUnchanged(source: string, saved: SavedRun): boolean {
+export function isUnchanged(source: string, saved: SavedRun): boolean {
   const lines = source.split('\n');
   const parts = partsOf(lines);
   const signs = (text: string) => text.replace(/```\w*|^\s*\d+[.)] |[^\p{L}\p{N}<>=!]/gmu, '');
@@ -186,7 +150,7 @@ function isUnchanged(source: string, saved: SavedRun): boolean {
 }
 
 /** The cells that were inserted from this code's step. Another cell with the same words has its own. */
-function copiesOf({ panel, index }: Owner, task: string, code: string): Cell[] {
+export function copiesOf({ panel, index }: Owner, task: string, code: string): Cell[] {
   const cells = panel.content.widgets;
   const step = stepComment(code)?.step;
   const hasTask = (cell: Cell) => isAgentCell(sourceOf(cell)) && sourceOf(cell).includes(task);
@@ -197,7 +161,7 @@ function copiesOf({ panel, index }: Owner, task: string, code: string): Cell[] {
   );
 }
 
-function isReplaceable(cell: Cell): boolean {
+export function isReplaceable(cell: Cell): boolean {
   return !isLocked(cell) && stepComment(sourceOf(cell))?.edited === false;
 }
 

@@ -18,8 +18,8 @@ import * as actions from './actions';
 import { type Owner, ownerOf } from './cells';
 import { acknowledge, box, button, row } from './controls';
 import { restoreSections } from './live';
+import { inPlace, replaceBroken, replaceWithCode } from './replace';
 import { redrawCode, sanitize } from './sanitize';
-import { stepComment } from './steps';
 
 export const MIME_TYPE = 'application/vnd.agentnb.run+json';
 
@@ -35,6 +35,8 @@ const REFINEMENTS = `${WARNINGS} > div[class="agentnb-refinement"]`;
 const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;
 const EDITS = `${RUN} > div[class="agentnb-edit"]`;
 const PLAIN = `${RUN} > details.agentnb-plain > div`;
+const APPLIED = `${RUN} > details.agentnb-applied > div`;
+const NAME = /^[\p{L}_][\p{L}\p{N}_]*$/u;
 const FIX = 'Fix this cell, and keep what it means to do.'; // how `%agent fix` starts its task
 
 export class RunRenderer extends Widget implements IRenderMime.IRenderer {
@@ -67,16 +69,20 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
   }
 
   private savedRun(record: unknown): actions.SavedRun {
-    const text = (name: string) => {
-      const value = (record as Record<string, unknown> | null)?.[name];
-      return typeof value === 'string' ? value : '';
-    };
+    const field = (name: string) => (record as Record<string, unknown> | null)?.[name];
+    const text = (name: string) => [field(name)].find(value => typeof value === 'string') ?? '';
+    const names = (values: unknown) =>
+      [values].flat().filter((name): name is string => typeof name === 'string' && NAME.test(name));
+    const edited = this.node.querySelectorAll(`${EDITS} > .agentnb-preview > p > strong`);
     const drafted = this.node.querySelector(DRAFTED_TESTS);
     return {
       task: text('task'),
       tests: text('tests_by') === 'user' ? `${text('tests')}\n${text('hidden')}` : '',
       drafted: drafted ? redrawCode(drafted.cloneNode(true) as Element) : '',
-      unchecked: text('tests_by') === 'nobody'
+      unchecked: text('tests_by') === 'nobody',
+      inputs: names(field('input_names')),
+      outputs: names(field('output_names')),
+      edits: names([...edited].map(name => name.textContent))
     };
   }
 
@@ -89,13 +95,14 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       const passed = block.parentElement?.classList.contains('agentnb-passed') ?? false;
       const label = passed ? 'Insert code below' : 'Insert failing code below';
       const insert = this.cellButton(label, addIcon, owner => actions.insertCode(owner, saved, code, passed));
-      insert.classList.toggle('agentnb-primary', passed);
+      const replace = passed && inPlace(saved).length ? this.replaceButtons(saved, code) : [];
+      insert.classList.toggle('agentnb-primary', passed && !replace.length);
       const copy = button('Copy', copyIcon, () => {
         Clipboard.copyToSystem(code);
         copy.focus();
         acknowledge(copy, 'Copied', 'Copy');
       });
-      block.append(row(insert, ...(passed ? [this.runButton(saved, code)] : []), copy));
+      block.append(row(...replace, insert, ...(passed ? [this.runButton(saved, code)] : []), copy));
       passing = passed ? code : passing;
     }
     return passing;
@@ -126,14 +133,9 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
   }
 
   private addApplyButton(saved: actions.SavedRun, code: string): void {
-    const block = this.node.querySelector(EDITS);
-    const names = [...(block?.querySelectorAll('.agentnb-preview > p > strong') ?? [])]
-      .map(name => name.textContent)
-      .filter(name => /^[\p{L}_][\p{L}\p{N}_]*$/u.test(name));
-    const step = stepComment(code)?.step ?? '';
-    const apply = this.cellButton('Apply', checkIcon, owner => actions.apply(owner, saved, names, step));
+    const apply = this.cellButton('Apply', checkIcon, owner => actions.apply(owner, saved, code));
     apply.classList.add('agentnb-primary');
-    block?.append(row(apply));
+    this.node.querySelector(EDITS)?.append(row(apply));
   }
 
   private addLastRow(saved: actions.SavedRun, code: string): void {
@@ -141,27 +143,40 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     const refine = box(asked ? 'Answer, and press Enter' : 'Ask for a change, and press Enter', words =>
       this.withOwner(owner => actions.refine(owner, saved, words))
     );
-    const buttons = [];
-    const plain = this.node.querySelector(PLAIN);
+    const buttons = code ? this.replaceButtons(saved, code) : [];
     if (code) {
       const insert = this.cellButton('Insert code below', addIcon, owner =>
         actions.insertCode(owner, saved, code, true)
       );
-      buttons.push(insert, this.runButton(saved, code));
-      buttons.forEach(made => made.classList.add('agentnb-when-folded'));
+      const inserts = [insert, this.runButton(saved, code)];
+      const leading = inPlace(saved).length ? buttons.splice(0) : [];
+      buttons.unshift(...leading, ...inserts);
+      [...leading, ...inserts].forEach(made => made.classList.add('agentnb-when-folded'));
     }
-    if (code && saved.task.startsWith(FIX)) {
-      const replace = (owner: Owner) => actions.replaceBroken(owner, saved, code);
-      buttons.push(this.cellButton('Replace the broken cell', codeIcon, replace));
-    } else if (plain) {
-      const whole = redrawCode(plain);
-      const replace = (owner: Owner) => actions.replaceWithCode(owner, saved, whole);
-      buttons.push(this.cellButton('Replace with code', codeIcon, replace));
-    }
-    if (code && plain && !saved.task.startsWith(FIX) && !this.node.querySelector('.agentnb-second')) {
+    const isPlain = this.node.querySelector(PLAIN) && !saved.task.startsWith(FIX);
+    if (code && isPlain && !this.node.querySelector('.agentnb-second')) {
       buttons.push(this.cellButton('Second opinion', usersIcon, owner => actions.consult(owner, saved)));
     }
     this.node.append(row(refine, ...buttons));
+  }
+
+  /** One button or none. A change in place should have one owner, so there it is the main button. */
+  private replaceButtons(saved: actions.SavedRun, inserted: string): HTMLButtonElement[] {
+    if (saved.task.startsWith(FIX)) {
+      return [
+        this.cellButton('Replace the broken cell', codeIcon, owner => replaceBroken(owner, saved, inserted))
+      ];
+    }
+    const [plain = '', applied = ''] = [PLAIN, APPLIED].map(path => {
+      const block = this.node.querySelector(path);
+      return block ? redrawCode(block) : '';
+    });
+    const insertApplies = !!this.node.querySelector('.agentnb-unappliable');
+    const replace = this.cellButton('Replace with code', codeIcon, owner =>
+      replaceWithCode(owner, saved, { inserted, plain, applied, insertApplies })
+    );
+    replace.classList.toggle('agentnb-primary', inPlace(saved).length > 0);
+    return plain ? [replace] : [];
   }
 
   private runButton(saved: actions.SavedRun, code: string): HTMLButtonElement {

@@ -11,9 +11,9 @@ const OPTIONS: IRenderMime.ISanitizerOptions = {
 };
 const CLASSES = new Set([
   ...['tex2jax_ignore', 'mathjax_ignore', 'agentnb'],
-  ...`answer aside attempt checks code doubt edit error facts failed gaps headline hint label look mark neutral
-    note output passed plain preview profile prose question refinement repair result second shown strength suggestion
-    table tests value warning b c d k n s added removed`
+  ...`answer applied aside attempt checks code doubt edit error facts failed gaps headline hint label look mark
+    neutral note output passed plain preview profile prose question refinement repair result second shown strength suggestion
+    table tests unappliable value warning b c d k n s added removed`
     .split(/\s+/)
     .map(name => `agentnb-${name}`)
 ]);

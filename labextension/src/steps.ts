@@ -2,16 +2,23 @@
 
 export interface StepComment {
   step: string;
+  /** The checksum of the code under it, as that was inserted. */
   version: string;
-  /** Whether the code under it is no longer what was inserted. */
+  /** Whether that code is no longer what was inserted. */
   edited: boolean;
 }
 
+const COMMENT = /^\s*# agentnb step (\w+)\.(?:\w+_)?(\w+)\b.*\n?/;
+
 export function stepComment(source: string): StepComment | undefined {
-  const [line, step, version] = /^\s*# agentnb step (\w+)\.(\w+)\b.*\n?/.exec(source) ?? [];
-  return line && step && version
-    ? { step, version, edited: versionOf(source.slice(line.length)) !== version }
+  const [, step, version] = COMMENT.exec(source) ?? [];
+  return step && version
+    ? { step, version, edited: versionOf(withoutComment(source)) !== version }
     : undefined;
+}
+
+export function withoutComment(source: string): string {
+  return source.replace(COMMENT, '');
 }
 
 function versionOf(code: string): string {

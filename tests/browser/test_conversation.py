@@ -50,10 +50,12 @@ def test_the_box_answers_a_question_and_refines_the_task(open_notebook, model):
 
 
 def test_inserted_code_applies_its_change_once_and_gives_way_to_newer_code(open_notebook, model):
-    model.says("df['mass'] = df.mass / 1000", "df['mass'] = (df.mass / 1000).round()")
+    model.says("scale = 1000\ndf['mass'] = df.mass / scale", "df['mass'] = (df.mass / 1000).round()")
     notebook = open_notebook(DATA, TO_KG)
     notebook.run_all()
+    expect(notebook.page.locator(".agentnb-primary:visible")).to_have_text("Replace with code")
     button(notebook.page, "Insert code below").click()
+    assert notebook.sources[2].startswith("# agentnb step ")
     notebook.run(2)
     notebook.settle()
     assert notebook.value(MASS) == "[6.3]"
@@ -63,11 +65,11 @@ def test_inserted_code_applies_its_change_once_and_gives_way_to_newer_code(open_
     say(notebook, 1, "Round it.")
     expect(notebook.page.locator(".agentnb-run .agentnb-answer")).to_contain_text("round()")
     notebook.run(2)
-    expect(notebook.cells.nth(2)).to_contain_text("This cell was not run")
+    expect(notebook.cells.nth(2)).to_contain_text("not run")
     button(notebook.page, "Insert code below").click()
     assert [source.endswith(".round()") for source in notebook.sources] == [False, False, True]
     notebook.restart_and_run_all()
-    assert notebook.value(MASS) == "[6.0]"
+    assert (notebook.value(MASS), notebook.value("'scale' in dir()")) == ("[6.0]", "False")
 
 
 def test_replace_with_code_leaves_a_plain_cell_whose_checks_can_fail(open_notebook, model):
@@ -78,8 +80,9 @@ def test_replace_with_code_leaves_a_plain_cell_whose_checks_can_fail(open_notebo
     button(notebook.page, "Insert code below").click()
     button(notebook.page, "Replace with code").click()
     _, plain = notebook.sources
-    assert ("# Put the mass in kg.\n" in plain, "%%agent" in plain) == (True, False)
-    notebook.run(1)
+    assert (plain.startswith("# Put the mass in kg.\n"), "agentnb step" in plain) == (True, False)
+    assert notebook.value(MASS) == "[6.3]"
+    notebook.restart_and_run_all()
     expect(notebook.cells.nth(1)).to_contain_text("1 passed")
     assert notebook.value(MASS) == "[6.3]"
 
@@ -87,6 +90,51 @@ def test_replace_with_code_leaves_a_plain_cell_whose_checks_can_fail(open_notebo
     notebook.ask(f"model.cells.get(0).sharedModel.setSource({drifted!r})")
     notebook.restart_and_run_all()
     expect(notebook.cells.nth(1)).to_contain_text("1 failed")
+
+
+def test_a_replaced_cell_runs_as_it_is_edited_whatever_has_touched_the_table(open_notebook, model):
+    model.says("df = df[df.mass > 4000]")
+    data = DATA.replace("6300.0, None", "3000, 4500, 5500")
+    step = "%%agent --no-audit -o df\nKeep the heavy ones.\n---\nassert df.mass.min() >= 4001"
+    notebook = open_notebook(data, step, "df['kg'] = df.mass / 1000")
+    notebook.run_all()
+    button(notebook.page, "Replace with code").click()
+    notebook.settle()
+    edited = notebook.sources[1].replace("> 4000", "> 5000")
+    notebook.ask(f"model.cells.get(1).sharedModel.setSource({edited!r})")
+    notebook.run(1)
+    eventually(lambda: notebook.value("df.kg.tolist()") == "[5.5]")
+    notebook.restart_and_run_all()
+    assert notebook.value("df.kg.tolist()") == "[5.5]"
+
+
+def test_apply_takes_out_the_copy_that_lacks_its_change(open_notebook, model):
+    model.says("df['mass'] /= 1000")
+    notebook = open_notebook(DATA, "%%agent\nPut the mass of df in kg.")
+    notebook.run_all()
+    button(notebook.page, "Insert and run").click()
+    notebook.settle()
+    assert (len(notebook.sources), notebook.value(MASS)) == (3, "[6300.0]")
+    button(notebook.page, "Apply").click()
+    expect(notebook.cells.nth(1)).to_contain_text("replayed, no model call")
+    assert (len(notebook.sources), notebook.value(MASS)) == (2, "[6.3]")
+
+
+def test_replace_with_code_makes_a_change_only_if_it_was_applied(open_notebook, model):
+    model.says("df['mass'] /= 1000", "df['mass'] *= 2")
+    cells = [
+        "%%agent\nPut the mass of df in kg.",
+        "grams = df.mass[0]",
+        "%agent apply",
+        "%%agent\nDouble df.",
+    ]
+    notebook = open_notebook(DATA, *cells)
+    notebook.run_all()
+    button(notebook.cells.nth(4), "Replace with code").click()
+    button(notebook.cells.nth(1), "Replace with code").click()
+    assert not any("%agent" in source for source in notebook.sources)
+    notebook.restart_and_run_all()
+    assert (notebook.value(MASS), notebook.value("float(grams)")) == ("[6.3]", "6300.0")
 
 
 def test_fix_with_agent_runs_at_the_first_press_and_replaces_the_broken_cell(open_notebook, model):
@@ -106,7 +154,7 @@ def test_fix_with_agent_runs_at_the_first_press_and_replaces_the_broken_cell(ope
     assert failing in model.prompt()
     assert "TypeError: len() takes no keyword arguments" in model.prompt()
     button(notebook.page, "Replace the broken cell").click()
-    assert [source.split("\n")[-1] for source in notebook.sources[1:]] == ["total = sum(prices) * rate", LOAD]
+    assert notebook.sources[1:] == ["total = sum(prices) * rate", LOAD]
 
 
 def test_each_new_agent_cell_has_its_own_name_and_runs_at_the_first_press(open_notebook, model):
