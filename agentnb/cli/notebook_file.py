@@ -1,6 +1,5 @@
 """A notebook file: its agent cells, and the runs saved in their outputs."""
 
-import ast
 import os
 import re
 import warnings
@@ -15,9 +14,9 @@ from nbformat import NotebookNode
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.magic_line import split_agent_cell
 from agentnb.cell.step_comment import step_comment
-from agentnb.cell.syntax import parse
 from agentnb.errors import AgentError
 from agentnb.record import MIME_TYPE, Run, from_json
+from agentnb.steps.copies import is_copy
 from agentnb.steps.entry import Entry
 from agentnb.values.text import clip
 
@@ -68,11 +67,11 @@ class Notebook:
         comments = {p: step_comment(cell.source) for p, cell in enumerate(self.node.cells) if is_run(cell)}
         return [position for position, comment in comments.items() if comment and comment.step == step]
 
-    def copy_of(self, code: str, below: int) -> int | None:
-        """Where the user inserted `code`, between the agent cell at `below` and the next one."""
+    def copy_of(self, run: Run, answer: str, below: int) -> int | None:
+        """Where the user inserted this answer, between the agent cell at `below` and the next one."""
         end = min((p for p in self.agent_cells if p > below), default=len(self.node.cells))
         cells = {p: self.node.cells[p] for p in range(below + 1, end)}
-        return next((p for p, cell in cells.items() if is_run(cell) and _same_code(cell.source, code)), None)
+        return next((p for p, c in cells.items() if is_run(c) and is_copy(c.source, run, answer)), None)
 
 
 def is_run(cell: NotebookNode) -> bool:
@@ -83,13 +82,6 @@ def is_run(cell: NotebookNode) -> bool:
 def runs_in(cell: NotebookNode) -> list[Run]:
     bundles = (output.get("data", {}) for output in cell.get("outputs", []))
     return [from_json(bundle[MIME_TYPE]) for bundle in bundles if MIME_TYPE in bundle]
-
-
-def _same_code(one: str, other: str) -> bool:
-    """But for comments and layout, which a formatter may have changed."""
-    with suppress(SyntaxError, ValueError):
-        return ast.dump(parse(one)) == ast.dump(parse(other))
-    return False
 
 
 def read(path: Path) -> Notebook:

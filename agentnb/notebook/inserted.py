@@ -11,8 +11,9 @@ from agentnb.notebook.memory import CellMemory
 from agentnb.notebook.once import KEEP_ONE, InsertedCell
 from agentnb.notebook.session import Session
 from agentnb.record import Run
-from agentnb.render.wording import as_cell, as_python
+from agentnb.render.wording import as_cell
 from agentnb.steps.copies import is_copy
+from agentnb.steps.plain_step import as_python
 
 _ORDINARY = "To make this an ordinary cell, delete the comment on its first line."
 

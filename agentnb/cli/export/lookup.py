@@ -32,7 +32,8 @@ def entry_for(notebook: Notebook, agent: AgentCell, above: Above, store: Store, 
             elif (
                 command == "apply" and entry and (rest.strip() == entry.step.id if rest.strip() else is_last)
             ):
-                entry = _applied(entry, entry.edits)
+                # They stay among its edits, since its tests saw them unchanged.
+                entry = replace(entry, outputs=sorted({*entry.outputs, *entry.edits}))
     if entry:
         return _applied(entry, [name for name in entry.edits if name in query.signature.outputs])
     for _, differences in query.ranked(known):
@@ -58,4 +59,4 @@ def _applied(entry: Entry, names: list[str]) -> Entry:
     if not names:
         return entry
     waiting = [name for name in entry.edits if name not in names]
-    return replace(entry, outputs=[*entry.outputs, *names], edits=waiting, edits_inputs=bool(waiting))
+    return replace(entry, outputs=sorted({*entry.outputs, *names}), edits=waiting, edits_inputs=bool(waiting))

@@ -18,9 +18,9 @@ from agentnb.cli.notebook_file import AgentCell, Notebook, is_run
 from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.text import inert
-from agentnb.render.wording import as_cell
 from agentnb.settings import Settings
 from agentnb.steps.entry import Entry
+from agentnb.steps.plain_step import as_python
 from agentnb.steps.query import Above
 from agentnb.steps.store import Store
 
@@ -140,7 +140,7 @@ def _step(
     if not entry.has_tests(suite.tests, suite.hidden):
         raise AgentError("its tests have changed since it passed. Run it again.")
 
-    code = as_cell(Run("", kind, output_names=entry.outputs), entry.code)  # type: ignore[arg-type]
+    code = as_python(Run("", kind, output_names=entry.outputs), entry.code)  # type: ignore[arg-type]
     tests = entry.tests if entry.tests_by == "model" and flags.missing_tests == "write" else suite.source
     try:
         for source in (code, tests):
@@ -151,8 +151,7 @@ def _step(
         raise AgentError(f"its stored code is not valid Python ({error}). Run it again.") from None
     name = f"make_{'_and_'.join(entry.outputs[:3])}" if entry.outputs else f"run_cell_{agent.position + 1}"
     function = fresh_name(name, {*taken, *words(code)})
-    copy = notebook.copy_of(code, agent.position)
-    copies = [*([] if copy is None else [copy]), *notebook.inserted_from(entry.step.id)]
+    copies = notebook.inserted_from(entry.step.id)
     return Step(
         agent, function, entry, code.strip("\n"), tests.strip("\n"), flags.verifiers, copies, flags.write
     )

@@ -106,7 +106,7 @@ class Rerun:
 
     def _rewrite_copy(self, position: int, run: Run) -> None:
         old = replaced_code(run)
-        if old and (copy := self._notebook.copy_of(as_cell(run, old), position)) is not None:
+        if old and (copy := self._notebook.copy_of(run, old, position)) is not None:
             self._notebook.node.cells[copy].source = as_cell(run, run.code)
             self._rewritten[copy] = run
             self._tell(f"Cell {copy + 1} held the old code. In the new notebook it holds the repaired code.")
