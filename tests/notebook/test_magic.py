@@ -12,6 +12,10 @@ from tests.scripted import Reply
 SETUP = "import pandas as pd\ndf = pd.DataFrame({'v': [1, 2, None]})\nsecret = 'zebra'"
 CELL = "%%agent --no-audit --no-replay\nDrop nulls from df as `clean`.\n---\nassert len(clean) == 2"
 RIGHT = "helper = 1\nclean = df.dropna()"
+INSERTED = (
+    "def _agent_step():\n    helper = 1\n    clean = df.dropna()\n    return clean\n\n\n"
+    "clean = _agent_step()\ndel _agent_step"
+)
 
 
 def flagged(flags, cell=CELL):
@@ -104,20 +108,13 @@ def test_a_users_variable_changes_only_under_o(kernel, model):
     assert "no run to work from" in kernel.execute("%agent retry").error
 
 
-def test_code_that_would_overwrite_another_table_says_so(kernel, model):
-    kernel.ok("helper = df.copy()")
-    model.says(RIGHT)
-    (note,) = kernel.ok(CELL).run.notes
-    assert note == "Pasted without its step's comment, the code would overwrite your `helper`."
-
-
 def test_insert_makes_no_twin_and_can_take_any_attempt(kernel, model):
     model.says("clean = df", RIGHT)
-    assert kernel.ok(flagged("--insert")).inserted_code == [RIGHT]
+    assert kernel.ok(flagged("--insert")).inserted_code == [INSERTED]
     assert kernel.ok("%agent insert 1").inserted_code == ["clean = df"]
     assert "Give 1 to 2" in kernel.execute("%agent insert 3").error
     assert kernel.ok(flagged("--insert")).inserted_code == []
-    assert kernel.ok("%agent insert").inserted_code == [RIGHT]
+    assert kernel.ok("%agent insert").inserted_code == [INSERTED]
     kernel.ok(CELL)
     assert kernel.ok("%agent insert").inserted_code == []
     model.says("clean = df.dropna(how='all')")

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from agentnb.cell.syntax import bound_names, parse
 from agentnb.cell.task import Task
 from agentnb.record import ANSWER, Attempt, RunWarning
 from agentnb.state import Finding, Note
-from agentnb.values.compare import is_table
-from agentnb.values.text import joined, quoted
+from agentnb.values.text import joined
 from agentnb.verifiers.code import figures
 from agentnb.verifiers.code.execute import Execution
 
@@ -27,8 +25,7 @@ def findings(task: Task, passed: Attempt, execution: Execution) -> Iterator[Find
     report = execution.outcome.report
     for name in task.inputs:
         if name in report.edited:
-            consequence = "Yours is untouched, but the inserted code would change it."
-            yield RunWarning("edits-input", f"The code changes its input `{name}`. {consequence}")
+            yield RunWarning("edits-input", f"The code changes its input `{name}`. Yours is untouched.")
     for name in task.test_only if task.reserved else ():
         if name in passed.used:
             advice = "If the task is about it, name it there."
@@ -53,9 +50,6 @@ def findings(task: Task, passed: Attempt, execution: Execution) -> Iterator[Find
         elif output.why_object:
             yield Note(f"{subject} is a stand-in and not a table, since {output.why_object[:300]}.")
     yield from map(Note, figures.not_shown(report.drawn))
-    helpers = bound_names(parse(passed.code)).difference(task.inputs, execution.edits)
-    if clashes := quoted(name for name in sorted(helpers) if is_table(task.context.variables.get(name))):
-        yield Note(f"Pasted without its step's comment, the code would overwrite your {joined(clashes)}.")
     yield from _left_behind(passed, execution)
 
 
