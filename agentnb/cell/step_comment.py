@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agentnb.values.text import clip
 
-_COMMENT = re.compile(r"\s*# agentnb step (\w+)\.([^\W_]+)(?:_(\w+))?.*\n?")
+_COMMENT = re.compile(r"\s*# agentnb step (\w+)\.([^\W_]+)(?:_(\w+))?(?:: )?(.*)\n?")
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class StepComment:
     step: str
     version: str  # of the answer that was inserted, whatever the user has made of it since
     edited: bool  # whether the text under it is no longer what was inserted, if only in its layout
+    title: str
 
 
 def version_of(code: str) -> str:
@@ -23,14 +24,18 @@ def version_of(code: str) -> str:
 def comment_for(step: str, answer: str, cell: str, task: str) -> str:
     """Where the cell is more than the answer, its own checksum follows, by which an edit shows."""
     version = "_".join(dict.fromkeys([version_of(answer), version_of(cell)]))
-    words = "".join(filter(str.isprintable, " ".join(task.partition("\n")[0].split())))
-    return f"# agentnb step {step}.{version}{f': {clip(words, 70)}' if words else ''}"
+    return f"# agentnb step {step}.{version}: {title_of(task)}".removesuffix(": ")
+
+
+def title_of(task: str) -> str:
+    return clip("".join(filter(str.isprintable, " ".join(task.partition("\n")[0].split()))), 70)
 
 
 def step_comment(source: str) -> StepComment | None:
     if not (match := _COMMENT.match(source)):
         return None
-    return StepComment(match[1], match[2], version_of(source[match.end() :]) != (match[3] or match[2]))
+    edited = version_of(source[match.end() :]) != (match[3] or match[2])
+    return StepComment(match[1], match[2], edited, match[4].strip())
 
 
 def without_step_comment(source: str) -> str:

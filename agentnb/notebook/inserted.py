@@ -8,10 +8,9 @@ from agentnb.cell.step_comment import step_comment, version_of
 from agentnb.cell.syntax import bound_names, changed_names, mentioned_names
 from agentnb.errors import AgentError
 from agentnb.notebook.memory import CellMemory
-from agentnb.notebook.once import KEEP_ONE, InsertedCell
+from agentnb.notebook.once import KEEP_ONE, InsertedCell, rerun_from
 from agentnb.notebook.session import Session
 from agentnb.record import Run
-from agentnb.render.wording import as_cell
 from agentnb.steps.copies import is_copy
 from agentnb.steps.plain_step import as_python
 
@@ -27,8 +26,8 @@ class NotRun(AgentError, InputRejected):
 
 def inserted_cell(source: str) -> InsertedCell | None:
     """A comment with no title is that of a cell which took its step's place, and so has no step."""
-    comment, title = step_comment(source), source.strip().partition("\n")[0].partition(": ")[2].strip()
-    return InsertedCell(comment.step, title) if comment and title else None
+    comment = step_comment(source)
+    return InsertedCell(comment.step, comment.title) if comment and comment.title else None
 
 
 def written_names(tree: ast.Module) -> set[str]:
@@ -44,6 +43,8 @@ def done_already(source: str, tree: ast.Module, session: Session) -> str:
         return "written these files"
     copy, written, doubts = inserted_cell(source), written_names(tree), []
     for change in session.changes.in_force(sorted(mentioned_names(tree))):
+        if copy and change.owner == copy and any(map(copy.is_from, session.cells)):
+            raise NotRun(f"it has changed `{change.name}` already. {rerun_from(change.name)} {_ORDINARY}")
         if not (isinstance(step := change.owner, CellMemory) and step.run):
             continue
         if copy and copy.is_anothers(step, session.cells):
@@ -77,6 +78,5 @@ def refuse_outdated(source: str, tree: ast.Module, session: Session) -> None:
 
 def _outdates(run: Run, version: str, written: set[str]) -> bool:
     codes = [attempt.code for attempt in run.attempts if attempt.passed or attempt.origin == "model"]
-    comments = filter(None, (step_comment(as_cell(run, code)) for code in codes))
-    versions = {*(comment.version for comment in comments), *(version_of(as_python(run, c)) for c in codes)}
+    versions = {version_of(as_python(run, code)) for code in codes}
     return run.status == "passed" and version not in versions and not written.isdisjoint(run.output_names)

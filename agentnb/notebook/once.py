@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 
 from agentnb.cell.flags import parse_flags
+from agentnb.cell.step_comment import title_of
 from agentnb.errors import AgentError
 from agentnb.notebook.memory import CellMemory, Cells
 from agentnb.notebook.place import Place
 from agentnb.record import RunWarning
 from agentnb.state import Finding, Note
 from agentnb.steps.changes import Change, Changes, Content, Original
-from agentnb.values.text import clip
+from agentnb.steps.plain import is_sampled
 
 KEEP_ONE = "Keep one of the two cells"
 
@@ -57,7 +58,7 @@ def start_of(
             if changes.is_result(change, Content.of(namespace.get(name))):
                 raise AgentError(
                     f"`{name}` is the result of a cell with these very words, and the front end does not say "
-                    f"whether that is this one. {_rerun_from(name)} For a second step, use other words."
+                    f"whether that is this one. {rerun_from(name)} For a second step, use other words."
                 )
             start.findings.append(_twice(name, "a cell with these very words has changed it"))
     return start
@@ -68,7 +69,7 @@ def _rerun(change: Change, now: Content, would_bind: bool, changes: Changes, sta
     if changes.is_result(change, now):
         if not (original := changes.original(change)):
             raise AgentError(
-                f"`{name}` is this step's result, and its original is no longer kept. {_rerun_from(name)}"
+                f"`{name}` is this step's result, and its original is no longer kept. {rerun_from(name)}"
             )
         start.originals[name] = original
         start.findings.append(Note(f"It started from `{name}` as it was before this step."))
@@ -77,7 +78,7 @@ def _rerun(change: Change, now: Content, would_bind: bool, changes: Changes, sta
     elif would_bind:
         raise AgentError(
             f"`{name}` holds this step's change, and has changed again since. To run the step now would make "
-            f"its change twice, or lose the later one. {_rerun_from(name)}"
+            f"its change twice, or lose the later one. {rerun_from(name)}"
         )
     else:
         start.findings.append(Note(f"`{name}` still holds the change that was applied from this cell."))
@@ -87,10 +88,9 @@ def _after_a_copy(name: str, copy: InsertedCell, memory: CellMemory, cells: Cell
     if copy.is_anothers(memory, cells):
         return
     if copy.is_from(memory) or copy.has_title_of(memory):
-        raise AgentError(
-            f"The code that was inserted from this step has changed `{name}` already. {KEEP_ONE}. "
-            f"{_rerun_from(name)}"
-        )
+        is_a_rival = not (memory.run and is_sampled(memory.run))  # a step on a sample changes nothing
+        advice = f"{KEEP_ONE}. {rerun_from(name)}" if is_a_rival else rerun_from(name)
+        raise AgentError(f"The code that was inserted from this step has changed `{name}` already. {advice}")
     why = (
         f'the inserted cell "{copy.title}" has changed it, and its own step has not run. If that is another '
         "step, delete the comment on its first line"
@@ -100,13 +100,9 @@ def _after_a_copy(name: str, copy: InsertedCell, memory: CellMemory, cells: Cell
 
 def _twice(name: str, why: str) -> RunWarning:
     return RunWarning(
-        "applied-twice", f"`{name}` may now hold this change twice, since {why}. {_rerun_from(name)}"
+        "applied-twice", f"`{name}` may now hold this change twice, since {why}. {rerun_from(name)}"
     )
 
 
-def _rerun_from(name: str) -> str:
+def rerun_from(name: str) -> str:
     return f"Rerun from the cell that loads `{name}`."
-
-
-def title_of(task: str) -> str:
-    return clip("".join(filter(str.isprintable, " ".join(task.partition("\n")[0].split()))), 70)

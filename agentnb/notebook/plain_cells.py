@@ -88,7 +88,7 @@ class PlainCells(ast.NodeTransformer):
 
     def _watch_files(self, source: str) -> Callable[[], str]:
         """What an unedited copy writes is its step's to replace. What an edited one writes is the user's."""
-        for memory in self._session.cells:
+        for memory in self._session.cells if inserted_cell(source) else ():
             if (
                 (run := memory.run)
                 and (grants := parse_flags(memory.line).write)

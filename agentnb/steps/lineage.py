@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType
 
-from agentnb.cell.syntax import bound_names, changed_names
+from agentnb.cell.syntax import bound_names, changed_names, free_names
 from agentnb.cell.task import words
 
 Sources = dict[str, frozenset[str]]  # variable → those, as they were before the cell, that it may come from
@@ -23,6 +23,7 @@ class Lineage:
         """`whole` says that the cell ran to its end."""
         self._namespace, self._read = namespace, set[str]()
         self._sources: Sources = {}
+        self._defined: dict[str, list[str]] = {}  # what its own functions read, since it may delete them
         for statement in statements:
             (self._follow if whole else self._maybe)([statement], self._sources)
 
@@ -55,6 +56,7 @@ class Lineage:
     def _assign(self, node: ast.AST, statement: ast.stmt, sources: Sources) -> None:
         if isinstance(statement, _DEFINITIONS):  # a function reads its globals when it is called
             sources[statement.name] = frozenset()
+            self._defined[statement.name] = free_names(ast.unparse(statement))
             return
         read = self._origins(self._names_read(getattr(statement, "iter", node)), sources)
         self._read |= read
@@ -74,7 +76,8 @@ class Lineage:
             kind = value if isinstance(value, type) else type(value)
             members = [value, *(vars(kind).values() if kind.__module__ == "__main__" else ())]
             functions = [f for f in members if type(f) is FunctionType and f.__globals__ is self._namespace]
-            names += {read for f in functions for read in _globals_read(f.__code__)}.difference(names)
+            inner = {read for f in functions for read in _globals_read(f.__code__)}
+            names += inner.union(self._defined.get(name, ())).difference(names)
         return [OUTPUTS if re.fullmatch(r"_+\d*|_oh", name) else name for name in names]
 
 

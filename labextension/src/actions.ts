@@ -47,7 +47,7 @@ export function insertCode(owner: Owner, saved: SavedRun, code: string, passed: 
     goTo({ ...owner, index: twin });
     return { ...owner, index: twin };
   }
-  const outdated = passed ? copies.filter(isReplaceable) : [];
+  const outdated = passed ? copies.filter(copy => isReplaceable(copy, code)) : [];
   const index = Math.max(owner.index, ...outdated.slice(0, 1).map(cell => cells.indexOf(cell)));
   const made = insertCells({ ...owner, index }, [code], outdated);
   known.set(code, cellOf(made)?.model.id ?? '');
@@ -71,7 +71,7 @@ export function dropOutdated(owner: Owner): void {
   const lines = sourceOf(step).split('\n');
   const task = lines.filter((_, n) => partsOf(lines)[n] === 'prose').join('\n');
   for (const cell of copiesOf(owner, task.trim(), sourceOf(fresh))) {
-    if (cell !== fresh && isReplaceable(cell)) {
+    if (cell !== fresh && isReplaceable(cell, sourceOf(fresh))) {
       owner.panel.model?.sharedModel.deleteCell(owner.panel.content.widgets.indexOf(cell));
     }
   }
@@ -89,7 +89,7 @@ export function addCheck(owner: Owner, saved: SavedRun, check: string): boolean 
 export function apply(owner: Owner, saved: SavedRun, code: string): void {
   const cell = cellOf(owner);
   const source = sourceOf(cell);
-  const outdated = copiesOf(owner, saved.task, code).filter(isReplaceable);
+  const outdated = copiesOf(owner, saved.task, code).filter(copy => isReplaceable(copy, code));
   if (commandOf(source)) {
     const line = `%agent apply ${stepComment(code)?.step ?? ''}`.trim();
     const below = { ...owner, index: owner.index + 1 };
@@ -161,8 +161,10 @@ export function copiesOf({ panel, index }: Owner, task: string, code: string): C
   );
 }
 
-export function isReplaceable(cell: Cell): boolean {
-  return !isLocked(cell) && stepComment(sourceOf(cell))?.edited === false;
+/** A copy under other words may be of a task that the agent cell once held, and that the user still wants. */
+export function isReplaceable(cell: Cell, code: string): boolean {
+  const comment = stepComment(sourceOf(cell));
+  return !isLocked(cell) && comment?.edited === false && comment.title === stepComment(code)?.title;
 }
 
 function write(cell: Cell, { at, text }: Insertion): true {

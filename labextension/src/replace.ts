@@ -31,7 +31,11 @@ export function replaceWithCode(owner: Owner, saved: SavedRun, forms: Forms): vo
     warn('A retry below has refined this code. Use Replace with code under that one.');
     return;
   }
-  const copies = copiesOf(owner, saved.task, forms.inserted).filter(isReplaceable);
+  const copies = copiesOf(owner, saved.task, forms.inserted).filter(c => isReplaceable(c, forms.inserted));
+  if (inPlace(saved).length && copies.length < copiesOf(owner, saved.task, forms.inserted).length) {
+    warn('An edited or older copy of this code would make its change too. Delete it, or its first line.');
+    return;
+  }
   const gone = [...new Set([cell, cellOf(owner) ?? cell, ...commands, ...copies])];
   // What Apply cannot change, such as a connection, is changed by the inserted cell.
   const copy = copies.find(c => forms.insertApplies && sourceOf(c).trim() === forms.inserted.trim());
@@ -100,6 +104,6 @@ export function replaceBroken(owner: Owner, saved: SavedRun, code: string): void
   }
   const mended = [...linesOf(broken).filter(isMagic), withoutComment(code)].join('\n');
   const commands = commandsOf(cells, owner.index, code).filter(c => commandOf(sourceOf(c)) !== 'retry');
-  const copies = copiesOf(owner, saved.task, code).filter(isReplaceable);
+  const copies = copiesOf(owner, saved.task, code).filter(copy => isReplaceable(copy, code));
   insertCells({ ...owner, index: cells.indexOf(broken) }, [mended], [broken, own, ...commands, ...copies]);
 }

@@ -6,14 +6,16 @@ export interface StepComment {
   version: string;
   /** Whether that code is no longer what was inserted. */
   edited: boolean;
+  /** The first words of the task that it was written for. */
+  title: string;
 }
 
-const COMMENT = /^\s*# agentnb step (\w+)\.(?:\w+_)?(\w+)\b.*\n?/;
+const COMMENT = /^\s*# agentnb step (\w+)\.(?:\w+_)?(\w+)\b(.*)\n?/;
 
 export function stepComment(source: string): StepComment | undefined {
-  const [, step, version] = COMMENT.exec(source) ?? [];
+  const [, step, version, title = ''] = COMMENT.exec(source) ?? [];
   return step && version
-    ? { step, version, edited: versionOf(withoutComment(source)) !== version }
+    ? { step, version, title, edited: versionOf(withoutComment(source)) !== version }
     : undefined;
 }
 

@@ -91,16 +91,16 @@ def test_loading_is_light_and_says_so_if_the_lab_extension_is_missing(tmp_path):
 
 def test_a_replay_that_takes_a_while_shows_widgets_too(kernel, model):
     model.says("import time\ntime.sleep(2)\nx = 2")
-    kernel.ok(CELL)
-    (live,) = (replayed := kernel.ok(CELL)).contents("display_data")
+    kernel.ok(CELL, "a")
+    (live,) = (replayed := kernel.ok(CELL, "a")).contents("display_data")
     assert "application/vnd.jupyter.widget-view+json" in live["data"]
     assert (replayed.run.status, replayed.run.sent) == ("passed", [])
 
 
 def test_a_replay_that_ends_before_the_delay_makes_no_widget(kernel, model):
     model.says("x = 2")
-    kernel.ok(CELL)
+    kernel.ok(CELL, "a")
     kernel.ok("from agentnb.notebook import views\ndelay, views._DELAY = views._DELAY, 100")
-    replayed = kernel.ok(CELL)
+    replayed = kernel.ok(CELL, "a")
     kernel.ok("views._DELAY = delay")
     assert (replayed.contents("comm_open"), replayed.run.status) == ([], "passed")

@@ -34,6 +34,7 @@ def comes_from_itself(cell, whole=True):
         "if no:\n    df = load()",
         "for other in [df[:]]:\n    df = other",
         "df = [x for x in df]",
+        "def step(): return df[:]\ndf = step()\ndel step",
         "df = eval('df[:]')",
         "df = df[:]\n1 / 0\ndf = load()",
         "def swap():\n    global df\n    df = df[:]\nswap()",

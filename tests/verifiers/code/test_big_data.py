@@ -150,8 +150,9 @@ def test_an_in_place_step_on_a_sample_is_done_once_by_its_inserted_cell_and_veri
     kernel.ok(step, "step")
     assert kernel.value("len(t), min(t.fetchall())") == "(100, (0,))"
     (inserted,) = kernel.ok("%agent insert").inserted
-    for source, id in [(inserted, "copy"), (inserted, "copy"), (step, "step"), (inserted, "copy")]:
-        kernel.ok(source, id)
+    kernel.ok(inserted, "copy")
+    for source, id in [(inserted, "copy"), (step, "step")]:
+        assert "has changed `t` already. Rerun from" in kernel.execute(source, id).error
         assert kernel.value("len(t), min(t.fetchall())") == "(100, (1,))"
 
     path = notebooks.write("book.ipynb", notebooks.LOAD, data, step, inserted)
