@@ -25,6 +25,7 @@ from agentnb.settings import SandboxSettings, size_text
 from agentnb.values.stand_in import ADVICE
 
 _hosts: "weakref.WeakValueDictionary[object, SandboxHost]" = weakref.WeakValueDictionary()
+_PAUSE = 0.25  # seconds without a call, after which what was deferred is done
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,10 @@ def host_for(settings: SandboxSettings, grants: Grants) -> "SandboxHost":
 class SandboxHost:
     def __init__(self, settings: SandboxSettings, grants: Grants) -> None:
         self._settings, self._grants = settings, grants
-        self._user = session.User(settings, grants.hosts, leave=self._forget)
+        self._user = session.User(settings, grants.hosts, leave=self._leave)
         self._process: _Process | None = None
+        self._deferred: tuple[Callable[[set[str]], bytes], Callable[[memoryview], None]] | None = None
+        self._due = 0.0
 
     def exchange(self, request: Callable[[set[str]], bytes], take: Callable[[memoryview], None]) -> None:
         sandbox, user = session.current(), self._user
@@ -65,15 +68,55 @@ class SandboxHost:
         with sandbox.in_use(user), sandbox.turn(user, self._check_halt):
             user.thread = threading.current_thread()
             with suppress(SandboxLost):  # the call is made again on the objects as they were before it
-                return take(self._call(sandbox, request))
+                return self._take(take, self._call(sandbox, request))
             try:
                 self._check_halt()
-                return take(self._call(sandbox, request))
+                return self._take(take, self._call(sandbox, request))
             except SandboxLost as lost:
                 raise AgentError(
                     f"The sandbox ended twice during one call: {lost}\n"
                     "Raise `memory`, or run `agentnb doctor`."
                 ) from None
+
+    def _take(self, take: Callable[[memoryview], None], reply: memoryview) -> None:
+        try:
+            take(reply)
+        except BaseException:  # an interrupt, mostly: the process would be ahead of the caller
+            self._forget()
+            raise
+
+    def defer(self, request: Callable[[set[str]], bytes], take: Callable[[memoryview], None]) -> None:
+        """From `take`: make this exchange when the calls pause, or before the process is ended."""
+        is_waiting, self._deferred, self._due = self._deferred, (request, take), time.monotonic() + _PAUSE
+        if not is_waiting:
+            threading.Thread(target=self._await_pause, name="agentnb-save", daemon=True).start()
+
+    def _await_pause(self) -> None:
+        while self._deferred and (left := self._due - time.monotonic()) > 0:
+            time.sleep(left)
+        self.settle()
+
+    def settle(self) -> None:
+        """Make the deferred exchange now, or wait for its end."""
+        if self._deferred:
+            with (sandbox := session.current()).in_use(self._user), sandbox.turn(self._user, lambda: None):
+                self._make_deferred()
+
+    def _make_deferred(self) -> None:
+        try:
+            if (process := self._process) and process.channel.alive and self._deferred:
+                request, take = self._deferred
+                with suppress(SandboxLost, AgentError):  # the caller learns of it at its next call
+                    if (reply := self._send(process, request(process.loaded))) is not None:
+                        self._take(take, reply)
+        finally:
+            self._deferred = None
+
+    def _leave(self) -> None:
+        try:
+            self._make_deferred()
+        finally:
+            self._forget()
 
     def _check_halt(self) -> None:
         if self._user.halted:
@@ -85,6 +128,7 @@ class SandboxHost:
             payload = request(process.loaded)
             if len(payload) <= process.room and (reply := self._send(process, payload)) is not None:
                 return reply
+        self._leave()
         payload = request(loaded := set[str]())
         process = self._start(sandbox, len(payload), loaded)
         if (reply := self._send(process, payload)) is None:
@@ -93,7 +137,7 @@ class SandboxHost:
 
     def _forget(self) -> None:
         if process := self._process:
-            self._process = None
+            self._process = self._deferred = None
             process.relay.close()
 
     def _stamps(self) -> list[tuple[str, int]]:
@@ -105,7 +149,6 @@ class SandboxHost:
 
     def _start(self, sandbox: session.Sandbox, size: int, loaded: set[str]) -> _Process:
         settings, grants, stamps = self._settings, self._grants, self._stamps()
-        self._forget()
         sandbox.wipe()
         uploads = load({}, [path for path, _ in stamps], settings.max_input, grants.folder)
         spec, room = limits.spec_for(settings, uploads), max(settings.memory // 8, 2 * size)
@@ -155,4 +198,6 @@ class SandboxHost:
                 channel.close()
                 raise SandboxLost("it answered out of turn")
         self._forget()  # so that the next call starts from the objects as they were
-        raise AgentError(f"A call in the sandbox failed. {why}\nIt has the limits of its step. {ADVICE}")
+        raise AgentError(
+            f"A call in the sandbox failed. {why}\nIt has the limits of its step, and is undone. {ADVICE}"
+        )
