@@ -15,13 +15,16 @@ def step_filename() -> str:
     return f"<step {uuid.uuid4().hex}>"
 
 
+def is_generated(code: CodeType | None) -> bool:
+    return code is not None and code.co_filename.startswith((CODE_FILENAME, "<step "))
+
+
 def reduce_generated(code: CodeType) -> tuple[Any, ...] | None:
     """cloudpickle would give all code one filename."""
-    if code.co_filename == CODE_FILENAME:
-        return _named_code, (marshal.dumps(code), step_filename())
-    return (
-        (_named_code, (marshal.dumps(code), code.co_filename)) if code.co_filename[:6] == "<step " else None
-    )
+    if not is_generated(code):
+        return None
+    filename = step_filename() if code.co_filename == CODE_FILENAME else code.co_filename
+    return _named_code, (marshal.dumps(code), filename)
 
 
 def _named_code(marshalled: bytes, filename: str) -> CodeType:
