@@ -27,6 +27,7 @@ settings = {
     "spark.ui.enabled": "false", "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
     "spark.sql.shuffle.partitions": "2",
     "spark.sql.session.timeZone": "Asia/Tokyo", "spark.own.key": "hunter2",
+    "spark.sql.groupByOrdinal": "false", "spark.sql.own.key": "hunter2",
 }
 spark = SparkSession.builder.master("local[2]").config(map=settings).getOrCreate()
 events = spark.sql('''
@@ -36,7 +37,8 @@ events = spark.sql('''
 """
 TYPED = """
 from pyspark.sql import functions as F
-assert spark.conf.get("spark.own.key", None) is None
+assert spark.conf.get("spark.own.key", None) is spark.conf.get("spark.sql.own.key", None) is None
+assert spark.conf.get("spark.sql.groupByOrdinal") == "false"
 out = spark.sql("select *, hour(at) as hour from {t}", t=events).withColumn("u", F.udf(abs, "long")("id"))
 """
 
@@ -86,6 +88,8 @@ def test_spark_goes_in_and_comes_out_under_bubblewrap(kernel, model):
     assert kernel.value("out.drop('hour', 'u').collect() == events.collect()") == "True"
 
     model.says("n = 1")
+    kernel.ok("marked = events.withMetadata('id', {'unit': 'kg'})")
+    assert "without the metadata of id" in kernel.execute(f"{flags} --offline\nCount marked.").printed
     kernel.ok("big = spark.range(10**8)")
     assert "Add `--sample N`" in kernel.execute(f"{flags} --max-input 1MB\nCount big.").error
     kernel.ok("os.environ['JAVA_HOME'] = '/nowhere'")

@@ -5,8 +5,10 @@ import sqlite3
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
+import agentnb
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.describe import describe
 from agentnb.values.input_kinds.engines import same_database
@@ -243,3 +245,180 @@ def test_rows_that_duckdb_has_yet_to_hand_over_are_not_lost(duckdb):
     with pytest.raises(Unsupported, match=r"`fetchall\(\)` or `abort\(\)`"):
         packed(connection)
     assert connection.fetchall() == [(1,), (2,)]
+
+
+DUCKDB_SAME = {
+    "numbers and dates in variables": (
+        "SET VARIABLE cut = 0.1::DOUBLE + 0.2; SET VARIABLE days = [DATE '2024-01-31']; SET VARIABLE k = ''",
+        "SELECT getvariable('cut'), getvariable('DAYS'), typeof(getvariable('cut')), getvariable('none')",
+    ),
+    "a macro that reads one": ("SET VARIABLE n = 5; CREATE MACRO f() AS getvariable('n')", "SELECT f()"),
+    "a switch": ("SET scalar_subquery_error_on_multiple_rows = false", "SELECT (FROM range(1, 3))"),
+    "an order": (
+        "SET default_order = 'desc'; SET integer_division = true",
+        "SELECT range / 2 FROM range(5) ORDER BY 1",
+    ),
+    "overloads": ("CREATE MACRO f(a) AS 1, (a, b) AS 2", "SELECT f(0), f(0, 0)"),
+    "table overloads": (
+        "CREATE MACRO f(a) AS TABLE (SELECT 1), (a, b) AS TABLE (SELECT 2)",
+        "FROM f(0), f(0, 0)",
+    ),
+    "a macro with a built-in name": ("CREATE MACRO upper(s) AS 'mine'", "SELECT upper('a')"),
+    "a comment": (
+        "CREATE TABLE t (n INT); COMMENT ON COLUMN t.n IS 'it''s kg'",
+        "SELECT comment FROM duckdb_columns() WHERE table_name = 't'",
+    ),
+    "a table that refers to itself": (
+        """CREATE TABLE t (id INT PRIMARY KEY, boss INT REFERENCES t (id), s TEXT COLLATE NOCASE DEFAULT 'A');
+        INSERT INTO t (id) VALUES (1); INSERT INTO t (id, boss) VALUES (2, 1)""",
+        "INSERT INTO t (id) VALUES (3); SELECT count(*) FROM t WHERE s = 'a'",
+    ),
+    "a default from a macro": (
+        "CREATE MACRO seven() AS 7; CREATE TABLE t (a INT, b INT DEFAULT seven())",
+        "INSERT INTO t (a) VALUES (1); FROM t",
+    ),
+    "a view over a macro that stays": (
+        "CREATE MACRO upper(s) AS (SELECT n FROM 'a.csv'); CREATE VIEW v AS SELECT upper('a') u",
+        "FROM v",
+    ),
+}
+DUCKDB_LOUD = {
+    "text in a variable": ("SET VARIABLE city = 'Oslo'", "SELECT 1 WHERE getvariable('City') = 'Oslo'"),
+    "a macro that reads it": ("SET VARIABLE c = 'x'; CREATE MACRO f() AS getvariable('c')", "SELECT f()"),
+    "a macro with a built-in name": ("CREATE MACRO upper(s) AS (SELECT n FROM 'a.csv')", "SELECT upper('a')"),
+    "a table macro with one": (
+        "CREATE MACRO range(k) AS TABLE FROM 'a.csv'",
+        "SELECT count(*) FROM range(5)",
+    ),
+    "a view that hides a table": (
+        "CREATE TABLE t AS SELECT 5 n; CREATE TEMP VIEW t AS FROM 'a.csv'; BEGIN",
+        "SELECT count(*) FROM t",
+    ),
+}
+
+
+@pytest.mark.parametrize(("setup", "sql"), DUCKDB_SAME.values(), ids=DUCKDB_SAME)
+def test_a_duckdb_copy_gives_the_same_answer(duckdb, setup, sql):
+    Path("a.csv").write_text("n\n1\n")
+    connection = duckdb.connect().execute(setup)
+    assert rows(copied(connection), sql) == rows(connection, sql)
+
+
+@pytest.mark.parametrize(("setup", "sql"), DUCKDB_LOUD.values(), ids=DUCKDB_LOUD)
+def test_a_duckdb_copy_fails_where_it_would_give_another_answer(duckdb, setup, sql):
+    Path("a.csv").write_text("n\n1\n")
+    connection = duckdb.connect().execute(setup)
+    with pytest.raises(duckdb.Error, match="stayed in the notebook"):
+        rows(copied(connection), sql)
+    assert rows(connection, sql)
+
+
+def test_a_python_function_that_overloads_one_of_duckdbs_is_not_replaced_by_it(duckdb):
+    connection = duckdb.connect()
+    connection.create_function("round", lambda text: "mine", ["VARCHAR"], "VARCHAR")
+    with pytest.raises(duckdb.Error, match="round stayed in the notebook"):
+        rows(copied(connection), "SELECT round('1.5')")
+
+
+def test_a_registered_stream_still_has_its_rows_after_the_copy(duckdb):
+    connection = duckdb.connect()
+    connection.register("stream", pa.table({"n": [1, 2]}).to_reader())
+    assert rows(copied(connection), "FROM stream") == rows(connection, "FROM stream") == [(1,), (2,)]
+
+
+def test_a_relation_brings_its_connections_time_zone_and_variables(duckdb, model):
+    connection = duckdb.connect().execute("SET TimeZone = 'Asia/Tokyo'; SET VARIABLE shift = 2")
+    times = connection.sql("SELECT TIMESTAMPTZ '2024-01-01 00:00:00+00' AS t")
+    model.says("""hour = times.project("hour(t) + getvariable('shift')").fetchall()[0][0]""")
+    run = agentnb.solve("Find the `hour` in `times`.", "assert hour != 0", {"times": times}, audit=False)
+    assert run.value == 11
+
+
+SQLITE_SAME = {
+    "a pragma": (
+        "PRAGMA reverse_unordered_selects = ON; CREATE TABLE t (n); INSERT INTO t VALUES (1), (2)",
+        "SELECT * FROM t",
+    ),
+    "LIKE by case": ("PRAGMA case_sensitive_like = ON", "SELECT 'a' LIKE 'A', 'a' LIKE 'a'"),
+    "the last rowid": ("CREATE TABLE t (n); INSERT INTO t (rowid) VALUES (41)", "SELECT last_insert_rowid()"),
+    "a temporary table's rowids": (
+        "CREATE TEMP TABLE t (n); INSERT INTO t VALUES (1), (2); DELETE FROM t WHERE n = 1",
+        "SELECT rowid, n FROM t",
+    ),
+    "its sequence": (
+        "CREATE TEMP TABLE t (id INTEGER PRIMARY KEY AUTOINCREMENT); INSERT INTO t VALUES (9); DELETE FROM t",
+        "INSERT INTO t VALUES (NULL) RETURNING id",
+    ),
+    "one with no rowid": (
+        "CREATE TEMP TABLE t (n PRIMARY KEY, twice AS (2 * n)) WITHOUT ROWID; INSERT INTO t VALUES (3)",
+        "SELECT * FROM t",
+    ),
+    "a temporary trigger on a stored table": (
+        "CREATE TABLE t (n); CREATE TEMP TRIGGER skip BEFORE INSERT ON t BEGIN SELECT raise(IGNORE); END",
+        "INSERT INTO t VALUES (1) RETURNING n",
+    ),
+}
+
+
+@pytest.mark.parametrize(("setup", "sql"), SQLITE_SAME.values(), ids=SQLITE_SAME)
+def test_a_sqlite_copy_gives_the_same_answer(setup, sql):
+    connection = sqlite3.connect(":memory:")
+    connection.executescript(setup)
+    assert rows(copied(connection), sql) == rows(connection, sql)
+
+
+@pytest.mark.parametrize(
+    ("name", "arity", "sql"),
+    [
+        ("lower", 1, "SELECT lower('É')"),
+        ("like", 2, "SELECT 'É' LIKE 'é'"),
+        ("round", -1, "SELECT round(2.5)"),
+    ],
+)
+def test_a_function_that_hides_one_of_sqlites_is_not_replaced_by_it(name, arity, sql, capsys):
+    connection = sqlite3.connect(":memory:")
+    connection.create_function(name, arity, lambda *_: "mine")
+    assert rows(connection, sql) == [("mine",)]
+    with pytest.raises(sqlite3.OperationalError):
+        rows(copied(connection), sql)
+    assert f"{name} stayed in the notebook" in capsys.readouterr().err
+
+
+def test_a_temporary_table_that_needs_a_function_is_not_left_out_silently():
+    connection = sqlite3.connect(":memory:")
+    connection.create_function("fine", 1, bool, deterministic=True)
+    connection.executescript("CREATE TABLE t (n); CREATE TEMP TABLE t (n CHECK (fine(n)))")
+    with pytest.raises(sqlite3.OperationalError, match="fine"):
+        copied(connection)
+
+
+def test_a_replaced_collation_and_an_authorizer_that_hides_a_column_are_refused():
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE t (name, salary)")
+    for verdict in (sqlite3.SQLITE_IGNORE, sqlite3.SQLITE_DENY):
+        connection.set_authorizer(lambda *asked, verdict=verdict: verdict * ("salary" in asked))
+        with pytest.raises(Unsupported, match="authorizer hides a column"):
+            packed(connection)
+    connection.set_authorizer(None)
+    connection.create_collation("NOCASE", lambda a, b: 0)
+    with pytest.raises(Unsupported, match="your own NOCASE collation"):
+        packed(connection)
+
+
+def test_a_sqlite_copy_does_not_pretend_to_roll_back_the_users_transaction():
+    connection = sqlite3.connect(":memory:")
+    connection.execute("CREATE TABLE t (n)").execute("INSERT INTO t VALUES (1)")
+    copy = copied(connection)
+    with pytest.raises(sqlite3.DatabaseError, match="not authorized"):
+        copy.rollback()
+    copy.commit()
+    copy.execute("DELETE FROM t")
+    copy.rollback()
+    assert rows(copy, "SELECT * FROM t") == [(1,)]
+
+
+def test_the_users_adapter_goes_along(model, monkeypatch):
+    monkeypatch.setitem(sqlite3.adapters, (dt.date, sqlite3.PrepareProtocol), lambda day: day.toordinal())
+    model.says("import datetime\nday = con.execute('SELECT ?', [datetime.date(1, 1, 9)]).fetchall()[0][0]")
+    inputs = {"con": sqlite3.connect(":memory:")}
+    assert agentnb.solve("Get `day` from `con`.", "assert day", inputs, audit=False).value == 9

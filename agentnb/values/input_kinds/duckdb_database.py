@@ -6,40 +6,36 @@ would miss temporary tables and registered frames. No path, secret or connection
 
 import re
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from agentnb.values.codec.type_codec import Unsupported
+from agentnb.values.input_kinds import duckdb_session
 from agentnb.values.input_kinds.catalog import EXAMPLE_ROWS, TableEntry, as_typed, identifier
+from agentnb.values.input_kinds.duckdb_macros import Trial
+from agentnb.values.input_kinds.duckdb_session import literal
 from agentnb.values.input_kinds.duckdb_snapshot import (
     Connection,
     Name,
     Snapshot,
     Table,
-    build,
     build_table,
-    define,
     query,
     restore,
     temp,
 )
 from agentnb.values.text import first_few
 
-_SETTINGS = (
-    *("TimeZone", "Calendar", "default_collation", "default_order", "default_null_order"),
-    *("integer_division", "ieee_floating_point_ops", "search_path"),
-)
 CLOSED_OFF: dict[str, Any] = dict.fromkeys(
     ("enable_external_access", "autoinstall_known_extensions", "autoload_known_extensions"), False
 )
 _INEXACT_IN_ARROW = re.compile(r"\b(U?HUGEINT|BIT|TIME WITH TIME ZONE)\b")
 _REGISTERED = re.compile(r"^$|\b(pandas|\w*arrow)_scan\(")
-_READS_SESSION = re.compile(r"(?i)\b(getvariable|current_setting)\b")
 
 
 def title() -> str:
@@ -87,8 +83,10 @@ def _plan(connection: Connection) -> Snapshot:
     """All of a snapshot but the rows."""
     attached = _databases(connection)
     databases = [name for name, is_local in attached.items() if is_local]
-    settings = query(connection, f"SELECT name, value FROM duckdb_settings() WHERE name IN {_SETTINGS}")
-    plan, catalog = Snapshot(databases, settings), partial(_catalog, connection, databases=databases)
+    ((path,),) = query(connection, "SELECT current_setting('search_path')")
+    plan = Snapshot(databases, duckdb_session.read(partial(query, connection)), path)
+    catalog = partial(_catalog, connection, databases=databases)
+    plan.left_out += (f"the variable {name}" for name in plan.session.withheld)
     # A database that was attached with no alias is named after its connection string.
     remote = (name if name.isidentifier() else "…" for name in attached if name not in databases)
     plan.left_out += (f"the attached database {name}" for name in remote)
@@ -99,53 +97,45 @@ def _plan(connection: Connection) -> Snapshot:
         plan.definitions.append((name, f"CREATE {temp(name)}TYPE {identifier(name[2])} AS {meaning}"))
     for name, row in catalog("sequence"):
         plan.definitions.append((name, re.sub("^CREATE (TEMP )?", f"CREATE {temp(name)}", row["sql"])))
-    generated = [(*name, row["table_name"]) for name, row in catalog("column") if row.get("is_generated")]
+    columns = [((*name[:2], row["table_name"]), name[2], row) for name, row in catalog("column")]
+    generated = [(table, column) for table, column, row in columns if row.get("is_generated")]
     for name, row in catalog("table"):
-        own = tuple(column for *place, column, table in generated if (*place, table) == name)
+        own = tuple(column for table, column in generated if table == name)
         plan.tables.append(Table(name, _columns(connection, name), row["sql"], own))
+        plan.extras += _comment(name, f"TABLE {identifier(*name)}", row)
+    for table, column, row in columns:
+        plan.extras += _comment(table, f"COLUMN {identifier(*table, column)}", row)
     plan.extras += ((name, row["sql"]) for name, row in catalog("index"))
-    macros, views = list(catalog("function")), list(catalog("view"))
-    if macros or views:
-        with closing(duckdb.connect(config=CLOSED_OFF)) as trial:
-            build(trial, plan)
-            _plan_macros(plan, trial, macros)
-            _plan_views(plan, trial, views, connection)
+    with closing(Trial(plan, CLOSED_OFF)) as trial:
+        trial.leave_out_functions(connection)
+        trial.add_macros(list(catalog("function")))
+        _plan_views(plan, trial, list(catalog("view")), connection)
     return plan
 
 
-def _plan_macros(plan: Snapshot, trial: Connection, macros: list[tuple[Name, Any]]) -> None:
-    """A macro that reads from outside may hold a password. `trial` has no way out, so it fails there."""
-    for name, row in macros:
-        is_table, nulls = row["function_type"] == "table_macro", ", ".join("NULL" for _ in row["parameters"])
-        typed = zip(row["parameters"], row["parameter_types"], strict=True)
-        parameters = ", ".join(f"{identifier(parameter)} {dtype or ''}" for parameter, dtype in typed)
-        body = f"{'TABLE ' * is_table}{row['macro_definition']}"
-        sql = f"CREATE {temp(name)}MACRO {identifier(name[2])}({parameters}) AS {body}"
-        call = f"DESCRIBE {'FROM' if is_table else 'SELECT'} {identifier(*name)}({nulls})"
-        if define(trial, name, sql) and not _READS_SESSION.search(sql) and define(trial, name, call):
-            plan.extras.append((name, sql))
-        else:
-            define(trial, name, f"DROP MACRO {'TABLE ' * is_table}{identifier(*name)}")
-            plan.left_out.append(f"the macro {name[2]}")
+def _comment(name: Name, subject: str, row: Any) -> list[tuple[Name, str]]:
+    return [(name, f"COMMENT ON {subject} IS {literal(row['comment'])}")] if row["comment"] else []
 
 
-def _plan_views(plan: Snapshot, trial: Connection, views: list[tuple[Name, Any]], user: Connection) -> None:
+def _plan_views(plan: Snapshot, trial: Trial, views: list[tuple[Name, Any]], user: Connection) -> None:
     """A view that needs a file, a frame or a Python function cannot be made in `trial`, and goes as rows."""
     in_transaction = query(user, "SELECT txid_current()") == query(user, "SELECT txid_current()")
     for name, row in views:
+        registered = bool(_REGISTERED.search(sql := row["sql"] or ""))
         try:
-            view, sql = Table(name, _columns(user, name)), row["sql"] or ""
+            view = Table(name, _columns(user, name), is_registered=registered)
         except duckdb.Error:
-            plan.left_out.append(f"the view {name[2]}, which cannot be read")
+            trial.leave_out_view(name, "which cannot be read")
             continue
-        registered = _REGISTERED.search(sql)
-        if not registered and not _READS_SESSION.search(sql) and define(trial, name, sql):
+        if not registered and not re.search(r"(?i)\bgetvariable\b", sql) and trial.accepts(name, sql):
             plan.views.append((view, sql))
         elif in_transaction and not registered:  # one bad row in its file would abort the transaction
-            plan.left_out.append(f"the view {name[2]}, until the open transaction ends")
+            trial.leave_out_view(name, "until the open transaction ends")
+        elif re.search(r"\bCOLLATE\b", sql):
+            trial.leave_out_view(name, "whose rows would lose their collation")
         else:
+            build_table(trial.connection, view)
             plan.tables.append(view)
-            build_table(trial, view)
 
 
 def _columns(connection: Connection, name: Name) -> list[tuple[str, str]]:
@@ -159,11 +149,9 @@ def _count(connection: Connection, name: Name) -> int:
 def catalog(connection: Connection) -> tuple[list[TableEntry], list[str]]:
     """Its tables and views, and remarks on them. A view is never run for this."""
     plan = _plan(connection)
-    added = sorted(_functions(connection) - _built_in_functions())
-    missing = [*plan.left_out, *(f"the function {name}" for name in added)]
     # Inserted code that left a result unfinished would stop the next cell that names the connection.
     remarks = ["Fetch each result whole, with df() or fetchall(), and never with fetchone()."]
-    remarks += [f"These cannot be used here: {first_few(missing, 8)}."] if missing else []
+    remarks += [f"These cannot be used here: {first_few(plan.left_out, 8)}."] if plan.left_out else []
     return _entries(connection, [*plan.tables, *(view for view, _ in plan.views)]), remarks
 
 
@@ -197,17 +185,6 @@ def _first_rows(connection: Connection, table: Table) -> list[Any]:
     return query(connection, f"SELECT {', '.join(cells)} FROM {identifier(*table.name)} LIMIT {EXAMPLE_ROWS}")
 
 
-def _functions(connection: Connection) -> set[str]:
-    listed = "SELECT function_name FROM duckdb_functions() WHERE internal AND function_type = 'scalar'"
-    return {name for (name,) in query(connection, listed)}
-
-
-@cache
-def _built_in_functions() -> set[str]:
-    with closing(duckdb.connect()) as fresh:
-        return _functions(fresh)
-
-
 def fingerprints(connection: Connection) -> dict[tuple[str, ...], object]:
     """Something that changes with the contents, for each table and view. For the sandbox alone."""
     connection.execute("SELECT 1").fetchall()  # drops a result that the code left unfetched
@@ -236,15 +213,27 @@ class _Batches:
             f"{identifier(name)}{'::VARCHAR' if _INEXACT_IN_ARROW.search(dtype) else ''} AS c{i}"
             for i, (name, dtype) in enumerate(self.table.columns)
         )
+        batches = []
         try:
             rows = self.connection.sql(f"SELECT {', '.join(cells)} FROM {identifier(*self.table.name)}")
             with pa.RecordBatchReader.from_stream(rows) as reader:
-                yield from reader
+                for batch in reader:
+                    batches.append(batch)
+                    yield batch
+            if self.table.is_registered and any(map(len, batches)):
+                self._refill(batches)
         except (duckdb.Error, pa.ArrowException, OSError) as error:
             name, why = as_typed(self.table.name[2]), str(error).partition("\n")[0][:120]
             raise Unsupported(
                 f"its table or view {name} cannot be read ({why}). Mend it or drop it"
             ) from None
+
+    def _refill(self, batches: list[Any]) -> None:
+        """A registered stream can be read only once, so the user gets its rows back under its name."""
+        with suppress(duckdb.Error):
+            if query(self.connection, f"SELECT 1 FROM {identifier(*self.table.name)} LIMIT 1"):
+                return
+        build_table(self.connection, replace(self.table, batches=batches))
 
 
 def reduce(connection: Connection) -> tuple[Any, ...]:

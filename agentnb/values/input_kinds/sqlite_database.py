@@ -6,38 +6,33 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.input_kinds.catalog import EXAMPLE_ROWS, TableEntry, as_typed, identifier
+from agentnb.values.input_kinds.sqlite_snapshot import Snapshot, query, restore
 from agentnb.values.text import first_few
 
 _OWN = "name NOT LIKE 'sqlite~_%' ESCAPE '~'"
+# These change what a statement gives. The last forbids what must come before it.
+_PRAGMAS = (
+    *("foreign_keys", "recursive_triggers", "ignore_check_constraints", "reverse_unordered_selects"),
+    *("legacy_alter_table", "trusted_schema", "full_column_names", "short_column_names", "query_only"),
+)
 
 
 def title() -> str:
     return f"sqlite3 Connection (SQLite {sqlite3.sqlite_version})"
 
 
-def _query(connection: sqlite3.Connection, sql: str, *parameters: object) -> list[Any]:
-    """Plain rows, whatever the user's `row_factory` and `text_factory` would make."""
-    users, connection.text_factory = connection.text_factory, partial(str, errors="replace")
-    try:
-        with closing(sqlite3.Cursor(connection)) as cursor:
-            return cursor.execute(sql, parameters).fetchall()
-    finally:
-        connection.text_factory = users
-
-
 def _sizes(connection: sqlite3.Connection) -> dict[str, int]:
     """The bytes in main, temp and each attached database."""
     try:
-        names = [row[1] for row in _query(connection, "PRAGMA database_list")]
+        names = [row[1] for row in query(connection, "PRAGMA database_list")]
         return {
-            name: _query(connection, f"PRAGMA {identifier(name)}.page_count")[0][0]
-            * _query(connection, f"PRAGMA {identifier(name)}.page_size")[0][0]
+            name: query(connection, f"PRAGMA {identifier(name)}.page_count")[0][0]
+            * query(connection, f"PRAGMA {identifier(name)}.page_size")[0][0]
             for name in names
         }
     except sqlite3.Error as error:
@@ -59,10 +54,10 @@ def _tables(connection: sqlite3.Connection) -> Iterator[TableEntry]:
     """A view is never run, since it may take any time."""
     for schema in _sizes(connection):
         listed = f"SELECT name, type FROM {identifier(schema)}.sqlite_master WHERE type IN ('table', 'view')"
-        for name, kind in _query(connection, f"{listed} AND {_OWN}"):
+        for name, kind in query(connection, f"{listed} AND {_OWN}"):
             shown = as_typed(name) if schema in ("main", "temp") else as_typed(schema, name)
             try:
-                info = _query(connection, f"PRAGMA {identifier(schema)}.table_xinfo({identifier(name)})")
+                info = query(connection, f"PRAGMA {identifier(schema)}.table_xinfo({identifier(name)})")
             except sqlite3.Error:
                 yield TableEntry(shown, [], remark=f"a {kind} that cannot be read")
                 continue
@@ -71,25 +66,71 @@ def _tables(connection: sqlite3.Connection) -> Iterator[TableEntry]:
                 yield TableEntry(shown, columns, remark="view")
                 continue
             source = identifier(schema, name)
-            first = partial(_query, connection, f"SELECT * FROM {source} LIMIT {EXAMPLE_ROWS}")
+            first = partial(query, connection, f"SELECT * FROM {source} LIMIT {EXAMPLE_ROWS}")
             yield TableEntry(shown, columns, partial(_count, connection, source), first)
 
 
 def _count(connection: sqlite3.Connection, source: str) -> int:
-    return int(_query(connection, f"SELECT count(*) FROM {source}")[0][0])
+    return int(query(connection, f"SELECT count(*) FROM {source}")[0][0])
 
 
 def _remarks(connection: sqlite3.Connection) -> Iterator[str]:
     if factory := connection.row_factory:
         yield f"Its row_factory is {getattr(factory, '__name__', 'set')}."
+    if added := sorted(_added(connection)[0]):
+        yield f"Its added functions and collations cannot be used here: {first_few(added, 8)}."
+
+
+def _functions(connection: sqlite3.Connection) -> set[tuple[str, int | None, int]]:
+    """Each one's name, its number of arguments or None for a collation, and whether it is built in."""
+    functions = {(row[0], row[4], row[1]) for row in query(connection, "PRAGMA function_list")}
+    return functions | {(row[1], None, 0) for row in query(connection, "PRAGMA collation_list")}
+
+
+def _added(connection: sqlite3.Connection) -> tuple[set[str], list[tuple[str, int]]]:
+    """The user's functions and collations, and those of the functions that hide one of SQLite's own."""
     with closing(sqlite3.connect(":memory:")) as fresh:
-        if added := sorted({name for name, _ in _functions(connection) - _functions(fresh)}):
-            yield f"Its added functions and collations cannot be used here: {first_few(added, 8)}."
+        own = _functions(fresh)
+    added, names = _functions(connection) - own, {name for name, _, _ in own}
+    added -= {("like", arity, 0) for arity in (2, 3) if _is_sqlites_like(connection, arity)}
+    hiding = sorted((name, arity) for name, arity, _ in added if name in names and arity is not None)
+    return {name for name, _, _ in added}, hiding
 
 
-def _functions(connection: sqlite3.Connection) -> set[tuple[str, object]]:
-    functions = {row[:2] for row in _query(connection, "PRAGMA function_list")}
-    return functions | {(row[1], None) for row in _query(connection, "PRAGMA collation_list")}
+def _is_sqlites_like(connection: sqlite3.Connection, arity: int) -> bool:
+    """`PRAGMA case_sensitive_like` adds one too. Python cannot decode this for one of the user's."""
+    with suppress(sqlite3.Error):
+        return bool(query(connection, f"""SELECT like(CAST(x'ff' AS TEXT), ''{", '!'" * (arity - 2)})"""))
+    return False
+
+
+def _refuse_hooks(connection: sqlite3.Connection) -> None:
+    """Refuse what changes an answer, and can neither be copied nor made to fail when it is used."""
+    for name in ("BINARY", "NOCASE", "RTRIM"):
+        # SQLite's own compare bytes. Python cannot decode these for one of the user's.
+        with suppress(UnicodeDecodeError, SystemError):
+            if query(connection, f"SELECT CAST(x'ff' AS TEXT) < CAST(x'ff01' AS TEXT) COLLATE {name}")[0][0]:
+                continue
+        raise Unsupported(f"it has your own {name} collation. Give that another name")
+    if any(_hides_a_column(connection, schema) for schema in _sizes(connection)):
+        raise Unsupported("its authorizer hides a column. Query the rows that the task needs into a table")
+
+
+def _hides_a_column(connection: sqlite3.Connection, schema: str) -> bool:
+    """An authorizer refuses a statement as it is compiled, or has it load NULL in a column's place."""
+    listed = f"SELECT name FROM {identifier(schema)}.sqlite_master WHERE rootpage AND type = 'table'"
+    for (table,) in query(connection, listed):
+        info = query(connection, f"PRAGMA {identifier(schema)}.table_info({identifier(table)})")
+        columns = ", ".join(identifier(row[1]) for row in info)
+        try:
+            program = query(connection, f"EXPLAIN SELECT {columns} FROM {identifier(schema, table)}")
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_AUTH:
+                return True
+        else:
+            if any(step[1] == "Null" for step in program):
+                return True
+    return False
 
 
 def fingerprints(connection: sqlite3.Connection) -> dict[tuple[str, ...], object]:
@@ -101,41 +142,41 @@ def fingerprints(connection: sqlite3.Connection) -> dict[tuple[str, ...], object
     found: dict[tuple[str, ...], object] = {}
     for schema, size in _sizes(connection).items():
         if schema == "temp":
-            for (name,) in _query(connection, "SELECT name FROM sqlite_temp_master WHERE type = 'table'"):
-                found[schema, name] = _query(connection, f"SELECT * FROM {identifier(schema, name)}")
+            for (name,) in query(connection, "SELECT name FROM sqlite_temp_master WHERE type = 'table'"):
+                found[schema, name] = query(connection, f"SELECT * FROM {identifier(schema, name)}")
         elif size:
             found[schema,] = hashlib.sha256(connection.serialize(name=schema)).digest()
     return found
 
 
-@dataclass(frozen=True)
-class _Snapshot:
-    kind: type[sqlite3.Connection]
-    images: dict[str, bytes]
-    detect_types: int
-    converters: dict[str, Any]
-    pragmas: dict[str, int]
-    attributes: dict[str, object]
-
-
 def reduce(connection: sqlite3.Connection) -> tuple[Any, ...]:
     """`serialize` reads through the connection's own cache, so it has the log and the uncommitted rows."""
-    sizes, files = _sizes(connection), [row[2] for row in _query(connection, "PRAGMA database_list")]
+    sizes, files = _sizes(connection), [row[2] for row in query(connection, "PRAGMA database_list")]
     if connection.in_transaction and not all(map(os.path.exists, filter(None, files))):
         # Of a database that was itself deserialized, it has only what is committed.
         raise Unsupported("its open transaction cannot be read. Call its `commit()` or `rollback()` first")
+    _refuse_hooks(connection)
     images = {name: connection.serialize(name=name) if n else b"" for name, n in sizes.items()}
     detect_types = _detect_types(connection)
     converters = {
         name: converter
         for name, converter in sqlite3.converters.items()
-        if detect_types and getattr(converter, "__module__", "") != "sqlite3.dbapi2"
+        if detect_types and _is_users(converter)
     }
-    pragmas = {name: _query(connection, f"PRAGMA {name}")[0][0] for name in ("foreign_keys", "query_only")}
-    pragmas["case_sensitive_like"] = _query(connection, "SELECT 'a' NOT LIKE 'A'")[0][0]
+    pragmas = {name: query(connection, f"PRAGMA {name}")[0][0] for name in _PRAGMAS}
+    pragmas["case_sensitive_like"] = query(connection, "SELECT 'a' NOT LIKE 'A'")[0][0]
     attributes = {n: getattr(connection, n) for n in ("row_factory", "text_factory", "isolation_level")}
     attributes |= getattr(connection, "__dict__", {})
-    return _restore, (_Snapshot(type(connection), images, detect_types, converters, pragmas, attributes),)
+    adapters = {key: adapter for key, adapter in sqlite3.adapters.items() if _is_users(adapter)}
+    ((last_rowid,),) = query(connection, "SELECT last_insert_rowid()")
+    session = adapters, _added(connection)[1], connection.in_transaction, last_rowid
+    return restore, (
+        Snapshot(type(connection), images, detect_types, converters, pragmas, attributes, *session),
+    )
+
+
+def _is_users(function: object) -> bool:
+    return getattr(function, "__module__", "") != "sqlite3.dbapi2"
 
 
 def _detect_types(connection: sqlite3.Connection) -> int:
@@ -149,7 +190,7 @@ def _detect_types(connection: sqlite3.Connection) -> int:
                 # An expression has no declared type, so only the first of the two can be converted.
                 probe = "SELECT {0}, +{0} FROM {1} WHERE {0} NOT NULL LIMIT 1"
                 try:
-                    rows = _query(connection, probe.format(identifier(column), table.name))
+                    rows = query(connection, probe.format(identifier(column), table.name))
                 except sqlite3.Error:
                     continue
                 except Exception:  # only a converter raises anything else
@@ -157,49 +198,3 @@ def _detect_types(connection: sqlite3.Connection) -> int:
                 if rows and repr(rows[0][0]) != repr(rows[0][1]):
                     return flags | sqlite3.PARSE_DECLTYPES
     return flags
-
-
-def _restore(snapshot: _Snapshot) -> sqlite3.Connection:
-    connection = sqlite3.Connection.__new__(snapshot.kind)
-    sqlite3.Connection.__init__(
-        connection, ":memory:", detect_types=snapshot.detect_types, isolation_level=None
-    )
-    sqlite3.converters.update(snapshot.converters)
-    for name, image in snapshot.images.items():
-        if name != "temp":
-            _load(connection, name, image)
-    if image := snapshot.images.get("temp", b""):
-        _load_temporary(connection, image)
-    for name, setting in snapshot.pragmas.items():
-        _query(connection, f"PRAGMA {name} = {setting}")
-    for name, value in snapshot.attributes.items():
-        setattr(connection, name, value)
-    return connection
-
-
-def _load(connection: sqlite3.Connection, name: str, image: bytes) -> None:
-    if name != "main":
-        _query(connection, f"ATTACH ':memory:' AS {identifier(name)}")
-    if image:
-        pages = bytearray(image)
-        pages[18:20] = b"\1\1"  # these two bytes mark WAL mode, which a database in memory cannot have
-        connection.deserialize(pages, name=name)
-
-
-def _load_temporary(connection: sqlite3.Connection, image: bytes) -> None:
-    """SQLite cannot deserialize into temp, so each object is made again there. Tables come first."""
-    _load(connection, "agentnb_temp", image)
-    listed = f"SELECT name, type, sql FROM agentnb_temp.sqlite_master WHERE sql NOT NULL AND {_OWN}"
-    for name, kind, sql in _query(connection, f"{listed} ORDER BY type != 'table', rowid"):
-        if re.match("CREATE VIRTUAL", sql):
-            sql = sql.replace("TABLE ", "TABLE temp.", 1)
-        elif kind != "index":
-            sql = sql.replace("CREATE ", "CREATE TEMP ", 1)
-        with suppress(sqlite3.OperationalError):  # a virtual table has made its own tables already
-            _query(connection, sql)
-            if kind == "table":
-                info = _query(connection, f"PRAGMA temp.table_info({identifier(name)})")
-                columns = ", ".join(identifier(row[1]) for row in info)
-                rows = f"SELECT {columns} FROM {identifier('agentnb_temp', name)}"
-                _query(connection, f"INSERT INTO {identifier('temp', name)} ({columns}) {rows}")
-    _query(connection, "DETACH agentnb_temp")

@@ -1,11 +1,13 @@
 """Spark, by its own JVM or through Spark Connect."""
 
 import sys
+import warnings
 from typing import Any
 
 from agentnb.values.codec.type_codec import Unsupported, require
 from agentnb.values.lazy import spark_session
 from agentnb.values.lazy.engine import POSITION, RANK, SEED, Snapshot
+from agentnb.values.text import first_few
 
 _UNHASHABLE = ("map<", "variant")
 
@@ -55,12 +57,21 @@ class SparkEngine:
         for (name, kind), field in zip(table.dtypes, _schema_of(rows), strict=True):
             if kind != field.dataType.simpleString():
                 raise Unsupported(f"the column {name!r:.60}, whose type Arrow cannot hold: cast it")
+        if marked := [field.name for field in table.schema if any(map(_matters, field.metadata))]:
+            warnings.warn(
+                f"A Spark table is copied without the metadata of {first_few(marked, 6)}.", stacklevel=1
+            )
         return Snapshot(rows)
 
     def restore(self, snapshot: Snapshot) -> Any:
         session, schema = spark_session.current(), _schema_of(snapshot.table)
         require('"metadata":{"' not in schema.json(), "a column has metadata, which Spark may act on")
         return session.createDataFrame(snapshot.table, schema)
+
+
+def _matters(key: str) -> bool:
+    """Spark's own notes on a column begin with two underscores. One of them makes it pad text."""
+    return not key.startswith("__") or key == "__CHAR_VARCHAR_TYPE_STRING"
 
 
 def _schema_of(rows: Any) -> Any:

@@ -13,11 +13,13 @@ from typing import Any
 
 VARIABLE = "AGENTNB_SANDBOX_SPARK"  # its settings as JSON; only a sandbox has it
 
-# These change what a query gives. No other leaves the kernel, since Spark's settings hold credentials too.
+# These change what a query gives. Of the others, only a word that is no credential leaves the kernel.
 _SHARED = (
     *("spark.sql.session.timeZone", "spark.sql.ansi.enabled", "spark.sql.caseSensitive"),
     *("spark.sql.legacy.timeParserPolicy", "spark.sql.timestampType", "spark.sql.mapKeyDedupPolicy"),
 )
+_PLAIN_WORD = re.compile(r"(?i)true|false|legacy|corrected|exception|ansi|strict")
+_OF_THE_CLUSTER = re.compile(r"spark\.sql\.(catalog|execution|artifact|codegen|adaptive|hive|streaming|ui)\b")
 _FOLDER = Path("/tmp/.spark")  # hidden, so that its files do not count as written by the code
 _SHORT_LIVED = {
     "spark.ui.enabled": "false",
@@ -48,7 +50,12 @@ def is_session(value: object) -> bool:
 
 
 def shared_settings(session: Any) -> dict[str, str]:
-    return {name: str(session.conf.get(name)) for name in _SHARED}
+    chosen = {
+        name: value
+        for name, value in session.conf.getAll.items()
+        if name.startswith("spark.sql.") and not _OF_THE_CLUSTER.match(name) and _PLAIN_WORD.fullmatch(value)
+    }
+    return chosen | {name: str(session.conf.get(name)) for name in _SHARED}
 
 
 def current() -> Any:
