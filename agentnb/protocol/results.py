@@ -16,6 +16,8 @@ class Output:
     inexact: str = ""  # why it has none
     has_objects: bool = False  # whether it is or holds a stand-in
     why_object: str = ""  # for a table that is a stand-in
+    reads: list[str] = field(default_factory=list)  # the notebook's variables that its functions look up
+    holds: list[str] = field(default_factory=list)  # those of which its objects have a part
 
 
 def decode_outputs(

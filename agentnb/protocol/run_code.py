@@ -15,7 +15,9 @@ class CodeReport(JudgeReport):
 
     missing: list[str] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
-    edits: list[Output] = field(default_factory=list)  # in the result blob, after the outputs
+    edits: list[Output] = field(
+        default_factory=list
+    )  # and the untested; in the result blob, after the outputs
     sealed: int = 0  # bytes of the pickle of their objects, which ends that blob
     drawn: Drawn = field(default_factory=Drawn)
     files: list[str] = field(default_factory=list)
@@ -42,6 +44,7 @@ class RunCode:
     beside: bool = False  # run the tests here too, since they need what cannot cross to a judge
     altered: Literal["", "most", "one"] = ""  # on changed inputs, with that many of their rows left
     overwrites: tuple[str, ...] = ()  # the user's variables that it sets without reading them
+    untested: tuple[str, ...] = ()  # results that the task names and the tests do not, so no judge gets them
     room: int = 0  # bytes for the edits and the objects, after the data; with none, neither comes out
     look: bool = False  # it only shows the values of its expressions
     intermediates: bool = False  # its outputs are the tables on the way, and not its results

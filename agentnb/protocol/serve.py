@@ -7,6 +7,8 @@ from agentnb.protocol.job import JobInputs, Report
 from agentnb.protocol.run_code import RunCode
 from agentnb.values import encoding
 
+SAVE = "<save>"  # the operation that does nothing but save the objects of each key that is involved
+
 
 @dataclass(frozen=True)
 class Serve:
@@ -24,15 +26,19 @@ class Serve:
 
 @dataclass(frozen=True)
 class Call:
-    key: str  # of the step whose objects are meant
+    key: str  # of the snapshot whose objects are meant
     handle: int
-    operation: str  # the name of a method, or one of those in guest/jobs/serve.py
+    operation: str  # the name of a method, or one of those in guest/jobs/host.py
     arguments: bytes  # packed: a tuple and a dict
     load: dict[str, bytes]  # key → sealed objects that the host lacks
     drop: list[str]  # keys that nothing refers to any more
     released: list[int]  # the same, for handles
-    save: list[str]  # keys whose objects are sealed again if the call changes them
     code: RunCode | None = None  # in place of an operation: run this, for the outputs that it names
+    step: str = ""  # the key that the object's step began with
+    involved: list[str] = field(default_factory=list)  # keys whose objects the call can change
+    join: list[str] = field(default_factory=list)  # of those, the ones that become a part of `key`
+    generators: dict[str, bytes] = field(default_factory=dict)  # the notebook's global ones
+    unmoved: list[str] = field(default_factory=list)  # of those, the ones that are as when the step ran
 
     def dumps(self) -> bytes:
         return pickle.dumps(self)
@@ -46,7 +52,15 @@ class Reply:
     stderr: str = ""
     warnings: list[tuple[tuple[str, ...], str]] = field(default_factory=list)  # lineage and text
     changed: dict[int, bytes] = field(default_factory=dict)  # an argument's position → for tests, its value
-    sealed: dict[str, bytes] = field(default_factory=dict)
+    # For each key that was saved: its pickle, if new; whether an object changed; whether anything came in.
+    saved: dict[str, tuple[bytes, bool, bool]] = field(default_factory=dict)
+    joined: bool = False  # whether the keys of `join` are now a part of the call's
+    # What the objects keep of the arguments and the result: a handle for each part, and its path among those.
+    shared: list[tuple[int, tuple[int, ...]]] = field(default_factory=list)
+    unshared: list[int] = field(default_factory=list)  # such handles, whose values they have let go of
+    altered: list[tuple[int, str]] = field(default_factory=list)  # or have changed; with a variable's name
+    kept: list[int] = field(default_factory=list)  # the stand-ins among the arguments that they keep
+    generators: dict[str, bytes] = field(default_factory=dict)  # the global ones that the call moved
     files: list[str] = field(default_factory=list)  # that the call wrote
     images: list[str] = field(default_factory=list)  # that it drew
     charts: list[tuple[str, str]] = field(default_factory=list)  # the same: kind and spec

@@ -1,13 +1,11 @@
 """The objects that one step made, as a caller reaches them: through a host's process in the sandbox."""
 
-import re
 import sys
-import uuid
 import warnings
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
@@ -15,6 +13,7 @@ from agentnb.errors import AgentError
 from agentnb.protocol.run_code import RunCode
 from agentnb.protocol.serve import Call, Reply
 from agentnb.standins.exceptions import exception, exception_class
+from agentnb.standins.snapshot import Snapshot, alive
 from agentnb.values import encoding
 from agentnb.values.pack import pack
 from agentnb.values.stand_in import (
@@ -30,12 +29,8 @@ from agentnb.values.text import encodable
 
 UNREADABLE = "The sandbox's answer could not be read."
 _PLAIN_TYPES = {f"builtins:{k.__name__}": k for k in (bool, int, float, str, bytes, list, tuple, set, dict)}
-# By convention these change nothing, so a large model need not be sealed again after each.
-_READS_ONLY = re.compile(
-    r"(predict|score|decision_function|transform|inverse_transform|get_)\w*|__(getattr|repr|str|dir|len|eq)__|<show>"
-)
-_alive: "weakref.WeakValueDictionary[str, RemoteObjects]" = weakref.WeakValueDictionary()
-_in_arguments: "ContextVar[set[RemoteObjects] | None]" = ContextVar("in_arguments", default=None)
+Passed = dict[int, "RemoteObjects"]  # the stand-ins among a call's arguments: handle → owner
+_in_arguments: ContextVar[Passed | None] = ContextVar("in_arguments", default=None)
 _decoding = ContextVar("decoding", default=False)
 
 
@@ -53,20 +48,36 @@ class Raised:
 
 def any_alive() -> bool:
     """Say whether any value in this process may hold a stand-in."""
-    return bool(_alive)
+    return bool(alive)
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Any part of a reply may be false."""
+    try:
+        yield
+    except (encoding.Malformed, ValueError, TypeError, LookupError):
+        raise AgentError(UNREADABLE) from None
 
 
 class RemoteObjects:
-    """`sealed` is their pickle, which is kept and passed on but never loaded here."""
+    """This is all that a judge needs. The notebook's objects add to it."""
 
-    private = True
+    def __init__(self, snapshot: Snapshot, host: Host, limit: int) -> None:
+        self._snapshot, self._host, self._limit = snapshot, host, limit
+        self._inherited: set[Any] = set()  # the variables that the next new stand-ins depend on
 
-    def __init__(self, sealed: bytes, host: Host, limit: int) -> None:
-        self.key, self.sealed = uuid.uuid4().hex, sealed
-        self._host, self._limit = host, limit
-        self._stand_ins: weakref.WeakValueDictionary[int, StandIn] = weakref.WeakValueDictionary()
-        self._released: list[int] = []
-        _alive[self.key] = self
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    @property
+    def sealed(self) -> bytes:
+        return self.snapshot.sealed
+
+    @property
+    def private(self) -> bool:
+        return True
 
     def decode(self, data: bytes | memoryview) -> object:
         token = _decoding.set(True)
@@ -83,10 +94,9 @@ class RemoteObjects:
         description = Description.loads(described)
         if description.is_class and description.lineage[0] in _PLAIN_TYPES:
             return _PLAIN_TYPES[description.lineage[0]]
-        if (stand_in := self._stand_ins.get(handle)) is None:
-            stand_in = stand_in_for(Reference(self, handle, description, hash, set()))
-            self._stand_ins[handle] = stand_in
-            weakref.finalize(stand_in, self._released.append, handle).atexit = False
+        if (stand_in := self.snapshot.stand_ins.get(handle)) is None:
+            stand_in = stand_in_for(Reference(self, handle, description, hash, set(), set(self._inherited)))
+            self.snapshot.add(handle, stand_in)
         if not (description.is_class and "builtins:Exception" in description.lineage):
             return stand_in
         kind: Any = exception_class(
@@ -100,11 +110,15 @@ class RemoteObjects:
         return type(target)
 
     def reduce(self, handle: int) -> tuple[Any, ...]:
-        reference = self._stand_ins[handle].__reference__
-        if (among := _in_arguments.get()) is not None:
-            among.add(self)
-        sealed = self.sealed if among is None else b""
-        return unseal, (self.key, sealed, (handle, reference.hash, reference.description.dumps()))
+        reference = self.snapshot.stand_ins[handle].__reference__
+        if (passed := _in_arguments.get()) is not None:
+            passed[handle] = self
+        sealed = self._sealed(reference) if passed is None else b""
+        return unseal, (self.snapshot.key, sealed, (handle, reference.hash, reference.description.dumps()))
+
+    def _sealed(self, reference: Reference) -> bytes:
+        """Return the snapshot, for a job that is to have this object."""
+        return self.sealed
 
     def operate(self, target: StandIn, operation: str, /, *args: Any, **kwargs: Any) -> Any:
         reference = target.__reference__
@@ -130,40 +144,39 @@ class RemoteObjects:
     def _call(
         self, handle: int, operation: str, args: tuple[Any, ...], kwargs: Any, code: RunCode | None = None
     ) -> tuple[Reply, Any]:
-        token = _in_arguments.set(involved := {self})
+        passed: Passed = {}
+        token = _in_arguments.set(passed)
         try:
             arguments = b"".join(pack((args, kwargs), self._limit).chunks)
         finally:
             _in_arguments.reset(token)
-        saves = [] if _READS_ONLY.fullmatch(operation) else [o.key for o in involved]
-        given, answers = [*args, *kwargs.values()], list[tuple[Reply, Any]]()
-
-        def request(loaded: set[str]) -> bytes:
-            load = {objects.key: objects.sealed for objects in involved if objects.key not in loaded}
-            drop = [key for key in loaded if key not in _alive]
-            loaded.symmetric_difference_update([*load, *drop])
-            gone = [self._released.pop() for _ in range(len(self._released))]
-            gone = [handle for handle in gone if handle not in self._stand_ins]
-            call = Call(self.key, handle, operation, arguments, load, drop, gone, saves, code)
-            return call.dumps()
-
-        def take(data: memoryview) -> None:
-            try:
-                reply = Reply.loads(data)
-                for objects in involved:
-                    if isinstance(sealed := reply.sealed.get(objects.key), bytes):
-                        objects.sealed = sealed
-                        objects.private |= any(o.private for o in involved) or _may_hold_text(given)
-                answers.append((reply, self._value(reply, given)))
-            except (encoding.Malformed, ValueError, TypeError, LookupError):
-                raise AgentError(UNREADABLE) from None
-
-        self._host.exchange(request, take)
-        reply, value = answers.pop()
+        call = Call("", handle, operation, arguments, {}, [], [], code)
+        reply, value = self._exchange(call, given := [*args, *kwargs.values()], passed)
         self._show(reply, given)
         if isinstance(value, Raised):
             raise value.error
         return reply, value
+
+    def _exchange(self, call: Call, given: list[Any], passed: Passed) -> tuple[Reply, Any]:
+        answers: list[tuple[Reply, Any]] = []
+
+        def take(data: memoryview) -> None:
+            with reading():
+                answers.append((reply := Reply.loads(data), self._value(reply, given)))
+
+        self._host.exchange(lambda loaded: self._addressed(call, passed, loaded).dumps(), take)
+        return answers.pop()
+
+    def _addressed(self, call: Call, passed: Passed, loaded: set[str]) -> Call:
+        """Add the snapshots that the host lacks, and note that it will have them."""
+        involved = {objects.snapshot.key: objects.snapshot for objects in (self, *passed.values())}
+        load = {key: snapshot.sealed for key, snapshot in involved.items() if key not in loaded}
+        drop = [key for key in loaded if key not in alive]
+        loaded.symmetric_difference_update([*load, *drop])
+        released = self.snapshot.take_released()
+        return replace(
+            call, key=self.snapshot.key, load=load, drop=drop, released=released, involved=[*involved]
+        )
 
     def _value(self, reply: Reply, given: list[Any]) -> Any:
         match reply.outcome, self.decode(reply.value) if reply.value else None:
@@ -198,7 +211,3 @@ class RemoteObjects:
 
     def _raised(self, error: Exception, lineage: tuple[object, ...], code_lines: list[int]) -> BaseException:
         return error
-
-
-def _may_hold_text(values: list[Any]) -> bool:
-    return any(isinstance(value, str | bytes | dict) for value in values)

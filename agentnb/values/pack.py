@@ -7,7 +7,7 @@ import site
 import struct
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache
@@ -19,12 +19,15 @@ import cloudpickle
 
 from agentnb.values.gc_pause import gc_paused
 from agentnb.values.lazy import spark_session, tables
+from agentnb.values.lazy.duckdb_engine import DuckDBEngine
 from agentnb.values.pickle_reducers import reduce_class, reduce_object
 
 _LENGTH = struct.Struct(">Q")
 _ALIGNMENT = 64  # Arrow and SIMD code want their buffers aligned
 _CELLS = frozenset({dt.date, dt.datetime, dt.time, dt.timedelta, Decimal})  # which come by the million
 _SUBCLASSES: set[type] = set()  # keeps them alive, since a class refers to its subclasses weakly
+
+Substitute = Callable[[object], tuple[int, ...]]  # what is pickled in an object's place, if anything
 
 
 class TooLarge(Exception):
@@ -38,6 +41,7 @@ class Packed:
     chunks: list[memoryview]
     carried: list[str]  # the globals that its functions take along
     spark: dict[str, str] = field(default_factory=dict)  # the session's settings, if it needs Spark
+    ids: Set[int] = frozenset()  # of all the objects in it, if they were asked for
 
     @property
     def size(self) -> int:
@@ -101,7 +105,8 @@ class _Unpickler(pickle.Unpickler):
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, limit: int) -> None:
+    def __init__(self, limit: int, substitute: Substitute | None) -> None:
+        self._substitute = substitute
         self.stream: list[memoryview] = []
         self.buffers: list[memoryview] = []
         self.carried: dict[str, None] = {}
@@ -138,11 +143,17 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             raise TooLarge
         if tables.needs_spark(value):
             self.spark = spark_session.shared_settings(value.sparkSession)
+        if engine.kind == DuckDBEngine.kind:
+            from agentnb.values.input_kinds import duckdb_session
+
+            return duckdb_session.restore_relation, (duckdb_session.of_relation(value), snapshot)
         return tables.restore, (engine.kind, snapshot)
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in _CELLS:
             return NotImplemented
+        if self._substitute and (mark := self._substitute(value)):
+            return tuple, (mark,)
         if reduction := self._reduce_lazy(value) or reduce_object(value, _is_own):
             return reduction
         if isinstance(value, ModuleType | FunctionType | type):
@@ -152,7 +163,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 cloudpickle.register_pickle_by_value(module)
                 self.by_value.append(module)
             if isinstance(value, FunctionType) and (local or value.__module__ == "__main__"):
-                used = (name for name in _names(value.__code__) if name in value.__globals__)
+                used = (name for name in names_in(value.__code__) if name in value.__globals__)
                 self.carried |= {n: None for n in used if not isinstance(value.__globals__[n], ModuleType)}
         reduction = super().reducer_override(value)
         if reduction is NotImplemented or len(reduction) < 6:  # it travels by name
@@ -160,7 +171,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type):
             self._classes.append(value)
             return reduce_class(value, reduction, _is_own)
-        self._reads_subclasses |= "__subclasses__" in _names(value.__code__)
+        self._reads_subclasses |= "__subclasses__" in names_in(value.__code__)
         return _with_shared_globals(value, reduction)
 
 
@@ -179,14 +190,16 @@ def _notebook_names(value: object) -> list[str]:
     return [name for name, other in variables if other is value and not name.startswith("_")]
 
 
-def _names(code: CodeType) -> list[str]:
+def names_in(code: CodeType) -> list[str]:
     inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return [*code.co_names, *(name for nested in inner for name in _names(nested))]
+    return [*code.co_names, *(name for nested in inner for name in names_in(nested))]
 
 
-def pack(value: object, limit: int) -> Packed:
+def pack(
+    value: object, limit: int, substitute: Substitute | None = None, *, with_ids: bool = False
+) -> Packed:
     """Raises TooLarge as soon as `limit` bytes are passed, and whatever pickle raises."""
-    pickler = _Pickler(limit)
+    pickler = _Pickler(limit, substitute)
     try:
         pickler.dump((value, _notebook_names(value)))
         for subclass in pickler.subclasses():
@@ -200,10 +213,11 @@ def pack(value: object, limit: int) -> Packed:
     chunks = []
     for part, size in zip([[memoryview(table)], *parts], [len(table), *sizes], strict=True):
         chunks += [*part, memoryview(bytes(-size % _ALIGNMENT))]
+    ids = frozenset(pickler.memo.copy() if with_ids else ())
     # The pickler refers to itself; emptied, it does not keep a large value alive until the next collection.
     pickler.stream, pickler.buffers = [], []
     pickler.clear_memo()
-    return Packed(chunks, list(pickler.carried), pickler.spark)
+    return Packed(chunks, list(pickler.carried), pickler.spark, ids)
 
 
 @gc_paused()

@@ -8,14 +8,17 @@ import dataclasses
 import enum
 import functools
 import inspect
+import math
 import sys
 import weakref
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path, WindowsPath
 from types import CodeType, ModuleType
 from typing import Any
 
+from agentnb.values.cached_functions import reduce_cached
 from agentnb.values.generated_code import reduce_generated
 from agentnb.values.input_kinds.engines import engine_of
 from agentnb.values.stand_in import reference_of
@@ -24,6 +27,9 @@ Reduction = tuple[Any, ...]  # as `__reduce__` gives it
 
 _SENTINELS = {id(getattr(dataclasses, name)): name for name in ("MISSING", "KW_ONLY")}
 _CACHED_FUNCTION = type(functools.cache(len))
+NEVER = math.inf  # as the birth of a trial pickle, whose classes this process has
+_birth: ContextVar[float] = ContextVar("birth", default=0)
+_filled_by: "weakref.WeakKeyDictionary[type, float]" = weakref.WeakKeyDictionary()
 
 
 def reduce_object(value: Any, is_own: Callable[[Any], bool]) -> Reduction | None:
@@ -40,7 +46,7 @@ def reduce_object(value: Any, is_own: Callable[[Any], bool]) -> Reduction | None
     if kind is functools.cached_property:
         return kind, (value.func,), {"attrname": value.attrname}
     if kind is _CACHED_FUNCTION and is_own(value):
-        return _cached, (value.__wrapped__, value.cache_parameters())
+        return reduce_cached(value)
     if kind is weakref.WeakKeyDictionary:  # `singledispatch` has one
         return kind, (), None, None, iter(list(value.items()))
     if id(value) in _SENTINELS:
@@ -71,11 +77,6 @@ def _set_state(value: object, state: Any) -> None:
         vars(value).update(attributes)
     for name, item in slots.items():
         object.__setattr__(value, name, item)
-
-
-def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callable[..., Any]:
-    cached: Callable[..., Any] = functools.lru_cache(**parameters)(function)
-    return cached
 
 
 def reduce_class(kind: type, reduction: Reduction, is_own: Callable[[Any], bool]) -> Reduction:
@@ -129,7 +130,20 @@ def _make_class(make: Callable[..., type], arguments: Reduction, hooks: list[tup
             setattr(owner, name, hook)
 
 
+@contextmanager
+def filling_classes(birth: float) -> Iterator[None]:
+    """A process has one class for all its pickles. The oldest, whose own it is, says what its state is."""
+    token = _birth.set(birth)
+    try:
+        yield
+    finally:
+        _birth.reset(token)
+
+
 def _fill_class(kind: Any, parts: Reduction) -> None:
+    if (birth := _birth.get()) == NEVER or birth > _filled_by.get(kind, birth):
+        return
+    _filled_by[kind] = birth
     fill, state, members, checks = parts
     fill(kind, state)
     for name, attributes in members.items():

@@ -55,7 +55,9 @@ class Description:
 class Owner(Protocol):
     """It reaches the objects that one step made."""
 
-    private: bool  # whether they may hold a secret
+    @property
+    def private(self) -> bool:
+        """Whether they may hold a secret."""
 
     def operate(self, target: "StandIn", operation: str, /, *args: Any, **kwargs: Any) -> Any: ...
 
@@ -71,6 +73,7 @@ class Reference:
     description: Description
     hash: int | None  # None where the object has none
     methods: set[str]  # the attributes that are known to be methods
+    variables: set[Any]  # those of the notebook that the object has a copy of
 
 
 class StandIn:

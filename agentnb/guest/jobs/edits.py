@@ -1,8 +1,9 @@
 """Tell whether code has changed an input, or has only read it."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from copyreg import dispatch_table
-from types import FunctionType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -10,14 +11,20 @@ import cloudpickle
 from agentnb.values.compare import is_data, same
 from agentnb.values.generated_code import CODE_FILENAME
 from agentnb.values.input_kinds.engines import engine_of, same_database
+from agentnb.values.pack import names_in
 
 
 def is_edited(before: object, after: object) -> bool:
     """`before` is a fresh copy of the input."""
+    if not engine_of(before) and (callable(before) or isinstance(before, ModuleType)):
+        return getattr(getattr(after, "__code__", None), "co_filename", "") == CODE_FILENAME
+    return has_changed(before, after)
+
+
+def has_changed(before: object, after: object) -> bool:
+    """A function has changed if a variable that it took along has."""
     if engine_of(before):
         return not same_database(before, after)
-    if callable(before) or isinstance(before, ModuleType):
-        return getattr(getattr(after, "__code__", None), "co_filename", "") == CODE_FILENAME
     if is_data(before) and same(before, after):
         return False
     with suppress(Exception):  # what `same` cannot look into, such as a model or a list of objects
@@ -26,6 +33,21 @@ def is_edited(before: object, after: object) -> bool:
     with suppress(Exception):
         return not _same_state(before, after, {})
     return True
+
+
+def class_state(values: Iterable[object]) -> list[object]:
+    """Return the data and methods of the user's classes among these, which copies of a value share."""
+    owners = (
+        getattr(value, "__self__", None) if isinstance(value, MethodType) else value for value in values
+    )
+    kinds = (kind for owner in owners for kind in (owner if isinstance(owner, type) else type(owner)).__mro__)
+    return [
+        member
+        for kind in kinds
+        if kind.__module__ == "__main__"
+        for name, member in vars(kind).items()
+        if isinstance(member, FunctionType) or (is_data(member) and not name.startswith("__"))
+    ]
 
 
 def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) -> bool:
@@ -43,10 +65,12 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
     if engine_of(before):
         return same_database(before, after)
     if isinstance(before, FunctionType):
-        return bool(before.__code__ == after.__code__)
+        return before.__code__ == after.__code__ and _same_state(_carried(before), _carried(after), seen)
+    if isinstance(before, ModuleType):
+        return _same_state(_public(vars(before)), _public(vars(after)), seen)
     if is_data(before) and same(before, after):
         return True
-    if type(before) in (bool, int, float, str, bytes) or isinstance(before, type | ModuleType):
+    if type(before) in (bool, int, float, str, bytes) or isinstance(before, type):
         return False
     old, new = _reduced(before), _reduced(after)
     if isinstance(old[2], dict) and isinstance(new[2], dict):
@@ -54,6 +78,20 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
         for parts in (old, new):
             parts[2] = {name: v for name, v in parts[2].items() if name not in added and name != "_cache"}
     return _same_state(old, new, seen)
+
+
+def _carried(function: FunctionType) -> list[object]:
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    used = {
+        name: function.__globals__[name]
+        for name in names_in(function.__code__)
+        if name in function.__globals__
+    }
+    return [cells, function.__defaults__, function.__kwdefaults__, vars(function), _public(used)]
+
+
+def _public(namespace: dict[str, object]) -> dict[str, object]:
+    return {name: value for name, value in namespace.items() if not name.startswith("__")}
 
 
 def _is_cache(kind: type, name: str) -> bool:

@@ -1,30 +1,64 @@
 """The objects that one step made, each under a handle, and their pickle."""
 
 import inspect
+import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Set
 from contextlib import suppress
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import cache, lru_cache
 from itertools import count
 from typing import Any
 
-from agentnb.protocol import options
+from agentnb.guest.jobs.module_state import ModuleState
 from agentnb.values.generated_code import step_filename
-from agentnb.values.pack import TooLarge, pack, unpack
+from agentnb.values.pack import Scope, TooLarge, pack, unpack
+from agentnb.values.pickle_reducers import NEVER, filling_classes
 from agentnb.values.stand_in import SPECIAL_METHODS, Description, Encoded, Unsealer, lineage_of
 from agentnb.values.text import clip
 
 
+@dataclass(frozen=True)
+class Borrowed:
+    """The objects' copy of something that the notebook has: a variable, or an argument that they kept."""
+
+    holder: list[Any]  # of the value; for a global, of a function that reads it
+    name: str = ""  # the variable's
+    is_global: bool = False
+
+    @property
+    def value(self) -> object:
+        return self.holder[0]() if self.is_global else self.holder[0]
+
+
+@dataclass(frozen=True)
+class Reach:
+    """What some objects take along when they are pickled."""
+
+    globals: Set[str]  # that the code's functions among them read
+    ids: Set[int]
+
+
 class Objects:
     def __init__(self, sealed: bytes = b"") -> None:
-        loaded: Any = unpack(memoryview(bytearray(sealed))) if sealed else (step_filename(), {}, [])
-        options.apply(loaded[2])
-        self.filename: str = loaded[0]  # of the step's own code
-        self._by_handle: dict[int, object] = loaded[1]
+        self.born, self.state = time.time_ns(), ModuleState()
+        self.generators: dict[str, bytes] = {}  # the global ones that the step's code moved, as it left them
+        self._filenames = {"": step_filename()}  # of the step's own code, and by key of those that joined it
+        self._by_handle: dict[int, object] = {}
+        if sealed:
+            self._load(sealed)
         self._handles = {id(value): handle for handle, value in self._by_handle.items()}
+        self.borrowed = {h: value for h, value in self._by_handle.items() if type(value) is Borrowed}
         self._unsealable: set[int] = set()
-        self._numbers = count(time.time_ns())  # so that none is used again by a later process
         self.added: list[int] = []
+
+    def _load(self, sealed: bytes) -> None:
+        size = int.from_bytes(sealed[-8:])
+        self.born, self.state, self.generators, self._filenames = pickle.loads(sealed[size:-8])
+        with filling_classes(self.born):
+            by_handle: Any = unpack(memoryview(bytearray(memoryview(sealed)[:size])))
+        self._by_handle = by_handle
+        self.state.apply()
 
     def __getitem__(self, handle: int) -> object:
         if handle not in self._by_handle:
@@ -33,13 +67,23 @@ class Objects:
             )
         return self._by_handle[handle]
 
+    @property
+    def handles(self) -> Set[int]:
+        return set(self._by_handle)
+
+    def filename(self, step: str) -> str:
+        return self._filenames.get(step, self._filenames[""])
+
     def holds(self, value: object) -> bool:
         return id(value) in self._handles
+
+    def new_handle(self) -> int:
+        return next(_numbers())
 
     def refer(self, value: object) -> Encoded:
         """Keep the value, and return what makes its stand-in."""
         if (handle := self._handles.get(id(value))) is None:
-            handle = self._handles[id(value)] = next(self._numbers)
+            handle = self._handles[id(value)] = self.new_handle()
             self._by_handle[handle] = value
             self.added.append(handle)
         hashed = None
@@ -48,41 +92,64 @@ class Objects:
         named = inspect.isclass(value) or inspect.isroutine(value) or hasattr(type(value), "cache_info")
         return handle, hashed, _described_callable(value) if named else _described(type(value))
 
-    def release(self, handles: list[int]) -> None:
+    def borrow(self, handle: int, borrowed: Borrowed) -> None:
+        self._by_handle[handle] = self.borrowed[handle] = borrowed
+
+    def release(self, handles: Iterable[int]) -> None:
         for handle in handles:
+            self.borrowed.pop(handle, None)
             self._handles.pop(id(self._by_handle.pop(handle, None)), None)
 
-    def why_unsealable(self, handles: list[int], limit: int) -> str:
-        """Say why these would not outlive this process, if they would not."""
+    def absorb(self, other: "Objects", key: str) -> None:
+        """Take over another step's objects, with which these may now share parts."""
+        self._by_handle |= other._by_handle
+        self._handles |= other._handles
+        self.borrowed |= other.borrowed
+        self._filenames |= {step or key: filename for step, filename in other._filenames.items()}
+        self.born = min(self.born, other.born)
+
+    def reach(self, handles: list[int], limit: int) -> Reach | str:
+        """Return what these take along, or say why they would not outlive this process."""
         try:
-            unpack(memoryview(bytearray(self._pickle(handles, limit))))
+            packed, scope = pack(self._among(handles), limit, with_ids=True), Scope()
+            with filling_classes(NEVER):
+                unpack(memoryview(bytearray().join(packed.chunks)), scope)
         except TooLarge:
             return "it is over `max_input`"
         except Exception as error:
             return f"it cannot be pickled ({type(error).__name__}: {clip(str(error), 150)})"
-        return ""
+        return Reach(set(scope.modules.get("__main__", ())), packed.ids)
 
-    def seal(self, limit: int) -> bytes:
+    def pickle(self, limit: int, handles: Set[int] | None = None) -> list[memoryview]:
         """Pickle them together, so that what they share stays shared. What cannot be pickled is left out."""
+        wanted = [handle for handle in self._by_handle if handles is None or handle in handles]
         for _ in range(2):
             # One that held an open file a moment ago may not now.
-            self._unsealable = {h for h in self._unsealable & self._by_handle.keys() if self._fails(h, limit)}
+            self._unsealable = {h for h in self._unsealable.intersection(wanted) if self._fails(h, limit)}
             with suppress(Exception):
-                return self._pickle([h for h in self._by_handle if h not in self._unsealable], limit)
-            self._unsealable = set(self._by_handle)
+                return pack(self._among(h for h in wanted if h not in self._unsealable), limit).chunks
+            self._unsealable = set(wanted)
         raise TooLarge
+
+    def seal(self, pickled: list[memoryview]) -> bytes:
+        """Add what must be known before they are loaded, and what is no part of them."""
+        beside = pickle.dumps((self.born, self.state, self.generators, self._filenames))
+        return b"".join([*pickled, beside, sum(chunk.nbytes for chunk in pickled).to_bytes(8)])
 
     def _fails(self, handle: int, limit: int) -> bool:
         try:
-            return not self._pickle([handle], limit)
+            return not pack(self._among([handle]), limit)
         except Exception as error:
             return not isinstance(error, TooLarge)
 
-    def _pickle(self, handles: list[int], limit: int) -> bytes:
-        # They change what a fitted model returns, and the code may have set them.
-        configured = options.of_library("sklearn")
-        objects = {handle: self._by_handle[handle] for handle in handles}
-        return b"".join(pack((self.filename, objects, configured), limit).chunks)
+    def _among(self, handles: Iterable[int]) -> dict[int, object]:
+        return {handle: self._by_handle[handle] for handle in handles}
+
+
+@cache
+def _numbers() -> Iterator[int]:
+    """They start from the clock, so that no other step or process uses one again."""
+    return count(time.time_ns())
 
 
 def real_objects() -> Unsealer:

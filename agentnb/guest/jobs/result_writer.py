@@ -1,18 +1,24 @@
 """Write the result blob: the outputs, then the edits, then the pickle of the objects among them."""
 
 import math
-from typing import BinaryIO
+from collections.abc import Collection
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, BinaryIO
 
-from agentnb.guest.jobs.objects import Objects
+from agentnb.guest.jobs.module_state import ModuleState
+from agentnb.guest.jobs.objects import Borrowed, Objects, Reach
 from agentnb.protocol.results import Output
+from agentnb.standins.parts import all_parts, can_change
 from agentnb.values import encoding
-from agentnb.values.compare import is_table
+from agentnb.values.compare import is_data, is_table
 
 
 class ResultWriter:
     def __init__(self, file: BinaryIO, room: int) -> None:
         self._file, self._room, self._objects = file, room, Objects()
         self._limit = room
+        self._reaches: dict[str, Reach] = {}
 
     def output(self, name: str, value: object, *, as_data: bool) -> Output:
         """Data is written whatever its size, so that the tests can judge it."""
@@ -21,8 +27,46 @@ class ResultWriter:
     def edit(self, name: str, value: object) -> Output:
         return self._write(name, value, self._room, as_data=False)
 
-    def seal(self) -> int:
-        return self._file.write(self._objects.seal(2 * self._limit)) if self._objects.added else 0
+    def borrow(
+        self, outputs: list[Output], names: Collection[str], namespace: dict[str, Any]
+    ) -> list[Output]:
+        """Say of each output which of these variables, that the notebook has too, its objects depend on."""
+        if not self._reaches:
+            return outputs
+        names = [name for name in names if name in namespace]
+        parts = {name: self._changeable(namespace[name]) for name in names}
+        reads = {output: [n for n in names if n in reach.globals] for output, reach in self._reaches.items()}
+        holds = {
+            output: [n for n in names if reach.ids & parts[n]] for output, reach in self._reaches.items()
+        }
+        for name in names:
+            if self._objects.holds(namespace[name]):  # the notebook has a stand-in for this very object
+                continue
+            if any(name in read for read in reads.values()):
+                reader = eval(
+                    f"lambda: {name}", namespace
+                )  # whose globals stay those of the code's functions
+                self._objects.borrow(self._objects.new_handle(), Borrowed([reader], name, is_global=True))
+            else:
+                found, ids = all_parts(namespace[name]), [reach.ids for reach in self._reaches.values()]
+                if held := [found[key] for key in sorted(parts[name]) if any(key in each for each in ids)]:
+                    self._objects.borrow(self._objects.new_handle(), Borrowed([held], name))
+        return [replace(o, reads=reads.get(o.name, []), holds=holds.get(o.name, [])) for o in outputs]
+
+    def _changeable(self, value: object) -> set[int]:
+        def counts(part: object) -> bool:
+            return can_change(part) if is_data(part) else not (callable(part) or isinstance(part, ModuleType))
+
+        return {
+            key for key, part in all_parts(value).items() if counts(part) and not self._objects.holds(part)
+        }
+
+    def seal(self, start: ModuleState, generators: dict[str, bytes]) -> int:
+        """`start` is how the process was before the code ran, and `generators` are those that it moved."""
+        if not (objects := self._objects).added:
+            return 0
+        objects.state, objects.generators = ModuleState.read().since(start), generators
+        return self._file.write(objects.seal(objects.pickle(2 * self._limit)))
 
     def _write(self, name: str, value: object, room: float, as_data: bool) -> Output:
         objects, referred = self._objects, list[int]()
@@ -36,11 +80,14 @@ class ResultWriter:
             data = encoding.encode(value, None if as_data else refer)
         except encoding.Inexact as inexact:
             return Output(name, inexact=str(inexact)[:300] or "it is not data")
-        why = "it is over `max_input`" if len(data) > room else ""
-        if why := why or (objects.why_unsealable(referred, self._limit) if referred else ""):
-            objects.release(objects.added[known:])
-            del objects.added[known:]
-            return Output(name, inexact=why)
+        too_large = "it is over `max_input`" if len(data) > room else None
+        match too_large or (objects.reach(referred, self._limit) if referred else None):
+            case str(why):
+                objects.release(objects.added[known:])
+                del objects.added[known:]
+                return Output(name, inexact=why)
+            case Reach() as reach:
+                self._reaches[name] = reach
         self._room -= len(data)
         why = _why_not_data(value) if referred and is_table(value) else ""
         return Output(name, self._file.write(data), has_objects=bool(referred), why_object=why)

@@ -18,6 +18,7 @@ from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.figures import Figures
 from agentnb.guest.jobs.intermediates import Intermediates
 from agentnb.guest.jobs.judge import any_failed, summaries
+from agentnb.guest.jobs.module_state import ModuleState
 from agentnb.guest.jobs.patches import undoing_patches
 from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.result_writer import ResultWriter
@@ -26,6 +27,7 @@ from agentnb.guest.mutation.alter_inputs import altered
 from agentnb.protocol.results import ValueSummary
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
+from agentnb.standins import generators
 from agentnb.values.compare import is_table
 from agentnb.values.describe import printable
 from agentnb.values.generated_code import CODE_FILENAME
@@ -38,7 +40,7 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     granted, namespace = _prepare(job, workspace)
     if job.intermediates:
         return _intermediates(job, namespace, workspace)
-    figures = Figures(job.code)
+    figures, start, seeds = Figures(job.code), ModuleState.read(), generators.read()
     error = _execute(job, namespace, figures)
     drawn = figures.finish(namespace)
     files = workspace.written(granted)[:MOST_FILES]
@@ -52,7 +54,9 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
 
     values = {name: namespace[name] for name in (*job.outputs, *job.optional) if name in namespace}
     edited = _edited(job, workspace, namespace)
-    changed = {name: namespace[name] for name in (*edited, *job.overwrites) if name in namespace}
+    changed = {
+        name: namespace[name] for name in (*edited, *job.overwrites, *job.untested) if name in namespace
+    }
     try:
         collect_results(values | changed, job.room or math.inf)
     except Exception as failure:  # a lazy plan fails only now
@@ -63,7 +67,11 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
         if any(output.name == ANSWER and output.inexact for output in outputs):
             _show(values[outputs.pop().name])
         edits = [result.edit(name, value) for name, value in changed.items() if job.room]
-        report = replace(report, outputs=outputs, edited=edited, edits=edits, sealed=result.seal())
+        made = result.borrow([*outputs, *edits], {**job.given.inputs, **values, **changed}, namespace)
+        sealed = result.seal(start, generators.differing(generators.read(), seeds))
+    report = replace(
+        report, outputs=made[: len(outputs)], edited=edited, edits=made[len(outputs) :], sealed=sealed
+    )
     if not job.beside:
         return report
     workspace.enter(job.given)

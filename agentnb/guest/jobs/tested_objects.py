@@ -14,6 +14,7 @@ from agentnb.checks import expect
 from agentnb.guest.jobs.crossings import Crossings
 from agentnb.protocol.serve import Reply
 from agentnb.standins.remote import Host, RemoteObjects
+from agentnb.standins.snapshot import Snapshot
 from agentnb.values.codec.registry import codec_of
 from agentnb.values.compare import is_data, is_table
 from agentnb.values.stand_in import COMPARISONS, StandIn, lineage_of, operate
@@ -25,7 +26,7 @@ _NEVER_CROSS = {"__reduce__": "pickle", "__mro_entries__": "subclass"}
 
 class TestedObjects(RemoteObjects):
     def __init__(self, sealed: bytes, host: Host, limit: int, crossings: Crossings) -> None:
-        super().__init__(sealed, host, limit)
+        super().__init__(Snapshot(sealed), host, limit)
         self._crossings = crossings
 
     def operate(self, target: StandIn, operation: str, /, *args: Any, **kwargs: Any) -> Any:

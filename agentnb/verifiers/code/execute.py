@@ -1,13 +1,13 @@
 """Running one piece of code in the sandbox, and then the tests on what it made."""
 
 import ast
+import re
 from dataclasses import dataclass, field, replace
 
 from agentnb.cell.crossing import why_beside
-from agentnb.cell.mentions import spoken_words
+from agentnb.cell.mentions import quoted_names, spoken_words
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, imported_names, tree_of
-from agentnb.cell.task import Task
 from agentnb.errors import AgentError
 from agentnb.protocol.job import RESULT
 from agentnb.protocol.results import Output, decode_outputs
@@ -25,6 +25,7 @@ from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.inline_tests import InlineTests, evidence_of
 
 _UNREADABLE = "Its results could not be read back. It must leave them in ordinary variables."
+_UNSPACED = re.compile("[\u0e00-\u0eff\u2e80-\ud7af]")
 
 
 @dataclass(frozen=True)
@@ -35,13 +36,22 @@ class Execution:
     blob: memoryview = field(default_factory=lambda: memoryview(b""))  # after a pass, if all of it fits
     values: dict[str, object] = field(default_factory=dict)  # the outputs in it
     edits: dict[str, object] = field(default_factory=dict)  # what it made of the user's own variables
+    untested: dict[str, object] = field(default_factory=dict)  # results that only the task names
     files: OutputFiles = field(default_factory=OutputFiles)
     contents: dict[str, memoryview] = field(default_factory=dict)  # of those, after a pass
 
     @property
+    def outputs(self) -> list[Output]:
+        """Those that the tests judged, and then the untested."""
+        report = self.outcome.report
+        return [*report.outputs, *(edit for edit in report.edits if edit.name in self.job.untested)]
+
+    @property
     def results(self) -> dict[str, object]:
         """All the data that it made, under any name."""
-        return self.data | {name: value for name, value in self.edits.items() if is_data(value)}
+        return self.data | {
+            name: value for name, value in (self.edits | self.untested).items() if is_data(value)
+        }
 
     @property
     def data(self) -> dict[str, object]:
@@ -56,17 +66,19 @@ class Executor:
 
     def execute(self, code: str) -> Execution:
         task = self._task
-        spoken = _defined_and_mentioned(code, task)
-        theirs = [name for name in spoken if name in task.context.variables and name not in task.inputs]
+        # Beside tests, which say what matters, a plain word that the code also uses is too little.
+        named = _defined(code, quoted_names(task.text) if task.suite else _plain_words(task.text))
+        theirs = [name for name in named if name in task.context.variables and name not in task.inputs]
         taken = {*theirs, *task.inputs, *task.hidden_inputs, *task.outputs, *task.context.taken}
-        optional = [*task.maybe_outputs, *(name for name in spoken if name not in taken)]
+        new = [name for name in named if name not in taken and name not in task.context.imports]
         answer = [ANSWER] if set(task.outputs) == set(task.in_place) else []
         job = RunCode(
             self._tests.visible_inputs,
             code,
             task.outputs,
-            optional=() if task.suite else (*dict.fromkeys(optional), *answer),
+            optional=() if task.suite else (*dict.fromkeys([*task.maybe_outputs, *new]), *answer),
             overwrites=() if task.suite else tuple(theirs),
+            untested=tuple(new) if task.suite else (),
             room=self._settings.max_input,
         )
         done = self._sandbox.attempt(lambda: self._try(job))
@@ -113,17 +125,22 @@ class Executor:
         blob, report = (
             (self._sandbox.fetch(done.outcome.kept), report) if is_whole else self._what_fits(report)
         )
-        decode = None
+        objects = None
         if report.sealed:
             sealed = bytes(blob[len(blob) - report.sealed :])
-            decode = StepObjects(sealed, done.job.code, self._task, self._settings).decode
-        size = sum(output.size for output in report.outputs)
+            objects = StepObjects(sealed, done.job.code, self._task, self._settings)
+        size, decode = sum(output.size for output in report.outputs), objects.decode if objects else None
+        values = decode_outputs(blob, report.outputs, decode)
+        others = decode_outputs(blob[size:], report.edits, decode)
+        if objects:
+            objects.depend_on([*report.outputs, *report.edits], values | others, self._task.inputs)
         return replace(
             done,
             outcome=replace(done.outcome, report=report),
             blob=blob if is_whole else done.blob,
-            values=decode_outputs(blob, report.outputs, decode),
-            edits=decode_outputs(blob[size:], report.edits, decode),
+            values=values,
+            edits={name: value for name, value in others.items() if name not in done.job.untested},
+            untested={name: value for name, value in others.items() if name in done.job.untested},
             contents=done.files.fetch(self._sandbox),
         )
 
@@ -166,7 +183,7 @@ class Executor:
         if any(output.has_objects for output in made) and not outcome.report.sealed:
             return _UNREADABLE
         adds_up = names == expected and sum(sizes) == outcome.kept and min(sizes, default=0) >= 0
-        editable = {*task.inputs, *job.overwrites}.difference(task.outputs)
+        editable = {*task.inputs, *job.overwrites, *job.untested}.difference(task.outputs)
         return "" if adds_up and editable >= {edit.name for edit in outcome.report.edits} else _UNREADABLE
 
     def _try_hidden(self, job: RunCode, visible: Evidence) -> Evidence:
@@ -180,11 +197,16 @@ class Executor:
         return replace(visible, ended=ended, results=[*visible.results, *hidden])
 
 
-def _defined_and_mentioned(code: str, task: Task) -> list[str]:
-    """The names that the code sets and the task says, but for those of imports and loops."""
+def _plain_words(text: str) -> list[str]:
+    """Chinese, Japanese, Korean and Thai put no space between a name and the words around it."""
+    return list(dict.fromkeys([*spoken_words(text), *spoken_words(_UNSPACED.sub(" ", text))]))
+
+
+def _defined(code: str, names: list[str]) -> list[str]:
+    """Those of the names that the code sets, but not by an import or as a loop's variable."""
     tree = tree_of(code)
     counters = {
         name for node in ast.walk(tree) if isinstance(node, ast.For) for name in bound_names(node.target)
     }
     defined = bound_names(tree) - imported_names(tree) - counters
-    return [word for word in spoken_words(task.text) if word in defined]
+    return [name for name in names if name in defined]

@@ -16,7 +16,8 @@ from agentnb.render.bundle import chart_bundle
 from agentnb.render.text import inert
 from agentnb.sandbox.host import Grants, host_for
 from agentnb.settings import Settings, size_text
-from agentnb.standins.remote import RemoteObjects
+from agentnb.standins.cells import cells
+from agentnb.standins.notebook_objects import NotebookObjects
 from agentnb.values.masking import mask
 from agentnb.values.pack import TooLarge
 from agentnb.values.stand_in import ADVICE, StandIn
@@ -25,14 +26,15 @@ from agentnb.verifiers.code import figures
 from agentnb.verifiers.code.reads import names_read
 
 
-class StepObjects(RemoteObjects):
+class StepObjects(NotebookObjects):
     def __init__(self, sealed: bytes, code: str, task: Task, settings: Settings) -> None:
         env = tuple((name, os.environ[name]) for name in task.env)
         grants = Grants(task.files, Path.cwd() if task.files else Path(), env, task.hosts)
         super().__init__(sealed, host_for(settings, grants), settings.max_input)
         self._lines, self._secrets = code.split("\n"), [value for _, value in env]
         read = (task.inputs[name] for name in names_read(code, task) if name in task.inputs)
-        self.private = bool(env or task.files) or not all(map(SecretFilter(task).admits, read))
+        if env or task.files or not all(map(SecretFilter(task).admits, read)):
+            self.snapshot.mark_private()
 
     def operate(self, target: StandIn, operation: str, /, *args: Any, **kwargs: Any) -> Any:
         label = target.__reference__.description.label
@@ -60,10 +62,10 @@ class StepObjects(RemoteObjects):
         if reply.images or reply.charts:
             self._draw(reply)
         if reply.changed:
-            print(f"The call changed its copy of an argument, and not yours. {ADVICE}", file=sys.stderr)
+            what = "an argument, or of a variable that a callback uses"
+            cells().warn(f"The call changed its copy of {what}, and not yours. {ADVICE}")
         if files := [self._text(str(name)[:200]) for name in reply.files[:10]]:
-            note = f"The call wrote {joined(files)} in the sandbox, where nothing is kept."
-            print(note, ADVICE, file=sys.stderr)
+            cells().warn(f"The call wrote {joined(files)} in the sandbox, where nothing is kept. {ADVICE}")
 
     def _draw(self, reply: Reply) -> None:
         from IPython import display, get_ipython

@@ -23,6 +23,7 @@ from agentnb.verifiers.code.causes import causes
 from agentnb.verifiers.code.doubts.find import doubts
 from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution, Executor
+from agentnb.verifiers.code.own_objects import irreplaceable
 from agentnb.verifiers.code.previews import answer_of, edit_of, preview_of
 from agentnb.verifiers.code.sampled import on_sample
 from agentnb.verifiers.code.tidy import standalone, with_answer, with_results
@@ -113,19 +114,21 @@ class CodeVerifier:
                 return tests, execution
 
     def review(self, passed: CodeVerdict) -> Review:
-        task, execution, report = passed.tests.task, passed.execution, passed.execution.outcome.report
-        findings, interrupted = self._findings(passed)
-        inputs = task.inputs.values()
-        values = {name: beside(value, inputs) for name, value in execution.values.items() if name != ANSWER}
-        theirs = {**task.context.variables, **task.inputs}
-        edits = {n: beside(new, inputs) for n, new in execution.edits.items() if not same(theirs[n], new)}
+        task, execution = passed.tests.task, passed.execution
+        inputs, theirs = task.inputs.values(), {**task.context.variables, **task.inputs}
+        made = {n: v for n, v in (execution.values | execution.untested).items() if n != ANSWER}
+        changed = {name: new for name, new in execution.edits.items() if not same(theirs[name], new)}
+        own = irreplaceable(made | changed, task)
+        findings, interrupted = self._findings(passed, own)
+        values = {name: beside(value, inputs) for name, value in made.items() if name not in own}
+        edits = {name: beside(new, inputs) for name, new in changed.items() if name not in own}
         answer = {ANSWER: execution.values[ANSWER]} if ANSWER in execution.values else {}
-        names = [output.name for output in report.outputs if output.name != ANSWER]
+        names = [output.name for output in execution.outputs if output.name != ANSWER]
         declared = {*task.outputs, *task.maybe_outputs, *(task.inputs.keys() - task.context.variables.keys())}
         review = Review(
             values,
             output_names=names,
-            unbound=[output.name for output in report.inexact if output.name != ANSWER],
+            unbound=[name for name in names if name not in values],
             previews=[preview_of(name, value, task) for name, value in values.items()],
             findings=findings,
             rejection=warnings.strict_rejection(findings) if self._settings.strict else "",
@@ -138,9 +141,9 @@ class CodeVerifier:
         )
         return on_sample(review, task, self._sandbox.uploads)
 
-    def _findings(self, passed: CodeVerdict) -> tuple[list[Finding], bool]:
+    def _findings(self, passed: CodeVerdict, own: list[str]) -> tuple[list[Finding], bool]:
         """Return the doubts about the result and its tests, and whether an interrupt cut them short."""
-        findings = list(warnings.findings(passed.tests.task, passed.attempt, passed.execution))
+        findings = list(warnings.findings(passed.tests.task, passed.attempt, passed.execution, own))
         auditor = Auditor(passed.tests, passed.execution, passed.attempt.seconds, self._settings)
         try:
             for finding in self._cached_audit(passed, auditor):

@@ -10,6 +10,7 @@ from agentnb.values.compare import is_table
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers.code import figures
 from agentnb.verifiers.code.execute import Execution
+from agentnb.verifiers.code.own_objects import not_replaced
 
 _FAIL_STRICT = (
     *("weak-tests", "ignores-inputs", "unstable", "copies-tests", "vacuous", "edited-by-tests"),
@@ -23,10 +24,12 @@ def strict_rejection(findings: Sequence[Finding]) -> str:
     return f"the checks passed, but strict does not accept {joined(doubts, 'or')}" if doubts else ""
 
 
-def findings(task: Task, passed: Attempt, execution: Execution) -> Iterator[Finding]:
+def findings(task: Task, passed: Attempt, execution: Execution, own: Sequence[str]) -> Iterator[Finding]:
+    """`own` are the user's variables that the code changed, and that its results may not replace."""
     report = execution.outcome.report
+    yield from map(not_replaced, own)
     for name in task.inputs:
-        if name in report.edited:
+        if name in report.edited and name not in own:
             consequence = "Yours is untouched, but the inserted code would change it."
             yield RunWarning("edits-input", f"The code changes its input `{name}`. {consequence}")
     for name in task.test_only if task.reserved else ():
@@ -34,7 +37,7 @@ def findings(task: Task, passed: Attempt, execution: Execution) -> Iterator[Find
             advice = "If the task is about it, name it there."
             yield RunWarning("copies-tests", f"The code reads `{name}`, which only the tests name. {advice}")
     for edit in report.edits:
-        if edit.inexact:
+        if edit.inexact and edit.name not in execution.job.untested:
             yield Note(f"The change to `{edit.name}` cannot be applied from here: {edit.inexact[:300]}.")
     for name in execution.evidence.edited:
         consequence = "You get it as the code made it, which is not what they checked."
@@ -46,7 +49,7 @@ def findings(task: Task, passed: Attempt, execution: Execution) -> Iterator[Find
     elif why := execution.evidence.beside:
         consequence = "It could have tampered with them."
         yield RunWarning("unconfirmed", f"The tests ran beside the code, since {why[:200]}. {consequence}")
-    for output in report.outputs:
+    for output in execution.outputs:
         subject = "The answer" if output.name == ANSWER else f"`{output.name}`"
         if output.inexact:
             yield Note(f"{subject} cannot leave the sandbox: {output.inexact[:300]}.")
