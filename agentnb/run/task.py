@@ -26,6 +26,7 @@ from agentnb.state import Note, Placed, Stopped, TestsChosen, Watcher
 from agentnb.values.text import quoted
 from agentnb.verifiers.code import draft
 from agentnb.verifiers.code.audit_cache import AuditCache
+from agentnb.verifiers.code.own_objects import how_to_change
 from agentnb.verifiers.code.sampled import sample_warnings
 from agentnb.verifiers.code.verifier import CodeVerifier
 from agentnb.verifiers.document.verifier import DocumentVerifier, document_spec, store_of
@@ -139,4 +140,4 @@ def _no_output(task: Task) -> str:
         name for name in used if re.search(rf"\b(as|into|called|named) (an? \w+ )?`?{name}\b", task.text)
     ]
     name = [*asked, *used, "NAME"][0]
-    return f"No output: the tests only use names that exist; to change `{name}`, add `-o {name}`."
+    return f"No output: the tests only use names that exist; {how_to_change(name, task.inputs.get(name))}."
