@@ -94,6 +94,8 @@ class Session:
             self._bind(memory, request.task, run)
         elif not request.retry:
             memory.failed = run.step
+        if not (request.task.suite or request.task.outputs or request.produce or ANSWER in run.held):
+            self.shell.displayhook.update_user_ns(run.value)  # or `_` would be the last question's answer
 
     def _bind(self, memory: CellMemory, task: Task, run: Run) -> None:
         namespace, given = self.shell.user_ns, {**task.context.variables, **task.inputs}
