@@ -210,7 +210,8 @@ class Run:
         """The answer to a question, or the only output, such as the document from `produce`; else None."""
         if ANSWER in self.held:
             return self.held[ANSWER]
-        return next(iter(self.outputs.values())) if len(self.outputs) == 1 else None
+        names = [name for name in self.outputs if name not in self.inferred] or list(self.outputs)
+        return self.outputs[names[0]] if len(names) == 1 else None
 
     @property
     def used(self) -> list[str]:
