@@ -156,12 +156,14 @@ def prose(run: Run) -> list[str]:
 
 
 def stale(run: Run) -> str:
-    if run.status in ("passed", "running") or run.stop == "drafted" or not run.earlier_results:
+    names = run.earlier_results
+    if run.status == "passed":  # on a sample, say, or with code that no longer makes what the task names
+        others = {*run.output_names, *run.input_names}
+        names = [n for n in names if n in run.unbound or (f"`{n}`" in run.task and n not in others)]
+    if run.status == "running" or run.stop == "drafted" or not names:
         return ""
-    verb = "are" if len(run.earlier_results) > 1 else "is"
-    return (
-        f"{joined(quoted(run.earlier_results))} {verb} stale: left from an earlier run, not made by this one."
-    )
+    verb = "are" if len(names) > 1 else "is"
+    return f"{joined(quoted(names))} {verb} stale: left from an earlier run, not made by this one."
 
 
 def look_title(look: Look) -> str:
