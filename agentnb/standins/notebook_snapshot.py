@@ -98,7 +98,7 @@ class NotebookSnapshot(Snapshot):
         """The objects are about to be loaded from `sealed`."""
         if self._unsaved:
             self._note(
-                f"A stand-in's objects were not saved after {count(self._unsaved, 'call')}, since the sandbox "
+                f"A stand-in's objects were not saved after {count(self._unsaved, 'call')}, as the sandbox "
                 "ended or they outgrew `max_input`. Any change since the last save is lost. To be sure of "
                 "them, run their step and the cells below it again."
             )
