@@ -103,6 +103,8 @@ class Session:
             memory.passed, memory.failed, memory.hint = Entry.of(run), None, ""
         elif not request.retry:
             memory.passed, memory.failed = None, run.step
+        if not (request.task.suite or request.task.outputs or request.produce or ANSWER in run.held):
+            self.shell.displayhook.update_user_ns(run.value)  # or `_` would be the last question's answer
 
     def _bind(self, memory: CellMemory, task: Task, run: Run, start: Start, room: int) -> None:
         namespace, given = self.shell.user_ns, {**task.context.variables, **task.inputs}
