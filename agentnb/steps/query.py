@@ -180,7 +180,7 @@ class Query:
         if then.hints != now.hints:
             yield "the retries before it are others"
         if self.variables:
-            for name in self.variables.named.keys() - {*entry.inputs, *entry.edits}:
+            for name in sorted(self.variables.named.keys() - {*entry.inputs, *entry.edits, *now.inputs}):
                 yield f"`{name}` was not among its inputs"
             for name, value in then.values.items():
                 if name not in self.variables.named or self.variables.value(name) != value:
