@@ -7,8 +7,9 @@ from agentnb.cell.magic_line import split_agent_cell
 from agentnb.errors import AgentError
 from agentnb.notebook.memory import CellMemory, Cells
 from agentnb.notebook.place import Place
+from agentnb.steps.entry import Entry
 from agentnb.steps.query import Above
-from agentnb.steps.static import query_of
+from agentnb.steps.static import cell_digest, query_of
 from agentnb.steps.store import Store
 
 
@@ -24,6 +25,8 @@ def steps_above(memory: CellMemory, place: Place, cells: Cells, store: Store) ->
                     steps.append(_listed(id, *parts, steps[-1] if steps else Above(), cells, store))
             except AgentError:
                 steps.append(Above(source))
+        elif steps and (stored := steps[-1].entry) and not any(known.passed is stored for known in cells):
+            steps[-1] = Above(stored.task, _retry_in(id, stored, store) or stored)
     return steps
 
 
@@ -32,6 +35,11 @@ def _listed(id: str, line: str, body: str, above: Above, cells: Cells, store: St
     if ran and (ran.line.strip(), ran.cell.task) == (line, query.task):
         return _as_it_ran(ran)
     return Above(query.task, query.best(store.known_to(query)))
+
+
+def _retry_in(id: str, step: Entry, store: Store) -> Entry | None:
+    entries = store.entries(step.task, step.kind)
+    return next((each for each in entries if each.step.retry and each.step.cell == cell_digest(id)), None)
 
 
 def _as_it_ran(memory: CellMemory) -> Above:

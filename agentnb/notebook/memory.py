@@ -38,6 +38,7 @@ class CellMemory:
     retry_cells: set[str] = field(default_factory=set)  # the ids of all that have refined it
     retries: list[tuple[str | None, str]] = field(default_factory=list)  # id and hint of those in its code
     made: set[str] = field(default_factory=set)
+    bound: dict[str, int] = field(default_factory=dict)  # the id of each value that it last bound
     edits: dict[str, Edit] = field(default_factory=dict)
     inserted: set[str] = field(default_factory=set)
 

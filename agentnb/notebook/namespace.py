@@ -8,14 +8,18 @@ from types import ModuleType
 from IPython.core.interactiveshell import InteractiveShell
 
 from agentnb.cell.flags import Flags
+from agentnb.cell.magic_line import split_agent_cell
 from agentnb.cell.mentions import SPAN
+from agentnb.cell.step_comment import step_comment
 from agentnb.cell.syntax import bound_names, free_names, tree_of
 from agentnb.cell.task import PROVIDED, Context, EarlierStep, Task, words
 from agentnb.cell.variables import raw_tables, resolve_task
 from agentnb.errors import AgentError
 from agentnb.notebook.history import History
 from agentnb.notebook.memory import CellMemory, Cells
+from agentnb.notebook.originals import read_first
 from agentnb.steps.query import Above
+from agentnb.values.compare import is_table
 from agentnb.values.pack import is_local
 from agentnb.values.text import clip
 
@@ -39,6 +43,11 @@ class Namespace:
             if name not in variables and name not in imports:
                 raise AgentError(f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it.")
         memory.made -= set(flags.inputs)  # the cell has been rewritten to build on its old result
+        tested = free_names(cell.suite.source)
+        if memory.run and memory.run.task != cell.task:  # what the user has since set is theirs again
+            memory.made -= {
+                n for n in memory.made.difference(tested) if id(variables.get(n)) != memory.bound.get(n)
+            }
         available = {
             name: value for name, value in {**variables, **originals}.items() if name not in memory.made
         }
@@ -48,7 +57,6 @@ class Namespace:
         )
         context = self._context(memory, task, imports, above, shared)
         self._refuse_redefinition(memory, task, flags, context)
-        tested = free_names(cell.suite.source)
         pointed_at = {*flags.inputs, *flags.outputs, *tested, *words(" ".join(re.findall(SPAN, cell.task)))}
         spoken = tuple(name for name in task.inputs if name not in pointed_at)
         return replace(task, context=context, reserved=shared, spoken=spoken)
@@ -97,15 +105,29 @@ class Namespace:
         return variables, imports
 
     def maker(self, name: str) -> str:
-        """Give the words of the step, or else the source of the latest plain cell, that set this variable."""
-        steps = (known.cell.task for known in self._cells if name in known.made)
-        sources = reversed(self._shell.history_manager.input_hist_raw if self._shell.history_manager else [])
-        cells = (source for source in sources if name in source and self._sets(source, name))
-        return next(steps, "") or next(cells, "")
+        """Give the source of the cells that made this table, and the tables that it came from."""
+        wanted, found, history = {name}, set[str](), self._shell.history_manager
+        for source in reversed(history.input_hist_raw if history else []):
+            if not wanted:
+                break
+            words, made, read = self._effect_of(source, wanted)
+            if made & wanted:
+                found.add(words)
+                wanted = (wanted - made) | {each for each in read if is_table(self._shell.user_ns.get(each))}
+        return "\n".join(sorted(found))
 
-    def _sets(self, source: str, name: str) -> bool:
-        python = source.partition("\n")[2] if source.startswith(("%%time", "%%capture")) else source
-        return name in bound_names(tree_of(self._shell.transform_cell(python)))
+    def _effect_of(self, source: str, wanted: set[str]) -> tuple[str, set[str], Sequence[str]]:
+        """What stands for a cell, the variables that it sets, and those that it reads."""
+        if split_agent_cell(source):
+            step = next((known for known in self._cells if known.passed and known.cell.task in source), None)
+            return (
+                (step.cell.task, step.made, step.passed.inputs) if step and step.passed else ("", set(), ())
+            )
+        if step_comment(source) or not any(name in source for name in wanted):
+            return "", set(), ()
+        body = source.partition("\n")[2] if source.startswith(("%%time", "%%capture")) else source
+        tree = tree_of(self._shell.transform_cell(body))
+        return source, bound_names(tree), read_first(tree)
 
     def value(self, name: str) -> object:
         if name not in self._shell.user_ns:

@@ -66,19 +66,20 @@ def start_of(
 
 def _rerun(change: Change, now: Content, would_bind: bool, changes: Changes, start: Start) -> None:
     name = change.name
-    if changes.is_result(change, now):
-        if not (original := changes.original(change)):
-            raise AgentError(
-                f"`{name}` is this step's result, and its original is no longer kept. {rerun_from(name)}"
-            )
+    is_result = changes.is_result(change, now)
+    if original := is_result and changes.original(change):
         start.originals[name] = original
         start.findings.append(Note(f"It started from `{name}` as it was before this step."))
     elif changes.is_undone(change, now):
         changes.hold(name, changes.held_by([name]) - {change})
+    elif would_bind and is_result:
+        raise AgentError(
+            f"`{name}` is this step's result, and its original is no longer kept. {rerun_from(name)}"
+        )
     elif would_bind:
         raise AgentError(
             f"`{name}` holds this step's change, and has changed again since. To run the step now would make "
-            f"its change twice, or lose the later one. {rerun_from(name)}"
+            f"its change twice, or lose the later one. {rerun_from(name)} If you did, `del {name}` first."
         )
     else:
         start.findings.append(Note(f"`{name}` still holds the change that was applied from this cell."))

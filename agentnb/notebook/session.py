@@ -121,6 +121,7 @@ class Session:
         for name in (edit.name for edit in run.edits):
             memory.edits[name] = Edit(Content.of(namespace[name]), given[name], run.held[name], held)
         namespace.update(run.outputs)
+        memory.bound |= {name: id(value) for name, value in run.outputs.items()}
         if ANSWER in run.held:  # the run's own output shows it, so IPython is only told of it
             self.changes.hold(OUTPUTS, self.changes.held_by([OUTPUTS]) | held)
             self.shell.displayhook.update_user_ns(run.value)

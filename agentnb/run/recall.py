@@ -9,7 +9,7 @@ from agentnb.run.request import Request
 from agentnb.settings import Settings
 from agentnb.state import Stopped
 from agentnb.steps.entry import Entry
-from agentnb.steps.query import OTHER_TABLES, Query, Variables
+from agentnb.steps.query import Query, Variables
 from agentnb.steps.store import Store, saved_in_outputs
 from agentnb.values.text import digest
 
@@ -34,10 +34,13 @@ class Recalled:
 
     def sign(self, passed: Run) -> Signature:
         signature = self.query.sign(passed)
-        if not (then := self.stored and self.stored.signature):
+        if not (self.stored and (then := self.stored.signature)):
             return signature
-        guidelines = signature.guidelines if passed.sent else then.guidelines
-        return replace(signature, guidelines=guidelines, notebook=signature.notebook or then.notebook)
+        signature = replace(signature, notebook=signature.notebook or then.notebook)
+        if passed.code != self.stored.code:
+            return signature
+        # The code is still what was written for that request, and only its tables may be others.
+        return replace(signature, values=then.values, above=then.above, guidelines=then.guidelines)
 
     def is_borrowed(self, entry: Entry) -> bool:
         """Say whether this is another cell's entry, to which the run has nothing to add."""
@@ -47,10 +50,9 @@ class Recalled:
         return replace(stored, signature=entry.signature) == entry and entry.second in ("", stored.second)
 
     def outgrown_by(self, entry: Entry) -> Entry | None:
-        """Give the cell's old entry, if the new one has all its checks. Else another cell may use it."""
+        """Give the old entry, if the new one has all its checks. An unsigned one may serve other cells."""
         old = self.stored
-        is_kept = not old or self.query.is_anothers(old) or not set(old.own_tests) <= set(entry.own_tests)
-        return None if is_kept else old
+        return old if old and old.signature and set(old.own_tests) <= set(entry.own_tests) else None
 
 
 def recall(request: Request, kind: str, store: Store, settings: Settings) -> Recalled:
@@ -90,7 +92,7 @@ def _query(request: Request, kind: str, settings: Settings) -> Query:
         request.step or Step(),
         replace(request.signature, guidelines=digest(settings.guidelines.split())),
         request.above,
-        Variables(named, {**task.context.variables, **task.inputs}, request.maker),
+        Variables(named, {**task.context.variables, **task.inputs}, request.maker, task.spoken),
         request.cells,
         saved_in_outputs(task.text, kind),
         request.others,
@@ -131,10 +133,8 @@ def _asking_again(known: Recalled, closest: Entry, differences: list[str], setti
         return replace(known, refusal=_offline(what))
     if known.query.is_anothers(closest):
         return known
-    if (
-        differences == [OTHER_TABLES] and not settings.repair
-    ):  # so it may be this cell's, and its data has moved
-        reason = f"the stored code may not be this cell's, since {what}, and {_HOW_TO_REPAIR}"
+    if not settings.repair and closest.signature and not known.query.has_columns(closest.signature):
+        reason = f"the stored code is for a table with other columns, and {_HOW_TO_REPAIR}"
         return replace(known, refusal=Stopped("no-repair", reason))
     guidance = replace(known.guidance, old_task=closest.task, old_code=closest.code, differences=differences)
     return replace(known, guidance=guidance, notes=[f"The stored code was not replayed: {what}."])

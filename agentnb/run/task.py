@@ -106,9 +106,10 @@ def _save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
     """A retry that mends a failed cell becomes that cell's code too, or Run All would stop above it."""
     entry = Entry.of(passed)
     if not known.is_borrowed(entry):
-        store.save(entry, known.outgrown_by(entry))
+        store.save(entry, known.query.may_replace, known.outgrown_by(entry))
     if request.retry and request.retry.repairs and entry.signature:
-        store.save(replace(entry, step=request.retry.repairs, signature=replace(entry.signature, hints=[])))
+        mended = replace(entry, step=request.retry.repairs, signature=replace(entry.signature, hints=[]))
+        store.save(mended, replace(known.query, step=mended.step).may_replace)
 
 
 def _code_tests(

@@ -68,9 +68,9 @@ class Entry:
 
     @property
     def request(self) -> str:
-        """A digest of all that was asked."""
+        """A digest of what was asked. It leaves out `-o`, so that Apply leaves the cells below alone."""
         asked = self.signature or Signature()
-        parts = [asked.inputs, asked.outputs, asked.grants, asked.hints, asked.values, asked.above]
+        parts = [asked.inputs, asked.grants, asked.hints, asked.values, asked.above]
         return digest([words_of(self.task), *parts])
 
     def has_tests(self, tests: str, hidden: str) -> bool:

@@ -4,7 +4,7 @@ import ast
 import dis
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, ModuleType
 
 from agentnb.cell.syntax import bound_names, changed_names, free_names
 from agentnb.cell.task import words
@@ -12,7 +12,7 @@ from agentnb.cell.task import words
 Sources = dict[str, frozenset[str]]  # variable → those, as they were before the cell, that it may come from
 OUTPUTS = "Out"  # stands for all of IPython's names for earlier outputs
 _KEPT = frozenset([""])  # among the sources of a variable that the cell may have left as it was
-_READS_NAMES_IN_TEXT = re.compile(r"eval|exec|pd\.eval|pl\.sql|duckdb\.(sql|query|execute)")
+_READS_NAMES_IN_TEXT = re.compile(r"eval|exec|pd\.eval|pl\.sql")
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -25,7 +25,7 @@ class Lineage:
         self._sources: Sources = {}
         self._defined: dict[str, list[str]] = {}  # what its own functions read, since it may delete them
         for statement in statements:
-            (self._follow if whole else self._maybe)([statement], self._sources)
+            self._one_of([[statement]] if whole else [[statement], []], self._sources)
 
     @property
     def written(self) -> Iterable[str]:
@@ -43,15 +43,29 @@ class Lineage:
             blocks = [] if isinstance(statement, _DEFINITIONS) else list(_blocks(statement))
             for part in _headers(statement) if blocks else [statement]:
                 self._assign(part, statement, sources)
-            if isinstance(statement, ast.With | ast.AsyncWith):
-                self._follow(statement.body, sources)
-                continue
-            for block in blocks * (2 if isinstance(statement, ast.For | ast.While) else 1):
-                self._maybe(block, sources)
+            match statement:
+                case ast.With() | ast.AsyncWith():
+                    self._follow(statement.body, sources)
+                case ast.If():
+                    self._one_of([statement.body, statement.orelse], sources)
+                case ast.Try():
+                    # A handler starts from wherever the body got to.
+                    halfway = [ast.If(ast.Constant(True), [each], []) for each in statement.body]
+                    handlers = ([*halfway, *handler.body] for handler in statement.handlers)
+                    self._one_of([[*statement.body, *statement.orelse], *handlers], sources)
+                    self._follow(statement.finalbody, sources)
+                case _:
+                    for block in blocks * 2:  # a loop's second round reads what its first has set
+                        self._one_of([block, []], sources)
 
-    def _maybe(self, body: Iterable[ast.stmt], sources: Sources) -> None:
-        self._follow(body, branch := dict(sources))
-        sources |= {name: found | sources.get(name, _KEPT) for name, found in branch.items()}
+    def _one_of(self, branches: Iterable[list[ast.stmt]], sources: Sources) -> None:
+        ends = []
+        for branch in branches:
+            self._follow(branch, end := dict(sources))
+            if not (branch and isinstance(branch[-1], ast.Raise)):
+                ends.append(end)
+        for name in set().union(*ends):
+            sources[name] = frozenset().union(*(end.get(name, _KEPT) for end in ends))
 
     def _assign(self, node: ast.AST, statement: ast.stmt, sources: Sources) -> None:
         if isinstance(statement, _DEFINITIONS):  # a function reads its globals when it is called
@@ -78,7 +92,15 @@ class Lineage:
             functions = [f for f in members if type(f) is FunctionType and f.__globals__ is self._namespace]
             inner = {read for f in functions for read in _globals_read(f.__code__)}
             names += inner.union(self._defined.get(name, ())).difference(names)
+        values = [self._namespace.get(name) for name in names]
+        if any(_library_of(value) in ("duckdb", "_duckdb") for value in values):  # whose SQL reads variables
+            texts = " ".join([ast.unparse(node), *(value for value in values if isinstance(value, str))])
+            names += re.findall(r"(?i)\b(?:from|join)(?:\s|\\n)+\"?(\w+)", texts)
         return [OUTPUTS if re.fullmatch(r"_+\d*|_oh", name) else name for name in names]
+
+
+def _library_of(value: object) -> str:
+    return (value.__name__ if isinstance(value, ModuleType) else type(value).__module__).partition(".")[0]
 
 
 def _loaded(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[str]:

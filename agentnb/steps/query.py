@@ -11,7 +11,7 @@ from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import as_table
 from agentnb.values.text import digest, joined, quoted
 
-OTHER_TABLES = "it was written for a table with other columns"
+_OTHER_TABLES = "it was written for a table with other columns"
 _OTHER_ABOVE = "the agent cell above asks for something else"
 
 
@@ -53,9 +53,14 @@ class Variables:
     """The values that a cell has today, as digests."""
 
     def __init__(
-        self, named: Mapping[str, object], others: Mapping[str, object], maker: Callable[[str], str]
+        self,
+        named: Mapping[str, object],
+        others: Mapping[str, object],
+        maker: Callable[[str], str],
+        spoken: Collection[str],
     ) -> None:
-        """`maker` gives the source of the cell that made a variable."""
+        """`maker` gives the source of the cells that made a variable. `spoken` are only words of the task."""
+        self.pointed_at = named.keys() - spoken
         self.named, self.all, self._maker = named, {**others, **named}, maker
         self._digests: dict[str, str] = {}
 
@@ -125,7 +130,7 @@ class Query:
             entry.has_tests(self.tests, self.hidden),
             len(entry.own_outputs),
             bool(signature),
-            bool(signature and self._has_columns(signature)),
+            bool(signature and self.has_columns(signature)),
             bool(signature and signature in (saved.signature for saved in self.own)),
             self.is_own(entry),
             entry.step.after == digest(self.above.task.split()),
@@ -140,6 +145,12 @@ class Query:
             return True
         origin = self.variables.origin(then.columns) if self.variables else ""
         return entry in self.own or bool(origin and origin == then.origin)
+
+    def may_replace(self, entry: Entry) -> bool:
+        """Say whether it is this cell's own, or nothing says that it is not."""
+        return self.is_own(entry) or not (
+            self.is_anothers(entry) or (entry.signature and entry.signature.origin)
+        )
 
     def is_anothers(self, entry: Entry) -> bool:
         if entry.step.cell and self.step.cell:
@@ -161,10 +172,8 @@ class Query:
         found += self._in_the_cell(entry, then)
         if then.above not in (None, self.above.request):
             found.append(_OTHER_ABOVE)
-        is_unsure = (
-            not self._has_columns(then) if self.variables else then.columns and self._is_foreign(entry)
-        )
-        return [*found, OTHER_TABLES] if is_unsure and not self.is_own(entry) else found
+        is_unsure = not self.has_columns(then) if self.variables else then.columns and self._is_foreign(entry)
+        return [*found, _OTHER_TABLES] if is_unsure and not self.is_own(entry) else found
 
     def _in_the_cell(self, entry: Entry, then: Signature) -> Iterator[str]:
         now = self.signature
@@ -180,13 +189,13 @@ class Query:
         if then.hints != now.hints:
             yield "the retries before it are others"
         if self.variables:
-            for name in sorted(self.variables.named.keys() - {*entry.inputs, *entry.edits, *now.inputs}):
+            for name in sorted(self.variables.pointed_at - {*entry.inputs, *entry.edits, *now.inputs}):
                 yield f"`{name}` was not among its inputs"
             for name, value in then.values.items():
                 if name not in self.variables.named or self.variables.value(name) != value:
                     yield f"`{name}` has another value, which the code does not read and may have copied"
 
-    def _has_columns(self, then: Signature) -> bool:
+    def has_columns(self, then: Signature) -> bool:
         return not self.variables or self.variables.columns(then.columns) == then.columns
 
     def _is_foreign(self, entry: Entry) -> bool:
@@ -197,9 +206,9 @@ class Query:
         """An entry with no signature has its inputs, its cell and the words above, until a pass signs it."""
         if self._is_foreign(entry):
             yield "another notebook stored it, with no record of its tables"
-        signed = [(other, other.signature) for other in known if other.signature and _descends(other, entry)]
+        signed = [other for other in known if other.signature and self._descends(other, entry)]
         if signed:
-            yield from min((list(self._in_the_cell(*pair)) for pair in signed), key=len)
+            yield from min((self._differences(other, known) for other in signed), key=len)
         elif new := set(self.signature.inputs).difference(entry.inputs):
             yield f"`-i {min(new)}` is new"
         if new := set(self.signature.outputs).difference(entry.outputs, entry.edits):
@@ -212,8 +221,11 @@ class Query:
             if is_newer or (self.is_anothers(entry) and entry.own_inputs != entry.inputs):
                 yield _OTHER_ABOVE
 
-
-def _descends(signed: Entry, unsigned: Entry) -> bool:
-    same_step = not unsigned.step.id or replace(signed.step, cell="") == replace(unsigned.step, cell="")
-    same_cell = (signed.task, signed.own_inputs) == (unsigned.task, unsigned.own_inputs)
-    return same_step and same_cell
+    def _descends(self, signed: Entry, unsigned: Entry) -> bool:
+        """Say whether this cell has stored the one since it replayed the other."""
+        is_same_step = (
+            replace(signed.step, cell="") == replace(unsigned.step, cell="") or not unsigned.step.id
+        )
+        is_alike = (signed.task, signed.own_inputs) == (unsigned.task, unsigned.own_inputs)
+        is_here = is_same_step or (self.is_own(signed) and signed.step.retry == unsigned.step.retry)
+        return is_alike and is_here and not self.is_anothers(signed)

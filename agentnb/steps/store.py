@@ -64,9 +64,12 @@ class Store:
         return Store(self._folder)
 
     def entries(self, task: str, kind: str) -> list[Entry]:
+        return list(self._files(task, kind).values())
+
+    def _files(self, task: str, kind: str) -> dict[Path, Entry]:
         """Newest first."""
         paths = sorted(self._folder.glob(f"{_stem(task, kind)}-*.json"), key=_age)
-        return [entry for path in paths if (entry := self._read(path))]
+        return {path: entry for path in paths if (entry := self._read(path))}
 
     def latest_of(self, cell: str) -> Entry | None:
         """What a cell last stored, whatever its words were then."""
@@ -76,23 +79,30 @@ class Store:
                     return entry
         return None
 
-    def save(self, entry: Entry, replaces: Entry | None = None) -> None:
-        """`replaces` is the entry that the cell has outgrown, as its checks or its tables changed."""
-        path = self._path(entry)
+    def save(
+        self, entry: Entry, is_own: Callable[[Entry], bool] = bool, outgrown: Entry | None = None
+    ) -> None:
+        """Only an entry that `is_own` loses its code. `outgrown` is removed, if it has another name."""
+        path, files = self._path(entry), self._unheard._files(entry.task, entry.kind)
+        if path in files and files[path].code != entry.code and not is_own(files[path]):
+            path = self._path(entry, [entry.step.cell, entry.signature and entry.signature.origin])
         old = self._read(path)
         if not old and os.path.lexists(path):
             return
-        twins = (other for other in self._unheard.entries(entry.task, entry.kind) if other.code == entry.code)
-        entry = replace(entry, inserted=entry.inserted or any(twin.inserted for twin in twins))
+        is_inserted = any(other.inserted for other in files.values() if other.code == entry.code)
+        entry = replace(entry, inserted=entry.inserted or is_inserted)
+        stale = [
+            name for name, other in files.items() if name != path and other == outgrown and is_own(other)
+        ]
         if old and old == entry:
             entry = replace(entry, second=entry.second or old.second)
             kept = (old.inserted, old.second, old.footprint)
-            if (entry.inserted, entry.second, entry.footprint) == kept:
+            if (entry.inserted, entry.second, entry.footprint) == kept and not stale:
                 return
         try:
             put_in_store(self._root, path.relative_to(self._root), _as_json(entry))
-            if replaces and self._path(replaces) != path:
-                put_in_store(self._root, self._path(replaces).relative_to(self._root), None)
+            for name in stale:
+                put_in_store(self._root, name.relative_to(self._root), None)
         except OSError as error:
             message = (
                 f"The code could not be saved in {self._folder} ({error.strerror}), so a rerun will ask "
@@ -100,11 +110,10 @@ class Store:
             )
             self._warn(RunWarning("store", message))
 
-    def _path(self, entry: Entry) -> Path:
+    def _path(self, entry: Entry, owner: object = None) -> Path:
         place = entry.signature.columns if entry.signature else entry.step.after
-        cell = digest(
-            [entry.own_inputs, entry.own_outputs, entry.own_tests, entry.step.retry, entry.request, place]
-        )
+        names = [entry.own_inputs, entry.own_outputs]
+        cell = digest([names, entry.own_tests, entry.step.retry, entry.request, place, owner])
         return self._folder / f"{_stem(entry.task, entry.kind)}-{cell[:6]}.json"
 
     def _read(self, path: Path) -> Entry | None:

@@ -30,7 +30,13 @@ def content_digest(value: object) -> str:
         frame = value.to_frame() if is_pandas_series(value) else value
         parts = (frame.index, frame.columns, *(column.array for _, column in frame.items()))
         # Taking the items lays Arrow's chunks out anew, as pandas would not for the order that they have.
-        return digest([value.ndim, *(_of_encoded(part.take(np.arange(len(part))[::-1])) for part in parts)])
+        return digest(
+            [
+                value.ndim,
+                content_digest(value.attrs),
+                *(_of_encoded(part.take(np.arange(len(part))[::-1])) for part in parts),
+            ]
+        )
     return _of_encoded(value)
 
 

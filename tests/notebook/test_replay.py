@@ -134,6 +134,50 @@ def test_another_notebook_with_other_columns_gets_its_own_code(model, tmp_path, 
     assert len(model.requests) == 2
 
 
+def test_a_cell_never_takes_over_the_entry_of_another_with_its_words(kernel, model):
+    cell = "%%agent\nThe `mass` in kg, as `kg`.\n---\nassert kg > 0"
+    model.says("kg = mass / 1000", "kg = mass")
+    for flag in (" --no-replay", "", ""):
+        for id, mass, flags in [("a", 30500, ""), ("b", 30.5, flag)]:
+            kernel.ok(f"mass = {mass}")
+            kernel.ok(cell.replace("agent", f"agent{flags}"), id)
+            assert kernel.value("kg") == "30.5"
+    assert len(model.requests) == 2
+
+
+def test_a_later_table_that_is_a_word_of_the_task_and_apply_ask_nothing_again(kernel, model):
+    cells = {"a": "%%agent\nHalve the net of `sales`.", "b": "%%agent\nThe top net?"}
+    model.says("sales['net'] /= 2", "sales.net.max()")
+    for flags, later in [("", "net = sales.net"), (" --no-tests -o sales", "del net"), ("", "0")]:
+        kernel.ok(SALES)
+        cells["a"] = cells["a"].replace("agent", f"agent{flags}")
+        answers = [kernel.in_lab(cells, id).run.answer for id in cells]
+        kernel.ok(later)
+    assert (answers[1].summary, len(model.requests)) == ("20", 2)
+
+
+def test_a_follow_up_that_is_run_alone_follows_the_stored_retry_above_it(kernel, model):
+    cells = {
+        "load": SALES,
+        "a": "%%agent\nTotal net",
+        "r": "%agent retry I meant tax",
+        "b": "%%agent\nby month",
+    }
+    model.says("sales.net.sum()", "sales.tax.sum()", BY_MONTH.format("tax"))
+    for id in cells:
+        kernel.in_lab(cells, id)
+    kernel.restart()
+    kernel.ok(SALES)
+    assert kernel.in_lab(cells, "b").run.sent == []
+
+
+def test_a_reworded_cell_reads_the_name_that_the_user_has_since_set(kernel, model):
+    model.says("clean = [1, 2, 400]", "max(clean)")
+    kernel.ok("%%agent --no-tests\nMake `clean`.", "a")
+    kernel.ok("clean = clean[:2]")
+    assert kernel.ok("%%agent\nThe largest of `clean`?", "a").run.answer.summary == "2"
+
+
 class TestUnattended:
     CELL = "%%agent\nTotal net revenue of `d` as `t`.\n---\nassert t > 0"
 
@@ -160,6 +204,26 @@ class TestUnattended:
         assert (model.requests, files_in(".agentnb")) == ([], before)
         assert "Repaired" in agentnb("verify", path, "--repair").output
         assert (run_all(path).cells[-1].outputs[0].text, len(model.requests)) == ("10\n", 1)
+
+    def test_a_changed_input_that_the_code_does_not_read_is_no_way_round_that(self, path, model):
+        edit(path, "of `d`", "of `d`, less `fee`,")
+        edit(path, "import pandas", "fee = 0\nimport pandas")
+        model.says("t = d['net'].sum()")
+        run_all(path)
+        Path("in.csv").write_text("gross\n10\n")
+        edit(path, "fee = 0", "fee = 1")
+        with pytest.raises(CellExecutionError, match="agentnb verify --repair"):
+            run_all(path)
+
+    def test_another_notebook_is_told_apart_by_all_the_cells_that_made_its_table(self, model):
+        def run(name, table):
+            load = f"import pandas as pd\nd = pd.DataFrame({table})"
+            run_all(write(f"{name}.ipynb", LOAD, load, "d = d.dropna()", self.CELL))
+
+        model.says("t = d.net.sum() / 100")
+        run("one", {"net": [3000], "cents": [True]})
+        with pytest.raises(CellExecutionError, match="a table with other columns"):
+            run("two", {"net": [30.5], "shop": ["x"]})
 
     def test_the_setting_allows_a_repair(self, path, model):
         Path("in.csv").write_text("gross\n10\n")

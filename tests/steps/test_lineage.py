@@ -23,6 +23,8 @@ def comes_from_itself(cell, whole=True):
     "cell",
     [
         "n = len(df)",
+        "try:\n    df = df[:]\n    raise OSError\nexcept OSError:\n    pass",
+        "import duckdb\ncon, sql = duckdb.connect(), 'with df as (select 1)\\nfrom df'\ndf = con.sql(sql)",
         "df = df + [1]",
         "df += [1]",
         "other = df[:]\ndf = other",
@@ -48,6 +50,10 @@ def test_a_value_that_is_kept_or_derived_comes_from_the_old_one(cell):
     "cell",
     [
         "df = load()",
+        "if no:\n    df = load()\nelse:\n    df = raw[:]\ndf[0] = df[0]",
+        "if yes:\n    df = load()\nelse:\n    raise OSError\ndf = df[:]",
+        "try:\n    df = load()\nexcept OSError:\n    df = raw\ndf = df[:]",
+        "import duckdb\ndf = duckdb.sql(\"select 'df.csv'\").fetchall()",
         "df = copy_of(raw)",
         "n = len(df)\ndf = raw[:]\ndf = df + [1]\ndf.append(2)",
         "if yes:\n    df = load()\n    df = df[:]",

@@ -316,6 +316,9 @@ class TestUnsigned:
         assert asks("cell-3", "agent", "agent -i other")
         assert not asks("cell-9")
         assert asks("cell-9", "agent", "agent --file more.csv")
+        assert [asks("cell-9"), asks("cell-10")] == [False, False]
+        cells["cell-9"] = cells["cell-9"].replace("agent", "agent -i other")
+        assert [asks("cell-9"), asks("cell-10")] == [True, True]
         cells["cell-9"] = "%%agent\nThe mean mass, as total."
         assert asks("cell-9")
         assert asks("cell-10")
