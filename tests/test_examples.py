@@ -117,7 +117,9 @@ def test_the_pipeline_is_written_once_replayed_repaired_and_exported(model, monk
     assert "+arrived = flights.rename" in result.stdout
     assert [run.status for run in runs_of(read("pipeline.repaired.ipynb"))] == ["passed"] * 3
 
-    assert agentnb("export", path, "--module").exit_code == 0
+    # No cell id was ever stored, so only a saved output says which of the two versions is this notebook's.
+    assert "other code for other data" in agentnb("export", path, "--module").output
+    assert agentnb("export", "pipeline.repaired.ipynb", "--module").exit_code == 0
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
     assert "12 passed" in done.stdout, done.stdout
 

@@ -9,7 +9,7 @@ from agentnb.run.request import Request
 from agentnb.settings import Settings
 from agentnb.state import Stopped
 from agentnb.steps.entry import Entry
-from agentnb.steps.query import Query, Variables
+from agentnb.steps.query import OTHER_TABLES, Query, Variables
 from agentnb.steps.store import Store, saved_in_outputs
 from agentnb.values.text import digest
 
@@ -31,6 +31,8 @@ class Recalled:
     guidance: Guidance = field(default_factory=Guidance)
     notes: list[str] = field(default_factory=list)
     refusal: Stopped | None = None  # where nothing can be replayed, and the model may not be asked
+    # For code that may be this cell's, on other columns. Only its pass could mislead, so its crash is shown.
+    if_it_crashes: "Recalled | None" = None
 
     def sign(self, passed: Run) -> Signature:
         signature = self.query.sign(passed)
@@ -71,7 +73,9 @@ def recall(request: Request, kind: str, store: Store, settings: Settings) -> Rec
     if retry:
         return _retrying(known, retry.earlier)
     if closest and differences and may_replay:
-        return _asking_again(known, closest, differences, settings)
+        may_be_own = differences == [OTHER_TABLES] and not query.is_anothers(closest)
+        replaying = _replaying(known, closest, settings) if may_be_own else None
+        return replace(_asking_again(known, closest, differences, settings), if_it_crashes=replaying)
     if old:
         asked, code = request.previous.question if request.previous else "", old.code if may_replay else ""
         known = replace(known, guidance=replace(guidance, old_task=old.task, old_code=code, question=asked))

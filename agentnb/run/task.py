@@ -3,10 +3,11 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
+from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import Task
 from agentnb.cell.variables import refuse_misspelt_names
@@ -61,6 +62,13 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
             settings.store, progress, store_of(task, settings.store, model.sharing) if spec else None
         )
         known = recall(request, run.kind, store, settings)
+        sandbox = cache(partial(services.sandbox, uploads, task.hosts))
+        if (
+            (other := known.if_it_crashes)
+            and other.entry
+            and _crashes(other.entry, task, sandbox(), services)
+        ):
+            known = other
         if known.entry:
             model.filter.note_written(f"{known.entry.code}\n{known.entry.tests}")
         progress(Placed(known.step))
@@ -70,7 +78,7 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
             raise known.refusal
         sign, save = known.sign, partial(_save, store, request, known)
         if spec:
-            tests = InlineTests(task, services.sandbox(uploads, task.hosts)) if task.suite else None
+            tests = InlineTests(task, sandbox()) if task.suite else None
             progress(_tests_chosen(task, "user"))
             return Setup(
                 DocumentVerifier(task, spec, tests, model, progress),
@@ -81,7 +89,7 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
             )
         if not known.entry:
             refuse_misspelt_names(task)
-        tests = _code_tests(request, known.entry, services.sandbox(uploads, task.hosts), services)
+        tests = _code_tests(request, known.entry, sandbox(), services)
         verifier = CodeVerifier(tests, model, settings, progress, audits=_audit_cache(services))
         if settings.second_opinion:
             stored = (
@@ -92,6 +100,14 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         return Setup(verifier, known.start, known.guidance, verifier.look, sign, save)
 
     return start(run, set_up, settings, watch, task)
+
+
+def _crashes(entry: Entry, task: Task, sandbox: SandboxClient, services: Services) -> bool:
+    untested = replace(task, suite=Suite(), context=replace(task.context, stored=entry.inferred))
+    verifier = CodeVerifier(
+        InlineTests(untested, sandbox), services.model, services.settings, services.progress
+    )
+    return not verifier.verify(entry.code, []).attempt.passed
 
 
 def _audit_cache(services: Services) -> AuditCache | None:

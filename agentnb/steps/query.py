@@ -11,7 +11,7 @@ from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import as_table
 from agentnb.values.text import digest, joined, quoted
 
-_OTHER_TABLES = "it was written for a table with other columns"
+OTHER_TABLES = "it was written for a table with other columns"
 _OTHER_ABOVE = "the agent cell above asks for something else"
 
 
@@ -116,6 +116,7 @@ class Query:
 
     def ranked(self, known: Sequence[Entry]) -> list[tuple[Entry, list[str]]]:
         """List the entries with this cell's words, each with what differs. The best comes first."""
+        known = [*known, *self.own]
         found = [(entry, self._differences(entry, known)) for entry in known if self._has_words(entry)]
         return sorted(
             found, key=lambda pair: (not pair[1], self.closeness(pair[0]), -len(pair[1])), reverse=True
@@ -131,6 +132,7 @@ class Query:
             len(entry.own_outputs),
             bool(signature),
             bool(signature and self.has_columns(signature)),
+            all(entry is not saved for saved in self.own),  # the store may have been repaired since
             bool(signature and signature in (saved.signature for saved in self.own)),
             self.is_own(entry),
             entry.step.after == digest(self.above.task.split()),
@@ -173,7 +175,7 @@ class Query:
         if then.above not in (None, self.above.request):
             found.append(_OTHER_ABOVE)
         is_unsure = not self.has_columns(then) if self.variables else then.columns and self._is_foreign(entry)
-        return [*found, _OTHER_TABLES] if is_unsure and not self.is_own(entry) else found
+        return [*found, OTHER_TABLES] if is_unsure and not self.is_own(entry) else found
 
     def _in_the_cell(self, entry: Entry, then: Signature) -> Iterator[str]:
         now = self.signature

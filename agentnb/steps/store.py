@@ -51,9 +51,8 @@ class Store:
     def known_to(self, query: Query) -> list[Entry]:
         """List the entries with the cell's words, and those with the words of the cell above."""
         above = query.above.task
-        return self.all_entries(query.task, query.kind) + (
-            self._unheard.all_entries(above, "code") if above else []
-        )
+        of_above = self._unheard.all_entries(above, "code") if above else []
+        return self.entries(query.task, query.kind) + of_above
 
     def all_entries(self, task: str, kind: str) -> list[Entry]:
         return self.entries(task, kind) + saved_in_outputs(task, kind)

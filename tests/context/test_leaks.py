@@ -107,7 +107,7 @@ def test_a_plain_word_sends_no_rows_beside_a_table_that_is_pointed_at(kernel, mo
     run = kernel.ok(
         "%%agent --produce text -o said\nSay how many users are in `visits`.\n---\nassert said"
     ).run
-    assert ("canary" in model.heard, "backticks" in "".join(run.notes)) == (False, True)
+    assert ("canary" in model.heard, "backticks" in run.warnings[0].message) == (False, True)
     for cell in ("%%agent -i users\nCount users in `visits`.", "%%agent\nCount `users` in `visits`."):
         model.says("len(users)")
         kernel.ok(cell)

@@ -82,11 +82,11 @@ def test_named_and_schema_tell_nothing_of_the_rest_but_stored_code_still_replays
     kernel.ok(TABLES)
     model.says("len(airlines)")
     for flags in ("--context named", "--share schema"):
-        run = kernel.execute(f"%%agent {flags}\nHow many are there?").run
+        run = kernel.execute(f"%%agent {flags}\nHow many are there?", "a").run
         assert (run.stop, "airlines" in model.heard) == ("withheld", False)
-    kernel.ok("%%agent\nHow many are there?")
+    kernel.ok("%%agent\nHow many are there?", "a")
     model.says()
-    assert kernel.ok("%%agent --context named\nHow many are there?").run.answer.summary == "2"
+    assert kernel.ok("%%agent --context named\nHow many are there?", "a").run.answer.summary == "2"
 
 
 def test_what_only_hidden_tests_use_is_never_told_or_given(kernel, model):

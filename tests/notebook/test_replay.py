@@ -199,10 +199,12 @@ class TestUnattended:
         Path(file).write_text("gross\n10\n")
         edit(path, "in.csv", file)
         before = files_in(".agentnb")
-        with pytest.raises(CellExecutionError, match="agentnb verify --repair"):
+        with pytest.raises(CellExecutionError, match=r"stored code fails.* `agentnb verify --repair`"):
             run_all(path)
         assert (model.requests, files_in(".agentnb")) == ([], before)
         assert "Repaired" in agentnb("verify", path, "--repair").output
+        assert [agentnb(command, path).exit_code for command in ("verify", "export")] == [0, 0]
+        assert "d['gross']" in Path("n.exported.ipynb").read_text()
         assert (run_all(path).cells[-1].outputs[0].text, len(model.requests)) == ("10\n", 1)
 
     def test_a_changed_input_that_the_code_does_not_read_is_no_way_round_that(self, path, model):

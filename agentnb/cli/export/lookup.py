@@ -16,7 +16,7 @@ def entry_for(notebook: Notebook, agent: AgentCell, above: Above, store: Store, 
     ids = [cell.get("id") for cell in notebook.node.cells]
     query = query_of(agent.line, agent.body, ids[agent.position], above)
     query = replace(query, cells=set(map(cell_digest, ids)), own=saved)
-    known = [*store.known_to(query), *saved]
+    known = store.known_to(query)
     entry, hints, is_last = _only(query, known), list[str](), True
     for position, cell in list(enumerate(notebook.node.cells))[agent.position + 1 :]:
         is_last = is_last and position not in notebook.agent_cells
