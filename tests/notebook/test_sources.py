@@ -83,7 +83,8 @@ def test_workbooks_and_parquet_folders_open_in_the_ordinary_way(model):
 def test_only_code_that_writes_to_a_connection_edits_it(con, code, warnings, model):
     model.says(code)
     run = agentnb.solve("Sum `con`, with `extra`.", "assert 6.49 < total < 6.51", {"con": con, "extra": 0})
-    assert [warning.kind for warning in run.warnings if warning.kind != "weak-tests"] == warnings
+    assert run.status == "passed", run.attempts
+    assert [warning.kind for warning in run.warnings if warning.kind != "weak-tests"] == warnings, run.notes
 
 
 def test_a_granted_database_has_the_commits_in_its_log_and_keeps_its_lock(con, library, model):
