@@ -30,6 +30,7 @@ class CellMemory:
     line: str
     cell: Cell
     above: "CellMemory | None" = None  # the agent cell that ran before it
+    maybe: set["CellMemory"] = field(default_factory=set)  # earlier cells that it may be, moved and reworded
     fixes: PlainCell | None = None  # for `%agent fix`
     run: Run | None = None  # the latest, a retry's too
     passed: Entry | None = None  # the latest pass, unless the cell itself has failed since
@@ -84,6 +85,9 @@ class Cells:
         memory.id, memory.line, memory.cell = place.id, line, cell
         # A cell that ran after this one stands below it, so it is not what a rerun follows.
         memory.above = next((known for known in self if known.is_step and memory not in known.chain), None)
+        memory.maybe = {known for known in memory.maybe if known.may_be(place)}
+        for known in self:  # a cell that runs again has not become another
+            known.maybe.discard(memory)
         self.touch(memory)
         return memory
 
@@ -97,7 +101,7 @@ class Cells:
 
     def _new(self, place: Place, line: str, cell: Cell) -> CellMemory:
         """The results of what may be the same cell are not its inputs, so that it cannot pass on them."""
-        memory, outputs = CellMemory(place.id, line, cell), parse_flags(line).outputs
+        memory, outputs = CellMemory(place.id, line, cell, maybe=set(self)), parse_flags(line).outputs
         for known in self:
             same_words, same_tests = known.has_words(cell), _tests(known.cell) == _tests(cell)
             is_rerun = known.may_be(place) and not (place.id and known.id)

@@ -30,7 +30,7 @@ class InsertedCell:
 
     def is_anothers(self, memory: CellMemory, cells: Cells) -> bool:
         """Say whether it is known to come from another agent cell than this one."""
-        return not self.is_from(memory) and any(self.is_from(known) for known in cells)
+        return not self.is_from(memory) and any(map(self.is_from, set(cells) - memory.maybe))
 
 
 @dataclass

@@ -40,6 +40,7 @@ class Cell:
     answer: str = ""  # the model's
     applied: bool = False  # whether an agent cell has `-o`, or had it when the copy was made
     edited: bool = False
+    ran_as: str = ""  # its id when it last passed
     shown: str = ""  # the HTML of its last pass, as the cell now reads
 
 
@@ -75,7 +76,8 @@ class Notebook:
             return self.log if letter == cell.letter and not cell.edited else None
         if cell.kind == "agent" and cell.step in self.copied:
             return None
-        if cell.kind == "agent" and letter:
+        # With both another id and other words, it is a new cell to any kernel.
+        if cell.kind == "agent" and letter and (cell.id == cell.ran_as or cell.letter == letter):
             return before + cell.letter if self.log == after else None
         return self.log + cell.letter
 
@@ -93,6 +95,7 @@ class Notebook:
         assert old == "mine", story
         if cell.kind == "agent":
             cell.shown = "" if stopped else done.bundle["text/html"]
+            cell.ran_as = cell.ran_as if stopped else cell.id
         if cell.kind == "load":
             self.results, self.copied = {}, set()
         elif cell.kind == "agent" and cell.applied and not stopped:

@@ -72,6 +72,12 @@ def test_a_reworded_step_and_its_old_copy_never_both_change_the_variable(kernel,
         assert ("Keep one of the two cells" in done.error, mass(kernel)) == (True, 6.3)
 
 
+def test_a_step_that_was_moved_and_reworded_is_not_taken_for_another_than_its_copys(kernel, inserted):
+    kernel.ok(LOAD)
+    kernel.ok(TO_KG.replace("Put the mass in", "Turn it into"), "pasted")
+    assert ("Keep one of the two cells" in kernel.execute(inserted).error, mass(kernel)) == (True, 6.3)
+
+
 def test_a_step_starts_again_only_from_its_own_last_result(kernel, model, inserted):
     kernel.ok(f"{TO_KG}\nassert len(df) == 1", "cell-1")
     model.says("df['mass'] *= 2")
