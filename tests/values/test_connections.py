@@ -422,3 +422,16 @@ def test_the_users_adapter_goes_along(model, monkeypatch):
     model.says("import datetime\nday = con.execute('SELECT ?', [datetime.date(1, 1, 9)]).fetchall()[0][0]")
     inputs = {"con": sqlite3.connect(":memory:")}
     assert agentnb.solve("Get `day` from `con`.", "assert day", inputs, audit=False).value == 9
+
+
+def test_a_librarys_adapter_travels_without_importing_that_library():
+    import pickle
+    import pickletools
+
+    from nbformat.corpus.words import generate_corpus_id
+
+    from agentnb.values.input_kinds.sqlite_snapshot import on_demand
+
+    pickled = pickle.dumps(on_demand(generate_corpus_id))
+    assert "nbformat.corpus.words" not in [argument for _, argument, _ in pickletools.genops(pickled)]
+    assert on_demand(pytest.importorskip("pandas").isna)(1) is False

@@ -11,7 +11,7 @@ from typing import Any
 
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.input_kinds.catalog import EXAMPLE_ROWS, TableEntry, as_typed, identifier
-from agentnb.values.input_kinds.sqlite_snapshot import Snapshot, query, restore
+from agentnb.values.input_kinds.sqlite_snapshot import Snapshot, on_demand, query, restore
 from agentnb.values.text import first_few
 
 _OWN = "name NOT LIKE 'sqlite~_%' ESCAPE '~'"
@@ -167,7 +167,7 @@ def reduce(connection: sqlite3.Connection) -> tuple[Any, ...]:
     pragmas["case_sensitive_like"] = query(connection, "SELECT 'a' NOT LIKE 'A'")[0][0]
     attributes = {n: getattr(connection, n) for n in ("row_factory", "text_factory", "isolation_level")}
     attributes |= getattr(connection, "__dict__", {})
-    adapters = {key: adapter for key, adapter in sqlite3.adapters.items() if _is_users(adapter)}
+    adapters = {key: on_demand(each) for key, each in sqlite3.adapters.items() if _is_users(each)}
     ((last_rowid,),) = query(connection, "SELECT last_insert_rowid()")
     session = adapters, _added(connection)[1], connection.in_transaction, last_rowid
     return restore, (

@@ -1,5 +1,6 @@
 """What is copied of a `sqlite3` connection, and how a connection is built from that."""
 
+import pkgutil
 import re
 import sqlite3
 import sys
@@ -33,6 +34,18 @@ def query(connection: sqlite3.Connection, sql: str, *parameters: object) -> list
             return cursor.execute(sql, parameters).fetchall()
     finally:
         connection.text_factory = users
+
+
+def on_demand(adapter: Any) -> Any:
+    """Have a library's adapter imported only when it is called. nbformat registers one, and takes seconds."""
+    module = sys.modules.get(getattr(adapter, "__module__", ""))
+    file, name = getattr(module, "__file__", None) or "", getattr(adapter, "__name__", "")
+    is_installed = "site-packages" in file and getattr(module, name, None) is adapter
+    return partial(_call, f"{adapter.__module__}:{name}") if is_installed else adapter
+
+
+def _call(name: str, value: object) -> Any:
+    return pkgutil.resolve_name(name)(value)
 
 
 def restore(snapshot: Snapshot) -> sqlite3.Connection:
