@@ -11,3 +11,7 @@ class AgentError(Exception):
 
 class RunFailed(AgentError):
     """Raised by the magic when a run ends without a pass, so that Run All stops there."""
+
+
+class ContextFull(AgentError):
+    """The endpoint refused a prompt for its length."""

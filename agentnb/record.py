@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain, pairwise, repeat, takewhile
+from operator import eq
 from typing import Any, Literal, TypeVar
 
 from agentnb.errors import AgentError
@@ -13,12 +15,13 @@ from agentnb.errors import AgentError
 FORMAT = 1
 MIME_TYPE = "application/vnd.agentnb.run+json"
 ANSWER = "<answer>"  # stands where a name would, for the value of the code's last expression
+READING = "Reading:"
 
-Status = Literal["running", "passed", "failed", "interrupted"]
+Status = Literal["running", "passed", "answered", "failed", "interrupted"]
 Stop = Literal[
     "", "pass", "max_iters", "token_budget", "deadline", "interrupt",
     "contradiction", "no-answer", "offline", "strict", "drafted", "error", "question", "withheld",
-    "refused", "no-repair", "not-written",
+    "refused", "no-repair", "not-written", "answered", "skipped", "context",
 ]  # fmt: skip
 T = TypeVar("T")
 
@@ -81,6 +84,7 @@ class Attempt:
     prose: str = ""  # what else the model wrote beside the code
     charts: list[Chart] = field(default_factory=list)
     footprint: Footprint | None = None
+    files_read: tuple[int, int] | None = None  # of the granted files: those that it opened, and all
 
     @property
     def failed_checks(self) -> list[Check]:
@@ -135,6 +139,7 @@ class Signature:
     origin: str = ""  # the source of the cells that made those tables
     notebook: str = ""  # its file's name, where the kernel knows it
     guidelines: str = ""
+    definitions: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -185,6 +190,44 @@ class Preview:
 class Message:
     role: Literal["system", "user", "assistant"]
     content: str
+    images: tuple[str, ...] = ()  # PNG in base64. A notebook saves each as "", since an attempt has it
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Another way to take the task, whose code passes too, with another result."""
+
+    text: str  # one line
+    code: str
+    previews: list[Preview] = field(default_factory=list)  # of the results that differ; an answer has no name
+    origin: Literal["otherwise", "first", "second"] = "otherwise"  # or before a revision, or a second opinion
+    value: Any = field(default=None, compare=False, metadata={"saved": False})
+
+    @property
+    def line(self) -> str:
+        """What to add to the end of the task, for this code to be the step's."""
+        return f"{READING} {self.text}"
+
+
+@dataclass(frozen=True)
+class Clarification:
+    question: str  # the model's
+    answer: str  # empty where the user reworded the task
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Tokens, as the endpoint counts them, or else estimated."""
+
+    input: int = 0
+    cached: int = 0  # of the input
+    output: int = 0
+    cost: float | None = None  # in dollars, where the endpoint reports it
+
+    def __add__(self, other: "Usage") -> "Usage":
+        costs = [each.cost for each in (self, other) if each.cost is not None]
+        tokens = self.input + other.input, self.cached + other.cached, self.output + other.output
+        return Usage(*tokens, sum(costs) if costs else None)
 
 
 @dataclass(frozen=True)
@@ -224,6 +267,11 @@ class Run:
     written: list[str] = field(default_factory=list)  # the files that `write` brought out
     strength: Strength | None = None
     second_opinion: SecondOpinion | None = None
+    accepted: int | None = None  # the position of the attempt whose result is shown, provisionally at first
+    summary: str = ""  # the model's words on that result, or its whole answer. Untrusted Markdown
+    readings: list[Reading] = field(default_factory=list)
+    clarifications: list[Clarification] = field(default_factory=list)
+    usage: Usage = Usage()
     # Not saved: the values themselves, and what is happening right now.
     outputs: dict[str, Any] = field(default_factory=dict, compare=False, metadata={"saved": False})
     # The answer and the edits, which no name is bound to.
@@ -235,6 +283,8 @@ class Run:
     @property
     def best(self) -> Attempt | None:
         """The passing attempt, else the latest of those that got furthest."""
+        if self.accepted in range(len(self.attempts)):
+            return self.attempts[self.accepted or 0]
         return max(reversed(self.attempts), key=lambda a: (a.passed, not a.error, a.score[0]), default=None)
 
     @property
@@ -266,7 +316,8 @@ class Run:
         return dataclasses.replace(found, unappliable=[name for name in found.changed if name not in bound])
 
     def without_values(self) -> "Run":
-        return dataclasses.replace(self, outputs={}, held={})
+        readings = [dataclasses.replace(reading, value=None) for reading in self.readings]
+        return dataclasses.replace(self, outputs={}, held={}, readings=readings)
 
     def __repr__(self) -> str:
         return f"<Run {self.status}: {self.reason}>"
@@ -275,7 +326,26 @@ class Run:
 def to_json(run: Run) -> dict[str, Any]:
     saved = dataclasses.asdict(run.without_values())
     names = [f.name for f in dataclasses.fields(Run) if f.metadata.get("saved", True)]
-    return {"format": FORMAT} | {name: saved[name] for name in names}
+    return {"format": FORMAT} | {name: saved[name] for name in names} | _folded(run.sent)
+
+
+def _folded(sent: list[list[Message]]) -> dict[str, Any]:
+    """Save of each call how many messages it repeats from the call before, and only the rest."""
+    repeated = [len(list(takewhile(bool, map(eq, *calls)))) for calls in pairwise([[], *sent])]
+    rests = [[_saved(message) for message in call[n:]] for call, n in zip(sent, repeated, strict=True)]
+    return {"sent": rests, "repeated": repeated}
+
+
+def _saved(message: Message) -> dict[str, Any]:
+    images = {"images": [""] * len(message.images)} if message.images else {}
+    return {"role": message.role, "content": message.content} | images
+
+
+def _unfolded(rests: list[list[Message]], repeated: list[int]) -> list[list[Message]]:
+    calls: list[list[Message]] = [[]]
+    for rest, count in zip(rests, chain(repeated, repeat(0)), strict=False):
+        calls.append([*calls[-1][:count], *rest])
+    return calls[1:]
 
 
 def from_json(saved: Mapping[str, Any]) -> Run:
@@ -286,7 +356,9 @@ def from_json(saved: Mapping[str, Any]) -> Run:
     if isinstance(version, int) and version > FORMAT:
         raise AgentError(f"This run was saved in format {version} by a newer agentnb. Upgrade to open it.")
     try:
-        return TypeAdapter(Run).validate_python(saved)
+        run = TypeAdapter(Run).validate_python(saved)
+        repeated = TypeAdapter(list[int]).validate_python(saved.get("repeated", []))
+        return dataclasses.replace(run, sent=_unfolded(run.sent, repeated))
     except ValidationError as error:
         first = error.errors()[0]
         where = ".".join(map(str, first["loc"]))
@@ -332,5 +404,6 @@ _NOT_TEXT = {
     "step",
     "stop",
     "tests_by",
+    "value",
     "verdict",
 }

@@ -117,7 +117,7 @@ class ModelSettings:
 @dataclass(frozen=True)
 class BudgetSettings:
     max_iters: int = _setting(5, _count, "Attempts by the model.", "-n")
-    max_looks: int = _setting(5, _count_or_none, "Looks at the data by the model, which cost no attempt.")
+    max_looks: int = _setting(12, _count_or_none, "Looks at the data by the model, which cost no attempt.")
     token_budget: int | None = _setting(None, _count, "Tokens for the whole run.")
     deadline: float | None = _setting(None, _seconds, "Time for the whole run.")
 
@@ -147,6 +147,10 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
 
     sample: int | None = _setting(None, _count, "Give the sandbox at most this many rows of each table.")
     audit: bool = _setting(True, _switch, "After a pass, probe the tests and the code for weak spots.")
+    review: str = _choice(
+        ("auto", "always", "never"),
+        "When the model sees its result: `auto` (with no tests of yours, or a doubt), `always` or `never`.",
+    )
     second_opinion: bool = _setting(
         False, _switch, "Have a second solution written unseen, and compare them."
     )
@@ -187,7 +191,7 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
             chosen["repair"] = True
         chosen.setdefault("repair", is_attended())
         if chosen.get("share") == "schema":
-            chosen["context"] = "named"
+            chosen["context"], chosen["review"] = "named", "never"
         chosen["store"] = os.path.join(traits.folder or here, chosen.get("store", cls.store))
         return cls(**chosen)
 

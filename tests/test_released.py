@@ -11,9 +11,9 @@ import pytest
 
 import agentnb
 from agentnb import checks, record
+from agentnb.agent.prompts import BUILT_IN
 from agentnb.cell.flags import spellings
 from agentnb.cli import main
-from agentnb.model.prompts import BUILT_IN
 from agentnb.settings import AgentNB, Settings
 from agentnb.steps.entry import Entry
 from agentnb.values.codec.registry import codecs_in

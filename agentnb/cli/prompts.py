@@ -43,7 +43,7 @@ def prompts(names: tuple[str, ...], copy: bool) -> None:
       agentnb prompts
       agentnb prompts --copy code failures
     """
-    from agentnb.model.prompts import BUILT_IN, project_folder
+    from agentnb.agent.prompts import BUILT_IN, project_folder
     from agentnb.settings import Settings
 
     folder = Path(os.path.relpath(project_folder(Settings.load().store)))

@@ -1,1 +1,1 @@
-"""Talking to the model: the endpoint, its replies, and the prompts."""
+"""The endpoint, and nothing else."""

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
-from agentnb.loop import Answer
-from agentnb.model.author import Guidance
+from agentnb.agent.author import Guidance
+from agentnb.agent.loop import Answer
 from agentnb.record import Run, Signature, Step
 from agentnb.run.request import Request
 from agentnb.settings import Settings

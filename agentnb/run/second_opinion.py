@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from agentnb.agent.author import Guidance, ModelAuthor
+from agentnb.agent.calls import Model
+from agentnb.agent.loop import Answer, Proposal, Verifier, loop, running
 from agentnb.cell.step_comment import step_comment
 from agentnb.errors import AgentError
-from agentnb.loop import Answer, Proposal, Verifier, loop, running
-from agentnb.model.author import Guidance, ModelAuthor
-from agentnb.model.calls import Model
 from agentnb.record import ANSWER, Look, Run, RunWarning, SecondOpinion
 from agentnb.run.start import Services
 from agentnb.state import Asked, Consulted, Event, Finding, Note, Phase, Review, RunState

@@ -7,11 +7,11 @@ import os
 import re
 from collections.abc import Iterable
 
+from agentnb.agent.prompts import BUILT_IN
 from agentnb.cell.task import Task
 from agentnb.context.filter import Filter
 from agentnb.errors import AgentError
 from agentnb.model.endpoint import api_key
-from agentnb.model.prompts import BUILT_IN
 from agentnb.settings import Settings
 from agentnb.values.masking import SHORTEST_SECRET, Secrets
 from agentnb.values.table import column_labels

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentnb.agent.author import Guidance, ModelAuthor
+from agentnb.agent.calls import Model
+from agentnb.agent.loop import Answer, Verifier, loop, running
 from agentnb.cell.task import Task
-from agentnb.loop import Answer, Verifier, loop, running
-from agentnb.model.author import Guidance, ModelAuthor
-from agentnb.model.calls import Model
 from agentnb.record import Look, Run, RunWarning, Signature
 from agentnb.run.secrets import filter_of, secrets_of
 from agentnb.run.write import FileWriter, refuse_to_overwrite

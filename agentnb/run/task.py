@@ -7,12 +7,12 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Literal
 
+from agentnb.agent.replies import UnusableReply
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import Task
 from agentnb.cell.variables import refuse_misspelt_names
 from agentnb.errors import AgentError
-from agentnb.model.replies import UnusableReply
 from agentnb.record import Run
 from agentnb.run.grants import refuse_ungranted_files
 from agentnb.run.recall import Recalled, recall

@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from agentnb.agent.loop import Verifier
 from agentnb.errors import AgentError
-from agentnb.loop import Verifier
 from agentnb.record import RunWarning
 from agentnb.run.replace_files import replace_files
 from agentnb.run.written import WrittenFiles, content_digest

@@ -31,6 +31,11 @@ class Entry:
     second: str = field(default="", compare=False)  # the code of a second opinion
     footprint: Footprint | None = field(default=None, compare=False)
 
+    @property
+    def is_words(self) -> bool:
+        """Whether the model answered in words. Those hold data, and are not kept."""
+        return self.kind == "code" and not self.code
+
     @classmethod
     def of(cls, run: Run) -> "Entry":
         return cls(

@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from agentnb.agent.prompts import Prompts
 from agentnb.cell.task import Task, words
 from agentnb.context.sharing import GAP, SharingPolicy
-from agentnb.model.prompts import Prompts
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result, ValueSummary
 from agentnb.values.outline import outline

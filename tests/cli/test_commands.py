@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from agentnb.agent.prompts import BUILT_IN, Prompts
 from agentnb.cli import main
 from agentnb.cli.prompts import PURPOSES
-from agentnb.model.prompts import BUILT_IN, Prompts
 from agentnb.settings import Settings
 from tests.notebooks import agentnb
 

@@ -2,15 +2,15 @@
 
 from dataclasses import replace
 
+from agentnb.agent.author import showing_prose
+from agentnb.agent.calls import Model
+from agentnb.agent.replies import UnusableReply, python_code
+from agentnb.agent.request import code_request
 from agentnb.cell.suite import Suite, is_check
 from agentnb.cell.syntax import bound_names, free_names, parse
 from agentnb.cell.task import Task
 from agentnb.cell.variables import needed_names
 from agentnb.errors import AgentError
-from agentnb.model.author import showing_prose
-from agentnb.model.calls import Model
-from agentnb.model.replies import UnusableReply, python_code
-from agentnb.model.request import code_request
 from agentnb.record import Message
 from agentnb.sandbox.client import SandboxClient
 from agentnb.state import Progress

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agentnb.agent.calls import Model
+from agentnb.agent.loop import Prompt, Verdict
+from agentnb.agent.replies import python_code
+from agentnb.agent.request import code_request
 from agentnb.cell.syntax import parse
-from agentnb.loop import Prompt, Verdict
-from agentnb.model.calls import Model
-from agentnb.model.replies import python_code
-from agentnb.model.request import code_request
 from agentnb.record import ANSWER, Attempt, Look
 from agentnb.settings import Settings
 from agentnb.state import Finding, Phase, Progress, Review, Stopped

@@ -13,14 +13,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal
 
+from agentnb.agent.calls import Model
+from agentnb.agent.loop import Prompt, Verdict
+from agentnb.agent.replies import document
 from agentnb.cell.suite import Suite
 from agentnb.cell.task import Task
 from agentnb.context.facts import for_document, in_passing
 from agentnb.context.sharing import GAP, LONGEST_SOURCE, SharingPolicy
 from agentnb.errors import AgentError
-from agentnb.loop import Prompt, Verdict
-from agentnb.model.calls import Model
-from agentnb.model.replies import document
 from agentnb.record import Attempt, Check, RunWarning
 from agentnb.state import Progress, Review
 from agentnb.values.text import abridge, count, joined, quoted

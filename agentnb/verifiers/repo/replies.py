@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from agentnb.model.replies import UnusableReply
-from agentnb.model.thoughts import without_reasoning
+from agentnb.agent.replies import UnusableReply
+from agentnb.agent.thoughts import without_reasoning
 
 _FENCE = re.compile(r" {0,3}(`{3,})[ \t]*([^`]*)")
 _SEARCH, _REPLACE = r"<{5,9} ?SEARCH *", r">{5,9} ?REPLACE *"

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from agentnb.agent.author import stuck
+from agentnb.agent.loop import Prompt, Verdict
+from agentnb.agent.prompts import Prompts
 from agentnb.context.sharing import GAP
-from agentnb.loop import Prompt, Verdict
-from agentnb.model.author import stuck
-from agentnb.model.prompts import Prompts
 from agentnb.record import Attempt, Check, RunWarning
 from agentnb.state import Finding, Review
 from agentnb.values.text import abridge

@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentnb.model.replies import UnusableReply
+from agentnb.agent.replies import UnusableReply
 from agentnb.verifiers.repo.edits import apply, on_top_of
 from agentnb.verifiers.repo.replies import Edit, format_edits, read_edits
 from tests.repositories import BUGGY, MENDED, policy_for

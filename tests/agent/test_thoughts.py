@@ -1,6 +1,6 @@
 import pytest
 
-from agentnb.model.replies import UnusableReply, document, python_code, streaming_answer
+from agentnb.agent.replies import UnusableReply, document, python_code, streaming_answer
 
 DRAFT, ANSWER = "```python\nxs = xs[:1]\n```", "```python\ntotal = sum(xs)\n```"
 pytestmark = pytest.mark.parametrize("tag", ["think", "thinking", "thought", "reasoning"])

@@ -1,9 +1,9 @@
 """The request for code or for tests."""
 
+from agentnb.agent.calls import Model
 from agentnb.cell.task import Task
 from agentnb.context import facts
 from agentnb.context.inventory import inventory
-from agentnb.model.calls import Model
 
 
 def code_request(template: str, task: Task, model: Model, **more: object) -> str:

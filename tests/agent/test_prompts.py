@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from agentnb import AgentError, produce, solve
-from agentnb.model.prompts import BUILT_IN, Prompts
+from agentnb.agent.prompts import BUILT_IN, Prompts
 from tests.notebooks import agentnb
 from tests.scripted import Reply
 

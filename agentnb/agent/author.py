@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from agentnb.loop import Answer, LookRequest, Prompt, Proposal, V, Verdict, Verifier
-from agentnb.model.calls import Model
-from agentnb.model.proposals import LONGEST_PROSE, proposal_in
-from agentnb.model.replies import UnusableReply, blocks
-from agentnb.model.thoughts import without_reasoning
+from agentnb.agent.calls import Model
+from agentnb.agent.loop import Answer, LookRequest, Prompt, Proposal, V, Verdict, Verifier
+from agentnb.agent.proposals import LONGEST_PROSE, proposal_in
+from agentnb.agent.replies import UnusableReply, blocks
+from agentnb.agent.thoughts import without_reasoning
 from agentnb.record import Attempt, Look, Message
 from agentnb.state import Progress, Said
 from agentnb.values.text import clip

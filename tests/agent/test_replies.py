@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 import agentnb
-from agentnb.loop import LookRequest
-from agentnb.model.proposals import proposal_in
-from agentnb.model.replies import UnusableReply, document, objection, python_code
+from agentnb.agent.loop import LookRequest
+from agentnb.agent.proposals import proposal_in
+from agentnb.agent.replies import UnusableReply, document, objection, python_code
 from tests.scripted import Reply
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases/replies.toml").read_text("utf-8"))["reply"]

@@ -5,11 +5,11 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import TypeVar
 
+from agentnb.agent.prompts import Prompts
+from agentnb.agent.replies import UnusableReply, objection, streaming_answer
 from agentnb.context.filter import Filter
 from agentnb.context.sharing import sharing_policy
 from agentnb.model.endpoint import Endpoint
-from agentnb.model.prompts import Prompts
-from agentnb.model.replies import UnusableReply, objection, streaming_answer
 from agentnb.model.stream import Delta
 from agentnb.record import Message, RunWarning
 from agentnb.settings import Settings

@@ -7,8 +7,8 @@ import textwrap
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.syntax import bound_names, free_names, parse
-from agentnb.model.thoughts import without_reasoning
 
 _OPENING = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*\{?\.?(?P<language>[\w+-]*)[^`]*")
 _TAG = r"(?:</?[\w|]+>|\[/?[A-Z_]+\])"  # <end_code>, </code>, <|im_end|>, [/PYTHON]

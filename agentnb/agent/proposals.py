@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from itertools import islice
 
+from agentnb.agent.loop import Answer, LookRequest, Proposal, Question
+from agentnb.agent.replies import UnusableReply, blocks, tagged
+from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.syntax import tree_of
-from agentnb.loop import Answer, LookRequest, Proposal, Question
-from agentnb.model.replies import UnusableReply, blocks, tagged
-from agentnb.model.thoughts import without_reasoning
 from agentnb.values.text import clip
 
 LONGEST_PROSE = 4000

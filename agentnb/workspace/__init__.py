@@ -1,0 +1,1 @@
+"""All that can be done to a task, with no model in sight: look, attempt and review."""
