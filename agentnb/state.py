@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 from agentnb.record import (
     Attempt,
+    Clarification,
     Look,
     Message,
     Preview,
+    Reading,
     Run,
     RunWarning,
     SecondOpinion,
@@ -18,12 +20,14 @@ from agentnb.record import (
     Step,
     Stop,
     Strength,
+    Usage,
     map_text,
 )
 from agentnb.settings import BudgetSettings
 from agentnb.values.masking import Secrets
 from agentnb.values.text import encodable
 
+_STATUSES = {"interrupt": "interrupted", "answered": "answered", "skipped": "answered"}
 _UNFINISHED = "The run ended before this attempt did."
 
 
@@ -81,7 +85,7 @@ class Asked:
 @dataclass(frozen=True)
 class Replying:
     text: str
-    tokens: int  # of the whole run
+    usage: Usage  # of the whole run
     model: str
 
 
@@ -113,7 +117,17 @@ class Written:
 class Consulted:
     opinion: SecondOpinion
     sent: list[list[Message]]
-    tokens: int
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Clarified:
+    clarifications: list[Clarification]
+
+
+@dataclass(frozen=True)
+class Summarised:
+    words: str
 
 
 @dataclass(frozen=True)
@@ -123,7 +137,19 @@ class Note:
 
 Finding = RunWarning | Note | Strength | Consulted
 Event = (
-    Phase | Waiting | Printed | Asked | Replying | Said | Placed | Signature | TestsChosen | Written | Finding
+    Phase
+    | Waiting
+    | Printed
+    | Asked
+    | Replying
+    | Said
+    | Placed
+    | Signature
+    | TestsChosen
+    | Written
+    | Clarified
+    | Summarised
+    | Finding
 )
 Progress = Callable[[Event], None]
 Watcher = Callable[[Run], None]
@@ -138,13 +164,19 @@ class Review:
     unbound: list[str] = field(default_factory=list)
     previews: list[Preview] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
-    rejection: str = ""  # why `strict` does not accept the pass
-    interrupted: bool = False  # during the audit, which leaves the pass standing
+    interrupted: bool = False  # after the tests, which leaves the pass standing
     inferred: list[str] = field(default_factory=list)
     answer: Preview | None = None
     edits: list[Preview] = field(default_factory=list)
     held: dict[str, Any] = field(default_factory=dict)
-    files: dict[str, memoryview] = field(default_factory=dict)  # to be written, by path
+    is_sampled: bool = False  # so that no value may be kept
+    digest: str = ""  # of the result, if that is known
+    commit: Callable[[], None] = lambda: None  # writes its files, once it stands
+    # From the loop.
+    accepted: int | None = None
+    offered: list[Reading] = field(default_factory=list)  # all that were run
+    readings: list[Reading] = field(default_factory=list)
+    summary: str = ""
 
 
 class RunState:
@@ -175,19 +207,33 @@ class RunState:
         self._set(question=question)
         self.end("question", "the model has a question")
 
+    def answer(self, words: str, strict: bool) -> None:
+        self._set(summary=words)
+        if strict:
+            return self.end("strict", "the model answered in words, which strict does not accept")
+        return self.end("answered", "answered in words; nothing was changed")
+
+    def show(self, review: Review) -> None:
+        """The result is provisional, so its values and its warnings stay out of the record."""
+        readings = [replace(reading, value=None) for reading in review.readings]
+        shown = {name: getattr(review, name) for name in ("accepted", "answer", "previews", "edits")}
+        self._set(**shown, readings=readings, draft=None)
+
     def accept(self, review: Review) -> None:
         made = {name: value for name, value in vars(review).items() if name in vars(self.run)}
+        if review.is_sampled:
+            del made["readings"]
         read = (name for name in review.inferred if name not in review.output_names)
         self._set(**made, input_names=list(dict.fromkeys([*self.run.input_names, *read])))
         for finding in review.findings:
             self.report(finding)
 
     def end(self, stop: Stop, reason: str, *, passed: bool = False) -> None:
-        status = "passed" if passed else "interrupted" if stop == "interrupt" else "failed"
+        status = "passed" if passed else _STATUSES.get(stop, "failed")
         if not passed:
             self.run = replace(self.run.without_values(), edits=[])
         if not passed and stop != "strict":  # whose result is worth seeing beside the doubts about it
-            self.run = replace(self.run, previews=[], answer=None)
+            self.run = replace(self.run, previews=[], answer=None, readings=[])
         self._set(status=status, stop=stop, reason=reason, phase="", waiting="", draft=None)
 
     def report(self, event: Event) -> None:
@@ -201,8 +247,8 @@ class RunState:
                 self._set(draft=replace(run.draft, output=text))
             case Asked(messages, phase):
                 self._set(phase=phase, draft=Attempt(""), sent=[*run.sent, messages])
-            case Replying(text, tokens, model):
-                self._set(draft=Attempt(text), tokens=tokens, model=model)
+            case Replying(text, usage, model):
+                self._set(draft=Attempt(text), model=model, **_spent(usage))
             case Said(prose) if prose not in run.prose:
                 self._set(prose=[*run.prose, prose])
             case Placed(step):
@@ -213,8 +259,12 @@ class RunState:
                 self._set(tests=tests, hidden=hidden, tests_by=by, output_names=names, imports=imports)
             case Strength():
                 self._set(strength=event)
-            case Consulted(opinion, sent, tokens):
-                self._set(second_opinion=opinion, sent=[*run.sent, *sent], tokens=run.tokens + tokens)
+            case Consulted(opinion, sent, usage):
+                self._set(second_opinion=opinion, sent=[*run.sent, *sent], **_spent(run.usage + usage))
+            case Clarified(clarifications):
+                self._set(clarifications=clarifications)
+            case Summarised(words):
+                self._set(summary=words)
             case Written(paths):
                 self._set(written=paths)
             case Note(text) if text not in run.notes:
@@ -233,3 +283,7 @@ class RunState:
 
     def _fit_to_show(self, text: str) -> str:
         return encodable(self._secrets.mask(text))
+
+
+def _spent(usage: Usage) -> dict[str, Any]:
+    return {"usage": usage, "tokens": usage.input + usage.output}

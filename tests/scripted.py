@@ -37,14 +37,33 @@ def chunk(finish=None, **delta):
     return {"choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
 
+def text_of(message):
+    content = message["content"]
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _as_replies(replies):
+    return [code(reply) if isinstance(reply, str) else reply for reply in replies]
+
+
+def _next(replies):
+    return replies.pop(0) if len(replies) > 1 else replies[0]
+
+
 class ScriptedModel:
-    """Gives its replies in order, then repeats the last. A plain string is Python code."""
+    """Gives its replies in order, then repeats the last. A plain string is Python code.
+
+    The calls that show it a result are kept apart, in `reviews`. Unless a test has scripted those with
+    `comments`, it answers them with the same code again, which ends a run.
+    """
 
     def __init__(self, tls=None):
         self.models = ["scripted"]  # or a raw Reply
         self.paths = []
         self.replies = []
         self.requests = []
+        self.reviews = []
+        self.review_replies = []
         self.headers = []
         self.called = threading.Event()
         self.on_request = None
@@ -56,17 +75,28 @@ class ScriptedModel:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def says(self, *replies):
-        self.replies = [code(reply) if isinstance(reply, str) else reply for reply in replies]
+        self.replies, self.review_replies = _as_replies(replies), []
         self.requests.clear()
+        self.reviews.clear()
         self.on_request = None
         self.called.clear()
 
+    def comments(self, *replies):
+        """Script the calls of the review. Call it after `says`."""
+        self.review_replies = _as_replies(replies)
+
     def prompt(self, call=-1):
-        return "\n".join(message["content"] for message in self.requests[call]["messages"])
+        return "\n".join(map(text_of, self.requests[call]["messages"]))
+
+    def shown(self, review=0):
+        """What a call of the review added to the conversation."""
+        return text_of(self.reviews[review]["messages"][-1])
 
     @property
     def heard(self):
-        return "\n".join(self.prompt(call) for call in range(len(self.requests)))
+        return "\n".join(
+            text_of(said) for call in (*self.requests, *self.reviews) for said in call["messages"]
+        )
 
     def close(self):
         self._server.shutdown()
@@ -85,14 +115,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         script = self.server.script
-        script.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        script.headers.append(self.headers)
-        script.paths.append(self.path)
-        script.called.set()
-        replies = script.replies or [Reply(status=400, body={"message": "the test scripted no reply"})]
-        reply = replies.pop(0) if len(replies) > 1 else replies[0]
-        if script.on_request:
-            script.on_request()
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        messages = request.get("messages", [])
+        if any(text_of(said).startswith("Your code ran") for said in messages):
+            script.reviews.append(request)
+            reply = _next(script.review_replies or [Reply(messages[-2]["content"])])
+        else:
+            script.requests.append(request)
+            script.headers.append(self.headers)
+            script.paths.append(self.path)
+            script.called.set()
+            reply = _next(
+                script.replies or [Reply(status=400, body={"message": "the test scripted no reply"})]
+            )
+            if script.on_request:
+                script.on_request()
         if reply.raw is not None:
             return self._raw(reply)
         if reply.status != 200:

@@ -10,15 +10,8 @@ import agentnb
 
 LAYERS = [
     *("errors", "values", "checks", "record settings", "cell", "protocol steps", "standins", "guest state"),
-    *(
-        "loop sandbox",
-        "context",
-        "model render",
-        "verifiers",
-        "run",
-        "api cli notebook server",
-        "__init__ __main__",
-    ),
+    *("sandbox", "context model", "render", "verifiers", "workspace", "agent", "run"),
+    *("api cli notebook server", "__init__ __main__"),
 ]
 LAYER = {part: layer for layer, parts in enumerate(LAYERS) for part in parts.split()}
 PACKAGE = Path(agentnb.__file__).parent
@@ -66,10 +59,13 @@ def test_the_kernel_never_imports_the_guest():
     assert [module for module in kernel if "guest" in map(part_of, imports(module))] == []
 
 
-def test_the_loop_knows_only_the_record():
-    assert imports("loop") == {"errors", "record", "state", "values.text"}
+def test_only_the_agent_and_the_doctor_reach_the_endpoint():
+    callers = {
+        module for module in FILES if part_of(module) != "model" and "model.endpoint" in imports(module)
+    }
+    assert callers <= {"agent.calls", "run.doctor", "run.secrets"}
 
 
 def test_only_the_loop_and_its_wiring_hold_the_runs_state():
     holders = {module for module, path in FILES.items() if "RunState" in path.read_text("utf-8")}
-    assert holders == {"state", "loop", "run.start", "run.second_opinion"}
+    assert holders == {"state", "agent.loop", "run.start", "run.second_opinion"}

@@ -114,7 +114,6 @@ TEMPLATES = {
     "tests": TASK,
     "failures": "error failures more hidden values output",
     "revise": "feedback task hint language",
-    "afresh": "failures count hint",
     "refine": "hint",
     "again": "why",
     "document-system": "kind",
@@ -253,7 +252,7 @@ def test_the_templates_for_code_keep_their_variables(kernel, model):
     model.says("assert x == 2", Reply("I cannot."), "x = 0", "x = 0", "x = 2")
     kernel.ok("%%agent --no-audit -o x\nSet `x` to two.")
     kernel.ok("%agent retry be brief")
-    assert unheard("tests-system tests system code again failures revise afresh refine", model) == []
+    assert unheard("tests-system tests system code again failures revise refine", model) == []
 
 
 def test_the_templates_for_documents_keep_their_variables(endpoint):

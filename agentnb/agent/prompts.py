@@ -22,6 +22,11 @@ class Prompts:
     def __init__(self, store: str, guidelines: str) -> None:
         self._folder, self._guidelines = project_folder(store), guidelines
 
+    def unused(self) -> list[str]:
+        """List the project's files that take no template's place."""
+        strays = (path for path in self._folder.glob("*.md") if not (BUILT_IN / path.name).exists())
+        return sorted(map(os.path.relpath, strays))
+
     def render(self, template: str, /, **values: Any) -> str:
         own = self._folder / f"{template}.md"
         # A store arrives with its repository, and a link in it could name any file of the user's.

@@ -1,16 +1,19 @@
-"""Tell a look and a question from an answer, and find what the model says beside its code."""
+"""What a reply can be: an answer, a look, words, a question or an objection."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
+from typing import Literal
 
-from agentnb.agent.loop import Answer, LookRequest, Proposal, Question
-from agentnb.agent.replies import UnusableReply, blocks, tagged
+from agentnb.agent.replies import OTHERWISE, UnusableReply, blocks, does_something, python_code, tagged
 from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.syntax import tree_of
+from agentnb.record import Reading
 from agentnb.values.text import clip
 
-LONGEST_PROSE = 4000
+_LONGEST_PROSE, _LONGEST_WORDS = 4000, 12_000  # characters
 _MOST_ASSUMPTIONS = 10
 _LOOK = re.compile(r"(?i)\s*#[ \t]*look[ \t]*(?:[.:].*)?\n")
 # Models dress a keyword in bullets, numbers and bold.
@@ -24,26 +27,101 @@ _NOTHING = re.compile(r"(?i)\W*(?:none|n/a)?\W*")
 _FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,}).*?(?:\1[ \t]*$|\Z)")
 
 
-def proposal_in(reply: str, read_code: Callable[[str], str], may_look: bool) -> Proposal:
-    """Raises UnusableReply if the reply is none of the three."""
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    origin: Literal["model", "replay", "earlier"] = "model"
+    assumptions: Sequence[str] = ()
+    prose: str = ""
+    readings: Sequence[Reading] = ()  # not yet run
+    no_repair: str = ""  # why the run ends if this fails
+
+
+@dataclass(frozen=True)
+class LookRequest:
+    code: str
+
+
+@dataclass(frozen=True)
+class Words:
+    text: str
+    readings: Sequence[Reading] = ()  # of the result that the words are about
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+
+
+@dataclass(frozen=True)
+class Objection:
+    reason: str  # why no answer could meet both the task and the tests
+
+
+Proposal = Answer | LookRequest | Words | Question | Objection
+
+
+def proposal_in(
+    reply: str,
+    wanted: tuple[str, ...] = (),
+    prepare: Callable[[str], str] = str,
+    *,
+    may_look: bool = True,
+    may_talk: bool = False,
+    may_ask: bool = True,
+) -> Proposal:
+    """Read a reply to a request for code that defines `wanted`. Answers and readings pass `prepare`."""
     reply = without_reasoning(reply)
     fenced = [block.text for block in blocks(reply)]
     code = fenced or [block.text for block in tagged(reply)]
     looks = [text for text in code if _LOOK.match(text)]
-    if wanted := looks or _bare_look(reply):
+    if asked := looks or _bare_look(reply):
         if may_look:
-            return LookRequest("\n".join(wanted).strip())
+            return LookRequest("\n".join(asked).strip())
         if len(looks) == len(code):
             raise UnusableReply("there are no looks left, so answer with what you have seen")
-    if not code and (question := _QUESTION.search(reply)):
-        return Question(clip(question[1].strip(), LONGEST_PROSE))
+    if may_ask and not code and (question := _QUESTION.search(reply)):
+        return Question(clip(question[1].strip(), _LONGEST_PROSE))
+    readings = list(_readings(code, prepare))
+    try:
+        program = python_code(reply if fenced else _ASSUMPTION.sub("", reply), wanted)
+    except UnusableReply:
+        if not (may_talk and reply.strip()) or (
+            readings and may_ask
+        ):  # with no result yet, readings of nothing
+            raise
+        return Words(_beside_the_code(reply) if readings else clip(reply.strip(), _LONGEST_WORDS), readings)
+    if re.search(r"(?im)^#[ \t]*otherwise[ \t]*:", program):  # what follows would replace the answer
+        raise UnusableReply("`# otherwise:` must be the first line of a block of its own")
     stated = (line for found in _ASSUMPTION.findall(reply) for line in found.strip().split("\n"))
     assumptions = dict.fromkeys(clip(re.sub(r"^\s*([-*]|\d+\.) ", "", line).strip(), 300) for line in stated)
     return Answer(
-        read_code(reply if fenced else _ASSUMPTION.sub("", reply)),
+        prepare(program),
         assumptions=[text for text in assumptions if not _NOTHING.fullmatch(text)][:_MOST_ASSUMPTIONS],
         prose=_beside_the_code(reply) if fenced else "",
+        readings=readings,
     )
+
+
+def words_in(reply: str) -> Words:
+    """What a reply says, apart from any code."""
+    reply = without_reasoning(reply)
+    is_bare_code = not blocks(reply) and does_something(reply)
+    return Words("" if is_bare_code else _beside_the_code(reply))
+
+
+def objection(reply: str) -> str | None:
+    """The model's reason, if it says that the tests cannot be met and offers nothing."""
+    reply = without_reasoning(reply)
+    match = re.search(r"(?ms)^\W*CONTRADICTION\W*:[\s*]*(.+)", reply)
+    return " ".join(match[1].split())[:500] if match and not (blocks(reply) or tagged(reply)) else None
+
+
+def _readings(code: list[str], prepare: Callable[[str], str]) -> Iterator[Reading]:
+    for block in code:
+        if heading := OTHERWISE.match(block):
+            with suppress(UnusableReply):
+                yield Reading(heading[1], prepare(block[heading.end() :].strip("\n")))
 
 
 def _bare_look(reply: str) -> list[str]:
@@ -57,4 +135,4 @@ def _beside_the_code(reply: str) -> str:
     prose = _ASSUMPTION.sub("", _FENCED.sub("", reply))
     # Beside code, the keyword ends no run: small models put it before any account of a failure.
     prose = _CONTRADICTION.sub(lambda said: "" if _NOTHING.fullmatch(said[1]) else said[1], prose)
-    return clip(re.sub(r"\n\s*\n\s*", "\n\n", prose).strip(), LONGEST_PROSE)
+    return clip(re.sub(r"\n\s*\n\s*", "\n\n", prose).strip(), _LONGEST_PROSE)

@@ -15,6 +15,7 @@ _TAG = r"(?:</?[\w|]+>|\[/?[A-Z_]+\])"  # <end_code>, </code>, <|im_end|>, [/PYT
 _NOT_PYTHON = re.compile(rf"(?m)^(?:[%!]+(pip|conda|matplotlib|time$)\b.*|{_TAG}[ \t]*$)\n?")
 _CODE_TAGS = re.compile(r"(?s)<code\b(?P<attributes>[^<>]*)>(?P<text>.*?)(?:</code>|\Z)")
 _PYTHON = re.compile(r"i?py(thon)?3?")
+OTHERWISE = re.compile(r"(?i)\s*#[ \t]*otherwise[ \t]*:[ \t]*(\S.*)\n")
 _DEMONSTRATION = re.compile(
     r"(?i)^\W*(for )?(example|usage)\W*$|\b(example usage|usage example|how to use|(sample|example) data)\b"
 )
@@ -29,13 +30,6 @@ class Block:
     language: str
     text: str
     caption: str  # the line of prose before it
-
-
-def objection(reply: str) -> str | None:
-    """The model's reason, if it says that the tests cannot be met and offers nothing."""
-    reply = without_reasoning(reply)
-    match = re.search(r"(?ms)^\W*CONTRADICTION\W*:[\s*]*(.+)", reply)
-    return " ".join(match[1].split())[:500] if match and not (blocks(reply) or tagged(reply)) else None
 
 
 def blocks(reply: str) -> list[Block]:
@@ -55,7 +49,7 @@ def blocks(reply: str) -> list[Block]:
         texts = {end: _body(lines, end) for end in ends[:20]}
         valid = (end for end, text in texts.items() if _PYTHON.fullmatch(language or "py") and _tree(text))
         end = next(valid, ends[0])
-        if not _does_something(texts[end]) and _is_stray(fence, language, lines):
+        if not does_something(texts[end]) and _is_stray(fence, language, lines):
             continue
         found.append(Block(language, texts[end], opening["before"].strip() or caption))
         caption = ""
@@ -105,7 +99,7 @@ def _tree(code: str) -> ast.Module | None:
         return None
 
 
-def _does_something(code: str) -> bool:
+def does_something(code: str) -> bool:
     """`6` and `Sorry` parse too, but they are output and prose."""
     tree = _tree(code)
     inert = (ast.Expr, ast.AnnAssign)
@@ -120,29 +114,29 @@ def _does_something(code: str) -> bool:
 def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
     """The program in a reply. `wanted` are the names that it should define."""
     reply = without_reasoning(reply)
-    found = _without_demonstrations(blocks(reply), set(wanted))
+    found = _meant_to_run(blocks(reply), set(wanted))
     parts = [block.text for block in found if _PYTHON.fullmatch(block.language) and block.text]
     if not parts:
-        parts = [block.text for block in found if not block.language and _does_something(block.text)]
+        parts = [block.text for block in found if not block.language and does_something(block.text)]
     if not parts:  # bare code, which may close a fence that it never opened
         bare = textwrap.dedent(reply.partition("\n```")[0]).strip("\n").rstrip()
-        parts = [bare] if _does_something(bare) else []
+        parts = [bare] if does_something(bare) else []
     if not parts:
-        parts = [block.text for block in _without_demonstrations(tagged(reply), set(wanted))]
+        parts = [block.text for block in _meant_to_run(tagged(reply), set(wanted))]
     if not parts:
         raise UnusableReply("it held no Python code")
     plain = [part if _tree(part) else _NOT_PYTHON.sub("", part).strip("\n") for part in parts]
-    *earlier, program = [part for part in plain if _does_something(part) or not _tree(part)] or plain
+    *earlier, program = [part for part in plain if does_something(part) or not _tree(part)] or plain
     for part in reversed(earlier):
         if _tree(program) and _tree(part) and _is_step(part, program, set(wanted)):
             program = f"{part}\n{program}"
     return program
 
 
-def _without_demonstrations(found: list[Block], wanted: set[str]) -> list[Block]:
-    """An example of use that follows a whole answer would run it again on made-up data."""
+def _meant_to_run(found: list[Block], wanted: set[str]) -> list[Block]:
+    """Leave out other readings, and any example of use, which would run the answer again on made-up data."""
     kept: list[Block] = []
-    for block in found:
+    for block in (block for block in found if not OTHERWISE.match(block.text)):
         is_example = wanted and _DEMONSTRATION.search(block.caption)
         if not (is_example and any(_tree(b.text) and wanted <= _written(b.text) for b in kept)):
             kept.append(block)

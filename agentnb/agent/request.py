@@ -6,8 +6,8 @@ from agentnb.context import facts
 from agentnb.context.inventory import inventory
 
 
-def code_request(template: str, task: Task, model: Model, **more: object) -> str:
-    """The notebook has its own template, so older copies of the others gain it."""
-    values = facts.for_code(task, model.sharing) | {"sample": model.sample, **more}
+def code_request(template: str, task: Task, model: Model, room: int | None, **more: object) -> str:
+    """Describe the notebook and then the task, in about `room` characters."""
+    values = facts.for_code(task, model.sharing) | {"sample": model.settings.sample, **more}
     notebook = model.prompts.render("notebook", **inventory(task)) if task.context.shared else ""
     return f"{notebook}\n\n{model.prompts.render(template, **values)}".lstrip()

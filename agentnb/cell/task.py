@@ -65,6 +65,11 @@ class Task:
         return replace(self, inputs={**self.inputs, **{name: self.context.variables[name] for name in names}})
 
     @property
+    def takes_words(self) -> bool:
+        """Whether words alone could be all that it asks for."""
+        return not (self.suite or self.outputs or self.write)
+
+    @property
     def in_place(self) -> list[str]:
         return [name for name in self.outputs if name in self.inputs]
 

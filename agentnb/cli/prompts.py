@@ -23,7 +23,10 @@ PURPOSES = {
     "fix-failures": "reports a check's failures, and the files that they point to",
     "failures": "reports an attempt's failures",
     "revise": "asks for a mended answer",
-    "afresh": "asks for a new approach after repeated failures",
+    "review": "shows the model its result",
+    "new-tests": "gives the tests that were drafted again after a dispute",
+    "tests-disputed": "asks for those tests",
+    "account": "sums up an earlier conversation, at the start of a new one",
     "refine": "asks for a change to an answer that passes",
     "second": "asks for a second opinion",
     "again": "asks again after a reply that cannot be used",
@@ -43,10 +46,10 @@ def prompts(names: tuple[str, ...], copy: bool) -> None:
       agentnb prompts
       agentnb prompts --copy code failures
     """
-    from agentnb.agent.prompts import BUILT_IN, project_folder
+    from agentnb.agent.prompts import BUILT_IN, Prompts, project_folder
     from agentnb.settings import Settings
 
-    folder = Path(os.path.relpath(project_folder(Settings.load().store)))
+    folder = Path(os.path.relpath(project_folder(store := Settings.load().store)))
     templates = {path.stem: path for path in sorted(BUILT_IN.glob("*.md"))}
     chosen = [name.removesuffix(".md") for name in names] or list(templates)
     if unknown := [name for name in chosen if name not in templates]:
@@ -59,9 +62,8 @@ def prompts(names: tuple[str, ...], copy: bool) -> None:
         else:
             state = "overridden" if own.is_file() else "built in"
             click.echo(f"{name:<{width}}  {state:<10}  {PURPOSES.get(name, '')}")
-    for stray in sorted(folder.glob("*.md")):
-        if stray.stem not in templates:
-            click.echo(f"{stray} is not used: no template has that name.", err=True)
+    for stray in Prompts(store, "").unused():
+        click.echo(f"{stray} is not used: no template has that name.", err=True)
 
 
 def _copy(template: Path, own: Path) -> str:

@@ -9,7 +9,6 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -178,7 +177,12 @@ class Endpoint:
                 return
 
     def _request(self, client: "httpx2.Client", messages: Sequence[Message]) -> "httpx2.Response":
-        body = {"model": self.model, "messages": list(map(asdict, messages)), "stream": True, **self._options}
+        body = {
+            "model": self.model,
+            "messages": [{"role": m.role, "content": m.content} for m in messages],
+            "stream": True,
+            **self._options,
+        }
         response = client.send(client.build_request("POST", "chat/completions", json=body), stream=True)
         if response.is_success:
             return response

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from agentnb.model.failures import Failure, body_of, from_body
+from agentnb.record import Usage
 
 if TYPE_CHECKING:
     import httpx2
@@ -19,7 +20,8 @@ class Delta:
     reasoning: str = ""
     refusal: str = ""
     finish: str = ""
-    usage: tuple[int, int] | None = None  # tokens in and out
+    usage: Usage | None = None
+    note: str = ""
     retry: str = ""  # why the reply so far is void, and will start again
 
 
@@ -61,7 +63,7 @@ def _deltas(chunk: dict[str, Any]) -> Iterator[Delta]:
     if chunk.get("error"):
         raise from_body(chunk["error"], "dropped")
     if usage := chunk.get("usage"):
-        yield Delta(usage=(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0))
+        yield Delta(usage=Usage(usage.get("prompt_tokens") or 0, 0, usage.get("completion_tokens") or 0))
     for choice in chunk.get("choices") or []:
         finish = choice.get("finish_reason") or (
             "stop" if "message" in choice and "delta" not in choice else ""

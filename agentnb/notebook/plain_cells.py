@@ -94,7 +94,7 @@ class PlainCells(ast.NodeTransformer):
                 and (grants := parse_flags(memory.line).write)
                 and is_copy(source, run, run.code)
             ):
-                return WrittenFiles(settings_of(memory).store, run, grants).watch()
+                return WrittenFiles(settings_of(memory).store, run.step, run.task, grants).watch()
         return str
 
 

@@ -1,21 +1,23 @@
 """What is known before the model is asked: stored code, an earlier run, and which step this is."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from agentnb.agent.author import Guidance
-from agentnb.agent.loop import Answer
-from agentnb.record import Run, Signature, Step
-from agentnb.run.request import Request
-from agentnb.settings import Settings
+from agentnb.agent.agent import Guidance
+from agentnb.agent.proposals import Answer, Words
+from agentnb.record import READING, Clarification, Run, Signature, Step
+from agentnb.run.request import Request, Retry
+from agentnb.settings import Settings, is_attended
 from agentnb.state import Stopped
 from agentnb.steps.entry import Entry
 from agentnb.steps.query import OTHER_TABLES, Query, Variables
-from agentnb.steps.store import Store, saved_in_outputs
+from agentnb.steps.store import Store, is_verifying, saved_in_outputs
 from agentnb.values.text import digest
 
 _HOW_TO_REPAIR = (
     "`repair` is off. Run `agentnb verify --repair` on the notebook, or add `--repair` to the cell"
 )
+_SKIPPED = "skipped: this cell is answered in words, which are not replayed"
 _OTHER_GUIDELINES = (
     "The stored code was written under other `guidelines`. To follow these, add `--no-replay`."
 )
@@ -36,6 +38,8 @@ class Recalled:
 
     def sign(self, passed: Run) -> Signature:
         signature = self.query.sign(passed)
+        if passed.status == "answered":  # nothing is replayed, so no value can have been copied
+            return replace(signature, values={})
         if not (self.stored and (then := self.stored.signature)):
             return signature
         signature = replace(signature, notebook=signature.notebook or then.notebook)
@@ -62,23 +66,33 @@ def recall(request: Request, kind: str, store: Store, settings: Settings) -> Rec
     may_replay = (settings.replay or settings.offline) and request.missing_tests != "draft"
     applied = _applied(request)
     ranked = query.ranked([*applied, *store.known_to(query)]) if may_replay or request.step else []
+    ranked = [pair for pair in ranked if request.task.takes_words or not pair[0].is_words]
     closest, differences = ranked[0] if ranked else (None, [])
     stored = None if differences else closest
     old = None if closest and not query.is_anothers(closest) else _before_the_edit(request, kind, store)
     guidance = Guidance(hint=retry.hint if retry else request.hint)
     known = Recalled(query, _step(request, query, closest, differences, old), stored, guidance=guidance)
 
+    if closest and closest.is_words:
+        if settings.offline or is_verifying():
+            return replace(known, refusal=Stopped("skipped", _SKIPPED))
+        known = _knowing(replace(known, entry=stored), closest.clarifications)
+        return _retrying(known, retry) if retry else known
     if stored and (may_replay or stored in applied):
         return _replaying(known, stored, settings)
+    if adopted := _adopted(request, query, store) if may_replay else None:
+        return _replaying(known, adopted, settings)
     if retry:
-        return _retrying(known, retry.earlier)
+        return _retrying(known, retry)
     if closest and differences and may_replay:
         may_be_own = differences == [OTHER_TABLES] and not query.is_anothers(closest)
         replaying = _replaying(known, closest, settings) if may_be_own else None
         return replace(_asking_again(known, closest, differences, settings), if_it_crashes=replaying)
     if old:
-        asked, code = request.previous.question if request.previous else "", old.code if may_replay else ""
-        known = replace(known, guidance=replace(guidance, old_task=old.task, old_code=code, question=asked))
+        guidance = replace(guidance, old_task=old.task, old_code=old.code if may_replay else "")
+        known = _knowing(
+            replace(known, guidance=guidance), [*old.clarifications, *_answered_in_task(request)]
+        )
         if settings.offline and old.code:
             return replace(known, refusal=_offline("the task's words have changed"))
     return known
@@ -117,17 +131,59 @@ def _replaying(known: Recalled, stored: Entry, settings: Settings) -> Recalled:
     if not (settings.repair or settings.offline or is_a_try):
         why = f"the stored code fails, and {_HOW_TO_REPAIR}"
     is_outdated = stored.signature and stored.signature.guidelines != query.signature.guidelines
-    start = Answer(stored.code, "replay", stored.assumptions, no_repair=why)
-    return replace(known, entry=stored, start=start, notes=[_OTHER_GUIDELINES] if is_outdated else [])
+    # Nobody would see them in a scheduled run, and the others are not the model's reading of the task.
+    is_seen = is_attended() and not is_verifying()
+    readings = [reading for reading in stored.readings if is_seen and reading.origin == "otherwise"]
+    start = Answer(stored.code, "replay", stored.assumptions, readings=readings, no_repair=why)
+    known = replace(known, entry=stored, start=start, notes=[_OTHER_GUIDELINES] if is_outdated else [])
+    return _knowing(known, stored.clarifications)
 
 
-def _retrying(known: Recalled, earlier: Run) -> Recalled:
-    guidance, best, start = replace(known.guidance, question=earlier.question), earlier.best, None
-    if best and best.passed:
+def _adopted(request: Request, query: Query, store: Store) -> Entry | None:
+    """Give the code of the reading that the task's last line, or a retry's hint, asks for."""
+    if request.retry:
+        line, entries = request.retry.hint, [Entry.of(request.retry.earlier)]
+    else:
+        words, _, line = query.task.rpartition("\n")
+        if not line.strip().startswith(READING):
+            return None
+        before = replace(query, task=words.strip(), own=saved_in_outputs(words.strip(), query.kind))
+        previous = [Entry.of(run) for run in [request.previous] if run and run.status == "passed"]
+        ranked = before.ranked([*previous, *store.known_to(before)])
+        entries = [entry for entry, differences in ranked if not differences]
+    for entry in entries:
+        if reading := entry.reading(line):
+            second = entry.code if reading.origin == "second" else entry.second
+            return replace(entry, code=reading.code, assumptions=[], readings=[], second=second)
+    return None
+
+
+def _knowing(known: Recalled, clarifications: Sequence[Clarification]) -> Recalled:
+    return replace(known, guidance=replace(known.guidance, clarifications=clarifications))
+
+
+def _answered_in_task(request: Request) -> list[Clarification]:
+    if not (request.previous and request.previous.question):
+        return []
+    before, now = request.previous.task, request.task.text
+    return [
+        Clarification(
+            request.previous.question, now.removeprefix(before).strip() if now.startswith(before) else ""
+        )
+    ]
+
+
+def _retrying(known: Recalled, retry: Retry) -> Recalled:
+    earlier, guidance, start = retry.earlier, known.guidance, None
+    if (best := earlier.best) and best.passed:
         guidance = replace(guidance, base=Answer(best.code, assumptions=best.assumptions))
     elif best:
         start = Answer(best.code, "earlier", best.assumptions)
-    return replace(known, entry=Entry.of(earlier), start=start, guidance=guidance)
+    elif earlier.summary:
+        guidance = replace(guidance, base=Words(earlier.summary))
+    answered = [Clarification(earlier.question, retry.hint)] if earlier.question and retry.hint else []
+    known = replace(known, entry=Entry.of(earlier), start=start, guidance=guidance)
+    return _knowing(known, [*earlier.clarifications, *answered])
 
 
 def _asking_again(known: Recalled, closest: Entry, differences: list[str], settings: Settings) -> Recalled:
@@ -141,7 +197,8 @@ def _asking_again(known: Recalled, closest: Entry, differences: list[str], setti
         reason = f"the stored code is for a table with other columns, and {_HOW_TO_REPAIR}"
         return replace(known, refusal=Stopped("no-repair", reason))
     guidance = replace(known.guidance, old_task=closest.task, old_code=closest.code, differences=differences)
-    return replace(known, guidance=guidance, notes=[f"The stored code was not replayed: {what}."])
+    known = replace(known, guidance=guidance, notes=[f"The stored code was not replayed: {what}."])
+    return _knowing(known, closest.clarifications)
 
 
 def _offline(what: str) -> Stopped:

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from agentnb.agent.agent import Agent, Guidance
+from agentnb.agent.briefs import RepoBrief
+from agentnb.cell.task import Task
 from agentnb.errors import AgentError
 from agentnb.run.start import Services, Setup
 from agentnb.state import Note, Phase, Stopped
@@ -10,6 +13,7 @@ from agentnb.values.text import first_few
 from agentnb.verifiers.repo.checker import Checker, uploads_of
 from agentnb.verifiers.repo.edit_policy import EditPolicy, named_by
 from agentnb.verifiers.repo.verifier import RepoVerifier
+from agentnb.workspace.workspace import Workspace
 
 
 def set_up_repo(task: str, check: str, policy: EditPolicy, tools: Sequence[str], services: Services) -> Setup:
@@ -25,7 +29,11 @@ def set_up_repo(task: str, check: str, policy: EditPolicy, tools: Sequence[str],
         progress(Note(f"The check timed out after {timeout:g} s. If it is only slow, raise `--timeout`."))
     policy = replace(policy, check_files={*named_by(check, tree), *before.report.check_files})
     _refuse_pointless(policy)
-    return Setup(RepoVerifier(task, checker, before, policy, services.model.prompts))
+    verifier = RepoVerifier(task, checker, before, policy)
+    return Setup(
+        Agent(services.model, RepoBrief(services.model, Task(task), verifier), Guidance()),
+        Workspace(verifier),
+    )
 
 
 def _refuse_pointless(policy: EditPolicy) -> None:

@@ -3,22 +3,29 @@
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, wait
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Any
 
-from agentnb.agent.author import Guidance, ModelAuthor
+from agentnb.agent.agent import Agent, Guidance
+from agentnb.agent.briefs import CodeBrief
 from agentnb.agent.calls import Model
-from agentnb.agent.loop import Answer, Proposal, Verifier, loop, running
+from agentnb.agent.loop import Loop, running
+from agentnb.agent.proposals import Answer, Proposal
 from agentnb.cell.step_comment import step_comment
 from agentnb.errors import AgentError
-from agentnb.record import ANSWER, Look, Run, RunWarning, SecondOpinion
+from agentnb.record import ANSWER, Reading, Run, RunWarning, SecondOpinion
+from agentnb.run.recall import Recalled
 from agentnb.run.start import Services
 from agentnb.state import Asked, Consulted, Event, Finding, Note, Phase, Review, RunState
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers.code.difference import difference
 from agentnb.verifiers.code.verifier import CodeVerdict, CodeVerifier
 from agentnb.verifiers.inline_tests import InlineTests
+from agentnb.workspace.readings import reading_of
+from agentnb.workspace.scratchpad import Scratchpad
+from agentnb.workspace.workspace import Workspace
+
+_READING = "As the second opinion has it"
 
 
 class _Unreviewed(CodeVerifier):
@@ -28,21 +35,52 @@ class _Unreviewed(CodeVerifier):
         return Review(passed.execution.results, [])
 
 
+class _EarlyAgent(Agent[CodeVerdict]):
+    """Its first call can be made ahead, in a thread."""
+
+    early: "Future[Proposal] | None" = None
+    has_asked = False
+
+    def ask_ahead(self) -> None:
+        self.conversation.open()  # here, since it reads the user's variables
+        self.early, self.has_asked = Future(), True
+        threading.Thread(target=self._ask, args=(self.early,), name="agentnb-second", daemon=True).start()
+
+    def _ask(self, early: "Future[Proposal]") -> None:
+        try:
+            early.set_result(super().propose([]))
+        except BaseException as error:
+            early.set_exception(error)
+
+    def propose(self, earlier: Sequence[CodeVerdict]) -> Proposal:
+        early, self.early = self.early, None
+        while early and not wait([early], 0.2).done:  # in short waits, which an interrupt can end
+            pass
+        return early.result() if early else super().propose(earlier)
+
+
 class Consultation:
-    def __init__(self, tests: InlineTests, services: Services, hint: str, stored: str) -> None:
-        """`stored` is the second solution of an earlier run, which is replayed as the first is."""
+    def __init__(self, tests: InlineTests, services: Services, known: Recalled) -> None:
+        """The second solution of an earlier run is replayed when the first is."""
         settings, task = services.settings, tests.task
-        self._progress, self._stored = services.progress, stored
+        is_replay = known.start and known.start.origin == "replay"
+        self._progress, self._stored = (
+            services.progress,
+            known.entry.second if known.entry and is_replay else "",
+        )
         self._is_over = threading.Event()
         self._is_reported = False
-        self._early: Future[Proposal] | None = None
         self._state = RunState(Run(task.text), services.budget, self._stop_if_over, services.secrets)
         model = Model(settings, services.budget, self._state.report, services.model.filter)
         cells = [cell for cell in task.context.cells if not step_comment(cell)]  # one may be the first's code
-        tests = InlineTests(replace(task, context=replace(task.context, cells=cells)), tests.sandbox)
-        self._verifier = _Unreviewed(tests, model, settings, self._state.report)
-        guidance = Guidance(f"{hint}\n\n{model.prompts.render('second')}".strip())
-        self._author = ModelAuthor(model, task.text, guidance, self._state.report, settings.max_looks)
+        task = replace(task, context=replace(task.context, cells=cells))
+        self._verifier = _Unreviewed(InlineTests(task, tests.sandbox), settings, self._state.report)
+        hint = f"{known.guidance.hint}\n\n{model.prompts.render('second')}".strip()
+        guidance = Guidance(hint, clarifications=known.guidance.clarifications)
+        brief = CodeBrief(model, self._verifier, "user", is_compared=True)
+        self._agent = _EarlyAgent(model, brief, guidance, settings.max_looks)
+        scratchpad = services.stack.enter_context(closing(Scratchpad(task, tests.sandbox, settings)))
+        self._workspace = Workspace(self._verifier, scratchpad)
         services.listeners.append(self._ask_along)
         services.stack.callback(self._end)
 
@@ -54,7 +92,7 @@ class Consultation:
 
     def _consulted(self, opinion: SecondOpinion) -> Consulted:
         self._is_reported = True
-        return Consulted(opinion, self._state.run.sent, self._state.run.tokens)
+        return Consulted(opinion, self._state.run.sent, self._state.run.usage)
 
     def _stop_if_over(self, _: Run) -> None:
         if self._is_over.is_set():
@@ -62,34 +100,21 @@ class Consultation:
 
     def _ask_along(self, event: Event) -> None:
         """Wait for the first request to go, so that a server with one slot answers that one first."""
-        if isinstance(event, Asked) and not self._early and not self._stored:
-            self._author.prompt = self._verifier.prompt()  # here, since it reads the user's variables
-            self._early = Future()
-            threading.Thread(
-                target=self._ask, args=(self._early,), name="agentnb-second", daemon=True
-            ).start()
+        if isinstance(event, Asked) and not self._agent.has_asked and not self._stored:
+            self._agent.ask_ahead()
 
-    def _ask(self, early: "Future[Proposal]") -> None:
-        try:
-            early.set_result(self._author.propose(self._verifier, [], []))
-        except BaseException as error:
-            early.set_exception(error)
-
-    def propose(self, verifier: Verifier[Any], earlier: Sequence[Any], looks: Sequence[Look]) -> Proposal:
-        early, self._early = self._early, None
-        return early.result() if early else self._author.propose(verifier, earlier, looks)
-
-    def compare(self, first: CodeVerdict) -> Iterator[Finding]:
+    def compare(self, first: CodeVerdict) -> Iterator[Finding | Reading]:
         self._progress(Phase("getting a second opinion"))
-        while self._early and not wait([self._early], 0.2).done:  # in short waits, which an interrupt can end
-            pass
-        start = Answer(self._stored, "replay") if self._stored else None
+        tested = first.tests.task  # whose tests may have been drafted again
+        self._verifier.task = replace(self._verifier.task, suite=tested.suite, outputs=tested.outputs)
         with suppress(AgentError), running(self._state):  # which records the error
-            loop(self, self._verifier, self._state, start, self._verifier.look)
+            Loop(self._agent, self._workspace, self._state).run(
+                Answer(self._stored, "replay") if self._stored else None
+            )
         second = self._state.run
         if second.status == "interrupted":
             raise KeyboardInterrupt
-        consulted, ours = self._consulted, first.execution.results
+        consulted, ours = self._consulted, first.results
         texts = {
             name: difference(ours[name], second.outputs[name]) for name in ours if name in second.outputs
         }
@@ -97,12 +122,14 @@ class Consultation:
         if second.status != "passed":
             yield consulted(SecondOpinion("failed"))
             yield Note(f"There is no second opinion: {second.question or second.reason}".rstrip(".") + ".")
-        elif self._verifier.identity(second.code) == self._verifier.identity(first.attempt.code):
+        elif self._workspace.is_same(second.code, first.attempt.code):
             yield consulted(SecondOpinion("same code", second.code))
             yield Note("The second opinion was the very same code, so it shows little.")
         elif found := [(name, text) for name, text in texts.items() if text]:
             yield consulted(SecondOpinion("differs", second.code))
-            yield RunWarning("disagreement", _disagreement(found, bool(first.tests.task.suite)))
+            yield RunWarning("disagreement", _disagreement(found, bool(tested.suite)))
+            offered = Reading(_READING, second.code, origin="second")
+            yield from filter(None, [reading_of(offered, self._workspace.verdicts[-1], first)])
         else:
             yield consulted(SecondOpinion("agrees" if shared else "not compared", second.code))
             others = [name for name in first.execution.values if name not in (*shared, ANSWER)]

@@ -1,23 +1,27 @@
-"""The one wiring: a model, a sandbox and a verifier are handed to the loop."""
+"""The one wiring: an agent and a workspace are handed to the loop."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from agentnb.agent.author import Guidance, ModelAuthor
+from agentnb.agent.agent import Agent
 from agentnb.agent.calls import Model
-from agentnb.agent.loop import Answer, Verifier, loop, running
+from agentnb.agent.loop import Loop, running
+from agentnb.agent.proposals import Answer
+from agentnb.agent.review import Reviewer
 from agentnb.cell.task import Task
-from agentnb.record import Look, Run, RunWarning, Signature
+from agentnb.record import Reading, Run, RunWarning, Signature
 from agentnb.run.secrets import filter_of, secrets_of
-from agentnb.run.write import FileWriter, refuse_to_overwrite
-from agentnb.run.written import WrittenFiles
 from agentnb.sandbox.client import SandboxClient, open_sandbox
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
-from agentnb.state import Budget, Event, Progress, RunState, Watcher
+from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Summarised, Watcher
+from agentnb.steps.cache import Cache, Key
 from agentnb.values.masking import Secrets
+from agentnb.values.text import digest
+from agentnb.workspace.workspace import Workspace
 
 _NOT_STORED = (
     "The task or its answer holds a secret. The model did not see it, and the step was not stored. "
@@ -27,7 +31,7 @@ _NOT_STORED = (
 
 @dataclass(frozen=True)
 class Services:
-    """What a run offers for setting up its verifier."""
+    """What a run offers for setting up its parts."""
 
     settings: Settings
     model: Model
@@ -43,15 +47,20 @@ class Services:
         opening = open_sandbox(self.settings, self.budget, self.progress, uploads, hosts, tools)
         return self.stack.enter_context(opening)
 
+    def cache(self, folder: str, kind: Any) -> Cache[Any]:
+        return Cache(Path(self.settings.store, folder), kind, self.model.filter.mask, self.settings.offline)
+
 
 @dataclass(frozen=True)
 class Setup:
-    verifier: Verifier[Any]
+    agent: Agent[Any]
+    workspace: Workspace[Any]
     start: Answer | None = None  # to try before the model is asked
-    guidance: Guidance = field(default_factory=Guidance)
-    look: Callable[[str], Look] | None = None  # runs a look, where the model may take one
-    sign: Callable[[Run], Signature] | None = None  # says what an answer that passes was written for
-    save: Callable[[Run], None] | None = None  # stores an answer that passes
+    reviewer: Reviewer | None = None
+    redraft: Callable[[str], str] | None = None  # as in `Loop`
+    consult: Callable[[Any], Iterable[Finding | Reading]] | None = None
+    sign: Callable[[Run], Signature] | None = None  # says what request the run has met
+    save: Callable[[Run], None] | None = None  # stores it for a replay
 
 
 def start(
@@ -72,21 +81,35 @@ def start(
 
     with running(state), ExitStack() as stack:
         model = Model(settings, budget, tell_all, filter_of(task, settings, secrets))
-        setup = set_up(Services(settings, model, state.report, secrets, budget, stack, listeners))
-        max_looks = settings.max_looks if setup.look else None
-        author = ModelAuthor(model, run.task, setup.guidance, state.report, max_looks)
-        verifier = setup.verifier
-        if task and task.write:
-            files = WrittenFiles(settings.store, state.run, task.write)
-            verifier = FileWriter(verifier, files, state.report)
-            if not setup.start:
-                refuse_to_overwrite(files)
-        loop(author, verifier, state, setup.start, setup.look)
-        if setup.sign and state.run.status == "passed":
-            state.report(setup.sign(state.run))
-        if setup.save and state.run.status == "passed" and not settings.offline:
-            if storable := model.filter.storable(state.run):
-                setup.save(storable)
-            else:
-                state.report(RunWarning("store", _NOT_STORED))
+        services = Services(settings, model, state.report, secrets, budget, stack, listeners)
+        setup = set_up(services)
+        loop = Loop(
+            setup.agent, setup.workspace, state, settings.strict, setup.reviewer, setup.redraft, setup.consult
+        )
+        review = loop.run(setup.start)
+        if review and review.digest:
+            _keep_words(state, review, services.cache("words", str))
+        if state.run.status in ("passed", "answered"):
+            _store(state, setup, model)
     return state.run
+
+
+def _keep_words(state: RunState, review: Review, cache: Cache[str]) -> None:
+    """A replay shows the model's words only while all that they are about is unchanged."""
+    run = state.run
+    readings = [(r.text, repr(r.previews)) for r in run.readings if r.origin == "otherwise"]
+    key = Key(digest([run.task, run.code]), digest([review.digest, readings]))
+    if run.summary:
+        cache.put(key, run.summary)
+    elif run.best and run.best.origin == "replay" and (words := cache.get(key)):
+        state.report(Summarised(words))
+
+
+def _store(state: RunState, setup: Setup, model: Model) -> None:
+    if setup.sign:
+        state.report(setup.sign(state.run))
+    if setup.save and not model.settings.offline:
+        if storable := model.filter.storable(state.run):
+            setup.save(storable)
+        else:
+            state.report(RunWarning("store", _NOT_STORED))

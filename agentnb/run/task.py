@@ -1,38 +1,49 @@
 """Setting up a run for a task, whose answer is code or a document."""
 
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
-from pathlib import Path
 from typing import Literal
 
+from agentnb.agent import drafter
+from agentnb.agent.agent import Agent
+from agentnb.agent.briefs import CodeBrief, DocumentBrief
 from agentnb.agent.replies import UnusableReply
+from agentnb.agent.review import Reviewer
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import Task
 from agentnb.cell.variables import refuse_misspelt_names
+from agentnb.context.documents import store_of
 from agentnb.errors import AgentError
-from agentnb.record import Run
+from agentnb.record import Run, RunWarning
 from agentnb.run.grants import refuse_ungranted_files
 from agentnb.run.recall import Recalled, recall
 from agentnb.run.request import Request
 from agentnb.run.second_opinion import Consultation
 from agentnb.run.start import Services, Setup, start
+from agentnb.run.write import FileWriter, refuse_to_overwrite
+from agentnb.run.written import WrittenFiles
 from agentnb.sandbox.client import SandboxClient
 from agentnb.sandbox.uploads import load
 from agentnb.settings import Settings
-from agentnb.state import Note, Placed, Stopped, TestsChosen, Watcher
+from agentnb.state import Clarified, Note, Placed, Stopped, TestsChosen, Watcher
 from agentnb.steps.entry import Entry
 from agentnb.steps.store import Store, is_verifying
 from agentnb.values.text import quoted
-from agentnb.verifiers.code import draft
-from agentnb.verifiers.code.audit_cache import AuditCache
+from agentnb.verifiers.code.audit_cache import AuditCache, AuditFinding
 from agentnb.verifiers.code.own_objects import how_to_change
 from agentnb.verifiers.code.sampled import sample_warnings
-from agentnb.verifiers.code.verifier import CodeVerifier
-from agentnb.verifiers.document.verifier import DocumentVerifier, document_spec, store_of
+from agentnb.verifiers.code.verifier import CodeVerdict, CodeVerifier
+from agentnb.verifiers.document.verifier import DocumentSpec, DocumentVerifier, document_spec
 from agentnb.verifiers.inline_tests import InlineTests, used_imports
+from agentnb.verifiers.interface import Verifier
+from agentnb.workspace.scratchpad import Scratchpad
+from agentnb.workspace.workspace import Workspace
+
+TestsBy = Literal["user", "model", "nobody"]
+_NOTHING_TO_TEST = "The task names no result to write tests for. Put a new name in backticks."
 
 
 def run_task(request: Request, settings: Settings, watch: Watcher | None = None) -> Run:
@@ -41,7 +52,7 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
     if task.suite and not (task.outputs or _checks_a_file(task)):
         raise AgentError(_no_output(task))
     if request.missing_tests == "draft" and not (task.outputs or task.maybe_outputs):
-        raise AgentError("The task names no result to write tests for. Put a new name in backticks.")
+        raise AgentError(_NOTHING_TO_TEST)
     refuse_ungranted_files(task)
     sample = None if spec else settings.sample  # a document is written from the inputs themselves
     uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input, sample=sample)
@@ -69,44 +80,75 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
             and _crashes(other.entry, task, sandbox(), services)
         ):
             known = other
-        if known.entry:
-            model.filter.note_written(f"{known.entry.code}\n{known.entry.tests}")
+        if entry := known.entry:
+            model.filter.note_written("\n".join([entry.code, entry.tests, *(r.code for r in entry.readings)]))
         progress(Placed(known.step))
+        progress(Clarified([*known.guidance.clarifications]))
         for note in known.notes:
             progress(Note(note))
         if known.refusal:
             raise known.refusal
-        sign, save = known.sign, partial(_save, store, request, known)
         if spec:
-            tests = InlineTests(task, sandbox()) if task.suite else None
-            progress(_tests_chosen(task, "user"))
-            return Setup(
-                DocumentVerifier(task, spec, tests, model, progress),
-                known.start,
-                known.guidance,
-                sign=sign,
-                save=save,
-            )
-        if not known.entry:
-            refuse_misspelt_names(task)
-        tests = _code_tests(request, known.entry, sandbox(), services)
-        verifier = CodeVerifier(tests, model, settings, progress, audits=_audit_cache(services))
-        if settings.second_opinion:
-            stored = (
-                known.entry.second if known.entry and known.start and known.start.origin == "replay" else ""
-            )
-            second = Consultation(tests, services, known.guidance.hint, stored)
-            verifier = CodeVerifier(tests, model, settings, progress, second.compare, _audit_cache(services))
-        return Setup(verifier, known.start, known.guidance, verifier.look, sign, save)
+            setup = _for_document(task, spec, sandbox() if task.suite else None, known, services)
+        else:
+            if not known.entry:
+                refuse_misspelt_names(task)
+            setup = _for_code(request, sandbox(), known, services)
+        return replace(setup, start=known.start, sign=known.sign, save=partial(_save, store, request, known))
 
     return start(run, set_up, settings, watch, task)
 
 
+def _for_document(
+    task: Task, spec: DocumentSpec, sandbox: SandboxClient | None, known: Recalled, services: Services
+) -> Setup:
+    model, tests = services.model, InlineTests(task, sandbox) if sandbox else None
+    services.progress(_tests_chosen(task, "user"))
+    agent = Agent(model, DocumentBrief(model, task, spec), known.guidance)
+    return Setup(agent, Workspace(DocumentVerifier(task, spec, tests, model.sharing)))
+
+
+def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, services: Services) -> Setup:
+    model, settings, progress = services.model, services.settings, services.progress
+    stored = known.entry.inferred if known.entry else ()
+    asked = replace(request.task, context=replace(request.task.context, stored=stored))
+    task = asked if asked.suite else _with_tests(asked, request, known.entry, sandbox, services)
+    by: TestsBy = "user" if asked.suite else "model" if task.suite else "nobody"
+    progress(_tests_chosen(task, by))
+    if request.missing_tests == "draft":
+        raise Stopped("drafted", "tests drafted, and no code written yet")
+
+    tests = InlineTests(task, sandbox)
+    verifier = CodeVerifier(tests, settings, progress, _audit_cache(services))
+    scratchpad = services.stack.enter_context(closing(Scratchpad(task, sandbox, settings)))
+
+    def redraft(why: str) -> str:
+        disputed = task.suite.tests.strip()
+        verifier.task = drafter.draft_tests(asked, model, sandbox, disputed, why)
+        progress(_tests_chosen(verifier.task, by))
+        progress(RunWarning("disputed", f"The model disputed its tests, and they were drafted again: {why}"))
+        return verifier.task.suite.tests.strip()
+
+    return Setup(
+        Agent(model, CodeBrief(model, verifier, by), known.guidance, settings.max_looks),
+        Workspace(_writing(verifier, known, services) if task.write else verifier, scratchpad),
+        reviewer=Reviewer(model, has_users_tests=by == "user"),
+        redraft=redraft if by == "model" else None,
+        consult=Consultation(tests, services, known).compare if settings.second_opinion else None,
+    )
+
+
+def _writing(verifier: CodeVerifier, known: Recalled, services: Services) -> Verifier[CodeVerdict]:
+    task = verifier.task
+    files = WrittenFiles(services.settings.store, known.step, services.secrets.mask(task.text), task.write)
+    if not known.start:
+        refuse_to_overwrite(files)
+    return FileWriter(verifier, files, services.progress)
+
+
 def _crashes(entry: Entry, task: Task, sandbox: SandboxClient, services: Services) -> bool:
     untested = replace(task, suite=Suite(), context=replace(task.context, stored=entry.inferred))
-    verifier = CodeVerifier(
-        InlineTests(untested, sandbox), services.model, services.settings, services.progress
-    )
+    verifier = CodeVerifier(InlineTests(untested, sandbox), services.settings, services.progress)
     return not verifier.verify(entry.code, []).attempt.passed
 
 
@@ -115,7 +157,7 @@ def _audit_cache(services: Services) -> AuditCache | None:
     settings = services.settings
     if not settings.audit or settings.strict or is_verifying():
         return None
-    return AuditCache(Path(settings.store, "audits"), services.model.filter.mask, read_only=settings.offline)
+    return services.cache("audits", list[AuditFinding])
 
 
 def _save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
@@ -128,33 +170,33 @@ def _save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
         store.save(mended, replace(known.query, step=mended.step).may_replace)
 
 
-def _code_tests(
-    request: Request, known: Entry | None, sandbox: SandboxClient, services: Services
-) -> InlineTests:
-    """The user's tests; else those that the model wrote before; else new ones, if a result has a name."""
-    task = request.task
-    task = replace(task, context=replace(task.context, stored=known.inferred if known else ()))
-    if not task.suite and request.missing_tests != "skip" and (task.outputs or task.maybe_outputs):
-        if known and known.tests_by == "model":
-            with suppress(UnusableReply):
-                task = draft.adopt(task, known.tests)
-        ran_unchecked = known and known.tests_by == "nobody" and services.settings.offline
-        try:
-            if not task.suite and not ran_unchecked:
-                task = draft.draft_tests(task, services.model, sandbox, services.progress)
-        except Stopped as stopped:
-            if stopped.stop != "no-answer" or request.missing_tests == "draft":
-                raise
-            services.progress(Note(f"The model could not draft tests: {stopped}."))
-    services.progress(
-        _tests_chosen(task, "user" if request.task.suite else "model" if task.suite else "nobody")
-    )
-    if request.missing_tests == "draft":
-        raise Stopped("drafted", "tests drafted, and no code written yet")
-    return InlineTests(task, sandbox)
+def _with_tests(
+    task: Task, request: Request, known: Entry | None, sandbox: SandboxClient, services: Services
+) -> Task:
+    """Add the tests that the model wrote before, or else new ones, if a result has a name."""
+    if request.missing_tests == "skip" or not (task.outputs or task.maybe_outputs):
+        return task
+    if known and known.tests_by == "model":
+        with suppress(UnusableReply):
+            return drafter.adopt(task, known.tests)
+    if known and known.tests_by == "nobody":
+        if not (task.outputs or known.own_outputs) and (known.code or not request.retry):
+            return drafter.without_result(task)
+        if services.settings.offline:
+            return task
+    try:
+        drafted = drafter.draft_tests(task, services.model, sandbox)
+    except Stopped as stopped:
+        if stopped.stop != "no-answer" or request.missing_tests == "draft":
+            raise
+        services.progress(Note(f"The model could not draft tests: {stopped}."))
+        return task
+    if not drafted.suite and request.missing_tests == "draft":
+        raise AgentError(_NOTHING_TO_TEST)
+    return drafted
 
 
-def _tests_chosen(task: Task, by: Literal["user", "model", "nobody"]) -> TestsChosen:
+def _tests_chosen(task: Task, by: TestsBy) -> TestsChosen:
     return TestsChosen(
         task.suite.tests.strip(), task.suite.hidden.strip(), by, list(task.outputs), used_imports(task)
     )

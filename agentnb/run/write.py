@@ -2,11 +2,12 @@
 
 import hashlib
 import os
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-from agentnb.agent.loop import Verifier
 from agentnb.errors import AgentError
 from agentnb.record import RunWarning
 from agentnb.run.replace_files import replace_files
@@ -16,6 +17,7 @@ from agentnb.state import Note, Phase, Progress, Review, Stopped, Written
 from agentnb.values.text import joined
 from agentnb.verifiers.code.rehearsal import Rehearsal
 from agentnb.verifiers.code.verifier import CodeVerdict
+from agentnb.verifiers.interface import Verifier
 
 _NOT_OURS = "exists, and is not as this cell last wrote it. Move it away, or choose another path"
 _THROUGH_A_LINK = "leads through a link. Give `--write` the path that the link points to"
@@ -33,23 +35,22 @@ def refuse_to_overwrite(files: WrittenFiles) -> None:
 
 
 class FileWriter:
-    """A verifier whose review of a pass also writes the files, or ends the run with none changed."""
+    """A verifier whose review of a pass also gets its files ready to be written, or ends the run."""
 
     def __init__(self, verifier: Verifier[CodeVerdict], files: WrittenFiles, progress: Progress) -> None:
-        self.prompt, self.read, self.identity = verifier.prompt, verifier.read, verifier.identity
-        self.verify, self._review = verifier.verify, verifier.review
+        self.identity, self.verify, self._review = verifier.identity, verifier.verify, verifier.review
         self._files, self._progress = files, progress
 
     def review(self, passed: CodeVerdict) -> Review:
         self._progress(Phase("checking the files"))
         self._files.reread()
         _refuse_a_part(passed)
-        change = _Change(passed, self._files)
+        change, warnings = _Change(passed, self._files), list[RunWarning]()
         change.refuse_obstacles()
-        stale = change.choose_stale(self._progress)
-        if not (review := self._review(passed)).rejection:
-            change.make(stale, self._progress)
-        return review
+        stale = change.choose_stale(warnings.append)
+        review = self._review(passed)
+        commit = partial(change.make, stale, self._progress)
+        return replace(review, findings=[*warnings, *review.findings], commit=commit)
 
 
 class _Change:
@@ -72,7 +73,7 @@ class _Change:
         if theirs := [path for path in replaced if not self._files.is_ours(path)]:
             raise _not_written(f"{_listed(theirs)} {_NOT_OURS}")
 
-    def choose_stale(self, progress: Progress) -> set[Path]:
+    def choose_stale(self, warn: Callable[[RunWarning], None]) -> set[Path]:
         """Choose the step's earlier files that this run supersedes. The tests must pass beside the rest."""
         others, passes_beside = self._others, self._rehearsal.passes_beside
         earlier = set(filter(self._files.is_ours, others))
@@ -91,11 +92,11 @@ class _Change:
                 f"This run did not write {_listed(doubtful)}, and code that reads the whole folder will find "
                 "that too. Delete what is outdated."
             )
-            progress(RunWarning("earlier-files", message))
+            warn(RunWarning("earlier-files", message))
         return stale
 
     def make(self, stale: set[Path], progress: Progress) -> None:
-        self.refuse_obstacles()  # again, since an audit takes time
+        self.refuse_obstacles()  # again, since the audit and the model take time
         if edited := [path for path in stale if not (self._files.is_ours(path) or self._is_renamed(path))]:
             raise _not_written(f"{_listed(edited)} changed during the run. Run the cell again")
         differing = self._differing()

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from agentnb.errors import AgentError
-from agentnb.record import Run
+from agentnb.record import Step
 from agentnb.sandbox.files import lying_at, open_keeping_locks
 from agentnb.steps.store import is_verifying
 from agentnb.steps.store_file import put_in_store
@@ -33,10 +33,10 @@ class _Record:
 class WrittenFiles:
     """The files at one step's paths of `--write`."""
 
-    def __init__(self, store: str, run: Run, grants: Sequence[str]) -> None:
+    def __init__(self, store: str, step: Step, task: str, grants: Sequence[str]) -> None:
         self.grants, self._store = grants, Path(store)
-        self._id = run.step.id or digest(run.task.split())
-        self._step = {self._id, run.step.cell} - {""}
+        self._id = step.id or digest(task.split())
+        self._step = {self._id, step.cell} - {""}
 
     def is_ours(self, path: Path) -> bool:
         return not self._step.isdisjoint(self.writers(path))

@@ -1,9 +1,9 @@
 """What is kept of a step that has passed."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from agentnb.record import Footprint, Run, Signature, Step
+from agentnb.record import Clarification, Footprint, Reading, Run, Signature, Step
 from agentnb.values.text import digest
 
 _WORD = re.compile(r"""(?s)(?:(`+).+?\1|"[^"]*"|“[^”]*”|(?<!\w)['\u2018][^'\u2019]*['\u2019](?!\w)|\S)+""")
@@ -30,6 +30,8 @@ class Entry:
     inserted: bool = field(default=False, compare=False)
     second: str = field(default="", compare=False)  # the code of a second opinion
     footprint: Footprint | None = field(default=None, compare=False)
+    readings: list[Reading] = field(default_factory=list, compare=False)  # without their results
+    clarifications: list[Clarification] = field(default_factory=list)
 
     @property
     def is_words(self) -> bool:
@@ -55,6 +57,8 @@ class Entry:
             signature=run.signature,
             second=run.second_opinion.code if run.second_opinion else "",
             footprint=run.footprint,
+            readings=[replace(reading, previews=[], value=None) for reading in run.readings],
+            clarifications=run.clarifications,
         )
 
     @property
@@ -77,6 +81,10 @@ class Entry:
         asked = self.signature or Signature()
         parts = [asked.inputs, asked.grants, asked.hints, asked.values, asked.above]
         return digest([words_of(self.task), *parts])
+
+    def reading(self, line: str) -> Reading | None:
+        """Find the reading that this line asks for."""
+        return next((each for each in self.readings if words_of(each.line) == words_of(line)), None)
 
     def has_tests(self, tests: str, hidden: str) -> bool:
         return self.own_tests == _lines(tests) and self.hidden_digest == _hidden_digest(hidden)

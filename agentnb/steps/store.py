@@ -20,7 +20,8 @@ FORMAT = 1
 # Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.
 FALLBACK_VARIABLE = "AGENTNB_VERIFY_FALLBACK"
 _LARGEST = 2**22
-_OPTIONAL = ("inferred", "assumptions", "edits", "step", "signature", "inserted", "second", "footprint")
+_ONLY_IF_SET = ("second", "signature", "readings", "clarifications")
+_OPTIONAL = ("inferred", "assumptions", "edits", "step", "inserted", "footprint", *_ONLY_IF_SET)
 
 
 def is_verifying() -> bool:
@@ -94,9 +95,10 @@ class Store:
             name for name, other in files.items() if name != path and other == outgrown and is_own(other)
         ]
         if old and old == entry:
-            entry = replace(entry, second=entry.second or old.second)
-            kept = (old.inserted, old.second, old.footprint)
-            if (entry.inserted, entry.second, entry.footprint) == kept and not stale:
+            # A replay shows only some readings, and the others may differ again on other data.
+            readings = {reading.text: reading for reading in (*old.readings, *entry.readings)}
+            entry = replace(entry, second=entry.second or old.second, readings=list(readings.values()))
+            if _as_json(replace(entry, step=old.step)) == _as_json(old) and not stale:
                 return
         try:
             put_in_store(self._root, path.relative_to(self._root), _as_json(entry))
@@ -127,9 +129,9 @@ class Store:
 def _as_json(entry: Entry) -> bytes:
     """Text is kept as lists of lines, so that a change reads well in a diff."""
     lines = {name: getattr(entry, name).split("\n") for name in ("task", "code", "tests")}
-    fields = {
-        name: value for name, value in asdict(entry).items() if value or name not in ("second", "signature")
-    }
+    fields = {name: value for name, value in asdict(entry).items() if value or name not in _ONLY_IF_SET}
+    if entry.readings:
+        fields["readings"] = [{"text": r.text, "origin": r.origin, "code": r.code} for r in entry.readings]
     text = json.dumps({"format": FORMAT} | fields | lines, indent=1, ensure_ascii=False)
     return f"{text}\n".encode(errors="backslashreplace")
 

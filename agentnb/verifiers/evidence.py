@@ -37,6 +37,7 @@ class Evidence:
     tests_output: str = ""  # for the user alone, since hidden tests may have printed it
     warned: list[tuple[int, str]] = field(default_factory=list)  # as in `JudgeReport`; for the user alone
     beside: str = ""  # why the tests need to run in the code's own process
+    timed_out: bool = False
 
     @property
     def passed(self) -> bool:

@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 import agentnb
-from agentnb.agent.loop import LookRequest
-from agentnb.agent.proposals import proposal_in
-from agentnb.agent.replies import UnusableReply, document, objection, python_code
+from agentnb.agent.proposals import LookRequest, objection, proposal_in
+from agentnb.agent.replies import UnusableReply, document, python_code
 from tests.scripted import Reply
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases/replies.toml").read_text("utf-8"))["reply"]
@@ -132,17 +131,17 @@ def test_json_is_found_beside_a_stray_fence_or_a_tag(reply):
 )
 def test_a_look_with_no_fence_ends_where_its_code_does(after):
     look = "# look\nkinds = df.kind\n\nkinds.unique()"
-    assert proposal_in(look + after, python_code, True) == LookRequest(look)
+    assert proposal_in(look + after) == LookRequest(look)
 
 
 def test_a_heading_above_a_fence_is_no_look():
-    assert proposal_in("# Look\n\n```python\nlen(df)\n```", python_code, True).text == "len(df)"
+    assert proposal_in("# Look\n\n```python\nlen(df)\n```").text == "len(df)"
 
 
 def test_code_tags_can_hold_a_look_and_outrank_a_question():
-    look = proposal_in("<code>\n# look\nprint(1)\n</code>", python_code, True)
+    look = proposal_in("<code>\n# look\nprint(1)\n</code>")
     assert look == LookRequest("# look\nprint(1)")
-    assert proposal_in("Question: what is x?\n<code>\nx = 1\n</code>", python_code, True).text == "x = 1"
+    assert proposal_in("Question: what is x?\n<code>\nx = 1\n</code>").text == "x = 1"
 
 
 @pytest.mark.parametrize(
@@ -155,7 +154,7 @@ def test_code_tags_can_hold_a_look_and_outrank_a_question():
     ],
 )
 def test_prose_beside_code_is_not_called_a_contradiction(said, prose):
-    assert proposal_in(f"{said}\n```python\nx = 1\n```", python_code, True).prose == prose
+    assert proposal_in(f"{said}\n```python\nx = 1\n```").prose == prose
 
 
 @pytest.mark.parametrize(
@@ -163,5 +162,5 @@ def test_prose_beside_code_is_not_called_a_contradiction(said, prose):
     [("none", []), ("None.", []), ("N/A", []), ("None of the ids repeat.", ["None of the ids repeat."])],
 )
 def test_saying_that_nothing_is_assumed_is_no_assumption(said, assumptions):
-    answer = proposal_in(f"ASSUMPTION: {said}\n```python\nx = 1\n```", python_code, True)
+    answer = proposal_in(f"ASSUMPTION: {said}\n```python\nx = 1\n```")
     assert (answer.assumptions, answer.prose) == (assumptions, "")

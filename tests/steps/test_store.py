@@ -12,11 +12,11 @@ import pytest
 from agentnb import produce, solve
 from agentnb.cell.task import Task
 from agentnb.cli import notebook_file
+from agentnb.context.documents import store_of
 from agentnb.context.sharing import sharing_policy
 from agentnb.render import html, text
 from agentnb.steps.query import Query
 from agentnb.steps.store import Store
-from agentnb.verifiers.document.verifier import store_of
 from tests.notebooks import agentnb, entry, files_in, read, run_all
 from tests.scripted import Reply
 

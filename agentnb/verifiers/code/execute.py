@@ -39,6 +39,7 @@ class Execution:
     untested: dict[str, object] = field(default_factory=dict)  # results that only the task names
     files: OutputFiles = field(default_factory=OutputFiles)
     contents: dict[str, memoryview] = field(default_factory=dict)  # of those, after a pass
+    files_read: list[str] | None = None
 
     @property
     def outputs(self) -> list[Output]:

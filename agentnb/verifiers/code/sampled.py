@@ -38,5 +38,5 @@ def on_sample(review: Review, task: Task, uploads: Uploads) -> Review:
         findings=[*sample_warnings(review.inferred, uploads), *review.findings, Note(advice)],
         edits=[],  # Apply would put the sample in the place of the table
         held={},
-        files={},
+        is_sampled=True,
     )

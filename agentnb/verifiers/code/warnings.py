@@ -14,6 +14,16 @@ _FAIL_STRICT = (
     *("weak-tests", "ignores-inputs", "unstable", "copies-tests", "vacuous", "edited-by-tests"),
     *("unconfirmed", "unchecked", "unaudited", "misread-dates", "disagreement"),
 )
+# Those about the result itself, which other code could mend. None quotes a test.
+_DOUBTS = (
+    *("lost-values", "multiplied-rows", "misread-dates"),
+    *("ignores-inputs", "unstable", "copies-tests", "weak-tests"),
+)
+
+
+def doubts_among(findings: Sequence[Finding]) -> list[RunWarning]:
+    warnings = (finding for finding in findings if isinstance(finding, RunWarning))
+    return [warning for warning in warnings if warning.kind in _DOUBTS and not warning.folded]
 
 
 def strict_rejection(findings: Sequence[Finding]) -> str:

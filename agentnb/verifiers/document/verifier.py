@@ -1,38 +1,27 @@
 """Hold the text or JSON that the model writes to the user's rules and inline tests."""
 
-import hashlib
 import json
 import math
-import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import date, timedelta
-from numbers import Number
-from pathlib import Path
-from types import ModuleType
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
-from agentnb.agent.calls import Model
-from agentnb.agent.loop import Prompt, Verdict
-from agentnb.agent.replies import document
-from agentnb.cell.suite import Suite
 from agentnb.cell.task import Task
-from agentnb.context.facts import for_document, in_passing
-from agentnb.context.sharing import GAP, LONGEST_SOURCE, SharingPolicy
+from agentnb.context.documents import unseen
+from agentnb.context.sharing import GAP, SharingPolicy
 from agentnb.errors import AgentError
-from agentnb.record import Attempt, Check, RunWarning
-from agentnb.state import Progress, Review
-from agentnb.values.text import abridge, count, joined, quoted
+from agentnb.record import Attempt, Check
+from agentnb.state import Review
+from agentnb.values.text import abridge, count, quoted
 from agentnb.verifiers import evidence
 from agentnb.verifiers.document.rules import Rule, rules_of
 from agentnb.verifiers.evidence import Evidence
-from agentnb.verifiers.feedback import Feedback
 from agentnb.verifiers.inline_tests import InlineTests
+from agentnb.verifiers.interface import Verdict
 
 Kind = Literal["json", "text"]
 MOST_PROBLEMS = 20
-_MOST_WHOLE_FILES = 3
 _DEEPEST = 50
 
 
@@ -63,78 +52,28 @@ def document_spec(task: Task, wanted: str, verifiers: object) -> DocumentSpec:
     return DocumentSpec(kind, rules)
 
 
-def store_of(task: Task, store: str, sharing: SharingPolicy) -> Path:
-    """Give other data another store: code is run again on new data, but a document is not written again."""
-    if not (task.inputs or task.files):
-        return Path(store)
-    facts = _facts(replace(task, suite=Suite(), spoken=()), type(sharing)(is_local=True))
-    sources = json.dumps([facts["inputs"], facts["files"]], sort_keys=True)
-    return Path(store, "documents", hashlib.sha256(sources.encode()).hexdigest()[:12])
-
-
-def _facts(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
-    """With no code to read them, the model needs the values themselves."""
-    facts = for_document(task, sharing)
-    meant = {name: value for name, value in task.inputs.items() if name not in in_passing(task)}
-    facts["inputs"] |= {name: text for name, value in meant.items() if (text := sharing.whole(value))}
-    for path, text in _whole_files(task, sharing).items():
-        facts["files"][task.files.index(path)] = f"The file {path!r} holds:\n{text.rstrip()}"
-    return facts
-
-
-def _whole_files(task: Task, sharing: SharingPolicy) -> dict[str, str]:
-    small = (path for path in task.files[:_MOST_WHOLE_FILES] if os.path.getsize(path) <= LONGEST_SOURCE)
-    return {path: text for path in small if (text := sharing.file_start(path, LONGEST_SOURCE)) is not None}
-
-
-def _unseen(task: Task, sharing: SharingPolicy) -> list[RunWarning]:
-    """An answer that was written from a part of the data can pass every check, also when it is replayed."""
-    data = {name: value for name, value in task.inputs.items() if not _is_told_in_full(value)}
-    whole, passing = _whole_files(task, sharing), in_passing(task)
-    cut = [name for name, value in data.items() if name in passing or not sharing.whole(value)]
-    cut += (path for path in task.files if path not in whole)
-    if not cut or not sharing.shares_values:
-        return []
-    advice = (
-        "Put a table in backticks to send it." if passing else "Aggregate the data first, or ask for code."
-    )
-    return [RunWarning("not-sent", f"The model did not see all of {joined(quoted(cut))}. {advice}")]
-
-
-def _is_told_in_full(value: object) -> bool:
-    """Its description leaves nothing out, or it is code for the tests."""
-    is_empty = isinstance(value, str | list | dict | tuple | set) and not value
-    return is_empty or callable(value) or isinstance(value, Number | date | timedelta | ModuleType | None)
+@dataclass(frozen=True, kw_only=True)
+class DocumentVerdict(Verdict):
+    problems: list[str]  # that the rules found, as far as they may be shared
 
 
 class DocumentVerifier:
     def __init__(
-        self, task: Task, spec: DocumentSpec, tests: InlineTests | None, model: Model, progress: Progress
+        self, task: Task, spec: DocumentSpec, tests: InlineTests | None, sharing: SharingPolicy
     ) -> None:
         self._task, self._kind, self._rules, self._tests = task, spec.kind, spec.rules, tests
-        self._sharing, self._prompts, self._progress = model.sharing, model.prompts, progress
-        self._feedback = Feedback(task, model.sharing, model.prompts)
-
-    def prompt(self) -> Prompt:
-        schemas = [json.dumps(rule.schema) for rule in self._rules if rule.schema]
-        facts = _facts(self._task, self._sharing)
-        request = self._prompts.render("document", **facts, kind=self._kind, schemas=schemas)
-        return Prompt(self._prompts.render("document-system", kind=self._kind), request, self._kind)
-
-    def read(self, reply: str, earlier: Sequence[Verdict]) -> str:
-        return document(reply, self._kind)
+        self._sharing = sharing
 
     def identity(self, answer: str) -> str:
         return answer
 
-    def verify(self, answer: str, earlier: Sequence[Verdict]) -> Verdict:
+    def verify(self, answer: str, earlier: Sequence[DocumentVerdict]) -> DocumentVerdict:
         started = time.monotonic()
         try:
             value = self._value(answer)
         except (ValueError, RecursionError) as error:
             why = f"The answer is not valid JSON: {error}"
-            feedback = self._feedback.text(Evidence(""), [why])
-            return Verdict(Attempt(answer, error=why, feedback=feedback, gist=why))
+            return DocumentVerdict(attempt=Attempt(answer, error=why), problems=[why])
         judged = [self._judge(rule, answer) for rule in self._rules]
         found = self._tests.judge_values("", {self._task.outputs[0]: value}) if self._tests else Evidence("")
         attempt = Attempt(
@@ -143,12 +82,8 @@ class DocumentVerifier:
             error=evidence.error_text(found),
             seconds=time.monotonic() - started,
         )
-        if attempt.passed:
-            return Verdict(attempt)
-        told = [words for check, words in judged if not check.passed]
-        gists = [*told, self._feedback.gist(found)] if found.failed or not told else told
-        gist = abridge(" ".join("; ".join(gists).split()), 400, GAP)
-        return Verdict(replace(attempt, feedback=self._feedback.text(found, told), gist=gist))
+        problems = [words for check, words in judged if not check.passed]
+        return DocumentVerdict(attempt=attempt, evidence=found, problems=problems)
 
     def _judge(self, rule: Rule, answer: str) -> tuple[Check, str]:
         """Return the rule's check, and what the model may be told of it."""
@@ -171,9 +106,11 @@ class DocumentVerifier:
     def review(self, passed: Verdict) -> Review:
         model, answer = next((rule.model for rule in self._rules if rule.model), None), passed.attempt.code
         value = model.model_validate_json(answer) if model else self._value(answer)
-        for warning in _unseen(self._task, self._sharing):
-            self._progress(warning)
-        return Review({self._task.outputs[0]: value}, list(self._task.outputs))
+        return Review(
+            {self._task.outputs[0]: value},
+            list(self._task.outputs),
+            findings=[*unseen(self._task, self._sharing)],
+        )
 
 
 def _finite(number: str) -> float:

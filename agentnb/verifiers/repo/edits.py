@@ -5,8 +5,39 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from agentnb.verifiers.repo.edit_policy import EditPolicy
-from agentnb.verifiers.repo.replies import Edit
 from agentnb.verifiers.repo.tree import parents
+
+SEARCH, REPLACE = r"<{5,9} ?SEARCH *", r">{5,9} ?REPLACE *"
+BLOCK = re.compile(rf"(?ms)^{SEARCH}\n(.*?)^={{7}} *\n(.*?)^{REPLACE}$")
+HEADING = re.compile(r"(?m)^FILE: *(.+)\n")
+
+
+@dataclass(frozen=True)
+class Edit:
+    path: str
+    new: str
+    old: str | None = None  # None replaces the whole file
+
+
+def format_edits(edits: Iterable[Edit]) -> str:
+    """Write the edits as one block, in the form that the model is asked for."""
+    return "".join(
+        f"FILE: {edit.path}\n"
+        + (
+            edit.new
+            if edit.old is None
+            else f"<<<<<<< SEARCH\n{edit.old}=======\n{edit.new}>>>>>>> REPLACE\n"
+        )
+        for edit in edits
+    ).removesuffix("\n")
+
+
+def parse_edits(answer: str) -> list[Edit]:
+    """Undo `format_edits`. No edit holds a heading or a SEARCH line, since replies are split at those."""
+    _, *parts = HEADING.split(f"{answer}\n")
+    pieces = ((path, text, BLOCK.match(text)) for path, text in zip(parts[::2], parts[1::2], strict=True))
+    return [Edit(path, block[2], block[1]) if block else Edit(path, text) for path, text, block in pieces]
+
 
 _DEFINITION = re.compile(r"(?m)^(?:async def|def|class) (\w+)")
 _ELISION = re.compile(

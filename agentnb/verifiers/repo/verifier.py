@@ -5,70 +5,46 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentnb.agent.author import stuck
-from agentnb.agent.loop import Prompt, Verdict
-from agentnb.agent.prompts import Prompts
 from agentnb.context.sharing import GAP
 from agentnb.record import Attempt, Check, RunWarning
 from agentnb.state import Finding, Review
 from agentnb.values.text import abridge
-from agentnb.verifiers.feedback import MOST_FAILURES
+from agentnb.verifiers.interface import Verdict
 from agentnb.verifiers.repo import edits, patch
 from agentnb.verifiers.repo.checker import Checker, CheckRun
 from agentnb.verifiers.repo.edit_policy import EditPolicy
 from agentnb.verifiers.repo.excerpts import Excerpt, Reader
-from agentnb.verifiers.repo.replies import format_edits, parse_edits, read_edits
 
+_MOST_FAILURES = 3
 _EXITS_WELL = re.compile(
     r"\b_exit\b|(?<![\w.])(?:sys\.|process\.)?(?:exit|quit|SystemExit)\s*(?:\(\s*(?:0|None)?\s*\)|0\b|$)"
 )
 _KNOWS_OF_TESTS = re.compile(r"(?i)pytest|unittest|agentnb")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RepoVerdict(Verdict):
     applied: edits.Applied
-    shown: list[Excerpt]  # the files in its feedback
+    shown: list[Excerpt]  # the files that its failure points to
 
 
 class RepoVerifier:
-    def __init__(
-        self, task: str, checker: Checker, before: CheckRun, policy: EditPolicy, prompts: Prompts
-    ) -> None:
+    def __init__(self, task: str, checker: Checker, before: CheckRun, policy: EditPolicy) -> None:
         """`before` is the check's run with no edits."""
-        self._task, self._checker, self._before, self._prompts = task, checker, before, prompts
-        self._policy, self._tree, self._reader = policy, policy.tree, Reader(policy)
-        failure = "\n".join([_words(_facts(before.attempt)), task, checker.command])
-        self._in_request = self._reader.excerpts(failure, {})
+        self.command, self.before, self.policy = checker.command, before, policy
+        self._checker, self._tree, self._reader = checker, policy.tree, Reader(policy)
+        failure = "\n".join([_words(failure_of(before.attempt)), task, checker.command])
+        self._at_first = self._reader.excerpts(failure, {})
 
-    def prompt(self) -> Prompt:
-        request = self._prompts.render(
-            "fix",
-            task=self._task,
-            check=self._checker.command,
-            folder=self._tree.folder,
-            allowed=list(self._policy.allowed),
-            failures=self._prompts.render("fix-failures", **_facts(self._before.attempt), files=[]),
-            files=self._in_request,
-        )
-        return Prompt(self._prompts.render("fix-system"), request, language="")
-
-    def _shown(self, earlier: Sequence[RepoVerdict]) -> list[Excerpt]:
-        return [*self._in_request, *(file for verdict in earlier for file in verdict.shown)]
-
-    def read(self, reply: str, earlier: Sequence[RepoVerdict]) -> str:
-        """An answer holds all its edits, those kept from the last attempt too, so that it stands alone."""
-        shown = self._shown(earlier)
-        found = read_edits(reply, {file.path: file.text for file in shown if file.editable})
-        new = [replace(edit, path=self._tree.locate(edit.path)) for edit in found]
-        kept = earlier[-1].applied.accepted if earlier and not stuck(earlier) else []
-        return format_edits(edits.on_top_of(kept, new, self._policy, _whole(shown)))
+    def shown(self, earlier: Sequence[RepoVerdict]) -> list[Excerpt]:
+        """List the files that the failures so far point to. Only one seen whole may be replaced whole."""
+        return [*self._at_first, *(file for verdict in earlier for file in verdict.shown)]
 
     def identity(self, answer: str) -> str:
         return answer
 
     def verify(self, answer: str, earlier: Sequence[RepoVerdict]) -> RepoVerdict:
-        applied = edits.apply(parse_edits(answer), self._policy, _whole(self._shown(earlier)))
+        applied = edits.apply(edits.parse_edits(answer), self.policy, _whole(self.shown(earlier)))
         exits = self._early_exits(applied.texts)
         if refused := applied.refused | exits:
             applied = replace(applied, accepted=[edit for edit in applied.accepted if edit.path not in exits])
@@ -79,16 +55,14 @@ class RepoVerifier:
         else:
             attempt = self._run(applied.texts)
         if attempt.passed:
-            return RepoVerdict(attempt, applied, [])
-        facts = _facts(attempt)
-        files = self._reader.excerpts(_words(facts), applied.texts, _whole(self._in_request))
-        feedback = self._prompts.render("fix-failures", **facts, files=files)
-        return RepoVerdict(replace(attempt, feedback=feedback, gist=_gist(attempt)), applied, files)
+            return RepoVerdict(attempt=attempt, applied=applied, shown=[])
+        files = self._reader.excerpts(_words(failure_of(attempt)), applied.texts, _whole(self._at_first))
+        return RepoVerdict(attempt=attempt, applied=applied, shown=files)
 
     def _run(self, texts: Mapping[str, str]) -> Attempt:
-        after = self._checker.run(patch.changed_files(self._tree, texts), self._before.report)
-        before = self._before.report
-        check_files = {*before.check_files, *after.report.check_files, *self._policy.check_files}
+        after = self._checker.run(patch.changed_files(self._tree, texts), self.before.report)
+        before = self.before.report
+        check_files = {*before.check_files, *after.report.check_files, *self.policy.check_files}
         rewritten = check_files.intersection(after.report.rewritten).difference(before.rewritten)
         message = "The code changed this file while the check ran, which is not a fix."
         tampering = [Check(path, False, message=message) for path in sorted(rewritten)]
@@ -96,20 +70,20 @@ class RepoVerifier:
 
     def _early_exits(self, texts: Mapping[str, str]) -> dict[str, str]:
         """Without pytest to say which tests ran, a check that was cut short looks like one that passed."""
-        added = [] if self._before.report.sessions else patch.added_lines(self._tree, texts)
+        added = [] if self.before.report.sessions else patch.added_lines(self._tree, texts)
         found = {path: line.strip() for path, line in added if _EXITS_WELL.search(line.partition("#")[0])}
         return {
             path: f"`{line[:80]}` could end the check before it has checked" for path, line in found.items()
         }
 
     def review(self, passed: RepoVerdict) -> Review:
-        texts, by_default, found = passed.applied.texts, replace(self._policy, allowed=()), list[Finding]()
+        texts, by_default, found = passed.applied.texts, replace(self.policy, allowed=()), list[Finding]()
         for path, line in patch.added_lines(self._tree, texts):
             if by_default.refusal(path):
                 found.append(RunWarning("edits-check", f"The fix changes {path}, which the check relies on."))
             elif _KNOWS_OF_TESTS.search(line):
                 found.append(RunWarning("names-tests", f"The fix makes {path} refer to the test runner."))
-        failed = [case.name for case in self._before.report.cases if case.outcome == "failed"]
+        failed = [case.name for case in self.before.report.cases if case.outcome == "failed"]
         return Review({"files": patch.changed_files(self._tree, texts), "fixed": failed}, [], findings=found)
 
 
@@ -117,16 +91,16 @@ def _whole(files: Sequence[Excerpt]) -> set[str]:
     return {file.path for file in files if file.whole}
 
 
-def _facts(attempt: Attempt) -> dict[str, Any]:
-    """Collect the values of the template `fix-failures`. A test's report says more than the raw output."""
+def failure_of(attempt: Attempt) -> dict[str, Any]:
+    """Collect what went wrong. A test's report says more than the raw output."""
     failed = attempt.failed_checks
     tests = [check for check in failed if check is not attempt.checks[-1]]
     return {
         "error": attempt.error or ("" if tests else "".join(check.message for check in failed)),
         "failures": [
-            f"{test.text[:300]}\n{abridge(test.message, 1500, GAP)}" for test in tests[:MOST_FAILURES]
+            f"{test.text[:300]}\n{abridge(test.message, 1500, GAP)}" for test in tests[:_MOST_FAILURES]
         ],
-        "more": len(tests[MOST_FAILURES:]),
+        "more": len(tests[_MOST_FAILURES:]),
         "output": "" if tests else abridge(attempt.output.strip(), 3000, GAP),
     }
 
@@ -135,9 +109,9 @@ def _words(facts: Mapping[str, Any]) -> str:
     return "\n".join([facts["error"], *facts["failures"], facts["output"]])
 
 
-def _gist(attempt: Attempt) -> str:
+def gist_of(attempt: Attempt) -> str:
     """Sum up a failure without times and addresses, so that equal failures get equal text."""
-    facts = _facts(attempt)
+    facts = failure_of(attempt)
     if failures := facts["failures"]:
         name, _, report = failures[0].partition("\n")
         why = " ".join(re.findall(r"(?m)^E +(.*)", report)[:2]) or report

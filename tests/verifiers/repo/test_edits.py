@@ -2,9 +2,9 @@
 
 import pytest
 
+from agentnb.agent.edit_replies import read_edits
 from agentnb.agent.replies import UnusableReply
-from agentnb.verifiers.repo.edits import apply, on_top_of
-from agentnb.verifiers.repo.replies import Edit, format_edits, read_edits
+from agentnb.verifiers.repo.edits import Edit, apply, format_edits, on_top_of
 from tests.repositories import BUGGY, MENDED, policy_for
 
 SHOWN = {"calc.py": BUGGY, "other.py": "x = 1\n"}

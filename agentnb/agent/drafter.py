@@ -1,11 +1,13 @@
 """Tests first: for a task that has none, the model writes them before any code exists."""
 
+import re
 from dataclasses import replace
 
-from agentnb.agent.author import showing_prose
 from agentnb.agent.calls import Model
+from agentnb.agent.conversation import Conversation
 from agentnb.agent.replies import UnusableReply, python_code
 from agentnb.agent.request import code_request
+from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.suite import Suite, is_check
 from agentnb.cell.syntax import bound_names, free_names, parse
 from agentnb.cell.task import Task
@@ -13,20 +15,38 @@ from agentnb.cell.variables import needed_names
 from agentnb.errors import AgentError
 from agentnb.record import Message
 from agentnb.sandbox.client import SandboxClient
-from agentnb.state import Progress
 from agentnb.verifiers.code.reads import readable
 from agentnb.verifiers.inline_tests import InlineTests
 
+_NO_RESULT = re.compile(r"\W*NO RESULT\b")
 
-def draft_tests(task: Task, model: Model, sandbox: SandboxClient, progress: Progress) -> Task:
-    """The task with the model's tests in it. Raises Stopped if it gives no usable ones."""
-    request = code_request("tests", task, model, outputs=[*task.outputs, *task.maybe_outputs])
-    messages = [Message("system", model.prompts.render("tests-system")), Message("user", request)]
+
+def draft_tests(task: Task, model: Model, sandbox: SandboxClient, disputed: str = "", why: str = "") -> Task:
+    """Give the task with the model's tests in it, or with no result if its names are not of variables.
+
+    `disputed` are earlier tests, to which the code's author objects. Raises Stopped if no tests are usable.
+    """
+    render, may_decline = model.prompts.render, not (task.outputs or disputed)
+
+    def opening(room: int | None) -> list[Message]:
+        names = {"outputs": [*task.outputs, *task.maybe_outputs], "unsure": task.maybe_outputs}
+        request = code_request("tests", task, model, room, may_decline=may_decline, **names)
+        return [Message("system", render("tests-system")), Message("user", request)]
 
     def read(reply: str) -> Task:
+        if may_decline and _NO_RESULT.match(without_reasoning(reply)):
+            return without_result(task)
         return _proven(adopt(task, model.without_mask(python_code(reply))), sandbox)
 
-    return model.ask(messages, showing_prose(read, progress), "writing tests")
+    conversation = Conversation(model, opening)
+    if disputed:
+        conversation.add(Message("assistant", f"```python\n{disputed}\n```"))
+        conversation.add(Message("user", render("tests-disputed", why=why)))
+    return conversation.ask(read, "writing tests")
+
+
+def without_result(task: Task) -> Task:
+    return replace(task, maybe_outputs=(), missing=())
 
 
 def adopt(task: Task, tests: str) -> Task:

@@ -1,9 +1,10 @@
-"""What the model is told about a failed attempt."""
+"""What the model is told about a failed attempt, and of a look."""
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from agentnb.agent.calls import Model
 from agentnb.agent.prompts import Prompts
 from agentnb.cell.task import Task, words
 from agentnb.context.sharing import GAP, SharingPolicy
@@ -13,8 +14,19 @@ from agentnb.values.outline import outline
 from agentnb.values.text import abridge, clip
 from agentnb.verifiers.evidence import Evidence, advice, inner_lines, where
 
-MOST_FAILURES = 3
-LONGEST_LOOK = 2000  # characters
+MOST_FAILURES = 5
+_LONGEST_OUTPUT = 3000  # characters
+
+
+def look_feedback(evidence: Evidence, task: Task, model: Model) -> str:
+    """Where no value may be shared, a look shows the outline of its last expression."""
+    printed = model.sharing.data(_printed(evidence))
+    if not evidence.passed:
+        failure = Feedback(task, model.sharing, model.prompts).text(replace(evidence, output=""))
+        return f"{printed}\n\n{failure}".lstrip("\n")
+    outlines = [model.sharing.summary(found, task, evidence.code) for found in evidence.summaries]
+    withheld = ["You cannot be shown values, only the outline of the last expression.", *outlines]
+    return model.sharing.data(printed or "It showed nothing.", "\n".join(withheld))
 
 
 @dataclass(frozen=True)
@@ -23,8 +35,8 @@ class Feedback:
     _sharing: SharingPolicy
     _prompts: Prompts
 
-    def text(self, evidence: Evidence, others: Collection[str] = (), causes: Collection[str] = ()) -> str:
-        """`others` are failures from outside the tests. They and `causes` are already fit to be shared."""
+    def text(self, evidence: Evidence, others: Collection[str] = ()) -> str:
+        """`others` are failures from outside the tests. They are already fit to be shared."""
         failures = [*others, *(self._failure(result, evidence.code) for result in self._visible(evidence))]
         return self._prompts.render(
             "failures",
@@ -37,20 +49,8 @@ class Feedback:
                 for summary in evidence.summaries[:4]
                 if summary.name in words(evidence.code) and not self._is_described(summary, evidence)
             ],
-            causes=causes,
-            output=self._sharing.data(abridge(_printed(evidence), 600, GAP)),
-        )
-
-    def look(self, evidence: Evidence) -> str:
-        """What a look showed. Where no value may be shared, that is the outline of its last expression."""
-        if not evidence.passed:
-            return self.text(evidence)
-        outlines = [self._sharing.summary(found, self._task, evidence.code) for found in evidence.summaries]
-        withheld = "\n".join(
-            ["You cannot be shown values, only the outline of the last expression.", *outlines]
-        )
-        return self._sharing.data(
-            abridge(_printed(evidence), LONGEST_LOOK, GAP) or "It showed nothing.", withheld
+            causes=self._advice(evidence.fault) if evidence.fault else [],
+            output=self._sharing.data(abridge(_printed(evidence), _LONGEST_OUTPUT, GAP)),
         )
 
     def gist(self, evidence: Evidence) -> str:
@@ -75,7 +75,7 @@ class Feedback:
 
     def _error(self, evidence: Evidence) -> str:
         if fault := evidence.fault:
-            return "\n".join([*where(fault, evidence.code), self._exception(fault), *self._advice(fault)])
+            return "\n".join([*where(fault, evidence.code), self._exception(fault)])
         return evidence.ended
 
     def _advice(self, fault: Fault) -> list[str]:

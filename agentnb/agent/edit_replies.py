@@ -1,27 +1,18 @@
 """Read the edits in a model's reply: whole files, and search/replace blocks."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from agentnb.agent.replies import UnusableReply
 from agentnb.agent.thoughts import without_reasoning
+from agentnb.verifiers.repo.edits import BLOCK, HEADING, REPLACE, SEARCH, Edit
 
 _FENCE = re.compile(r" {0,3}(`{3,})[ \t]*([^`]*)")
-_SEARCH, _REPLACE = r"<{5,9} ?SEARCH *", r">{5,9} ?REPLACE *"
-_BLOCK = re.compile(rf"(?ms)^{_SEARCH}\n(.*?)^={{7}} *\n(.*?)^{_REPLACE}$")
-_HEADING = re.compile(r"(?m)^FILE: *(.+)\n")
 _LABEL = re.compile(
     r"(?i)[#/*\s]*(?:file|filename|read-only):[\s*`]*(.+?)[\s*`:]*|(?:// )?[#*`\s]*(\S*\w[./]\w+)[\s*`:]*"
 )
 _NOT_SOURCE = {"bash", "console", "output", "plaintext", "sh", "shell", "text"}
-
-
-@dataclass(frozen=True)
-class Edit:
-    path: str
-    new: str
-    old: str | None = None  # None replaces the whole file
 
 
 @dataclass(frozen=True)
@@ -31,26 +22,6 @@ class _Section:
     lead: str = ""  # the last line of prose before it
 
 
-def format_edits(edits: Iterable[Edit]) -> str:
-    """Write the edits as one block, in the form that the model is asked for."""
-    return "".join(
-        f"FILE: {edit.path}\n"
-        + (
-            edit.new
-            if edit.old is None
-            else f"<<<<<<< SEARCH\n{edit.old}=======\n{edit.new}>>>>>>> REPLACE\n"
-        )
-        for edit in edits
-    ).removesuffix("\n")
-
-
-def parse_edits(answer: str) -> list[Edit]:
-    """Undo `format_edits`. No edit holds a heading or a SEARCH line, since replies are split at those."""
-    _, *parts = _HEADING.split(f"{answer}\n")
-    pieces = ((path, text, _BLOCK.match(text)) for path, text in zip(parts[::2], parts[1::2], strict=True))
-    return [Edit(path, block[2], block[1]) if block else Edit(path, text) for path, text, block in pieces]
-
-
 def read_edits(reply: str, shown: Mapping[str, str]) -> list[Edit]:
     """`shown` are the editable files that the model saw. Small models do not say which they mean."""
     named: list[Edit] = []
@@ -58,10 +29,10 @@ def read_edits(reply: str, shown: Mapping[str, str]) -> list[Edit]:
     reply = re.sub(r"(?m)^(FILE: .+) \(in part\)$", r"\1", without_reasoning(reply))
     unfenced = reply.lstrip().startswith("FILE:") and "```" not in reply
     for section in [_Section(f"{reply.strip()}\n", "")] if unfenced else _sections(reply):
-        if section.fence in ("diff", "patch") and not _BLOCK.search(section.text):
+        if section.fence in ("diff", "patch") and not BLOCK.search(section.text):
             raise UnusableReply("it was a diff; write whole files or SEARCH/REPLACE blocks")
         for path, text in _pieces(section):
-            if re.search(f"(?m)^{_SEARCH}$", text):
+            if re.search(f"(?m)^{SEARCH}$", text):
                 named += _replacements(text, path, named, shown)
             elif section.fence is None or not text.strip():
                 continue
@@ -80,7 +51,7 @@ def _sections(reply: str) -> Iterator[_Section]:
     ticks, info, lead, depth, replacing = "", None, "", 0, False
     for line in reply.split("\n"):
         fence = None if replacing else _FENCE.fullmatch(line.rstrip())
-        replacing = bool(re.fullmatch(_SEARCH, line)) or (replacing and not re.fullmatch(_REPLACE, line))
+        replacing = bool(re.fullmatch(SEARCH, line)) or (replacing and not re.fullmatch(REPLACE, line))
         if fence and not ticks:
             yield _Section("".join(lines))
             lead = "".join(lines).strip().rpartition("\n")[2]
@@ -103,7 +74,7 @@ def _label(line: str) -> str:
 
 def _pieces(section: _Section) -> Iterator[tuple[str, str]]:
     """Yield each file's name, if it was given, and its part of the section."""
-    first, *rest = _HEADING.split(section.text)
+    first, *rest = HEADING.split(section.text)
     path = _label(section.lead) or _label(re.split(r"[ :]", section.fence or "")[-1])
     top, _, below = first.partition("\n")
     if not path and top.startswith(("# ", "// ")) and (path := _label(top)):
@@ -115,8 +86,8 @@ def _pieces(section: _Section) -> Iterator[tuple[str, str]]:
 
 
 def _replacements(text: str, path: str, earlier: list[Edit], shown: Mapping[str, str]) -> list[Edit]:
-    *parts, tail = _BLOCK.split(text)
-    if re.search(f"(?m)^{_SEARCH}$", "".join([*parts, tail])):
+    *parts, tail = BLOCK.split(text)
+    if re.search(f"(?m)^{SEARCH}$", "".join([*parts, tail])):
         raise UnusableReply("a SEARCH block lacked its `=======` or its `>>>>>>> REPLACE` line")
     edits = []
     for lead, old, new in zip(parts[::3], parts[1::3], parts[2::3], strict=True):

@@ -1,0 +1,39 @@
+"""How one passing answer's result differs from another's."""
+
+from dataclasses import replace
+
+from agentnb.cell.task import Task
+from agentnb.record import ANSWER, Preview, Reading
+from agentnb.values.text import abridge, clip
+from agentnb.verifiers.code.difference import difference
+from agentnb.verifiers.code.previews import answer_of, preview_of
+from agentnb.verifiers.interface import Verdict
+
+_LONGEST_TEXT, _LONGEST_OUTPUT = 200, 1000  # characters
+
+
+def reading_of(offered: Reading, other: Verdict, shown: Verdict) -> Reading | None:
+    """Fill in a reading from its verdict, if that has another result than the one that is shown."""
+    previews = [
+        answer_of(value) if name == ANSWER else preview_of(name, value, Task(""))
+        for name, value in other.results.items()
+        if name not in shown.results or difference(shown.results[name], value) != ""
+    ]
+    previews += (
+        Preview(path, "a file") for path in other.files if other.files[path] != shown.files.get(path)
+    )
+    if not other.results and (printed := other.evidence.output.strip()) != shown.evidence.output.strip():
+        previews.append(Preview("", abridge(printed, _LONGEST_OUTPUT)))
+    draws = [(verdict.attempt.figures, verdict.attempt.charts) for verdict in (other, shown)]
+    if not previews and draws[0] == draws[1]:
+        return None
+    # The words may become a line of the task, where a name in backticks would grant a variable.
+    text = clip(" ".join(offered.text.replace("`", "").split()), _LONGEST_TEXT)
+    return replace(offered, text=text, previews=previews, value=_value(dict(other.results)))
+
+
+def _value(results: dict[str, object]) -> object:
+    """The answer to a question, or the only result, or else all of them by name."""
+    if ANSWER in results:
+        return results[ANSWER]
+    return next(iter(results.values()), None) if len(results) < 2 else results

@@ -1,0 +1,66 @@
+"""A task, with the sandbox in which answers to it are tried."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Generic
+
+from agentnb.errors import AgentError
+from agentnb.record import Reading
+from agentnb.state import Review
+from agentnb.verifiers.code.audit import SLOWEST_RERUN
+from agentnb.verifiers.evidence import Evidence
+from agentnb.verifiers.interface import V, Verifier
+from agentnb.workspace.readings import reading_of
+from agentnb.workspace.scratchpad import Scratchpad
+
+
+class Workspace(Generic[V]):
+    def __init__(self, verifier: Verifier[V], scratchpad: Scratchpad | None = None) -> None:
+        """Only code has a scratchpad."""
+        self._verifier, self._scratchpad = verifier, scratchpad
+        self.verdicts: list[V] = []
+        self._positions: dict[str, int] = {}  # among the verdicts, by an answer's identity
+        self.has_timed_out = False
+
+    def look(self, code: str) -> Evidence:
+        assert self._scratchpad
+        found = self._scratchpad.run(code)
+        self.has_timed_out |= found.timed_out
+        return found
+
+    def attempt(self, answer: str) -> V:
+        """Run an answer, from a clean start, unless it has been tried before."""
+        position = self._positions.setdefault(self._verifier.identity(answer), len(self.verdicts))
+        if position < len(self.verdicts):
+            twin = self.verdicts[position]
+            quiet = replace(twin.attempt, seconds=0.0, output="", figures=[], charts=[])
+            verdict = replace(twin, attempt=replace(quiet, code=answer, repeats=position + 1))
+        else:
+            verdict = self._verifier.verify(answer, self.verdicts)
+        self.verdicts.append(verdict)
+        self.has_timed_out |= verdict.evidence.timed_out
+        return verdict
+
+    def review(self, passed: V) -> Review:
+        """Nothing is bound or written yet."""
+        return self._verifier.review(passed)
+
+    def readings(self, offered: Sequence[Reading], passed: V) -> Iterator[Reading]:
+        """Run each, and yield those that pass with another result. They leave no trace in the run."""
+        for reading in offered:
+            with suppress(AgentError):
+                verdict = self._verifier.verify(reading.code, [])
+                if verdict.attempt.passed and (found := reading_of(reading, verdict, passed)):
+                    yield found
+
+    def is_cheap(self, passed: V) -> bool:
+        """Say whether a replay can afford to run more code like this."""
+        return passed.attempt.seconds <= SLOWEST_RERUN
+
+    def is_same(self, first: str, second: str) -> bool:
+        return self._verifier.identity(first) == self._verifier.identity(second)
+
+    def forget_verdicts(self) -> None:
+        """The tests have changed, so an earlier answer is worth running again."""
+        self._positions.clear()
