@@ -27,12 +27,14 @@ task names go in as copies. The model knows the notebook's other tables and func
 those that it reads. With no tests, the model writes them first; a task that names no result is a
 question, and its answer is the cell's value.
 
-    %agent insert [N]     put the last run's code, or attempt N's, in a new cell
-    %agent retry [hint]   carry on from the last run
-    %agent apply          bind the changes that the last run would make to your variables
-    %agent fix [flags]    repair the last cell that raised
-    %agent status         show the endpoint, the sandbox and the limits
-    %agent stop           stop this kernel's sandbox"""
+    %agent insert [N]        put the last run's code, or attempt N's, in a new cell
+    %agent retry [hint]      carry on from the last run
+    %agent apply             bind the changes that the last run would make to your variables
+    %agent fix [flags]       repair the last cell that raised
+    %agent explain [words]   ask about the last plain cell and its output
+    %agent remember TEXT     add a definition, which is sent with every task
+    %agent status            show the endpoint, the sandbox and the limits
+    %agent stop              stop this kernel's sandbox"""
 
 
 @dataclass(frozen=True)

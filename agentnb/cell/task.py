@@ -1,7 +1,7 @@
 """A task: its words, its tests, and everything that goes in and comes out."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agentnb.cell.suite import Suite
@@ -19,9 +19,23 @@ CONVENTIONAL_IMPORTS = {
 
 
 @dataclass(frozen=True)
+class Outcome:
+    """What an agent cell gave, as text."""
+
+    result: str = ""
+    words: str = ""  # the model's
+    numbers: str = ""  # the part of the result that holds no text
+    names: Collection[str] = ()  # all that it may have read
+    private: Collection[str] = ()  # those whose text it may quote, and which the context withholds
+
+
+@dataclass(frozen=True)
 class EarlierStep:
     task: str
     code: str
+    assumptions: Sequence[str] = ()
+    outcome: Outcome = Outcome()
+    ran: int = 0  # its turn among the kernel's cells, if it has had one
 
 
 @dataclass(frozen=True)
@@ -33,7 +47,7 @@ class Context:
     imports: Mapping[str, str] = field(default_factory=dict)  # alias → module
     stored: Sequence[str] = ()  # those that the stored code read, which it may read again if not `shared`
     steps: Sequence[EarlierStep] = ()
-    cells: Sequence[str] = ()  # as Python
+    cells: Mapping[int, str] = field(default_factory=dict)  # turn → Python
     error: tuple[str, BaseException] | None = None  # a cell, and what it raised
     taken: Sequence[str] = ()  # names that other steps define once their code is inserted
 

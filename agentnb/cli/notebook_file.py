@@ -55,10 +55,12 @@ class Notebook:
         }
 
     def passes(self, warn: Callable[[str], None]) -> Iterator[Entry]:
-        """The passing code in the saved outputs, from the top. That of `%agent retry` is among it."""
+        """The steps that passed, or were answered in words, in the saved outputs. Retries are among them."""
         for number, cell in enumerate(self.node.cells, 1):
             try:
-                yield from (Entry.of(run) for run in runs_in(cell) if run.status == "passed")
+                for run in runs_in(cell):
+                    if run.status == "passed" or (run.status == "answered" and run.step.id):
+                        yield Entry.of(run)
             except AgentError as error:
                 warn(f"{self.path}: the saved output of cell {number} was not used. {error}")
 

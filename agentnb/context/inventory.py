@@ -3,7 +3,9 @@
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from itertools import accumulate, islice
+from operator import itemgetter
+from typing import Any, TypeVar
 
 from agentnb.cell.source import import_line
 from agentnb.cell.syntax import mentioned_names, tree_of
@@ -12,48 +14,76 @@ from agentnb.context.screen import Screen, is_imported
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.scalars import show
 from agentnb.values.table import column_labels
-from agentnb.values.text import abridge, clip, first_few
+from agentnb.values.text import abridge, clip
 
-# In characters.
-_ALL_VARIABLES, _ONE_VARIABLE = 6000, 1000
-_ONE_CELL, _ONE_TASK = 700, 400
-_MOST_DESCRIBED, _MOST_NAMED, _MOST_IMPORTS, _MOST_CELLS, _MOST_STEPS = 40, 60, 30, 3, 3
+T = TypeVar("T")
+_ROOM = 36_000  # characters, of which most are for what has run
+_MOST_DESCRIBED, _MOST_STEPS, _MOST_CELLS = 80, 5, 6
 _PARTS_READ = 200  # of a container; all of it is screened if code reads it
 
 
-def inventory(task: Task) -> dict[str, Any]:
-    """The values of the `notebook` template."""
+def inventory(task: Task, room: int | None = None) -> dict[str, Any]:
+    """The values of the `notebook` template. `room` is about how many characters they may take."""
     context, screen = task.context, Screen(task)
-    described: dict[str, str] = {}
-    named: list[str] = []
-    room = _ALL_VARIABLES
-    for name, value in _offered(task, screen):
-        if room > 0 and len(described) < _MOST_DESCRIBED:
-            described[name] = _line(value, task, screen)
-            room -= len(name) + len(described[name])
-        elif len(named) < _MOST_NAMED:
-            named.append(clip(name, 60))
-        else:
-            named.append("…")
-            break
-
-    cells = [abridge(source, _ONE_CELL) for code in context.cells[-10:] if (source := screen.source(code))]
+    room = _ROOM if room is None else min(max(room, 0), _ROOM)
+    width = max(room // 12, 120)  # of one cell, or one step's code or result
     error = ""
     if context.error and (source := screen.source(context.error[0])):
-        error = f"{screen.error(*context.error)}, from:\n```python\n{abridge(source, _ONE_CELL)}\n```"
-    steps = [
-        EarlierStep(clip(step.task, _ONE_TASK), abridge(step.code, 2 * _ONE_CELL))
-        for step in context.steps[-_MOST_STEPS:]
-        if not screen.concerns_hidden([*words(step.task), *mentioned_names(tree_of(step.code))])
+        error = f"{screen.error(*context.error)}, from:\n```python\n{abridge(source, width)}\n```"
+    steps = [(step.ran, _step(step, task, width)) for step in _steps(task, screen)[-_MOST_STEPS:]]
+    cells = [
+        (turn, abridge(text, width)) for turn, code in context.cells.items() if (text := screen.source(code))
     ]
+    in_order = sorted([*steps, *cells[-_MOST_CELLS:]], key=itemgetter(0))
+    # The latest get the room, but first the step above, on which a follow-up leans.
+    ranked = steps[-1:] + [pair for pair in reversed(in_order) if pair not in steps[-1:]]
+    kept = _first(ranked, room * 3 // 5 - len(error))
     return {
-        "imports": list(import_lines(task).values())[:_MOST_IMPORTS],
-        "variables": described,
-        "others": first_few(named, len(named)),
-        "cells": cells[-_MOST_CELLS:],
+        "imports": _first(list(import_lines(task).values()), room // 20),
+        **_variables(task, screen, room // 4),
+        "history": [pair[1] for pair in in_order if pair in kept],
+        "steps": [step for turn, step in steps if (turn, step) in kept],
+        "cells": [cell for turn, cell in cells if (turn, cell) in kept],
         "error": error,
-        "steps": steps,
     }
+
+
+def _first(items: list[T], room: int) -> list[T]:
+    """As many as there is room for, and at least one."""
+    sizes = accumulate(len(str(item)) for item in items)
+    return items[: max(1, sum(size <= room for size in sizes))]
+
+
+def _steps(task: Task, screen: Screen) -> list[EarlierStep]:
+    def names(step: EarlierStep) -> list[str]:
+        return [*words(step.task), *mentioned_names(tree_of(step.code)), *step.outcome.names]
+
+    return [step for step in task.context.steps if not screen.concerns_hidden(names(step))]
+
+
+def _step(step: EarlierStep, task: Task, width: int) -> dict[str, Any]:
+    outcome = step.outcome
+    is_open = all(name in task.inputs for name in outcome.private)
+    return {
+        "task": clip(step.task, width // 2),
+        "code": abridge(step.code, width),
+        "assumptions": _first([clip(line, width // 2) for line in step.assumptions], width // 2),
+        "result": abridge(outcome.result if is_open else outcome.numbers, width),
+        "words": abridge(outcome.words if is_open else "", width),
+    }
+
+
+def _variables(task: Task, screen: Screen, room: int) -> dict[str, Any]:
+    """Describe those that there is room for, and name some more."""
+    described: dict[str, str] = {}
+    offered, left = _offered(task, screen), room
+    for name, value in offered:
+        described[name] = _line(value, task, screen, max(room // 6, 120))
+        left -= len(name) + len(described[name])
+        if left <= 0 or len(described) == _MOST_DESCRIBED:
+            break
+    named = [clip(name, 60) for name, _ in islice(offered, room // 75)]
+    return {"variables": described, "others": ", ".join([*named, "…"] if next(offered, None) else named)}
 
 
 def _offered(task: Task, screen: Screen) -> Iterator[tuple[str, object]]:
@@ -75,14 +105,14 @@ def by_relevance(values: Mapping[str, object], task: Task) -> dict[str, object]:
     return dict(sorted(values.items(), key=relevance))
 
 
-def _line(value: Any, task: Task, screen: Screen) -> str:
+def _line(value: Any, task: Task, screen: Screen, width: int) -> str:
     items = value if isinstance(value, list | tuple) and 0 < len(value) <= _PARTS_READ else [value]
     if all(isinstance(item, str) and item in screen.labels for item in items):
-        return show(value, _ONE_VARIABLE)
+        return show(value, width)
     text = "object"
     with suppress(Exception):  # a user's object can raise anything
-        text = kind_of(value).listing(value, {word.casefold() for word in words(task.text)}, _ONE_VARIABLE)
-    return clip(text, _ONE_VARIABLE)
+        text = kind_of(value).listing(value, {word.casefold() for word in words(task.text)}, width)
+    return clip(text, width)
 
 
 def import_lines(task: Task) -> dict[str, str]:

@@ -31,16 +31,16 @@ def steps_above(memory: CellMemory, place: Place, cells: Cells, store: Store) ->
 
 
 def _listed(id: str, line: str, body: str, above: Above, cells: Cells, store: Store) -> Above:
-    query, ran = query_of(line, body, id, above), cells.with_id(id)
+    query, ran = query_of(line, body, id, above, store), cells.with_id(id)
     if ran and (ran.line.strip(), ran.cell.task) == (line, query.task):
         return _as_it_ran(ran)
     return Above(query.task, query.best(store.known_to(query)))
 
 
 def _retry_in(id: str, step: Entry, store: Store) -> Entry | None:
-    entries = store.entries(step.task, step.kind)
+    entries = [entry for entry in store.entries(step.task, step.kind) if not entry.is_words]
     return next((each for each in entries if each.step.retry and each.step.cell == cell_digest(id)), None)
 
 
 def _as_it_ran(memory: CellMemory) -> Above:
-    return Above(memory.cell.task, memory.passed)
+    return Above(memory.cell.task, memory.passed, memory.outcome, memory.ran)

@@ -8,6 +8,7 @@ import traceback
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import count
 from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
@@ -17,13 +18,14 @@ from agentnb.cell.syntax import bound_names, tree_of
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
 from agentnb.notebook.originals import Originals, line_of, read_first
+from agentnb.notebook.outputs import Outputs
 from agentnb.notebook.place import Place
 from agentnb.values.text import clip
 
 _MOST_CELLS = 10
 _MOST_ERRORS = 3  # each holds its variables as they were
 _LONGEST_CELL = 50_000  # characters; more is pasted data, and slow to parse
-_NOT_CODE = re.compile(r"(?m)^[ \t]*(?:#|%agent\s|%(?:re)?load_ext agentnb\b).*")
+_NOT_CODE = re.compile(r"(?m)^[ \t]*(?:#|%agent\s|%(?:re)?load_ext agentnb\b|%config AgentNB\b).*")
 _CELL_MAGICS = re.compile(r"\A(?:\s*%%.*\n)+")
 
 
@@ -48,14 +50,16 @@ class BrokenCell:
 class History:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
-        self.cells: deque[str] = deque(maxlen=_MOST_CELLS)
+        self.turns = count(1)  # by which plain cells and agent cells are put in order
+        self.cells: deque[tuple[int, str]] = deque(maxlen=_MOST_CELLS)
+        self.outputs = Outputs(shell)
         self.broken: deque[BrokenCell] = deque(maxlen=_MOST_ERRORS)
         self._raised: PlainCell | None = None  # the last to, even if it has been mended since
         self._interrupted: deque[PlainCell] = deque(maxlen=_MOST_CELLS)
         self._uses: dict[str, None] = {}  # the latest last
         self._running: tuple[PlainCell, Originals | None] | None = None
         for source in shell.user_ns.get("In", [])[-_MOST_CELLS:]:
-            self.cells.append(source[:_LONGEST_CELL])
+            self.cells.append((next(self.turns), source[:_LONGEST_CELL]))
         # People load agentnb to fix the error in front of them.
         if isinstance(error := getattr(sys, "last_value", None), BaseException):
             self.missed(None, self._source_of(error), error)
@@ -92,7 +96,7 @@ class History:
         is_nearest = True
         for id, agent_source in reversed(place.above.items()):
             source = place.sources.get(id)
-            if source is not None and not _NOT_CODE.sub("", source).strip():
+            if source is not None and not has_code(source):
                 continue
             if agent_source and id in place.errors and is_nearest:
                 raise AgentError("`%agent fix` mends plain cells. Under an agent cell, use `%agent retry`.")
@@ -177,7 +181,7 @@ class History:
             self._raised = cell
             self.broken.append(self._broken(cell, originals, error))
             return
-        self.cells.append(cell.python)
+        self.cells.append((next(self.turns), cell.python))
         if error:
             self._raised = replace(cell, before={})
             self._interrupted.append(self._raised)
@@ -189,6 +193,11 @@ class History:
         cell.before = damage.before
         spoilt, unsure = ([n for n in names if n not in cell.new] for names in (damage.spoilt, damage.unsure))
         return BrokenCell(cell, error, spoilt, unsure)
+
+
+def has_code(source: str) -> bool:
+    """Say whether a cell holds more than comments, and lines that load, set up or command agentnb."""
+    return bool(_NOT_CODE.sub("", source).strip())
 
 
 def is_ours(source: str) -> bool:

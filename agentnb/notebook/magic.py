@@ -76,7 +76,9 @@ class AgentMagics(Magics):
     def notebook_details(self, details: str) -> None:
         """And then this."""
         told = json.loads(details)
-        self._told |= {name: told[name] for name in ("notebook", "sources", "errors")}
+        self._told |= {
+            name: told[name] for name in ("notebook", "sources", "errors", "outputs") if name in told
+        }
 
     def before_cell(self, info: ExecutionInfo) -> None:
         self._running, source = info, info.raw_cell or ""
@@ -91,6 +93,8 @@ class AgentMagics(Magics):
             if "_commands" in vars(self) or step_comment(source):
                 self._has_begun = True
                 self._commands.begin(cell)
+            if info.store_history:  # else it is a front end's own question
+                self._history.outputs.begin(place.id, source)
 
     def after_cell(self, result: ExecutionResult | None) -> None:
         if _is_inside_cell():
@@ -99,6 +103,7 @@ class AgentMagics(Magics):
         info, error = self._outermost, self._error_of(result)
         self._outermost, self._running, self._told = None, None, {}
         self.latest_runs.end(result)
+        self._history.outputs.end(result.execution_count if result else None)
         if info:
             self._history.end(error)
         elif error and result and result.info:  # it loaded agentnb

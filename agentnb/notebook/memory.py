@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import Cell
+from agentnb.cell.task import Outcome
 from agentnb.notebook.history import PlainCell
 from agentnb.notebook.place import Place
 from agentnb.record import Run, Step
@@ -33,7 +34,9 @@ class CellMemory:
     maybe: set["CellMemory"] = field(default_factory=set)  # earlier cells that it may be, moved and reworded
     fixes: PlainCell | None = None  # for `%agent fix`
     run: Run | None = None  # the latest, a retry's too
-    passed: Entry | None = None  # the latest pass, unless the cell itself has failed since
+    passed: Entry | None = None  # the latest pass or answer in words, unless the cell itself has failed since
+    outcome: Outcome = field(default_factory=Outcome)  # of that pass
+    ran: int = 0  # its turn
     failed: Step | None = None  # its own step, until that or a retry passes
     hint: str = ""  # that is still to be met
     retry_cells: set[str] = field(default_factory=set)  # the ids of all that have refined it
@@ -51,6 +54,10 @@ class CellMemory:
     def is_step(self) -> bool:
         """Whether Run All and `verify` would both run it, and a follow-up can lean on it."""
         return not self.fixes and parse_flags(self.line).missing_tests != "draft"
+
+    @property
+    def has_code(self) -> bool:
+        return bool(self.passed and not self.passed.is_words)
 
     @property
     def chain(self) -> Iterator["CellMemory"]:

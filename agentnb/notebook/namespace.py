@@ -38,7 +38,7 @@ class Namespace:
     ) -> Task:
         """`originals` take the place of the variables that the cell itself has changed."""
         cell = memory.cell
-        variables, imports = self._variables()
+        variables, imports = self.variables()
         for name in flags.inputs:
             if name not in variables and name not in imports:
                 raise AgentError(f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it.")
@@ -74,8 +74,12 @@ class Namespace:
             shared,
             history.by_last_use(dict(task.context.variables)),
             imports,
-            steps=[EarlierStep(s.task, s.entry.code) for s in above if s.entry and s.entry.kind == "code"],
-            cells=list(history.cells),
+            steps=[
+                EarlierStep(step.task, entry.code, entry.assumptions, step.outcome, step.ran)
+                for step in above
+                if (entry := step.entry) and entry.kind == "code"
+            ],
+            cells=dict(history.cells),
             error=(broken.cell.python, broken.error) if broken else None,
             taken=[name for run in runs for name in run.unbound if name not in memory.made],
         )
@@ -91,7 +95,7 @@ class Namespace:
                     f"once you insert and run that step's code. To write another `{name}`, add `-o {name}`."
                 )
 
-    def _variables(self) -> tuple[dict[str, object], dict[str, str]]:
+    def variables(self) -> tuple[dict[str, object], dict[str, str]]:
         """The user's values, and the libraries that they have imported."""
         variables, imports = {}, {}
         hidden = self._shell.user_ns_hidden

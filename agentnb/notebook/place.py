@@ -15,6 +15,7 @@ class Place:
     # For a cell with a command: the source of every cell ("" if it is no code), and those that show an error.
     sources: Mapping[str, str] = field(default_factory=dict)
     errors: Collection[str] = ()
+    outputs: Mapping[str, str] = field(default_factory=dict)  # as text, of the cell to explain
 
     @property
     def above(self) -> dict[str, str]:

@@ -1,13 +1,14 @@
 """One kernel's agent cells: running a step, and binding what it made."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from IPython.core.interactiveshell import InteractiveShell
 
 from agentnb.cell.flags import Flags, parse_flags
-from agentnb.cell.task import Task
+from agentnb.cell.task import Outcome, Task
+from agentnb.context.results import outcome_of
 from agentnb.errors import AgentError, RunFailed
 from agentnb.notebook.above import steps_above
 from agentnb.notebook.history import History
@@ -24,7 +25,7 @@ from agentnb.settings import Settings
 from agentnb.steps.changes import Change, Changes, Content
 from agentnb.steps.entry import Entry
 from agentnb.steps.lineage import OUTPUTS
-from agentnb.steps.query import Above, typed
+from agentnb.steps.query import Above, as_asked, typed
 from agentnb.steps.static import cell_digest
 from agentnb.steps.store import Store
 from agentnb.values.text import digest
@@ -77,7 +78,18 @@ class Session:
 
     def run(self, memory: CellMemory, request: Request, start: Start, settings: Settings) -> Run:
         """Show the run as it goes and bind a pass. It raises only for a broken cell, endpoint or sandbox."""
+
+        def keep(run: Run) -> None:
+            self._remember(memory, request, run)
+            if run.status == "passed":
+                self._bind(memory, request.task, run, start, settings.max_input)
+            if run.status in ("passed", "answered"):
+                self._note_outcome(memory, request.task, run, settings)
+
         self.insisting = False
+        return self.show(request, settings, keep)
+
+    def show(self, request: Request, settings: Settings, keep: Callable[[Run], None] = lambda _: None) -> Run:
         view, seen = view_for(self.shell), list[Run]()
 
         def watch(run: Run) -> None:
@@ -89,22 +101,38 @@ class Session:
         finally:
             for last in seen:
                 view.finish(last)
-                self._remember(memory, request, last)
-                if last.status == "passed":
-                    self._bind(memory, request.task, last, start, settings.max_input)
+                keep(last)
 
     def _remember(self, memory: CellMemory, request: Request, run: Run) -> None:
         self.last = self.just_ran = memory
         self.cells.touch(memory)
         self.history.mention(" ".join([*run.input_names, *run.output_names]))
-        if run.attempts or run.question or not request.retry:  # a retry that got nowhere changes nothing
+        in_words = run.status == "answered"
+        # A retry that got nowhere changes nothing, and nor do words about a step's code.
+        if run.attempts or run.question or not request.retry or (in_words and not memory.has_code):
             memory.run, memory.edits = run.without_values(), {}  # so that `del` frees them
         if run.status == "passed":
-            memory.passed, memory.failed, memory.hint = Entry.of(run), None, ""
+            memory.passed, memory.failed = Entry.of(run), None
+        elif in_words and (memory.failed or not request.retry):
+            memory.passed, memory.failed = as_asked(Entry.of(run), request.signature, request.above), None
         elif not request.retry:
             memory.passed, memory.failed = None, run.step
-        if not (request.task.suite or request.task.outputs or request.produce or ANSWER in run.held):
+        if in_words or run.status == "passed":
+            memory.hint = ""
+        if not (
+            in_words or request.task.suite or request.task.outputs or request.produce or ANSWER in run.held
+        ):
             self.shell.displayhook.update_user_ns(run.value)  # or `_` would be the last question's answer
+
+    def _note_outcome(self, memory: CellMemory, task: Task, run: Run, settings: Settings) -> None:
+        """What a cell kept from the model under `share=schema`, no later cell tells it."""
+        new = outcome_of(run, task) if settings.share == "sample" else Outcome()
+        if run.status == "answered" and memory.has_code:
+            old = memory.outcome
+            names, private = {*old.names, *new.names}, {*old.private, *new.private}
+            memory.outcome = replace(old, words=new.words, names=names, private=private)
+        else:
+            memory.outcome, memory.ran = new, next(self.history.turns)
 
     def _bind(self, memory: CellMemory, task: Task, run: Run, start: Start, room: int) -> None:
         namespace, given = self.shell.user_ns, {**task.context.variables, **task.inputs}
@@ -136,8 +164,10 @@ def settings_of(memory: CellMemory, *, replay: bool = True) -> Settings:
 def raise_if_failed(run: Run, flags: Flags) -> None:
     """So that Run All stops there."""
     if run.status == "passed" and run.stop == "interrupt":
-        raise RunFailed("Interrupted during the audit. The pass and its results are kept.")
-    if run.status == "passed" or (flags.no_raise and run.status != "interrupted"):
+        raise RunFailed(
+            "Interrupted while the result was being looked over. The pass and its results are kept."
+        )
+    if run.status in ("passed", "answered") or (flags.no_raise and run.status != "interrupted"):
         return
     advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
     if run.stop == "question":

@@ -4,12 +4,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agentnb.cell.flags import Flags
-from agentnb.record import Run, Signature, Step
+from agentnb.cell.task import Outcome
+from agentnb.record import READING, Run, Signature, Step
+from agentnb.steps.definitions import digests
 from agentnb.steps.entry import Entry, words_of
 from agentnb.values.content import content_digest
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import as_table
-from agentnb.values.text import digest, joined, quoted
+from agentnb.values.text import count, digest, joined, quoted
 
 OTHER_TABLES = "it was written for a table with other columns"
 _OTHER_ABOVE = "the agent cell above asks for something else"
@@ -21,6 +23,8 @@ class Above:
 
     task: str = ""
     entry: Entry | None = None  # if it has passing code
+    outcome: Outcome = field(default_factory=Outcome)  # these two if it has run in this kernel
+    ran: int = 0
 
     @property
     def request(self) -> str:
@@ -40,6 +44,11 @@ def typed(flags: Flags) -> Signature:
 
 def with_hints(signature: Signature, hints: Sequence[str]) -> Signature:
     return replace(signature, hints=[digest(words_of(hint)) for hint in hints])
+
+
+def as_asked(words: Entry, typed: Signature, above: Above) -> Entry:
+    """Sign an answer in words from its cell alone, so that it is one request wherever it was found."""
+    return replace(words, signature=replace(typed, hints=[], above=above.request))
 
 
 def grants_of(
@@ -123,7 +132,22 @@ class Query:
         )
 
     def best(self, known: Sequence[Entry]) -> Entry | None:
-        return next((entry for entry, differences in self.ranked(known) if not differences), None)
+        """Words are never replayed, so a cell that was answered in them is that whatever differs."""
+        is_open = not (f"{self.tests}{self.hidden}".strip() or self.signature.outputs)
+        for entry, differences in self.ranked([entry for entry in known if is_open or not entry.is_words]):
+            if entry.is_words:
+                return as_asked(entry, self.signature, self.above)
+            if not differences:
+                return entry
+        return None
+
+    def has_new_definitions(self, entry: Entry) -> bool:
+        """A reading that the cell has adopted is not new to it, once that is remembered."""
+        lines = [*self.task.splitlines(), self.step.retry]
+        adopted = digests(f"- {line.partition(READING)[2]}" for line in lines)
+        return bool(
+            set(self.signature.definitions).difference((entry.signature or Signature()).definitions, adopted)
+        )
 
     def closeness(self, entry: Entry) -> tuple[int, ...]:
         signature = entry.signature
@@ -135,6 +159,7 @@ class Query:
             all(entry is not saved for saved in self.own),  # the store may have been repaired since
             bool(signature and signature in (saved.signature for saved in self.own)),
             self.is_own(entry),
+            len(signature.definitions) if signature else 0,
             entry.step.after == digest(self.above.task.split()),
         )
 
@@ -190,6 +215,8 @@ class Query:
                 yield f"{joined(quoted(sorted(names)))} {'are' if len(names) > 1 else 'is'} {what}"
         if then.hints != now.hints:
             yield "the retries before it are others"
+        if gone := len(set(then.definitions).difference(now.definitions)):
+            yield f"you have edited or removed {count(gone, 'definition')} that it was written under"
         if self.variables:
             for name in sorted(self.variables.pointed_at - {*entry.inputs, *entry.edits, *now.inputs}):
                 yield f"`{name}` was not among its inputs"

@@ -1,11 +1,15 @@
 """An agent cell's request as far as its source says it, for a cell that no kernel has run."""
 
+from dataclasses import replace
+
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import parse_cell
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.record import Step
+from agentnb.steps.definitions import digests, read_definitions
 from agentnb.steps.query import Above, Query, typed
+from agentnb.steps.store import Store
 from agentnb.values.text import digest
 
 
@@ -13,11 +17,12 @@ def cell_digest(id: str | None) -> str:
     return digest(id) if id else ""
 
 
-def query_of(line: str, body: str, id: str | None, above: Above) -> Query:
+def query_of(line: str, body: str, id: str | None, above: Above, store: Store) -> Query:
     flags, cell = parse_flags(line), parse_cell(body)
     # Only a kernel could tell which of these are outputs.
     names = {*flags.outputs, *free_names(cell.suite.source), *words(cell.task)}
     kind, suite = flags.produce or "code", cell.suite
+    signature = replace(typed(flags), definitions=digests(read_definitions(str(store.root))))
     return Query(
-        cell.task, kind, names, suite.tests, suite.hidden, Step(cell=cell_digest(id)), typed(flags), above
+        cell.task, kind, names, suite.tests, suite.hidden, Step(cell=cell_digest(id)), signature, above
     )

@@ -136,7 +136,12 @@ def _gives_way(position: int, form: PlainStep | None, inserted: PlainStep, step:
 
 def _refuse_use_before_retry(step: Step, plan: Plan) -> None:
     """Only the last code is exported, so nothing may be made of what the first gave."""
-    last = max(_commands(step, plan, "retry"), default=0) if step.entry.step.retry else 0
+    label, cells = set(words(step.entry.step.retry)), plan.notebook.node.cells
+    # One with other words than the exported code's has left that code alone.
+    last = max(
+        (p for p in _commands(step, plan, "retry") if label and label <= set(words(cells[p].source))),
+        default=0,
+    )
     for source in _between(step, plan, last):
         if _sets(source) and (used := sorted(set(step.entry.outputs).intersection(words(source)))):
             raise AgentError(

@@ -14,10 +14,11 @@ from agentnb.steps.store import Store
 def entry_for(notebook: Notebook, agent: AgentCell, above: Above, store: Store, saved: list[Entry]) -> Entry:
     """Give the step as the `%agent retry` and `%agent apply` lines below it leave it."""
     ids = [cell.get("id") for cell in notebook.node.cells]
-    query = query_of(agent.line, agent.body, ids[agent.position], above)
+    query = query_of(agent.line, agent.body, ids[agent.position], above, store)
     query = replace(query, cells=set(map(cell_digest, ids)), own=saved)
     known = store.known_to(query)
-    entry, hints, is_last = _only(query, known), list[str](), True
+    best, hints, is_last = query.best(known), list[str](), True
+    entry = best if best and best.is_words else _only(query, known)
     for position, cell in list(enumerate(notebook.node.cells))[agent.position + 1 :]:
         is_last = is_last and position not in notebook.agent_cells
         for command, _, rest in (line.partition(" ") for line in commands_in(cell.source) if is_run(cell)):
@@ -27,7 +28,8 @@ def entry_for(notebook: Notebook, agent: AgentCell, above: Above, store: Store, 
                     query.step, cell=cell_digest(ids[position]), retry=retry_label(hint, hints.count(hint))
                 )
                 retry = replace(query, step=step, signature=with_hints(query.signature, [*hints, hint]))
-                if (refined := _only(retry, known)) and (is_last or refined.step.cell == step.cell):
+                refined = _only(retry, known)
+                if refined and not refined.is_words and (is_last or refined.step.cell == step.cell):
                     entry, hints = refined, [*hints, hint]
             elif (
                 command == "apply" and entry and (rest.strip() == entry.step.id if rest.strip() else is_last)

@@ -64,6 +64,8 @@ def module_files(plan: Plan, target: Path, warn: Warn) -> dict[Path, str]:
         raise AgentError(
             f"The tests could not import {target.name} by that name. Choose another with --output."
         )
+    if not plan.steps:
+        raise AgentError(f"{plan.notebook.path} has only answers in words. Export it without --module.")
     forms = forms_of(plan, warn)
     steps = {
         position: replace(step, entry=replace(step.entry, outputs=form.plain.results), copies=form.dropped)
@@ -115,9 +117,9 @@ def _name(plan: Plan) -> str:
 def _tests(plan: Plan, target: Path, warn: Warn) -> str:
     """Write the notebook from the top as a script, since `parametrize` may need values at collection."""
     cells, blocks, taken = _kept_cells(plan, warn), [], set(plan.words)
-    for position in sorted([*cells, *plan.steps]):
-        if position in cells:
-            blocks.append(f"# Cell {position + 1}\n{cells[position]}")
+    for position in sorted([*cells, *plan.questions, *plan.steps]):
+        if source := cells.get(position) or plan.questions.get(position):
+            blocks.append(f"# Cell {position + 1}\n{source}")
         else:
             blocks += _step_blocks(plan.steps[position], plan, cells, taken)
     futures = re.compile(r"(?m)^from __future__ import .*\n?")

@@ -22,6 +22,8 @@ def plain_notebook(plan: Plan, warn: Warn) -> NotebookNode:
     for position, cell in enumerate(node.cells):
         if step := plan.steps.get(position):
             cells.append(v4.new_code_cell(_cell_of(step, forms[position]), metadata=cell.metadata))
+        elif position in plan.questions:
+            cells.append(v4.new_code_cell(plan.questions[position]))
         elif cell.cell_type != "code":
             cells.append(cell)
         elif position not in dropped:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import parse_cell
-from agentnb.cell.source import bound_names, fresh_name, imported
+from agentnb.cell.source import bound_names, comment, fresh_name, imported
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
@@ -65,8 +65,9 @@ class Step:
 @dataclass(frozen=True)
 class Plan:
     notebook: Notebook
-    steps: dict[int, Step]  # both by position
+    steps: dict[int, Step]  # all by position
     cells: dict[int, str]  # the other cells as Python, but for any that are not valid
+    questions: dict[int, str]  # the cells that were answered in words, as comments
 
     @cached_property
     def imports(self) -> dict[str, str]:
@@ -113,19 +114,23 @@ def plan_of(notebook: Notebook, warn: Warn) -> Plan:
                 cells[position] = source
     saved = list(notebook.passes(warn))[::-1]
     taken = {word for cell in notebook.node.cells for word in words(cell.source)}
-    steps, problems, above = {}, [], Above()
+    steps, questions, problems, above = {}, {}, [], Above()
     for position, agent in agents.items():
         try:
             if not agent.only_drafts:
-                steps[position] = step = _step(notebook, agent, above, saved, taken, warn)
+                step = _step(notebook, agent, above, saved, taken, warn)
                 above = Above(step.entry.task, step.entry)
-                taken.add(step.function)
+                if step.entry.is_words:
+                    questions[position] = comment(f"Answered in words: {step.entry.task}")
+                else:
+                    steps[position] = step
+                    taken.add(step.function)
         except AgentError as error:
             above = Above(agent.body)
             problems.append(f"{notebook.path}, {agent.name}: {error}")
     if problems:
         raise AgentError(inert("\n".join(problems)))
-    return Plan(notebook, steps, cells)
+    return Plan(notebook, steps, cells, questions)
 
 
 def _step(

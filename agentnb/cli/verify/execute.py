@@ -78,6 +78,8 @@ class Rerun:
                 yield problem
             elif agent:
                 yield Verdict(subject, "error", "it left no record of a run")
+            elif any(line.split()[:1] == ["explain"] for line in commands_in(cell.source)):
+                yield Verdict(subject, "skipped", "it only asks for an explanation")
             if problem:
                 raise _Stop
 

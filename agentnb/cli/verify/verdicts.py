@@ -35,6 +35,8 @@ class Verdict:
 def of_run(cell: AgentCell, run: Run) -> Verdict:
     if run.stop == "error":
         return Verdict(cell.name, "error", "could not run", run.reason, run.seconds)
+    if run.status == "answered":
+        return Verdict(cell.name, "skipped", "it was answered in words, and has no code", seconds=run.seconds)
     # Other warnings are only named, unless they are why the run failed.
     shown = [c for c in run.warnings if c.kind in _SPELT_OUT or run.stop == "strict"]
     details = [f"warning: {warning.message}" for warning in shown]

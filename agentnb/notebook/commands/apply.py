@@ -13,6 +13,8 @@ def apply(session: Session, step: str) -> None:
         raise AgentError(
             f"No step {step} has run in this kernel. Run its cell first, or use `%agent apply` alone."
         )
+    if memory.run and memory.run.status == "answered":
+        raise AgentError("That cell was answered in words, so it has no code, and nothing to apply.")
     if not memory.edits:
         raise AgentError("That run changed none of your variables, so there is nothing to apply.")
     namespace, held = session.shell.user_ns, session.changes.in_force(memory.edits)

@@ -5,8 +5,10 @@ from IPython.core.interactiveshell import InteractiveShell
 from agentnb.errors import AgentError
 from agentnb.notebook.commands.apply import apply
 from agentnb.notebook.commands.cell import run_cell
+from agentnb.notebook.commands.explain import explain
 from agentnb.notebook.commands.fix import fix
 from agentnb.notebook.commands.insert import insert
+from agentnb.notebook.commands.remember import remember
 from agentnb.notebook.commands.retry import retry
 from agentnb.notebook.history import History, PlainCell
 from agentnb.notebook.place import Place
@@ -36,6 +38,10 @@ class Commands:
                 apply(self._session, rest.strip())
             case "fix":
                 fix(self._session, rest.strip(), place)
+            case "explain":
+                explain(self._session, rest.strip(), place)
+            case "remember":
+                remember(self._session, rest.strip(), place)
             case "status":
                 print(doctor.status(Settings.load()))
             case "stop":
@@ -48,8 +54,8 @@ class Commands:
                 )
             case _:
                 raise AgentError(
-                    "`%agent` takes insert [N], retry [hint], apply, fix, status or stop. "
-                    "A task goes in a cell that starts with `%%agent`."
+                    "`%agent` takes insert [N], retry [hint], apply, fix, explain [words], remember TEXT, "
+                    "status or stop. A task goes in a cell that starts with `%%agent`."
                 )
 
     def begin(self, cell: PlainCell) -> None:

@@ -14,6 +14,8 @@ from agentnb.steps.store import Store
 def insert(session: Session, number: str) -> None:
     memory, run = session.latest()
     codes = [attempt.code for attempt in run.attempts if attempt.origin == "model"]
+    if run.status == "answered":
+        raise AgentError("The last cell was answered in words, so it has no code. Ask with `%agent retry`.")
     if not run.code:
         raise AgentError("The last run wrote no code. Run its cell again.")
     if number and not (number.isdecimal() and 1 <= int(number) <= len(codes)):

@@ -1,0 +1,40 @@
+"""What an agent cell gave, as later cells may tell the model of it."""
+
+from numbers import Number
+
+from agentnb.cell.task import Outcome, Task, words
+from agentnb.context.filter import Filter
+from agentnb.context.screen import Screen
+from agentnb.record import ANSWER, Preview, Run
+from agentnb.values.masking import Secrets
+from agentnb.values.stand_in import reference_of
+
+
+def outcome_of(run: Run, task: Task) -> Outcome:
+    """Mask it now, since a later cell has other files and tables, and would not know this one's secrets."""
+    code = "\n".join([run.code, *(look.code for look in run.looks)])
+    own, screen = Filter(Secrets(()), task), Screen(task)
+    own.note_written(code)
+    values, previews = run.outputs | run.held, [*filter(None, [run.answer]), *run.previews]
+    numbers = (preview for preview in previews if isinstance(values.get(preview.name or ANSWER), Number))
+    printed = run.best.output.strip("\n") if run.best and not run.hidden else ""  # the tests print there too
+    parts = [
+        *map(_as_text, previews),
+        *(f"Only once it is applied, {_as_text(edit)}" for edit in run.edits),
+        *([f"It printed:\n{printed}"] if printed else []),
+    ]
+    # Text that was made from what any code may read is no secret. Text that came through a grant may be.
+    fetched = run.outputs if task.files or task.env or task.hosts else {}
+    held = {**task.inputs, **{name: value for name, value in fetched.items() if not reference_of(value)}}
+    return Outcome(
+        result=own.mask("\n".join(parts)),
+        words=own.mask(run.summary),
+        numbers=own.mask("\n".join(map(_as_text, numbers))),
+        names={*task.inputs, *words(code)},
+        private={name for name, value in held.items() if not screen.admits(value)},
+    )
+
+
+def _as_text(preview: Preview) -> str:
+    title = f"`{preview.name}`" if preview.name else "The answer"
+    return "\n".join([f"{title}: {preview.summary}", *map(" | ".join, preview.rows), *preview.ledger])
