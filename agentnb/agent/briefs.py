@@ -9,7 +9,7 @@ from agentnb.agent import replies
 from agentnb.agent.calls import Model
 from agentnb.agent.edit_replies import read_edits
 from agentnb.agent.feedback import Feedback
-from agentnb.agent.proposals import Answer, LookRequest, Proposal, proposal_in
+from agentnb.agent.proposals import Answer, LookRequest, Proposal, proposal_in, words_in
 from agentnb.agent.request import code_request
 from agentnb.agent.tidy import standalone, with_imports
 from agentnb.cell.syntax import bound_names, tree_of
@@ -67,6 +67,7 @@ class CodeBrief:
     verifier: CodeVerifier
     tests_by: str
     is_compared: bool = False  # as a second opinion is, which must give one result
+    only_words: bool = False
     language = "python"
 
     @property
@@ -85,7 +86,7 @@ class CodeBrief:
             no_values_shown=task.context.shared and not task.inputs,
             outputs=task.outputs,
             words=self._takes_words,
-            readings=not self.is_compared,
+            readings=not (self.is_compared or self.only_words),
         )
         return system, code_request("code", task, self.model, room, tests_by=self.tests_by)
 
@@ -101,7 +102,7 @@ class CodeBrief:
         if isinstance(proposal, Answer) and self.is_compared:
             return replace(proposal, readings=())
         if not isinstance(proposal, LookRequest):
-            return proposal
+            return words_in(reply, with_blocks=True) if self.only_words else proposal
         kept = {name for look in turn.looks for name in bound_names(tree_of(look.code))}
         return LookRequest(self.model.without_mask(with_imports(proposal.code, self.task, kept)))
 

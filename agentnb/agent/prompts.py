@@ -10,6 +10,7 @@ import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from agentnb.errors import AgentError
+from agentnb.steps.definitions import read_definitions
 
 BUILT_IN = Path(__file__).parent / "templates"
 
@@ -20,7 +21,7 @@ def project_folder(store: str) -> Path:
 
 class Prompts:
     def __init__(self, store: str, guidelines: str) -> None:
-        self._folder, self._guidelines = project_folder(store), guidelines
+        self._store, self._folder, self._guidelines = store, project_folder(store), guidelines
 
     def unused(self) -> list[str]:
         """List the project's files that take no template's place."""
@@ -28,6 +29,13 @@ class Prompts:
         return sorted(map(os.path.relpath, strays))
 
     def render(self, template: str, /, **values: Any) -> str:
+        """The user's definitions follow each system prompt, so that a copy of that need not know of them."""
+        text = self._render(template, values)
+        if template.endswith("system") and (definitions := read_definitions(self._store)):
+            return f"{text}\n\n{self._render('definitions', {'definitions': definitions})}"
+        return text
+
+    def _render(self, template: str, values: dict[str, Any]) -> str:
         own = self._folder / f"{template}.md"
         # A store arrives with its repository, and a link in it could name any file of the user's.
         if os.path.lexists(own) and (link := next(filter(Path.is_symlink, (self._folder, own)), None)):

@@ -28,6 +28,8 @@ PURPOSES = {
     "tests-disputed": "asks for those tests",
     "account": "sums up an earlier conversation, at the start of a new one",
     "refine": "asks for a change to an answer that passes",
+    "definitions": "follows each system prompt, with your definitions",
+    "explain": "shows a cell and its output, for `%agent explain`",
     "second": "asks for a second opinion",
     "again": "asks again after a reply that cannot be used",
 }

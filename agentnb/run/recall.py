@@ -9,6 +9,7 @@ from agentnb.record import READING, Clarification, Run, Signature, Step
 from agentnb.run.request import Request, Retry
 from agentnb.settings import Settings, is_attended
 from agentnb.state import Stopped
+from agentnb.steps.definitions import digests, read_definitions
 from agentnb.steps.entry import Entry
 from agentnb.steps.query import OTHER_TABLES, Query, Variables
 from agentnb.steps.store import Store, is_verifying, saved_in_outputs
@@ -20,6 +21,9 @@ _HOW_TO_REPAIR = (
 _SKIPPED = "skipped: this cell is answered in words, which are not replayed"
 _OTHER_GUIDELINES = (
     "The stored code was written under other `guidelines`. To follow these, add `--no-replay`."
+)
+_NEW_DEFINITION = (
+    "There is a new definition since the stored code was written. To follow it, add `--no-replay`."
 )
 
 
@@ -40,6 +44,8 @@ class Recalled:
         signature = self.query.sign(passed)
         if passed.status == "answered":  # nothing is replayed, so no value can have been copied
             return replace(signature, values={})
+        if self.stored and passed.best and passed.best.origin == "replay":
+            signature = replace(signature, definitions=(self.stored.signature or Signature()).definitions)
         if not (self.stored and (then := self.stored.signature)):
             return signature
         signature = replace(signature, notebook=signature.notebook or then.notebook)
@@ -101,6 +107,7 @@ def recall(request: Request, kind: str, store: Store, settings: Settings) -> Rec
 def _query(request: Request, kind: str, settings: Settings) -> Query:
     task = request.task
     named = {name: value for name, value in task.inputs.items() if name not in task.test_only}
+    guidelines, definitions = digest(settings.guidelines.split()), digests(read_definitions(settings.store))
     return Query(
         task.text,
         kind,
@@ -108,7 +115,7 @@ def _query(request: Request, kind: str, settings: Settings) -> Query:
         task.suite.tests,
         task.suite.hidden,
         request.step or Step(),
-        replace(request.signature, guidelines=digest(settings.guidelines.split())),
+        replace(request.signature, guidelines=guidelines, definitions=definitions),
         request.above,
         Variables(named, {**task.context.variables, **task.inputs}, request.maker, task.spoken),
         request.cells,
@@ -135,7 +142,8 @@ def _replaying(known: Recalled, stored: Entry, settings: Settings) -> Recalled:
     is_seen = is_attended() and not is_verifying()
     readings = [reading for reading in stored.readings if is_seen and reading.origin == "otherwise"]
     start = Answer(stored.code, "replay", stored.assumptions, readings=readings, no_repair=why)
-    known = replace(known, entry=stored, start=start, notes=[_OTHER_GUIDELINES] if is_outdated else [])
+    notes = {_OTHER_GUIDELINES: is_outdated, _NEW_DEFINITION: query.has_new_definitions(stored)}
+    known = replace(known, entry=stored, start=start, notes=[note for note in notes if notes[note]])
     return _knowing(known, stored.clarifications)
 
 
@@ -176,7 +184,7 @@ def _answered_in_task(request: Request) -> list[Clarification]:
 def _retrying(known: Recalled, retry: Retry) -> Recalled:
     earlier, guidance, start = retry.earlier, known.guidance, None
     if (best := earlier.best) and best.passed:
-        guidance = replace(guidance, base=Answer(best.code, assumptions=best.assumptions))
+        guidance = replace(guidance, base=Answer(best.code, assumptions=best.assumptions), gave=retry.gave)
     elif best:
         start = Answer(best.code, "earlier", best.assumptions)
     elif earlier.summary:

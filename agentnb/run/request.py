@@ -16,6 +16,7 @@ class Retry:
     earlier: Run  # to carry on from
     hint: str
     repairs: Step | None = None  # the cell's own step, if that has no passing code yet
+    gave: str = ""  # the earlier run's result, as the model may be told it
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Request:
     verifier: object = None
     retry: Retry | None = None
     hint: str = ""
+    only_words: bool = False  # no code in a reply is an answer, and nothing is stored
     step: Step | None = None  # in a notebook
     signature: Signature = field(default_factory=Signature)  # as far as it is typed
     above: Above = field(default_factory=Above)

@@ -94,7 +94,8 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
             if not known.entry:
                 refuse_misspelt_names(task)
             setup = _for_code(request, sandbox(), known, services)
-        return replace(setup, start=known.start, sign=known.sign, save=partial(_save, store, request, known))
+        save = None if request.only_words else partial(_save, store, request, known)
+        return replace(setup, start=known.start, sign=known.sign, save=save)
 
     return start(run, set_up, settings, watch, task)
 
@@ -129,8 +130,9 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         progress(RunWarning("disputed", f"The model disputed its tests, and they were drafted again: {why}"))
         return verifier.task.suite.tests.strip()
 
+    brief = CodeBrief(model, verifier, by, only_words=request.only_words)
     return Setup(
-        Agent(model, CodeBrief(model, verifier, by), known.guidance, settings.max_looks),
+        Agent(model, brief, known.guidance, settings.max_looks),
         Workspace(_writing(verifier, known, services) if task.write else verifier, scratchpad),
         reviewer=Reviewer(model, has_users_tests=by == "user"),
         redraft=redraft if by == "model" else None,

@@ -46,7 +46,7 @@ class Store:
         folder: Path | None = None,
     ) -> None:
         """`folder` is where the entries lie, if that is further down."""
-        self._root, self._folder = Path(root), folder or Path(root)
+        self.root, self._folder = Path(root), folder or Path(root)
         self._warn = warn
 
     def known_to(self, query: Query) -> list[Entry]:
@@ -101,9 +101,9 @@ class Store:
             if _as_json(replace(entry, step=old.step)) == _as_json(old) and not stale:
                 return
         try:
-            put_in_store(self._root, path.relative_to(self._root), _as_json(entry))
+            put_in_store(self.root, path.relative_to(self.root), _as_json(entry))
             for name in stale:
-                put_in_store(self._root, name.relative_to(self._root), None)
+                put_in_store(self.root, name.relative_to(self.root), None)
         except OSError as error:
             message = (
                 f"The code could not be saved in {self._folder} ({error.strerror}), so a rerun will ask "
