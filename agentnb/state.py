@@ -170,6 +170,7 @@ class Review:
     edits: list[Preview] = field(default_factory=list)
     held: dict[str, Any] = field(default_factory=dict)
     is_sampled: bool = False  # so that no value may be kept
+    may_rerun: bool = False  # such code is quick and reaches no host, so a replay can afford its readings
     digest: str = ""  # of the result, if that is known
     commit: Callable[[], None] = lambda: None  # writes its files, once it stands
     # From the loop.

@@ -48,7 +48,7 @@ class Loop(Generic[V]):
             return None
         answer, verdict = solved
         self._adopt(verdict)
-        if answer.origin == "model" or self.workspace.is_cheap(verdict):
+        if answer.origin == "model" or self._review.may_rerun:
             self._try("Not every reading was run", lambda: self._add_readings(answer.readings))
         if self.reviewer and answer.origin == "model" and self.reviewer.is_due(self._review):
             self._try("The model did not finish looking over the result", self._reflect)
@@ -180,6 +180,7 @@ class Loop(Generic[V]):
 
     def _finish(self) -> None:
         state, review, attempt = self.state, self._review, self._passed.attempt
+        state.report(Phase("finishing"))
         if not (rejection := strict_rejection(review.findings) if self.strict else ""):
             review.commit()
         state.accept(review)

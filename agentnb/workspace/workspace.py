@@ -8,7 +8,6 @@ from typing import Generic
 from agentnb.errors import AgentError
 from agentnb.record import Reading
 from agentnb.state import Review
-from agentnb.verifiers.code.audit import SLOWEST_RERUN
 from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.interface import V, Verifier
 from agentnb.workspace.readings import reading_of
@@ -53,10 +52,6 @@ class Workspace(Generic[V]):
                 verdict = self._verifier.verify(reading.code, [])
                 if verdict.attempt.passed and (found := reading_of(reading, verdict, passed)):
                     yield found
-
-    def is_cheap(self, passed: V) -> bool:
-        """Say whether a replay can afford to run more code like this."""
-        return passed.attempt.seconds <= SLOWEST_RERUN
 
     def is_same(self, first: str, second: str) -> bool:
         return self._verifier.identity(first) == self._verifier.identity(second)

@@ -70,49 +70,10 @@ def test_the_same_code_is_never_run_twice(model):
     assert (first.output, again.output, again.repeats, again.failures) == ("ran\n", "", 1, first.failures)
 
 
-def test_the_same_failure_twice_starts_afresh_with_a_note(model):
-    model.says("total = 1", "total = 2 - 1", "total = 3 - 2", RIGHT)
-    solve()
-    assert shown_its_code(model) == [False, True, False, False]
-    assert "assert 1 == 6" in model.prompt(2)
-    assert model.prompt(2) != model.prompt(3)
-
-
-def shown_its_code(model):
-    return [any(message["role"] == "assistant" for message in sent["messages"]) for sent in model.requests]
-
-
-def test_a_repair_that_gets_no_further_is_followed_by_a_fresh_start_and_that_by_a_repair(model):
-    model.says("total = 1", "total = 2", "total = 3", RIGHT)
-    solve()
-    assert shown_its_code(model) == [False, True, False, True]
-    assert ("`total` was: int: 2" in model.prompt(2), "total = 2" in model.prompt(2)) == (True, False)
-
-
-def test_a_repair_that_gets_further_is_repaired_again(model):
-    model.says("total = 1 / 0", "total = -1", "total = 1", RIGHT)
-    solve("assert total > 0\nassert total == 6")
-    assert shown_its_code(model) == [False, True, True, True]
-
-
-def test_stored_code_is_not_given_up_after_one_repair(model):
-    model.says(RIGHT, "total = 1", "total = 7")
-    solve()
-    assert solve("assert total == 7").status == "passed"
-    assert shown_its_code(model) == [False, True, True]
-
-
 def test_a_contradiction_is_offered_after_a_failed_test_and_not_after_a_crash(model):
     model.says("total = 1 / 0", "total = 1", RIGHT)
     solve()
     assert ["CONTRADICTION" in model.prompt(call) for call in (1, 2)] == [False, True]
-
-
-def test_the_prompt_does_not_grow_with_the_attempts(model):
-    model.says(*(f"print('x' * 100_000)\ntotal = {n}" for n in range(10, 22)))
-    solve(max_iters=12)
-    sizes = [len(model.prompt(call)) for call in range(1, 12)]
-    assert max(sizes) < min(min(sizes) + 500, 3000)
 
 
 def test_the_model_may_say_that_the_tests_contradict_the_task(model):

@@ -74,7 +74,7 @@ def test_the_manual_lists_every_template_with_the_variables_that_it_uses():
 
 @pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*system.md")])
 def test_guidelines_reach_every_role(name):
-    values = {"kind": "text", "looks": 5, "no_values_shown": True, "outputs": ["a"]}
+    values = {"kind": "text", "looks": 5, "no_values_shown": True, "words": True, "readings": True}
     assert "Use metres." in Prompts(".agentnb", "Use metres.").render(name, **values).splitlines()
 
 
@@ -89,3 +89,10 @@ def test_a_link_in_the_store_sends_no_file(endpoint, link, target):
     with pytest.raises(AgentError, match=f"{link} is a link"):
         produce("Agree.", lambda text: None)
     assert not endpoint.requests
+
+
+def test_a_leftover_copy_is_named_in_one_line(endpoint):
+    override("afresh", "Try again.")
+    endpoint.says(Reply("yes"))
+    (note,) = produce("Agree.", lambda text: None).notes
+    assert note.startswith(".agentnb/prompts/afresh.md is not used")

@@ -63,7 +63,7 @@ class Auditor:
 
     def doubts_on_the_way(self, step: Step, inputs: Mapping[str, object]) -> list[RunWarning]:
         """This takes a rerun, but no tests."""
-        may_rerun = (self._settings.audit or self._settings.strict) and not self._why_no_rerun()
+        may_rerun = (self._settings.audit or self._settings.strict) and not self.why_no_rerun()
         if not may_rerun or self._sandbox.uploads.spark or not hides_rows(step, inputs, self._passed.results):
             return []
         try:
@@ -154,7 +154,7 @@ class Auditor:
 
         return self._sandbox.attempt(work)
 
-    def _why_no_rerun(self) -> str:
+    def why_no_rerun(self) -> str:
         if self._task.hosts:
             return "it can reach the network"
         if self._seconds > SLOWEST_RERUN and not self._settings.strict:
@@ -162,7 +162,7 @@ class Auditor:
         return ""
 
     def _reruns(self) -> Iterator[AuditFinding]:
-        if why := self._why_no_rerun():
+        if why := self.why_no_rerun():
             yield self.unfinished(f"The code was not rerun for the audit, since {why}.")
         elif self._passed.data and len(self._passed.blob):
             yield from self._unstable()

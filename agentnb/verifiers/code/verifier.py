@@ -91,7 +91,8 @@ class CodeVerifier:
         made = {n: v for n, v in (execution.values | execution.untested).items() if n != ANSWER}
         changed = {name: new for name, new in execution.edits.items() if not same(theirs[name], new)}
         own = irreplaceable(made | changed, task)
-        findings, interrupted = self._findings(passed, own)
+        auditor = Auditor(passed.tests, execution, passed.attempt.seconds, self._settings)
+        findings, interrupted = self._findings(passed, own, auditor)
         values = {name: beside(value, inputs) for name, value in made.items() if name not in own}
         edits = {name: beside(new, inputs) for name, new in changed.items() if name not in own}
         answer = {ANSWER: execution.values[ANSWER]} if ANSWER in execution.values else {}
@@ -108,14 +109,14 @@ class CodeVerifier:
             answer=answer_of(answer[ANSWER]) if answer else None,
             edits=[edit_of(name, theirs[name], value) for name, value in edits.items()],
             held=answer | edits,
+            may_rerun=not auditor.why_no_rerun(),
             digest=_digest(passed),
         )
         return on_sample(review, task, self._sandbox.uploads)
 
-    def _findings(self, passed: CodeVerdict, own: list[str]) -> tuple[list[Finding], bool]:
+    def _findings(self, passed: CodeVerdict, own: list[str], auditor: Auditor) -> tuple[list[Finding], bool]:
         """Return the doubts about the result and its tests, and whether an interrupt cut them short."""
         findings = list(warnings.findings(passed.tests.task, passed.attempt, passed.execution, own))
-        auditor = Auditor(passed.tests, passed.execution, passed.attempt.seconds, self._settings)
         try:
             for finding in self._cached_audit(passed, auditor):
                 findings.append(finding)  # one by one, so that an interrupt keeps those so far
