@@ -6,6 +6,7 @@ from agentnb.cell.task import Outcome, Task, words
 from agentnb.context.filter import Filter
 from agentnb.context.screen import Screen
 from agentnb.record import ANSWER, Preview, Run
+from agentnb.steps.plain import is_sampled
 from agentnb.values.masking import Secrets
 from agentnb.values.stand_in import reference_of
 
@@ -19,6 +20,7 @@ def outcome_of(run: Run, task: Task) -> Outcome:
     numbers = (preview for preview in previews if isinstance(values.get(preview.name or ANSWER), Number))
     printed = run.best.output.strip("\n") if run.best and not run.hidden else ""  # the tests print there too
     parts = [
+        *(["It ran on a sample."] if is_sampled(run) else []),
         *map(_as_text, previews),
         *(f"Only once it is applied, {_as_text(edit)}" for edit in run.edits),
         *([f"It printed:\n{printed}"] if printed else []),

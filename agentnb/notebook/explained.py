@@ -38,7 +38,8 @@ def cell_to_explain(session: Session, place: Place) -> Explained:
         if parts := split_agent_cell(agent_source):
             return _agent_cell(session, id, *parts, place.outputs.get(id))
         source = place.sources.get(id, next((cell.source for cell in ran if cell.id == id), ""))
-        is_retried = is_retried or any(line.startswith("retry") for line in commands_in(source))
+        for line in commands_in(source):  # a retry stands for its step, and a fix for the cell that it mends
+            is_retried = line.startswith("retry") or (is_retried and not line.startswith("fix"))
         if has_code(source) and not is_retried:
             known = (cell.text for cell in ran if cell.id in (id, None) and cell.source == source)
             return _plain(session, source, place.outputs.get(id, next(known, None)), id in place.errors)
