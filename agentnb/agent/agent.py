@@ -109,7 +109,7 @@ class Agent(Generic[V]):
         if self._has_begun:
             parts.append(self._account(room or _ACCOUNT))
         if self._has_begun or not (given.base or self._stored):
-            parts.append(given.hint)
+            parts.append(abridge(given.hint, room, GAP) if room else given.hint)
         return [Message("system", system), Message("user", "\n\n".join(filter(None, parts)))]
 
     def _earlier(self) -> str:

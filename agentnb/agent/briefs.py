@@ -9,7 +9,7 @@ from agentnb.agent import replies
 from agentnb.agent.calls import Model
 from agentnb.agent.edit_replies import read_edits
 from agentnb.agent.feedback import Feedback
-from agentnb.agent.proposals import Answer, LookRequest, Proposal, proposal_in, words_in
+from agentnb.agent.proposals import Answer, LookRequest, Proposal, proposal_in
 from agentnb.agent.request import code_request
 from agentnb.agent.tidy import standalone, with_imports
 from agentnb.cell.syntax import bound_names, tree_of
@@ -98,11 +98,12 @@ class CodeBrief:
             may_look=turn.may_look,
             may_talk=turn.has_passed or (self._takes_words and not turn.earlier),
             may_ask=not turn.has_passed,
+            only_words=self.only_words,
         )
         if isinstance(proposal, Answer) and self.is_compared:
             return replace(proposal, readings=())
         if not isinstance(proposal, LookRequest):
-            return words_in(reply, with_blocks=True) if self.only_words else proposal
+            return proposal
         kept = {name for look in turn.looks for name in bound_names(tree_of(look.code))}
         return LookRequest(self.model.without_mask(with_imports(proposal.code, self.task, kept)))
 

@@ -69,6 +69,7 @@ def proposal_in(
     may_look: bool = True,
     may_talk: bool = False,
     may_ask: bool = True,
+    only_words: bool = False,
 ) -> Proposal:
     """Read a reply to a request for code that defines `wanted`. Answers and readings pass `prepare`."""
     reply = without_reasoning(reply)
@@ -80,6 +81,8 @@ def proposal_in(
             return LookRequest("\n".join(asked).strip())
         if len(looks) == len(code):
             raise UnusableReply("there are no looks left, so answer with what you have seen")
+    if only_words and reply.strip():
+        return Words(clip(reply.strip(), _LONGEST_WORDS))
     if may_ask and not code and (question := _QUESTION.search(reply)):
         return Question(clip(question[1].strip(), _LONGEST_PROSE))
     readings = list(_readings(code, prepare))
