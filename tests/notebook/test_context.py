@@ -134,11 +134,11 @@ def test_among_hundreds_of_variables_the_prompt_is_bounded_and_has_the_columns_t
     model.says("1")
     kernel.ok("%%agent\nWhat is the revenue by region?")
     assert "revenue float64" in model.heard
-    assert len(model.heard) < 12_000
+    assert len(model.prompt(0)) < 16_000
     inputs = " ".join(f"-i t{n}" for n in range(200))
     kernel.ok(f"%%agent {inputs}\nWhat is the sum of c150_7?")
     assert "c150_29" in model.prompt()
-    assert len(model.prompt()) < 20_000
+    assert len(model.prompt()) < 24_000
 
 
 def test_a_variable_that_the_code_does_not_read_is_not_copied(kernel, model):

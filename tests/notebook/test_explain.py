@@ -90,6 +90,11 @@ def test_secrets_stay_behind_also_in_a_long_output(kernel, model):
         assert ("canary" in heard, "[masked]" in heard, len(heard) < 2.5 * LONGEST) == (False, True, True)
 
 
+def test_a_table_that_is_too_large_to_copy_does_not_stand_in_the_way(kernel, model):
+    kernel.ok("import numpy as np\nbig = np.ones(10**6)\nbig.size // 8")
+    assert "125000" in explained(kernel, model, "--max-input 1MB")
+
+
 def test_plain_cells_run_as_they_did(kernel, model):
     kernel.ok("import sys\nstream, write = sys.stdout, sys.stdout.write")
     done = kernel.ok("print(sys.stdout is stream, write('a'), sys.stdout.write('bc'))")

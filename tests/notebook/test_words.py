@@ -33,7 +33,7 @@ def test_words_have_no_value_or_code_and_a_retry_or_follow_up_carries_on(kernel,
     kernel.ok("%config AgentNB.offline = True")
     cells = {"a": WHY, "b": "%agent retry for example?", "c": FOLLOW_UP}
     assert kernel.in_lab(cells, "c").run.answer.summary == "2.5"  # the cell above counts by the store
-    assert [kernel.ok(source, id).run.stop for id, source in cells.items()] == ["skipped", "skipped", "pass"]
+    assert [kernel.in_lab(cells, id).run.stop for id in cells] == ["skipped", "skipped", "pass"]
 
 
 def test_words_about_a_step_leave_it_as_it_was(kernel, model):

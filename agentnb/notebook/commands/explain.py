@@ -18,8 +18,10 @@ from agentnb.notebook.explained import Explained, cell_to_explain
 from agentnb.notebook.memory import CellMemory
 from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session, raise_if_failed, settings_of
+from agentnb.record import Run
 from agentnb.run.request import Request
 from agentnb.settings import Settings
+from agentnb.state import Note
 from agentnb.steps.store import is_verifying
 from agentnb.values.masking import Secrets
 from agentnb.values.text import abridge, fence_for
@@ -41,15 +43,23 @@ def explain(session: Session, text: str, place: Place) -> None:
     cell, task = cell_to_explain(session, place), session.request(memory, place, settings)[0].task
     known = dict(task.context.variables)
     hidden = {name: known.pop(name) for name in cell.hidden if name in known}
-    task = replace(task, hidden_inputs=hidden, context=replace(task.context, variables=known))
+    context = replace(task.context, variables=known)
+    task = replace(task, hidden_inputs=hidden, maybe_outputs=(), missing=(), context=context)
     tree, screen = tree_of(cell.source), Screen(task)
     used = [*names_read(cell.source, task), *sorted(bound_names(tree))] if tree.body else words(cell.source)
     used = [name for name in used if name in known]
-    shown = _shown(cell, task, used, settings)
+    request = Request(task, "skip", hint=_shown(cell, task, used, settings), only_words=True)
     # As in `%agent fix`, a password among its variables still needs `-i`.
-    task = task.with_inputs(name for name in used if screen.admits(known[name]))
-    request = Request(replace(task, maybe_outputs=(), missing=()), "skip", hint=shown, only_words=True)
-    return raise_if_failed(session.show(request, settings), flags)
+    given, begun = task.with_inputs(name for name in used if screen.admits(known[name])), list[Run]()
+    try:
+        run = session.show(replace(request, task=given), settings, begun.append)
+    except AgentError as error:
+        if begun:
+            raise
+        run = session.show(
+            replace(request, findings=[Note(f"Its variables were not copied: {error}")]), settings
+        )
+    return raise_if_failed(run, flags)
 
 
 def _flags_and_words(text: str) -> tuple[str, str]:
