@@ -24,6 +24,7 @@ SUITE = [
     "tests/sandbox/test_options.py::test_an_option_holds_for_the_code_and_the_tests_of_one_run[polars]",
     "tests/render/test_live.py::test_a_run_streams_through_widgets_that_give_way_to_a_static_output",
     "tests/cli/test_verify.py::test_with_no_store_the_saved_output_is_replayed_and_nothing_is_written",
+    "tests/notebook/test_explain.py::test_the_last_plain_cell_goes_as_written_with_all_that_it_showed",
 ]
 # ipywidgets 7 needs some notebook, and pip would try each newer one against the old jupyter_server.
 ALSO = ["notebook<7", "hypothesis"]
