@@ -1,37 +1,48 @@
 """The benchmarks count rightly. The model is scripted, so this says nothing of any model's skill."""
 
-import subprocess
-import sys
-import tomllib
+import ast
 from pathlib import Path
 
-from benchmarks import trust
+import pytest
+from click.testing import CliRunner
 
-ROOT = Path(__file__).parent.parent
-CASE = tomllib.loads((ROOT / "tests/cases/tasks.toml").read_text("utf-8"))["task"][0]
+from agentnb import AgentError, expect
+from benchmarks import model as solving
+from benchmarks import review, trust
+from benchmarks.trials import Trial, cases, holds
+from tests.scripted import Reply
+
+EASY, HARD = cases("tasks")[0], {case["id"]: case for case in cases("hard-tasks")}
+PAIRS = {case["id"]: case for case in cases("unseen-pairs")}
 
 
-def rows(*flags):
-    command = [sys.executable, ROOT / "benchmarks/model.py", "--half=both", f"--only={CASE['id']}", *flags]
-    done = subprocess.run([*command, "--results=results.jsonl"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+def rows(benchmark, *flags):
+    done = CliRunner().invoke(benchmark.main, [*flags, "--results=results"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
     return [line.strip("| ").split(" | ") for line in done.stdout.strip().split("\n")[4:]]
 
 
-def test_strategies_share_the_first_answer_and_a_second_run_asks_nothing(model):
-    model.says(CASE["failing"], CASE["solution"], CASE["failing"], CASE["wrong"])
-    table = rows()
-    assert [[*row[:4], row[6]] for row in table] == [
-        ["one shot", "0 of 1", "0 of 1", "0", "1"],
-        ["resampling", "0 of 1", "0 of 1", "1", "3"],
-        ["loop", "1 of 1", "1 of 1", "0", "2"],
-    ]
-    assert (rows(), len(model.requests)) == (table, 4)
+def results_of(code, inputs):
+    """Run one of the cases' own answers, as a cell."""
+    *statements, last = ast.parse(code).body
+    is_question, names = isinstance(last, ast.Expr), dict(inputs)
+    exec("\n".join([*map(ast.unparse, statements), "answer = " * is_question + ast.unparse(last)]), names)
+    return names
 
 
-def test_drafted_tests_that_a_wrong_answer_passes_do_not_count(model):
-    model.says("assert len(mass) == 3")
-    assert rows("--drafts") == [["1", "1", "1", "0"]]
+@pytest.mark.parametrize("case", HARD.values(), ids=HARD)
+def test_an_oracle_accepts_the_solution_and_rejects_the_naive_answer(case):
+    trial = Trial(case)
+    right, naive = (results_of(case[answer], trial.inputs) for answer in ("solution", "naive"))
+    exec(case["tests"], {"expect": expect, **right})
+    asked = case["outputs"] or ["answer"]
+    verdicts = [trial.accepts({name: results[name] for name in asked}) for results in (right, naive)]
+    assert verdicts == [True, False]
+
+
+def test_hard_tasks_share_a_working_folder_and_no_file():
+    files = [file for case in HARD.values() for file in case.get("files", [])]
+    assert len(files) == len(set(files))
 
 
 def test_a_wrong_answer_is_judged_by_its_own_run_alone(model):
