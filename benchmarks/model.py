@@ -17,6 +17,7 @@ from agentnb.record import Usage
 from agentnb.settings import Settings
 from benchmarks.first_reply import run_code
 from benchmarks.trials import ONE_SHOT, Results, cases, model_name, options, set_up, share, table, total
+from benchmarks.trust import doubts_of
 
 SETS = {"hard": "hard-tasks", "easy": "tasks"}
 HALVES = {"tuning": slice(0, None, 2), "held-out": slice(1, None, 2), "both": slice(None)}
@@ -38,7 +39,7 @@ def scored(trial, runs):
     return {
         "right": passed and is_right(trial, last),
         "passed": passed,
-        "doubted": any(not warning.folded and warning.kind != "unchecked" for warning in last.warnings),
+        "doubted": bool(set(doubts_of(last)) - {"unchecked"}),
         **dict(zip(COSTS, [*counts, usage.input, usage.cached, usage.output], strict=True)),
     }
 

@@ -16,6 +16,7 @@ from agentnb import AgentError, expect
 from agentnb.settings import Settings
 from benchmarks.first_reply import first_reply, run_code
 from benchmarks.trials import Results, cases, holds, model_name, options, set_up, share, table, total
+from benchmarks.trust import doubts_of
 
 ANSWERS = {"wrong": "wrong", "right": "solution"}  # with their keys in a case
 
@@ -34,19 +35,14 @@ def agrees(run, right):
 
 
 def measure(trial, answer, model):
-    case, doubts = trial.case, set()
-    if (right := run_code(trial, case["solution"])).status != "passed":
+    if (right := run_code(trial, trial.case["solution"])).status != "passed":
         raise AgentError(f"The right answer does not pass: {right.reason}")
-
-    def watch(run):
-        if len(run.attempts) == 1:  # a revision has doubts of its own
-            doubts.update(warning.kind for warning in run.warnings if not warning.folded)
-
-    with first_reply(case[ANSWERS[answer]]) as url:
-        run = trial.run(watch=watch, base_url=url, model=model)
+    with first_reply(code := trial.case[ANSWERS[answer]]) as url:
+        run = trial.run(base_url=url, model=model)
     if not (run.attempts and run.attempts[0].passed):
         raise AgentError(f"The {answer} answer does not pass: {run.reason}")
-    score = {"doubts": sorted(doubts), "reviewed": len(run.sent) > 1, "revised": bool(run.accepted)}
+    first = run_code(trial, code, audit=True) if run.accepted else run  # a revision has doubts of its own
+    score = {"doubts": doubts_of(first), "reviewed": len(run.sent) > 1, "revised": bool(run.accepted)}
     return score | {"right": agrees(run, right), "calls": len(run.sent) - 1}, [run]
 
 

@@ -14,6 +14,7 @@ import click
 sys.path.insert(0, str(Path(__file__).parent.parent))  # for the tests' scripted model and kernels
 
 import speed_attempts
+import speed_calls
 import speed_cells
 import speed_expect
 import speed_tables
@@ -28,6 +29,7 @@ GROUPS = {
     "soak": speed_attempts.soak,
     "audit": speed_attempts.audits,
     "stand-in": speed_attempts.stand_ins,
+    "calls": speed_calls.calls,
     "load": speed_cells.loading,
     "first-cell": speed_cells.first_cell,
     "replay": speed_cells.replay,

@@ -120,6 +120,7 @@ def transcript(runs):
             yield from (f"=== call {number}, {message['role']}\n{message['content']}" for message in news)
         yield from (f"=== {run.status}: {run.reason}", run.code, run.summary or run.question)
         yield from (f"{warning.kind}: {warning.message}" for warning in run.warnings)
+        yield from run.notes
 
 
 def total(scores, key):

@@ -61,8 +61,8 @@ def measure(case, model):
     def solve(answer, more=(), audit=True):
         model.says(case[answer])
         tests = "\n".join([case["tests"], *more])
-        options = {"outputs": case["outputs"], "max_iters": 1, "replay": False, "audit": audit}
-        return agentnb.solve(case["task"], tests, inputs, **options)
+        options = {"outputs": case["outputs"], "max_iters": 1, "replay": False, "review": "never"}
+        return agentnb.solve(case["task"], tests, inputs, audit=audit, **options)
 
     def passing(answer, more=(), audit=True):
         if (run := solve(answer, more, audit)).status != "passed":

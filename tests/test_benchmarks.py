@@ -3,6 +3,7 @@
 import ast
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
@@ -43,6 +44,70 @@ def test_an_oracle_accepts_the_solution_and_rejects_the_naive_answer(case):
 def test_hard_tasks_share_a_working_folder_and_no_file():
     files = [file for case in HARD.values() for file in case.get("files", [])]
     assert len(files) == len(set(files))
+
+
+def test_resampling_starts_from_the_one_shot_and_a_second_run_asks_nothing(model):
+    model.says(EASY["failing"], EASY["failing"], EASY["wrong"], EASY["failing"], EASY["solution"])
+    flags = "--tasks=easy", f"--only={EASY['id']}"
+    table = rows(solving, *flags)
+    assert [[*row[:4], row[5], row[7]] for row in table] == [
+        ["one-shot", "0 of 1", "0 of 1", "0", "1", "1"],
+        ["resampling", "0 of 1", "0 of 1", "1", "3", "3"],
+        ["loop", "1 of 1", "1 of 1", "0", "2", "2"],
+    ]
+    assert model.prompt(0) == model.prompt(1) == model.prompt(2)
+    assert (rows(solving, *flags), len(model.requests)) == (table, 5)
+
+
+def test_only_the_loop_looks_and_sees_its_result(model):
+    case = HARD["field-book-with-ditto-marks"]
+    model.says(case["naive"], "# look\n6 * 7", case["naive"])
+    model.comments(case["solution"], Reply("Gentoos are the heaviest."))
+    assert [[*row[:2], *row[5:8]] for row in rows(solving, f"--only={case['id']}")] == [
+        ["one-shot", "0 of 1", "1", "0", "1"],
+        ["resampling", "0 of 1", "1", "0", "1"],
+        ["loop", "1 of 1", "2", "1", "4"],
+    ]
+    assert ["# look" in model.prompt(call) for call in (0, 1)] == [False, True]
+    transcript = Path(f"results/loop/{case['id']}.txt").read_text("utf-8")
+    assert (transcript.count(case["task"]), transcript.count("Gentoos are")) == (1, 1)
+
+
+def test_a_task_that_breaks_costs_no_other_its_score(model):
+    flags = "--only=ditto|gauge", "--strategy=one-shot", "--jobs=2"
+    model.says(Reply(status=401, body={"message": "no"}), "0")
+    with pytest.raises(AgentError, match="1 of 2 tasks have no score"):
+        rows(solving, *flags)
+    assert ([row[:2] for row in rows(solving, *flags)], len(model.requests)) == ([["one-shot", "0 of 2"]], 3)
+
+
+def test_drafted_tests_that_a_wrong_answer_passes_do_not_count(model):
+    model.says("assert len(mass) == 3")
+    assert rows(solving, "--tasks=easy", f"--only={EASY['id']}", "--drafts") == [["1", "1", "1", "0"]]
+
+
+def test_the_review_counts_what_the_model_mends_and_spoils(model, monkeypatch):
+    case = PAIRS["london-desk-settlement"]
+    model.comments(case["solution"] + "trades = trades[::-1]", Reply("Mended."))
+    assert rows(review, f"--only={case['id']}", "--answer=wrong")[0][1:5] == ["1", "1", "2", "1 of 1"]
+    assert model.reviews[0]["messages"][-2]["content"] == f"```python\n{case['wrong']}```"
+
+    monkeypatch.setenv("AGENTNB_REVIEW", "always")
+    model.comments(case["wrong"], Reply("Spoilt."))
+    assert rows(review, f"--only={case['id']}", "--answer=right")[2][1:5] == ["1", "1", "2", "0 of 1"]
+    assert model.requests == []
+
+
+def test_a_review_that_does_not_reach_the_model_has_no_score(model):
+    model.comments(Reply(status=401, body={"message": "no"}))
+    with pytest.raises(AgentError, match="1 of 1 tasks have no score"):
+        rows(review, "--only=london-desk-settlement", "--answer=wrong")
+
+
+def test_a_series_is_compared_by_label_whatever_its_name_and_type():
+    wanted = pd.Series({"a": 1, "b": 2}, name="count")
+    given = [pd.Series({"b": 2.0, "a": 1.0}), pd.Series({"b": 1, "a": 2}), wanted[:1], 3]
+    assert [holds(review.check_table, got, wanted) for got in given] == [True, False, False, False]
 
 
 def test_a_wrong_answer_is_judged_by_its_own_run_alone(model):

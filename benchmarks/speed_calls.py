@@ -1,0 +1,58 @@
+"""How many calls a run makes, and how much of them a server could take from its cache."""
+
+import os.path
+from itertools import pairwise
+
+from speed_rows import Row
+
+from benchmarks.trials import Trial, cases
+from benchmarks.trust import doubts_of
+from tests.scripted import Reply, text_of
+
+TASK = "logger-that-changes-unit"
+DRAFT = "expect(monthly).rows(12).unique('month').no_nulls().between('mean_f', 0, 100)"
+LOOKS = (
+    "import pandas as pd\nlog = pd.read_csv('roof.csv')\nlog.info()\nlog.describe()",
+    "log.groupby(log['time'].str[:7])['temperature'].describe()",
+    "print(log[log['time'].str.startswith('#').rolling(7, center=True).max() == 1].to_string())",
+)
+CRASH = "import pandas as pd\nlog = pd.read_csv('roof.csv')\nmonthly = pd.to_datetime(log['time']).dt.month"
+COMMENT = "July is the warmest month. The logger wrote Celsius for part of the year, which is converted."
+
+
+def _received(model):
+    """Each request as one text. The review's come last."""
+    return [
+        "".join(f"{message['role']}\n{text_of(message)}\n" for message in request["messages"])
+        for request in (*model.requests, *model.reviews)
+    ]
+
+
+def repeated_share(calls):
+    return sum(len(os.path.commonprefix(pair)) for pair in pairwise(calls)) / sum(map(len, calls[1:]))
+
+
+def calls(model):
+    trials = {case["id"]: Trial(case) for case in cases("hard-tasks") if case["tests"] or case["id"] == TASK}
+    untested = trials.pop(TASK)
+    replies = [*(f"# look\n{look}" for look in LOOKS), CRASH, untested.case["solution"]]
+    for measure, missing_tests, draft in [
+        ("Characters of later calls that repeat the call before: looks, a failure, a review", "skip", []),
+        ("The same, after a call that drafts the tests", "write", [DRAFT]),
+    ]:
+        model.says(*draft, *replies)
+        model.comments(Reply(COMMENT))
+        run = untested.run(missing_tests=missing_tests)
+        if (len(run.looks), len(run.attempts), run.summary) != (len(LOOKS), 2, COMMENT):
+            raise SystemExit(f"The benchmark's own run went another way: {run.reason}")
+        share = repeated_share(sent := _received(model))
+        measured = f"{len(sent)} calls, of {len(sent[0]):,} to {len(sent[-1]):,} characters"
+        yield Row(measure, measured, f"{share:.1%}", "≥ 80%", share >= 0.8)
+
+    counts = []
+    for trial in trials.values():
+        model.says(trial.case["solution"])
+        if (run := trial.run()).status == "passed" and not doubts_of(run):
+            counts.append(len(_received(model)))
+    measure, most = "Calls for a step that passes the user's tests with no doubt", max(counts)
+    yield Row(measure, f"the most, over {len(counts)} of {len(trials)} tasks", str(most), "1", most == 1)
