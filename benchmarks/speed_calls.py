@@ -1,7 +1,7 @@
 """How many calls a run makes, and how much of them a server could take from its cache."""
 
-import os.path
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from operator import eq
 
 from speed_rows import Row
 
@@ -29,7 +29,8 @@ def _received(model):
 
 
 def repeated_share(calls):
-    return sum(len(os.path.commonprefix(pair)) for pair in pairwise(calls)) / sum(map(len, calls[1:]))
+    prefixes = (sum(takewhile(bool, map(eq, *pair))) for pair in pairwise(calls))
+    return sum(prefixes) / sum(map(len, calls[1:]))
 
 
 def calls(model):
