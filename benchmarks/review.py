@@ -28,9 +28,9 @@ def check_table(got, wanted):
     expect(got).equals(wanted, columns=list(wanted.columns), ordered=False, rel=1e-6, abs=1e-9)
 
 
-def agrees(run, right):
+def agrees(run, right, names):
     return run.status == "passed" and all(
-        holds(check_table, run.outputs[name], right.outputs[name]) for name in right.output_names
+        holds(check_table, run.outputs[name], right.outputs[name]) for name in names
     )
 
 
@@ -43,7 +43,7 @@ def measure(trial, answer, model):
         raise AgentError(f"The {answer} answer does not pass: {run.reason}")
     first = run_code(trial, code, audit=True) if run.accepted else run  # a revision has doubts of its own
     score = {"doubts": doubts_of(first), "reviewed": len(run.sent) > 1, "revised": bool(run.accepted)}
-    return score | {"right": agrees(run, right), "calls": len(run.sent) - 1}, [run]
+    return score | {"right": agrees(run, right, trial.case["outputs"]), "calls": len(run.sent) - 1}, [run]
 
 
 def review_table(trials, results):

@@ -87,8 +87,8 @@ def test_drafted_tests_that_a_wrong_answer_passes_do_not_count(model):
 
 
 def test_the_review_counts_what_the_model_mends_and_spoils(model, monkeypatch):
-    case = PAIRS["london-desk-settlement"]
-    model.comments(case["solution"] + "trades = trades[::-1]", Reply("Mended."))
+    case = PAIRS["field-book-lay-weeks"]  # whose answers also leave a name that was not asked for
+    model.comments(case["solution"] + "laying = laying.reverse()", Reply("Mended."))
     assert rows(review, f"--only={case['id']}", "--answer=wrong")[0][1:5] == ["1", "1", "2", "1 of 1"]
     assert model.reviews[0]["messages"][-2]["content"] == f"```python\n{case['wrong']}```"
 
