@@ -72,7 +72,8 @@ def _files_missed(found: Evidence, task: Task) -> Iterator[str]:
     said = [path for message in messages for path in re.findall(r"""['"]([^'"\n]+)['"]|: (\S+)$""", message)]
     paths = [*filter(None, sum(said, ())), *(text for text in texts if any(text in m for m in messages))]
     # These fail without naming the file: a pattern matches nothing, and SQLite makes an empty database.
-    paths += (text for text in texts if re.search(r"\*.*\.\w+$|\.(db|sqlite3?|duckdb)$", text))
+    silent = (text for text in texts if re.search(r"\*.*\.\w+$|\.(db|sqlite3?|duckdb)$", text))
+    paths += (text for text in silent if not any(Path(file).match(text) for file in task.files))
     for path in paths:
         with suppress(ValueError, OSError):
             if re.search(r"\w", path) and (match := next(glob.iglob(path), None)):

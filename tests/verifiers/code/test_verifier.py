@@ -127,6 +127,15 @@ def test_a_file_that_is_named_but_not_granted_is_reported_first(task, endpoint):
         solve(endpoint, "n = 1", "assert n", task=task)
 
 
+@pytest.mark.parametrize(("files", "stop"), [(["till"], "max_iters"), ([], "withheld")])
+def test_a_pattern_that_matches_granted_files_is_not_taken_for_a_missing_one(files, stop, model):
+    Path("till").mkdir()
+    for name in ("till/day.csv", "other.csv"):
+        Path(name).write_text("x")
+    code = f"import pathlib\nn = len(list(pathlib.Path({''.join(files)!r}).glob('*.csv')))"
+    assert solve(model, code, "assert n == 2", files=files).stop == stop
+
+
 def test_a_file_that_the_task_writes_needs_no_grant(model):
     Path("sales.csv").write_text("from the last run")
     assert solve(model, "n = 1", "assert n", task="Save it to sales.csv.").status == "passed"
