@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WITH_MODEL := $(BIN)/python scripts/sandboxes.py any $(BIN)/python scripts/local_model.py
 WITH_ENGINE := $(BIN)/python scripts/sandboxes.py all
 
-.PHONY: demo lab test test-oldest test-quick lint bench bench-trust bench-model setup tools
+.PHONY: demo lab test test-oldest test-quick lint bench bench-trust bench-model bench-review setup tools
 
 demo: .venv/demo.installed
 	@$(WITH_MODEL) python scripts/demo.py .cache/demo.ipynb
@@ -41,6 +41,9 @@ bench-trust: .venv/dev.installed
 
 bench-model: .venv/dev.installed
 	@$(WITH_MODEL) python benchmarks/model.py $(ARGS)
+
+bench-review: .venv/dev.installed
+	@$(WITH_MODEL) python benchmarks/review.py $(ARGS)
 
 setup:
 	@$(MAKE) --no-print-directory --silent --jobs=2 .venv/dev.installed tools
