@@ -1,4 +1,8 @@
-"""Other sandboxes, running a script on the image that agentnb builds. Each gets its own process."""
+"""Other sandboxes, and a look, running a script on the image that agentnb builds. Each gets its own process.
+
+Of smolagents' executors, `DockerExecutor` is the one to compare. `LocalPythonExecutor` runs in the caller's
+process, which is no sandbox, and the others run in somebody's cloud.
+"""
 
 import io
 import json
@@ -18,6 +22,7 @@ ROOT = Path(__file__).resolve().parent.parent
 CACHE = ROOT / ".cache" / "speed"
 PEERS = ("llm-sandbox[docker]==0.3.46", "smolagents[docker]==1.26.0")
 GATEWAY = ("jupyter_kernel_gateway", "ipykernel")  # what smolagents runs in its container
+OURS = ("container", "look")  # which need nothing installed
 
 
 class NotRun(Exception):
@@ -71,10 +76,10 @@ def _python_with_peers():
 def measure(peer, script):
     """Its median time, and its version in brackets."""
     try:
-        image = _image(with_gateway=peer == "smolagents")
+        image = _image(with_gateway=peer in ("smolagents", "look"))
     except docker.errors.DockerException as error:
         raise NotRun(f"Docker: {type(error).__name__}") from None
-    python = sys.executable if peer == "container" else _python_with_peers()
+    python = sys.executable if peer in OURS else _python_with_peers()
     return json.loads(_call(python, __file__, peer, image, script).splitlines()[-1])
 
 
@@ -115,11 +120,26 @@ def _smolagents(image, stack):
     return lambda script: executor(script).logs
 
 
+def _look(image, stack):
+    from agentnb.cell.task import Task
+    from agentnb.sandbox.client import open_sandbox
+    from agentnb.sandbox.uploads import Uploads
+    from agentnb.settings import Settings
+    from agentnb.state import Budget
+    from agentnb.workspace.scratchpad import Scratchpad
+
+    settings = Settings(sandbox="docker", image=image)
+    sandbox = stack.enter_context(open_sandbox(settings, Budget(settings), lambda _: None, Uploads()))
+    scratchpad = stack.enter_context(closing(Scratchpad(Task(""), sandbox, settings)))
+    return lambda script: scratchpad.run(script).output
+
+
 def _time(peer, image, script):
     start, repeats = {
         "container": (_container, 7),
         "llm-sandbox": (_llm_sandbox, 9),
         "smolagents": (_smolagents, 40),
+        "look": (_look, 40),
     }[peer]
     times = []
     with ExitStack() as stack:
@@ -130,7 +150,7 @@ def _time(peer, image, script):
             times.append(time.perf_counter() - started)
             if "passed" not in printed:
                 sys.exit(f"it did not pass the checks: {printed!r}")
-    return median(times[1:]), "" if peer == "container" else f" ({metadata.version(peer)})"
+    return median(times[1:]), "" if peer in OURS else f" ({metadata.version(peer)})"
 
 
 if __name__ == "__main__":

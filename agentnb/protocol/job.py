@@ -3,7 +3,8 @@
 Requests go in by pickle. Reports come out as JSON, which the kernel validates and never trusts.
 """
 
-from dataclasses import dataclass, field
+import json
+from dataclasses import asdict, dataclass, field
 from typing import Protocol, TypeVar
 
 SCRATCH = ("/tmp", "/dev/shm")
@@ -66,6 +67,9 @@ class Report:
     setup_error: str = ""  # the job's inputs could not be set up, through no fault of the code
     fault: Fault | None = None
     unset: list[int] = field(default_factory=list)  # positions of the kernel's options that could not be set
+
+    def dumps(self) -> bytes:
+        return json.dumps(asdict(self), ensure_ascii=False).encode(errors="replace")
 
 
 R = TypeVar("R", bound=Report, covariant=True)

@@ -23,6 +23,7 @@ class CodeReport(JudgeReport):
     drawn: Drawn = field(default_factory=Drawn)
     files: list[str] = field(default_factory=list)
     to_write: list[str] = field(default_factory=list)  # of those, the ones at the paths of `write`
+    files_read: list[str] | None = None  # of the granted ones, if that is known
 
     @property
     def inexact(self) -> list[Output]:
@@ -47,7 +48,6 @@ class RunCode:
     overwrites: tuple[str, ...] = ()  # the user's variables that it sets without reading them
     untested: tuple[str, ...] = ()  # results that the task names and the tests do not, so no judge gets them
     room: int = 0  # bytes for the edits and the objects, after the data; with none, neither comes out
-    look: bool = False  # it only shows the values of its expressions
     intermediates: bool = False  # its outputs are the tables on the way, and not its results
     report_type = CodeReport
 

@@ -3,7 +3,7 @@
 import pickle
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar, cast
 from agentnb.errors import AgentError
 from agentnb.protocol import options
 from agentnb.protocol.job import RESULT, Job, R
+from agentnb.protocol.looks import LookReport, RunLook, Scratch
 from agentnb.protocol.results import JudgeReport
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import RunWarning
@@ -26,7 +27,11 @@ from agentnb.state import Budget, Printed, Progress, Waiting
 from agentnb.values.validation import validator
 
 T = TypeVar("T")
-_MOST_OUTPUT = 2**14  # bytes; an honest supervisor sends half of that
+_MOST_OUTPUT = 2**16  # bytes; an honest supervisor sends less
+
+
+class _NoHost(Exception):
+    """The process for looks has not been started, or has been ended."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Outcome(Generic[R]):
     output: str = ""
     kept: int = 0  # bytes in the result blob
     refused: list[str] = field(default_factory=list)
+    connected: bool = False  # whether it reached a granted host
+    timed_out: bool = False
 
 
 @contextmanager
@@ -85,17 +92,23 @@ class SandboxClient:
             self.uploads = self.uploads.plus(new, self._settings.max_input)
             self._spec = limits.spec_for(self._settings, self.uploads, self._spec.tools)
 
-    def attempt(self, work: Callable[[], T]) -> T:
-        """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another."""
+    def attempt(self, work: Callable[[], T], keeper: object = None) -> T:
+        """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another.
+
+        What a `keeper` leaves stays for its next turn, but only until the sandbox is used for anything else.
+        """
         with suppress(SandboxLost):
-            return self._once(work)
+            return self._once(work, keeper)
         try:
-            return self._once(work)
+            return self._once(work, keeper)
         except SandboxLost as lost:
             raise AgentError(
                 f"The sandbox ended twice during one attempt: {lost}\n"
                 "Raise `memory`, or run `agentnb doctor`."
             ) from None
+
+    def release(self, keeper: object) -> None:
+        self._sandbox.release(self._user, keeper)
 
     @property
     def environment(self) -> object:
@@ -107,17 +120,21 @@ class SandboxClient:
         """Return seconds on a clock that stands still while other runs have the sandbox."""
         return time.monotonic() - self._budget.waited
 
-    def _once(self, work: Callable[[], T]) -> T:
+    def _once(self, work: Callable[[], T], keeper: object) -> T:
         asked = time.monotonic()
         with self._sandbox.turn(
             self._user, lambda: self._wait("waiting for another run's attempt")
         ) as shared:
             self._budget.waited += time.monotonic() - asked
+            if self._user.keeper is not keeper:
+                self.release(self._user.keeper)
             self._await_sandbox(shared)
+            self._user.keeper = keeper
             try:
                 return work()
             finally:
-                self._sandbox.retire() if self._settings.fresh else self._sandbox.wipe()
+                if not keeper:
+                    self._sandbox.clean_up(self._user)
 
     def _prepare(self) -> "Future[Channel]":
         refuse_unfit(self._choice.backend, self._spec, self.uploads.paths)
@@ -162,22 +179,39 @@ class SandboxClient:
         A job that is `hosted` may start a host beside it.
         """
         self._budget.check_time()
-        channel, settings = self._channel, self._settings
         if isinstance(job, RunCode):
-            self._warm(preload.for_job(job, [option.owner for option in self._options]))
-        seconds = min(seconds or settings.timeout, self._budget.seconds_left)
-        terms = {
-            "keys": job.keys,
-            "limits": asdict(limits.job_limits(settings, self.uploads, seconds)),
-            "keep": keep,
-            "relay": bool(self._hosts),
-            "hosted": hosted,
-        }
-        relay = Relay(self._hosts, channel.relay_back)
+            self._warm(f"{job.code}\n{job.suite.tests}", job.given.imports.values())
+        payload = pickle.dumps((job, self._options))
+        return self._exchange("run", job, payload, seconds, keep=keep, relay=bool(self._hosts), hosted=hosted)
+
+    def start_scratch(self, job: Scratch, code: str) -> None:
+        """In a keeper's turn: start the process for looks in a clean sandbox. It is about to run `code`."""
+        self._sandbox.wipe()
+        self._await_sandbox(shared=False)
+        self._warm(code)
+        payload, terms = pickle.dumps((job, self._options)), self._terms(job, self._settings.timeout)
+        self._channel.send("host", [payload], len(payload), options=terms | {"relay": bool(self._hosts)})
+
+    def look(self, job: RunLook, head: int) -> Outcome[LookReport] | None:
+        """Return None if there is no such process. The outcome has the first `head` bytes of the output."""
+        self._budget.check_time()
+        with suppress(_NoHost):
+            return self._exchange("look", job, pickle.dumps(job), None, head=head)
+        return None
+
+    def _terms(self, job: Job[R], seconds: float) -> dict[str, object]:
+        return {"keys": job.keys, "limits": asdict(limits.job_limits(self._settings, self.uploads, seconds))}
+
+    def _exchange(
+        self, kind: str, job: Job[R], payload: bytes, seconds: float | None, **terms: object
+    ) -> Outcome[R]:
+        channel, relay = self._channel, Relay(self._hosts, self._channel.relay_back)
+        seconds = min(seconds or self._settings.timeout, self._budget.seconds_left)
         try:
-            payload = pickle.dumps((job, self._options))
-            channel.send("run", [payload], len(payload), options=terms)
+            channel.send(kind, [payload], len(payload), options=self._terms(job, seconds) | terms)
             outcome = self._follow(job.report_type, relay, time.monotonic() + seconds + GRACE)
+        except _NoHost:
+            raise
         except BaseException:  # an interrupt, mostly: ending the sandbox is what stops the code
             channel.close()
             raise
@@ -190,9 +224,10 @@ class SandboxClient:
             self._compare_versions()
         if outcome.ended:
             self._budget.check_time()
-        return replace(outcome, refused=relay.refused)
+        return replace(outcome, refused=relay.refused, connected=relay.has_connected)
 
-    def _warm(self, modules: list[str]) -> None:
+    def _warm(self, source: str, imports: Iterable[str] = ()) -> None:
+        modules = preload.for_code(source, [*imports, *(option.owner for option in self._options)])
         refuse_old(modules)
         try:
             self._channel.warm(modules)
@@ -234,10 +269,13 @@ class SandboxClient:
                 case {"type": "done", "status": int(status), "breach": str(breach), "kept": int(kept)}:
                     outcome = Outcome(report_type(), output=printed.decode(errors="replace"), kept=kept)
                     if breach:
-                        return replace(outcome, ended=limits.breach_text(breach, self._settings))
+                        why = limits.breach_text(breach, self._settings)
+                        return replace(outcome, ended=why, timed_out=breach in ("time", "cpu"))
                     with suppress(ValueError):
                         if status == 0:
                             return replace(outcome, report=adapter.validate_json(payload))
                     return replace(outcome, ended=limits.exit_text(status, self._settings))
+                case {"type": "no host"} if report_type is LookReport:
+                    raise _NoHost
                 case _:
                     raise SandboxLost("it answered out of turn")

@@ -4,8 +4,6 @@ import re
 import sys
 from collections.abc import Iterable, Mapping
 
-from agentnb.protocol.run_code import RunCode
-
 # Closed lists: generated code must not choose an import that changes what later attempts find.
 _TABLES = ("numpy", "numpy.random", "pandas", "pyarrow", "pyarrow.compute", "polars")
 _SKLEARN = (
@@ -24,11 +22,11 @@ def at_start(input_modules: Iterable[str]) -> list[str]:
     return _named([*(name for name in _TABLES if name in sys.modules), *input_modules])
 
 
-def for_job(job: RunCode, configured: Iterable[str]) -> list[str]:
-    """Guess the job's imports. A pass runs the code three times, and a wrong guess only costs time."""
-    imports = [line for line in f"{job.code}\n{job.suite.tests}".splitlines() if "import " in line]
-    plots = "matplotlib.pyplot" if ".plot" in job.code else ""
-    return _named([*imports, *job.given.imports.values(), plots, *set(configured)])
+def for_code(source: str, others: Iterable[str]) -> list[str]:
+    """Guess its imports. A pass runs the code three times, and a wrong guess only costs time."""
+    imports = [line for line in source.splitlines() if "import " in line]
+    plots = "matplotlib.pyplot" if ".plot" in source else ""
+    return _named([*imports, plots, *set(others)])
 
 
 def _named(lines: list[str]) -> list[str]:

@@ -29,6 +29,7 @@ class Relay:
 
     def __init__(self, allowed: Collection[str], send: Callable[[int, bytes], None]) -> None:
         self.refused: list[str] = []
+        self.has_connected = False
         self._allowed = allowed
         self._send = send
         self._connections: dict[int, queue.Queue[bytes]] = {}
@@ -101,6 +102,7 @@ class Relay:
             upstream = socket.create_connection((host, int(port)), timeout=30)
         except (OSError, UnicodeError) as error:
             raise _Refusal(b"502 Bad Gateway", f"Cannot connect to {wanted}: {error}") from None
+        self.has_connected = True
         upstream.settimeout(None)
         if method == "CONNECT":
             self._reply(id, b"HTTP/1.1 200 Connection established\r\n\r\n")

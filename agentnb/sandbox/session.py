@@ -37,6 +37,7 @@ class User:
     halted: bool = False  # from the status bar
     # With this, it keeps the sandbox between its turns. It is called when another user takes over.
     leave: Callable[[], None] | None = None
+    keeper: object = None  # the part of a run whose process and files stay in the sandbox after its turn
 
 
 class Sandbox:
@@ -133,8 +134,20 @@ class Sandbox:
         finally:
             self._turn.release()
 
+    def release(self, user: User, keeper: object) -> None:
+        """End what this keeper has left in the sandbox, unless that has been done."""
+        with self._lock:
+            if keeper and user.keeper is keeper:
+                user.keeper = None
+                self.clean_up(user)
+
+    def clean_up(self, user: User) -> None:
+        self.retire() if user.settings.fresh else self.wipe()
+
     def _hand_over(self, user: User | None) -> None:
         last, self._owner = self._owner, user
+        if last:
+            self.release(last, last.keeper)
         if last and last.leave:
             last.leave()
         relayed = last and last.hosts  # those bytes have been in the supervisor's memory

@@ -1,30 +1,130 @@
-"""Where looks run."""
+"""Where looks run: one process, which keeps their variables.
 
+It cannot wait beside an attempt, which must have the sandbox to itself. So it is ended for anything else
+that runs there, and the next look begins by running the earlier ones again.
+"""
+
+import secrets
+from dataclasses import dataclass, replace
+
+from agentnb.cell.syntax import bound_names, tree_of
 from agentnb.cell.task import Task
-from agentnb.sandbox.client import SandboxClient
+from agentnb.protocol.job import JobInputs
+from agentnb.protocol.looks import LookReport, RunLook, Scratch
+from agentnb.sandbox.client import Outcome, SandboxClient
 from agentnb.settings import Settings
 from agentnb.state import Stopped
+from agentnb.values.text import joined, quoted
 from agentnb.verifiers.code import reads
-from agentnb.verifiers.code.execute import Executor
 from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.inline_tests import InlineTests
+from agentnb.workspace.excerpt import LONGEST, excerpt
+
+_HEAD = 4 * (LONGEST + 1)  # bytes, which hold more characters than are shown
+_RERUN = "Earlier looks ran again in a new process, so a value from the clock or a new generator may differ."
+
+
+@dataclass(frozen=True)
+class _Earlier:
+    code: str
+    outcome: Outcome[LookReport]
+
+    @property
+    def names(self) -> set[str]:
+        return bound_names(tree_of(self.code))
+
+    @property
+    def ending(self) -> object:
+        fault = self.outcome.report.fault
+        return self.outcome.ended, fault and (fault.types, fault.code_lines)
 
 
 class Scratchpad:
     def __init__(self, task: Task, sandbox: SandboxClient, settings: Settings) -> None:
         self._task, self._sandbox, self._settings = task, sandbox, settings
+        self._seed = secrets.randbits(32)
+        self._earlier: list[_Earlier] = []
+        self._assigned: set[str] = set()  # by those, so that no variable of the notebook is fetched in vain
+        self._loaded: dict[str, str] = {}  # the inputs that the process has been given
+        self._lost: list[_Earlier] = []  # since the model was last told
+        self._has_rerun = False
 
     def run(self, code: str) -> Evidence:
         """Raise Stopped if the code needs what only the user can grant."""
-        task, names = self._task, reads.readable(reads.names_read(code, self._task), self._task)
+        wanted = [name for name in reads.names_read(code, self._task) if name not in self._assigned]
+        names = reads.readable(wanted, self._task)
         while True:
-            tests = InlineTests(task := task.with_inputs(names), self._sandbox)
-            found = Executor(tests, self._settings).look(code).evidence
-            if not (names := reads.readable(reads.undefined(found, task), task)):
+            self._task = self._task.with_inputs(names)
+            look = _Earlier(code, self._look(code, InlineTests(self._task, self._sandbox).visible_inputs))
+            found = _evidence(code, look.outcome)
+            if not (names := reads.readable(reads.undefined(found, self._task), self._task)):
                 break
-        if withheld := "" if found.passed else reads.withheld(found, task, []):
+            self.close()  # its source hid a variable, and what it did before it missed that must count once
+        if found.ended:
+            self.close()
+        else:
+            self._earlier.append(look)
+            self._assigned |= look.names
+        if withheld := "" if found.passed else reads.withheld(found, self._task, []):
             raise Stopped("withheld", withheld)
-        return found
+        return replace(found, lost=self._losses(bool(found.ended)))
 
     def close(self) -> None:
-        """End the process, as the run ends."""
+        """End the process, and remove what it wrote."""
+        self._sandbox.release(self)
+
+    def _look(self, code: str, given: JobInputs) -> Outcome[LookReport]:
+        def work() -> Outcome[LookReport]:
+            new = {name: key for name, key in given.inputs.items() if name not in self._loaded}
+            self._loaded = given.inputs
+            if outcome := self._sandbox.look(RunLook(code, new), _HEAD):
+                return outcome
+            while not self._restart(code, given):
+                pass
+            return self._in_new_process(code, _HEAD)
+
+        return self._sandbox.attempt(work, keeper=self)
+
+    def _restart(self, code: str, given: JobInputs) -> bool:
+        """Say whether the new process has outlived the earlier looks. If not, one of them is given up."""
+        # A look that reached a host may have done more there than read.
+        self._lost += [look for look in self._earlier if look.outcome.connected]
+        self._earlier = [look for look in self._earlier if not look.outcome.connected]
+        job = Scratch(given, self._seed, outlines=self._settings.share == "schema")
+        self._sandbox.start_scratch(job, "\n".join([*(look.code for look in self._earlier), code]))
+        for at, look in enumerate(self._earlier):
+            again = self._earlier[at] = _Earlier(look.code, self._in_new_process(look.code, 0))
+            if again.ending != look.ending:
+                self._lost.append(look)
+            if again.outcome.ended:
+                del self._earlier[at]
+                return False
+        self._has_rerun = bool(self._earlier)
+        return True
+
+    def _in_new_process(self, code: str, head: int) -> Outcome[LookReport]:
+        gone = Outcome(LookReport(), ended="What an earlier look left running has broken a limit.")
+        return self._sandbox.look(RunLook(code), head) or gone
+
+    def _losses(self, has_ended: bool) -> str:
+        """One line on the variables that are not as the model left them."""
+        names = sorted({name for look in self._lost for name in look.names})
+        lost = f"An earlier look could not be repeated, so its changes are lost{_among(names)}."
+        ended = (
+            "This look's changes are lost" + ", but not those of earlier looks" * bool(self._earlier) + "."
+        )
+        parts = [(_RERUN, self._has_rerun and not has_ended), (lost, self._lost), (ended, has_ended)]
+        self._lost, self._has_rerun = [], False
+        return " ".join(text for text, applies in parts if applies)
+
+
+def _among(names: list[str]) -> str:
+    return f", as to {joined(quoted(names))}" if names else ""
+
+
+def _evidence(code: str, outcome: Outcome[LookReport]) -> Evidence:
+    report = outcome.report
+    output = excerpt(outcome.output, report.lines, report.characters)
+    return Evidence(
+        code, outcome.ended, report.fault, [], report.summaries, output, timed_out=outcome.timed_out
+    )

@@ -8,6 +8,7 @@ from agentnb.guest.jobs.collect import collect
 from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.judge import judge
 from agentnb.guest.jobs.lay_out import lay_out
+from agentnb.guest.jobs.looks import scratch
 from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.run_code import run_code
 from agentnb.guest.jobs.run_command import run_command
@@ -22,6 +23,7 @@ _JOBS: dict[str, Callable[[Any, Workspace, Runner], Report]] = {
     "LayOut": lay_out,
     "RunCode": run_code,
     "RunCommand": run_command,
+    "Scratch": scratch,
     "Serve": serve,
 }
 

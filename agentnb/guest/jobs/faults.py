@@ -16,11 +16,12 @@ LONGEST_MESSAGE = 2000
 _ADVICE_FOR_A_TERMINAL = re.compile(r"(?m)^\s*(Use -v to get more diff|\.\.\.Full output truncated.*)\n?")
 
 
-def fault_of(error: BaseException) -> Fault:
+def fault_of(error: BaseException, code: str = CODE_FILENAME) -> Fault:
+    """`code` is the filename of the generated code."""
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    code_lines = [line for filename, line in frames if filename == CODE_FILENAME]
+    code_lines = [line for filename, line in frames if filename == code]
     code_lines += vars(error).get("__code_lines__", ())  # where it was raised in a host
-    if isinstance(error, SyntaxError) and error.filename == CODE_FILENAME:
+    if isinstance(error, SyntaxError) and error.filename == code:
         code_lines.append(error.lineno or 1)
     problems = error.problems if isinstance(error, ExpectationFailed) else []
     return Fault(

@@ -25,6 +25,7 @@ from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.result_writer import ResultWriter
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.guest.mutation.alter_inputs import altered
+from agentnb.protocol.job import JobInputs
 from agentnb.protocol.results import ValueSummary
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
@@ -38,9 +39,23 @@ MOST_FILES = 50
 
 
 def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
-    granted, namespace = _prepare(job, workspace)
+    granted, namespace = prepare(job.given, workspace, job.altered)
     if job.intermediates:
         return _intermediates(job, namespace, workspace)
+    report, values = _make(job, workspace, granted, namespace)
+    report = replace(report, files_read=workspace.files_read())  # only now has a lazy result read its files
+    if not job.beside or report.fault or report.missing:
+        return report
+    workspace.enter(job.given)
+    results = list(runner.run(job.suite, workspace.test_namespace(job.given, values)))
+    report = replace(report, warned=runner.warned[:10])
+    return replace(report, results=results, summaries=summaries(values) if any_failed(results) else [])
+
+
+def _make(
+    job: RunCode, workspace: Workspace, granted: set[Path], namespace: dict[str, Any]
+) -> tuple[CodeReport, dict[str, object]]:
+    """Run the code, and encode its results. They are returned too, for tests that run beside it."""
     figures, given = Figures(job.code), dict(namespace)
     start, seeds = ModuleState.read(), generators.read()
     error = _execute(job, namespace, figures)
@@ -49,11 +64,9 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     report = CodeReport(drawn=drawn, files=files, to_write=workspace.written_at(job.given.write, granted))
     if error:
         report = replace(report, mutated=mutated(job, workspace, given))
-        return replace(report, fault=fault_of(error), summaries=_tables_at(error, job.code))
-    if job.look:
-        return replace(report, summaries=summaries({n: namespace[n] for n in [ANSWER] if n in namespace}))
+        return replace(report, fault=fault_of(error), summaries=tables_at(error, job.code)), {}
     if missing := [name for name in job.outputs if name not in namespace]:
-        return replace(report, missing=missing, mutated=mutated(job, workspace, given))
+        return replace(report, missing=missing, mutated=mutated(job, workspace, given)), {}
 
     values = {name: namespace[name] for name in (*job.outputs, *job.optional) if name in namespace}
     edited = _edited(job, workspace, namespace)
@@ -65,7 +78,7 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     try:
         collect_results(values | changed, job.room or math.inf)
     except Exception as failure:  # a lazy plan fails only now
-        return replace(report, fault=fault_of(failure))
+        return replace(report, fault=fault_of(failure)), {}
     with open(workspace.result, "wb") as file:
         result = ResultWriter(file, job.room)
         outputs = [result.output(name, value, as_data=name == ANSWER) for name, value in values.items()]
@@ -77,12 +90,7 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     report = replace(
         report, outputs=made[: len(outputs)], edited=edited, edits=made[len(outputs) :], sealed=sealed
     )
-    if not job.beside:
-        return report
-    workspace.enter(job.given)
-    results = list(runner.run(job.suite, workspace.test_namespace(job.given, values)))
-    report = replace(report, warned=runner.warned[:10])
-    return replace(report, results=results, summaries=summaries(values) if any_failed(results) else [])
+    return report, values
 
 
 def results_of(job: RunCode, workspace: Workspace) -> dict[str, object]:
@@ -101,15 +109,15 @@ def _intermediates(job: RunCode, namespace: dict[str, Any], workspace: Workspace
         return CodeReport(outputs=[result.output(n, table, as_data=True) for n, table in kept.tables.items()])
 
 
-def _prepare(job: RunCode, workspace: Workspace) -> tuple[set[Path], dict[str, Any]]:
+def prepare(given: JobInputs, workspace: Workspace, alter: str = "") -> tuple[set[Path], dict[str, Any]]:
     """The granted files, and the namespace that the code runs in."""
     try:
-        granted = workspace.enter(job.given, halve_files=bool(job.altered))
+        granted = workspace.enter(given, halve_files=bool(alter))
     except OSError as cause:
         raise SetupError(f"The sandbox cannot lay out its files: {cause}. Run `agentnb doctor`.") from None
-    inputs = workspace.inputs(job.given)
-    if job.altered:
-        inputs = {name: altered(value, job.altered == "one") for name, value in inputs.items()}
+    inputs = workspace.inputs(given)
+    if alter:
+        inputs = {name: altered(value, alter == "one") for name, value in inputs.items()}
     return granted, _namespace(inputs)
 
 
@@ -139,9 +147,6 @@ def _execute(
         rewrite(tree := ast.parse(code, CODE_FILENAME))
         last = tree.body[-1] if tree.body else None
         shown = ast.Expression(last.value) if isinstance(last, ast.Expr) and tree.body.pop() else None
-        if job.look:
-            namespace["__show__"] = display
-            _show_every_expression(tree)
         body = compile(tree, CODE_FILENAME, "exec")
         ending = compile(shown or "None", CODE_FILENAME, "eval")
         with undoing_patches():
@@ -154,14 +159,6 @@ def _execute(
     except BaseException as error:
         return error
     return None
-
-
-def _show_every_expression(tree: ast.Module) -> None:
-    """A model that writes `df.head()` above `df.dtypes` in a look means to see both."""
-    for statement in tree.body:
-        if isinstance(statement, ast.Expr):
-            statement.value = ast.Call(ast.Name("__show__", ast.Load()), [statement.value], [])
-    ast.fix_missing_locations(tree)
 
 
 def _show(value: Any) -> None:
@@ -185,12 +182,10 @@ def _edited(job: RunCode, workspace: Workspace, namespace: dict[str, Any]) -> li
     ]
 
 
-def _tables_at(error: BaseException, code: str) -> list[ValueSummary]:
+def tables_at(error: BaseException, code: str, filename: str = CODE_FILENAME) -> list[ValueSummary]:
     """The tables that the failing line names."""
     frames = [
-        (f, line)
-        for f, line in traceback.walk_tb(error.__traceback__)
-        if f.f_code.co_filename == CODE_FILENAME
+        (f, line) for f, line in traceback.walk_tb(error.__traceback__) if f.f_code.co_filename == filename
     ]
     if not frames:
         return []

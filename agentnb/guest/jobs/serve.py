@@ -4,6 +4,8 @@ import mmap
 import os
 import pickle
 import socket
+from collections.abc import Callable
+from typing import Any
 
 from agentnb.guest.jobs.host import Host
 from agentnb.guest.jobs.notebook_host import NotebookHost
@@ -12,19 +14,25 @@ from agentnb.guest.jobs.workspace import Workspace
 from agentnb.protocol.job import Report
 from agentnb.protocol.serve import Serve
 
+_MOST_FILES = 253  # that Linux passes in one message
+
 
 def serve(job: Serve, workspace: Workspace, _: Runner) -> Report:
-    """Each call comes as two memory files, so that a supervisor that passes it on need read neither."""
     granted = workspace.enter(job.given, lay_files=not job.for_tests)
     host = Host(workspace) if job.for_tests else NotebookHost(workspace, granted, job.limit)
+    answer_calls(workspace, lambda call, _: host.answer(call).dumps())
+    return Report()
+
+
+def answer_calls(workspace: Workspace, answer: Callable[[Any, list[int]], bytes]) -> None:
+    """Each call comes as two memory files and any blobs, so that a supervisor need read none of them."""
     caller, pid = socket.socket(fileno=workspace.result), os.getpid()
-    while files := socket.recv_fds(caller, 1, 2)[1]:
+    while files := socket.recv_fds(caller, 1, _MOST_FILES)[1]:
         with open(files[0], "rb") as request, open(files[1], "wb") as reply:
             with mmap.mmap(request.fileno(), 0, access=mmap.ACCESS_READ) as data:
                 call = pickle.loads(data)
-            answer = host.answer(call).dumps()
+            answered = answer(call, files[2:])
             if os.getpid() != pid:  # a fork that the code made
                 os._exit(0)
-            reply.write(answer)
+            reply.write(answered)
         caller.send(b".")
-    return Report()

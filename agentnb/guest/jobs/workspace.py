@@ -4,6 +4,7 @@ import mmap
 import os
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from importlib import import_module
@@ -39,7 +40,8 @@ class Workspace:
     ) -> None:
         """Every job calls `laid_out` before generated code runs. That may freeze modes and times."""
         self.scratch, self.laid_out, self.start_host = scratch, laid_out, start_host
-        self._blobs = blobs
+        self.blobs = blobs
+        self._last_read: dict[str, int] = {}  # of each granted file, as it was laid
         self._folder = self._work = scratch / "agentnb-work"
         self.result = result
 
@@ -66,11 +68,30 @@ class Workspace:
             with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 file.write(content)
                 file.flush()
-                os.utime(file.fileno(), ns=given.times[name])
+                # In the past, whatever the kernel's clock says, so that the first read moves it.
+                self._last_read[name] = min(given.times[name][0], time.time_ns() - 10**9)
+                os.utime(file.fileno(), ns=(self._last_read[name], given.times[name][1]))
             laid.add(path.resolve())
             offset += size
         self.laid_out()
         return laid
+
+    def files_read(self) -> list[str] | None:
+        """The granted files that any process has read, by their access times. None if those do not tell."""
+
+        def is_read(name: str) -> bool:
+            return os.stat(os.path.join(self._folder, name)).st_atime_ns > self._last_read[name]
+
+        try:
+            read = {name: is_read(name) for name in self._last_read}
+            if unread := next((name for name in read if not read[name]), None):
+                with open(self._folder / unread, "rb", buffering=0) as file:
+                    file.read(1)
+                if not is_read(unread):  # this file system keeps no such times
+                    return None
+        except OSError:  # the code has moved or removed one
+            return None
+        return [name for name in read if read[name]]
 
     def written(self, granted: set[Path]) -> list[str]:
         """The files that the job has made, as it would name them."""
@@ -96,9 +117,9 @@ class Workspace:
 
     def blob(self, key: str) -> memoryview:
         """A private, writable view: pages are copied only if they are changed."""
-        if not os.fstat(self._blobs[key]).st_size:
+        if not os.fstat(self.blobs[key]).st_size:
             return memoryview(b"")
-        return memoryview(mmap.mmap(self._blobs[key], 0, access=mmap.ACCESS_COPY))
+        return memoryview(mmap.mmap(self.blobs[key], 0, access=mmap.ACCESS_COPY))
 
     def inputs(self, given: JobInputs, unsealer: Callable[[], Unsealer] = real_objects) -> dict[str, object]:
         """Pristine copies, each time. `unsealer` says what a stand-in becomes."""

@@ -1,9 +1,9 @@
-"""A host is a worker that runs `Serve`. This is the caller's end, in the supervisor or in a judge."""
+"""A host is a worker that answers calls. This is the caller's end, in the supervisor or in a judge."""
 
 import mmap
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from agentnb.guest.supervisor import linux
@@ -18,12 +18,12 @@ class HostSocket:
         self.socket, self.theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._loaded: set[str] = set()
 
-    def send(self, request: int) -> int:
+    def send(self, request: int, blobs: Sequence[int] = ()) -> int:
         """Pass the request on, and return the file that its reply will be in."""
         reply = linux.memory_file()
         linux.seal(reply, linux.NO_SHRINKING)
         with suppress(OSError):  # which `has_replied` will tell
-            socket.send_fds(self.socket, [b"."], [request, reply], socket.MSG_DONTWAIT)
+            socket.send_fds(self.socket, [b"."], [request, reply, *blobs], socket.MSG_DONTWAIT)
         os.close(request)
         return reply
 

@@ -49,6 +49,7 @@ class _Process:
     proxy: Proxy | None
     signals: SignalRelay | None
     sent: int = 0  # bytes of its output
+    head: int = HEAD  # up to here, that is passed on as it comes
 
 
 @dataclass
@@ -79,7 +80,7 @@ class Supervisor:
         with suppress(EOFError, BrokenPipeError):
             while self._await_message(idle):
                 message, size = frames.read_head(pipes.read)
-                if message["type"] not in ("call", "net"):
+                if message["type"] not in ("call", "look", "net", "hold", "drop"):
                     self._end_host()
                 match message["type"]:
                     case "warm":
@@ -95,6 +96,8 @@ class Supervisor:
                         self._start_host(pipes.receive_file(size), **message["options"])
                     case "call":
                         self._call(pipes.receive_file(size), **message["options"])
+                    case "look":
+                        self._look(pipes.receive_file(size), **message["options"])
                     case "fetch":
                         pipes.send_file(
                             "value", self._blobs[message["key"]], message["start"], message["end"]
@@ -199,21 +202,22 @@ class Supervisor:
         self._pipes.send_file("output", output, tail, printed, skipped=max(0, tail - HEAD))
         with suppress(OSError):  # the job has sealed it, or mapped it
             linux.seal(result, linux.NO_CHANGE)
-        size = min(os.fstat(report).st_size, LONGEST_REPORT)
-        self._pipes.send_file(
-            "done", report, 0, size, status=status, breach=breach, kept=os.fstat(result).st_size
-        )
+        self._report(report, status, breach, kept=os.fstat(result).st_size)
         if keep:
             self._hold(keep, os.dup(result))
         for file in (output, report, result):
             os.close(file)
+
+    def _report(self, report: int, status: int, breach: str, kept: int = 0) -> None:
+        size = min(os.fstat(report).st_size, LONGEST_REPORT)
+        self._pipes.send_file("done", report, 0, size, status=status, breach=breach, kept=kept)
 
     def _start_host(self, job: int, keys: list[str], limits: dict[str, Any], relay: bool) -> None:
         allowed, calls, report = JobLimits(**limits), HostSocket(), linux.memory_file()
         with calls.theirs:
             process = self._start(job, report, calls.theirs.fileno(), keys, allowed, relay, hosted=False)
         os.close(report)
-        process.sent = HEAD  # what it prints comes with its replies
+        process.head = 0  # what it prints comes with its replies
         self._host = _Host(process, calls, UsageMonitor(allowed, self._isolation, process.output))
 
     def _call(self, request: int, limits: dict[str, Any], longest: int) -> None:
@@ -229,6 +233,27 @@ class Supervisor:
             size = os.fstat(reply).st_size
             self._pipes.send_file("value", reply, 0, size if size <= longest else 0, size=size)
         return os.close(reply)
+
+    def _look(self, request: int, keys: list[str], limits: dict[str, Any], head: int) -> None:
+        """A call that is reported as a job is, with the first `head` bytes that it prints."""
+        if not (host := self._host):
+            os.close(request)
+            return self._pipes.send("no host")
+        process, earlier = host.process, os.fstat(host.process.output).st_size
+        process.sent, process.head = earlier, earlier + head
+        allowed = JobLimits(**limits | {"printing": earlier + limits["printing"]})
+        monitor = UsageMonitor(allowed, self._isolation, process.output)
+        report = host.calls.send(request, [self._blobs[key] for key in keys])
+        # Measured once more, or the next look would be blamed for what a quick one has left.
+        status, breach = self._watch(process, monitor, host.calls) or (None, monitor.breach())
+        self._pass_output(process)
+        if process.proxy:  # the kernel relays for one look at a time
+            process.proxy.hang_up()
+        host.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, process.output)
+        if breach or status is not None:
+            self._end_host()
+        self._report(report, status or 0, breach)
+        return os.close(report)
 
     def _end_host(self) -> None:
         if host := self._host:
@@ -282,6 +307,9 @@ class Supervisor:
                 proxy.serve(events)
                 if pipes.incoming in events:
                     proxy.deliver(*frames.read_frame(pipes.read, lambda _: 2**20))
-            if (printed := min(os.fstat(process.output).st_size, HEAD)) > process.sent:
-                pipes.send_file("output", process.output, process.sent, printed)
-                process.sent = printed
+            self._pass_output(process)
+
+    def _pass_output(self, process: _Process) -> None:
+        if (printed := min(os.fstat(process.output).st_size, process.head)) > process.sent:
+            self._pipes.send_file("output", process.output, process.sent, printed)
+            process.sent = printed

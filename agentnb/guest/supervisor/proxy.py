@@ -91,5 +91,8 @@ class Proxy:
         self._listener.close()
         if self.theirs:
             self.theirs.close()
-        for connection in self._connections.values():
-            connection.socket.close()
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        while self._connections:
+            self._connections.popitem()[1].socket.close()

@@ -134,7 +134,7 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
     report = replace(dispatch(job, workspace, runner), unset=unset)
     if os.getpid() == pid:  # and not a fork that the code made
         with open(files.report, "wb") as file:
-            file.write(json.dumps(asdict(report), ensure_ascii=False).encode(errors="replace"))
+            file.write(report.dumps())
         # The supervisor hears of a stop at once, and of an exit only when the memory is freed.
         signal.raise_signal(signal.SIGSTOP)
 

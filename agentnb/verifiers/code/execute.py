@@ -39,6 +39,7 @@ class Execution:
     untested: dict[str, object] = field(default_factory=dict)  # results that only the task names
     files: OutputFiles = field(default_factory=OutputFiles)
     contents: dict[str, memoryview] = field(default_factory=dict)  # of those, after a pass
+    files_read: list[str] | None = None  # those of the task's files that the code read, if that is known
 
     @property
     def outputs(self) -> list[Output]:
@@ -91,12 +92,6 @@ class Executor:
             return replace(done, evidence=self._sandbox.attempt(lambda: self._try_hidden(job, done.evidence)))
         return done
 
-    def look(self, code: str) -> Execution:
-        job = RunCode(self._tests.visible_inputs, code, (), look=True)
-        outcome = self._sandbox.attempt(lambda: self._sandbox.run(job))
-        fault, summaries = outcome.report.fault, outcome.report.summaries
-        return Execution(job, outcome, Evidence(code, outcome.ended, fault, [], summaries, outcome.output))
-
     def _try(self, job: RunCode) -> Execution:
         outcome = self._sandbox.run(job, keep=RESULT)
         report = outcome.report
@@ -111,14 +106,20 @@ class Executor:
             found = self._tests.judge(job.code, self._tests.job(report, job))
             if not report.files and not self._settings.offline:  # a file may be the result that they read
                 self._refuse_broken_tests(found)
-        found = replace(found, output=outcome.output)
+        found = replace(found, output=outcome.output, timed_out=found.timed_out or outcome.timed_out)
         if report.not_data and not self._task.suite.hidden:  # what its functions printed helps to mend them
             found = replace(found, output=found.output + found.tests_output, tests_output="")
-        done = Execution(job, outcome, found, files=files)
+        done = Execution(job, outcome, found, files=files, files_read=self._files_read(report))
         try:
             return self._with_values(done) if found.passed else done
         except Malformed:
             return replace(done, evidence=Evidence(job.code, _UNREADABLE))
+
+    def _files_read(self, report: CodeReport) -> list[str] | None:
+        # A function or another object may read them later, when it is called.
+        if report.files_read is None or not self._task.files or (report.not_data and not report.files_read):
+            return None
+        return sorted(set(self._task.files).intersection(report.files_read))
 
     def _with_values(self, done: Execution) -> Execution:
         report, is_whole = done.outcome.report, done.outcome.kept <= self._settings.max_input
@@ -194,7 +195,7 @@ class Executor:
         hidden = [result for result in found.results if suite.hides(result.line)]
         unfinished = found.ended or found.fault or not hidden
         ended = "The hidden tests did not run to their end." if unfinished else ""
-        return replace(visible, ended=ended, results=[*visible.results, *hidden])
+        return replace(visible, ended=ended, results=[*visible.results, *hidden], timed_out=found.timed_out)
 
 
 def _plain_words(text: str) -> list[str]:
