@@ -25,7 +25,7 @@ _RERUN = "Earlier looks ran again in a new process, so a value from the clock or
 
 
 @dataclass(frozen=True)
-class _Earlier:
+class _Look:
     code: str
     outcome: Outcome[LookReport]
 
@@ -43,10 +43,10 @@ class Scratchpad:
     def __init__(self, task: Task, sandbox: SandboxClient, settings: Settings) -> None:
         self._task, self._sandbox, self._settings = task, sandbox, settings
         self._seed = secrets.randbits(32)
-        self._earlier: list[_Earlier] = []
+        self._earlier: list[_Look] = []
         self._assigned: set[str] = set()  # by those, so that no variable of the notebook is fetched in vain
         self._loaded: dict[str, str] = {}  # the inputs that the process has been given
-        self._lost: list[_Earlier] = []  # since the model was last told
+        self._lost: list[_Look] = []  # since the model was last told
         self._has_rerun = False
 
     def run(self, code: str) -> Evidence:
@@ -55,7 +55,7 @@ class Scratchpad:
         names = reads.readable(wanted, self._task)
         while True:
             self._task = self._task.with_inputs(names)
-            look = _Earlier(code, self._look(code, InlineTests(self._task, self._sandbox).visible_inputs))
+            look = _Look(code, self._look(code, InlineTests(self._task, self._sandbox).visible_inputs))
             found = _evidence(code, look.outcome)
             if not (names := reads.readable(reads.undefined(found, self._task), self._task)):
                 break
@@ -93,7 +93,7 @@ class Scratchpad:
         job = Scratch(given, self._seed, outlines=self._settings.share == "schema")
         self._sandbox.start_scratch(job, "\n".join([*(look.code for look in self._earlier), code]))
         for at, look in enumerate(self._earlier):
-            again = self._earlier[at] = _Earlier(look.code, self._in_new_process(look.code, 0))
+            again = self._earlier[at] = _Look(look.code, self._in_new_process(look.code, 0))
             if again.ending != look.ending:
                 self._lost.append(look)
             if again.outcome.ended:
@@ -108,18 +108,16 @@ class Scratchpad:
 
     def _losses(self, has_ended: bool) -> str:
         """One line on the variables that are not as the model left them."""
-        names = sorted({name for look in self._lost for name in look.names})
-        lost = f"An earlier look could not be repeated, so its changes are lost{_among(names)}."
-        ended = (
-            "This look's changes are lost" + ", but not those of earlier looks" * bool(self._earlier) + "."
-        )
-        parts = [(_RERUN, self._has_rerun and not has_ended), (lost, self._lost), (ended, has_ended)]
+        parts = [_RERUN] if self._has_rerun and not has_ended else []
+        if self._lost:
+            names = sorted({name for look in self._lost for name in look.names})
+            among = f", among them {joined(quoted(names))}" if names else ""
+            parts.append(f"An earlier look could not be run again, so its changes are lost{among}.")
+        if has_ended:
+            others = ", but not those of earlier looks" if self._earlier else ""
+            parts.append(f"This look's changes are lost{others}.")
         self._lost, self._has_rerun = [], False
-        return " ".join(text for text, applies in parts if applies)
-
-
-def _among(names: list[str]) -> str:
-    return f", as to {joined(quoted(names))}" if names else ""
+        return " ".join(parts)
 
 
 def _evidence(code: str, outcome: Outcome[LookReport]) -> Evidence:

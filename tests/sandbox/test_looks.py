@@ -263,7 +263,7 @@ def test_the_files_that_an_attempt_read_are_observed(start):
     run = start(files=files, suite=suite, settings={"memory": "2GB"})
     run.shown("open('data/b.csv').read()")
     read = {name: run.attempt(f"result = 1\n{code}").files_read for name, code in READERS.items()}
-    assert read == dict.fromkeys(READERS, ["data/a.csv"])
+    assert read == {name: ["data/a.csv"] for name in READERS}
     listing = "import glob, os\nresult = [os.path.getsize(name) for name in glob.glob('data/*')]"
     assert run.attempt(listing).files_read == []
     assert run.attempt(listing.replace("os.path.getsize(name)", "open(name).read()")).files_read == [*files]
