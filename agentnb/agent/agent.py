@@ -66,7 +66,7 @@ class Agent(Generic[V]):
         self.conversation.add(message)
 
     def hear_look(self, code: str, found: Evidence) -> Look:
-        feedback = look_feedback(found, self.brief.task, self._model)
+        feedback = f"{look_feedback(found, self.brief.task, self._model)}\n\n{found.lost}".rstrip()
         look = Look(code, found.output, error_text(found), feedback)
         # A model that has had the same answer to the same look would go on asking.
         self.looks_left = 0 if look in self._looks else self.looks_left - 1

@@ -12,7 +12,6 @@ from agentnb.agent.feedback import Feedback
 from agentnb.agent.proposals import Answer, LookRequest, Proposal, proposal_in
 from agentnb.agent.request import code_request
 from agentnb.agent.tidy import standalone, with_imports
-from agentnb.cell.syntax import bound_names, tree_of
 from agentnb.cell.task import Task
 from agentnb.context.documents import document_facts
 from agentnb.context.sharing import GAP
@@ -102,8 +101,8 @@ class CodeBrief:
             return replace(proposal, readings=())
         if not isinstance(proposal, LookRequest):
             return proposal
-        kept = {name for look in turn.looks for name in bound_names(tree_of(look.code))}
-        return LookRequest(self.model.without_mask(with_imports(proposal.code, self.task, kept)))
+        earlier = [look.code for look in turn.looks]
+        return LookRequest(self.model.without_mask(with_imports(proposal.code, self.task, earlier)))
 
     def explain(self, failed: CodeVerdict) -> Attempt:
         feedback = Feedback(failed.tests.task, self.model.sharing, self.model.prompts)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from agentnb.cell.source import import_line
 from agentnb.cell.suite import Suite
-from agentnb.cell.syntax import free_names, parse
+from agentnb.cell.syntax import bound_names, free_names, parse, tree_of
 from agentnb.cell.task import Task
 from agentnb.context.inventory import import_lines
 
@@ -18,11 +18,14 @@ def standalone(code: str, task: Task) -> str:
     return with_imports(code, task)
 
 
-def with_imports(code: str, task: Task, defined: Collection[str] = ()) -> str:
-    """Add the notebook's imports that the code uses, apart from names that are `defined` already."""
+def with_imports(code: str, task: Task, earlier: Collection[str] = ()) -> str:
+    """Add the notebook's imports that the code uses, apart from names that `earlier` looks set otherwise."""
     with suppress(SyntaxError, ValueError, RecursionError):
         known = {alias: import_line(alias, module) for alias, module in task.imports.items()}
         known |= import_lines(task) if task.context.shared else {}
+        # Those imports are made again, since a look that broke a limit has lost them.
+        own = ("\n".join(line for line in look.split("\n") if line not in known.values()) for look in earlier)
+        defined = {name for look in own for name in bound_names(tree_of(look))}
         if lacking := [known[name] for name in free_names(code) if name in known and name not in defined]:
             futures = [
                 s.end_lineno or 0 for s in parse(code).body if getattr(s, "module", "") == "__future__"

@@ -38,6 +38,7 @@ class Evidence:
     warned: list[tuple[int, str]] = field(default_factory=list)  # as in `JudgeReport`; for the user alone
     beside: str = ""  # why the tests need to run in the code's own process
     timed_out: bool = False
+    lost: str = ""  # of a look: one line on variables that are not as the model left them. It holds no data
 
     @property
     def passed(self) -> bool:

@@ -107,7 +107,7 @@ def evidence_of(answer: str, outcome: Outcome[JudgeReport], suite: Suite) -> Evi
     """The evidence from a job that ran `suite`. Only a result for every check can be a pass."""
     report = outcome.report
     if outcome.ended:
-        return Evidence(answer, ended=f"While the tests ran: {outcome.ended}")
+        return Evidence(answer, ended=f"While the tests ran: {outcome.ended}", timed_out=outcome.timed_out)
     results: list[Result] = [result for result in report.results if result.line in suite.texts]
     ended = ""
     if not report.fault and not any(result.outcome == "failed" for result in results):

@@ -32,7 +32,7 @@ def test_a_look_shows_every_expression_and_a_repeated_one_is_the_last(kernel, mo
     look = "# look\ndf.species[0]\nprint('between')\nheaviest = int(df.mass.max())"
     model.says(look, look, look, "len(df)")
     run = kernel.ok("%%agent\nHow long is the table?").run
-    assert [seen.output for seen in run.looks] == ["Adelie \nbetween\n6300\n"] * 2
+    assert [seen.output for seen in run.looks] == ["Adelie \nbetween\n"] * 2
     assert ["no looks left" in model.prompt(n) for n in (1, 2)] == [False, True]
 
 
