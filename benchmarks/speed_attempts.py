@@ -65,6 +65,7 @@ def beside_peers(model):
         yield faster(f"Whole `solve` against {name}{version}", whole, theirs, times)
         if peer == "smolagents":
             yield faster("Running and confirming alone, against the same", attempt, theirs)
+            yield faster("A warm look, against the same", speed_peers.measure("look", script)[0], theirs, 1)
     yield from back_ends(model)
 
 
