@@ -68,14 +68,13 @@ class _Looks:
         random.seed(self._job.seed)
         import_module("numpy.random").seed(self._job.seed)
         namespace.setdefault("display", self._display)
-        namespace["__show__"] = self._show
         return namespace
 
     def _run(self, code: str) -> LookReport:
         filename = f"{CODE_FILENAME} {next(self._numbers)}"  # or an earlier look's lines would pass for its
         linecache.cache[filename] = (0, None, code.splitlines(keepends=True), filename)
         try:
-            self._figures = Figures(code)
+            self._figures, self._namespace["__show__"] = Figures(code), self._show
             self._set_pandas(code)
             tree = ast.parse(code, filename)
             # A model that writes `df.head()` above `df.dtypes` means to see both.
