@@ -101,8 +101,8 @@ class CodeBrief:
             return replace(proposal, readings=())
         if not isinstance(proposal, LookRequest):
             return proposal
-        earlier = [look.code for look in turn.looks]
-        return LookRequest(self.model.without_mask(with_imports(proposal.code, self.task, earlier)))
+        marker, _, code = self.model.without_mask(proposal.code).partition("\n")
+        return LookRequest(f"{marker}\n{with_imports(code, self.task, [look.code for look in turn.looks])}")
 
     def explain(self, failed: CodeVerdict) -> Attempt:
         feedback = Feedback(failed.tests.task, self.model.sharing, self.model.prompts)
