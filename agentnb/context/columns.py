@@ -107,13 +107,26 @@ def _nested(table: Table) -> Iterator[SecretColumn]:
 def of_database(connection: Any, tables: Sequence[TableEntry]) -> Iterator[SecretColumn]:
     """A view is not run, since it may take any time."""
     for table in tables:
-        name = identifier(table.name) if table.name.isidentifier() else table.name
+        name = _sql_name(table)
         for label in (label for label, _ in table.columns if secrecy(label) and not table.remark):
             sql = f"SELECT CAST({identifier(label)} AS VARCHAR) FROM {name} LIMIT {MOST_QUERIED}"
             with suppress(Exception):  # one damaged table must not expose the others
                 cells = [cell for (cell,) in _rows(connection, sql)]
                 if not all(map(_is_measurement, cells[:JUDGED])):
                     yield from secret_column(label, cells)
+
+
+def rows_of(connection: Any, tables: Sequence[TableEntry], most: int) -> Iterator[Sequence[object]]:
+    """Up to `most` of each table. Raises for a view of DuckDB's, which may hold what no table does."""
+    for table in tables:
+        if not table.remark:
+            yield from _rows(connection, f"SELECT * FROM {_sql_name(table)} LIMIT {most}")
+        elif hasattr(connection, "sql"):
+            raise ValueError("a view is not run")
+
+
+def _sql_name(table: TableEntry) -> str:
+    return identifier(table.name) if table.name.isidentifier() else table.name
 
 
 def _is_measurement(cell: str | bytes | None) -> bool:

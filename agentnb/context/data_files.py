@@ -13,12 +13,13 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from agentnb.context.columns import SecretColumn, of_database, of_source, secret_column
+from agentnb.context.columns import SecretColumn, of_database, of_source, rows_of, secret_column
 from agentnb.sandbox.files import database_format, open_keeping_locks, with_logs
 from agentnb.values.input_kinds.catalog import EXAMPLE_ROWS, TableEntry
 from agentnb.values.secret_labels import secrecy
 
 _ROWS_READ = 30  # of a sheet, to find its header and its types
+_PARTS_OPENED = 200  # of a Parquet table
 _CELL_TYPES = {bool: "bool", int: "number", float: "number", str: "text", dt.datetime: "datetime"}
 
 
@@ -27,6 +28,7 @@ class Contents:
     kind: str
     tables: list[TableEntry]
     secret_columns: Callable[[], Iterable[SecretColumn]]
+    rows: Callable[[int], Iterable[Sequence[object]]] = lambda most: ()  # of a database's tables
     remarks: Sequence[str] = ()
 
 
@@ -69,7 +71,8 @@ def _sqlite(path: str, stack: ExitStack) -> Contents:
     from agentnb.values.input_kinds.sqlite_database import catalog
 
     tables, remarks = catalog(connection := stack.enter_context(closing(sqlite3.connect(path))))
-    return Contents("a SQLite database", tables, partial(of_database, connection, tables), remarks)
+    secrets, rows = partial(of_database, connection, tables), partial(rows_of, connection, tables)
+    return Contents("a SQLite database", tables, secrets, rows, remarks)
 
 
 def _duckdb(path: str, stack: ExitStack) -> Contents:
@@ -80,7 +83,8 @@ def _duckdb(path: str, stack: ExitStack) -> Contents:
     # A view in the file must not make the kernel read other files, or the network.
     connection = stack.enter_context(closing(duckdb.connect(path, read_only=True, config=CLOSED_OFF)))
     tables = file_catalog(connection)
-    return Contents("a DuckDB database", tables, partial(of_database, connection, tables))
+    secrets, rows = partial(of_database, connection, tables), partial(rows_of, connection, tables)
+    return Contents("a DuckDB database", tables, secrets, rows)
 
 
 def _parquet_secrets(path: str) -> Iterator[SecretColumn]:
@@ -92,11 +96,11 @@ def _parquet_secrets(path: str) -> Iterator[SecretColumn]:
 
 
 def parquet_table(paths: Sequence[str]) -> TableEntry:
-    """The table that these parts make up. Raises ValueError if their columns differ."""
+    """The table that these parts make up. Raises ValueError if the columns of those that it opens differ."""
     import pyarrow.parquet as pq
 
-    schema = pq.read_schema(paths[0])
-    if any(not pq.read_schema(path).equals(schema) for path in paths[1:]):
+    schema, step = pq.read_schema(paths[0]), -(-len(paths) // _PARTS_OPENED)
+    if any(not pq.read_schema(path).equals(schema) for path in paths[:0:-step]):
         raise ValueError("the parts have different columns")
 
     def first_rows() -> list[Any]:
@@ -105,6 +109,8 @@ def parquet_table(paths: Sequence[str]) -> TableEntry:
         return list(zip(*(column.to_pylist() for column in batch.columns), strict=True))
 
     columns = [(column.name, str(column.type)) for column in schema]
+    if step > 1:
+        return TableEntry("its table", columns, first_rows=first_rows, remark="by a sample of its parts")
     return TableEntry(
         "its table", columns, lambda: sum(pq.read_metadata(p).num_rows for p in paths), first_rows
     )

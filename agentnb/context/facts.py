@@ -5,24 +5,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from agentnb.cell.task import Task, words
-from agentnb.context import granted_files
+from agentnb.context import granted_files, libraries
 from agentnb.context.inventory import by_relevance
-from agentnb.context.sharing import SharingPolicy
+from agentnb.context.sharing import SharingPolicy, sharing_policy
+from agentnb.settings import Settings, size_text
 from agentnb.values.compare import is_table
 from agentnb.values.input_kinds.table import is_mentioned
 from agentnb.values.lazy.tables import engine_of
 from agentnb.values.outline import outline
 from agentnb.values.table import as_table
+from agentnb.values.text import first_few
 
 # In characters.
-_ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 8000, 2000, 700, 20
+_ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 14_000, 6000, 700, 20
+_FOR_A_LIBRARY = 200  # of the room, for each one that is named
 _MOST_CATEGORIES = 20
 
 
 def for_document(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
     """The values for a document's template. They pick its folder in the store, so their wording is fixed."""
     mentioned = words(f"{task.text}\n{task.suite.tests}")
-    limit, passing = min(_ONE_INPUT, _ALL_INPUTS // max(1, len(task.inputs))), in_passing(task)
+    limit, passing = min(2000, 8000 // max(1, len(task.inputs))), in_passing(task)
     inputs = {
         name: (SharingPolicy() if name in passing else sharing).describe(value, mentioned, limit)
         for name, value in task.inputs.items()
@@ -30,13 +33,28 @@ def for_document(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
     return _facts(task, inputs, granted_files.for_document(task.files, sharing))
 
 
-def for_code(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
-    """The values for the templates that ask for code and for tests."""
-    mentioned = {word.casefold() for word in words(f"{task.text}\n{task.suite.tests}")}
-    files = granted_files.for_code(task.files, sharing, mentioned)
+def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[str, Any]:
+    """The values for the templates that ask for code and for tests.
+
+    The libraries, inputs and files are described in about `room` characters, if they would take more.
+    """
+    sharing, installed = sharing_policy(settings.share), libraries.installed(settings)
+    named = first_few(installed, room // _FOR_A_LIBRARY if room else len(installed))
+    wanted = _ALL_INPUTS * bool(task.inputs) + granted_files.ROOM * bool(task.files)
+    scale = min(1, (room - len(named)) / wanted) if room and wanted else 1
+    text = f"{task.text}\n{task.suite.tests}"
+    files = granted_files.for_code(task.files, sharing, text, int(granted_files.ROOM * scale))
     files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]
-    values = _facts(task, _profiles(task, sharing), files)
-    return values | {"test_only": task.test_only if task.reserved else (), "missing": task.missing}
+    return _facts(task, _profiles(task, sharing, int(_ALL_INPUTS * scale)), files) | {
+        "test_only": task.test_only if task.reserved else (),
+        "missing": task.missing,
+        "has_notebook": task.context.shared and bool(task.context.variables),
+        "libraries": named,
+        "limits": (
+            f"Your code has {settings.timeout:g} seconds, and {size_text(settings.memory)} of memory beyond "
+            "its inputs. Only your colleague can raise these limits."
+        ),
+    }
 
 
 def in_passing(task: Task) -> Sequence[str]:
@@ -45,15 +63,15 @@ def in_passing(task: Task) -> Sequence[str]:
     return task.spoken if points_at_data or task.files else ()
 
 
-def _profiles(task: Task, sharing: SharingPolicy) -> dict[str, str]:
+def _profiles(task: Task, sharing: SharingPolicy, total: int) -> dict[str, str]:
     """Among many inputs, those that matter most get room for their columns, and the rest only their kind."""
-    described, room = {}, _ALL_INPUTS
+    described, room = {}, total
     for done, (name, value) in enumerate(by_relevance(task.inputs, task).items()):
         left = len(task.inputs) - done
         limit = min(
             max(room // left, _USEFUL),
             _ONE_INPUT,
-            max(room - _KIND_ALONE * (left - 1), room - _ALL_INPUTS // 2),
+            max(room - _KIND_ALONE * (left - 1), room - total // 2),
         )
         has_room = limit >= _USEFUL // 4
         described[name] = _profile(name, task, sharing, limit) if has_room else outline(value).kind

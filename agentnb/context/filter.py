@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from agentnb.cell.task import Task, words
-from agentnb.context import shapes
+from agentnb.context import shapes, suspects
 from agentnb.context.printed_tables import secret_cells
 from agentnb.context.withheld import Withheld, found_in, is_common
 from agentnb.record import Message, Run
@@ -40,6 +40,7 @@ class Filter:
     def outgoing(self, messages: Sequence[Message]) -> list[Message]:
         with self._lock:
             self._withheld.read(words(self._code))
+            self._withheld.read_quoted_files("\n".join(message.content for message in messages))
             texts = self._masked([message.content for message in messages])
             for message, text in zip(messages, texts, strict=True):
                 # Descriptions come with masks of their own. A repository's files may hold the very word.
@@ -65,6 +66,17 @@ class Filter:
     def mask(self, text: str) -> str:
         """For text that quotes data and is kept on disk."""
         return self.outgoing([Message("user", text)])[0].content
+
+    def masks_part_of(self, task: Task, files: Sequence[str]) -> bool:
+        """Whether the task's inputs, its environment or these files may hold anything that it masks."""
+        if task.hosts:
+            return True
+        with self._lock:
+            withheld = self._withheld
+            withheld.read(task.inputs)
+            known = {*self._secrets.values, *withheld.scalars(), *withheld.password_like()}
+            text = suspects.text_of(task, files, known.union(withheld.travelling()))
+            return text is None or self._masked([text]) != [encodable(text)]
 
     def storable(self, run: Run) -> Run | None:
         """The run without secrets in its tests or assumptions, or None if its task or its code holds one.

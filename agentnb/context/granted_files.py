@@ -1,146 +1,123 @@
 """What the model is told about the granted files."""
 
-import csv
-import io
 import os
-from collections import Counter
+import re
 from collections.abc import Sequence, Set
 from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
+from agentnb.cell.task import words
+from agentnb.context import file_names, text_files
 from agentnb.context.data_files import contents, format_of, parquet_table
+from agentnb.context.file_choice import by_relevance
 from agentnb.context.sharing import SharingPolicy
 from agentnb.sandbox.files import with_logs
-from agentnb.values.input_kinds.catalog import TableEntry, describe_tables, is_mentioned
-from agentnb.values.text import count, first_few
+from agentnb.values.input_kinds.catalog import describe_tables
+from agentnb.values.text import count
 
+ROOM = 18_000  # characters, as are these
+_ONE_FILE, _USEFUL = 4000, 400
 _MOST_FILES = 20
-_FILES_OPENED = 3  # text files
-_LINES = 6
-# In characters.
-_ALL_TABLES, _ONE_FILE, _USEFUL = 8000, 3000, 400
-_LONGEST_LINE, _START, _WIDE_START = 300, 4096, 2**20
+_FEW, _AT_LEAST = 8, 3  # files: a few are all described, and of more at least so many
 
 
 def for_document(paths: Sequence[str], sharing: SharingPolicy) -> list[str]:
-    """These lines pick a document's folder in the store, so their wording is fixed."""
-    lines = [
-        _plain(path, sharing.file_start(path, _START) if n < _FILES_OPENED else None)
-        for n, path in enumerate(paths[:_MOST_FILES])
-    ]
-    return lines + _more(len(paths))
+    """These lines pick a document's folder in the store, so their wording and numbers are fixed."""
+    lines = [_headline(path) for path in paths[:20]]
+    for n, path in enumerate(paths[:3]):
+        if (start := sharing.file_start(path, 4096)) is not None:
+            first = (line[:300] for line in start.splitlines()[:6])
+            lines[n] = "\n".join([f"{lines[n]} It starts:", "```", *first, "```"])
+    return lines + [f"There are {len(paths) - 20} more files like these."] * (len(paths) > 20)
 
 
-def for_code(paths: Sequence[str], sharing: SharingPolicy, mentioned: Set[str]) -> list[str]:
-    """Databases, workbooks and Parquet files by their tables, and text files by their first lines."""
-    logs = {log for path in paths[:_MOST_FILES] for log in (*with_logs([path])[1:], f"{path}-shm")}
-    groups = _parquet_folders([path for path in paths if path not in logs])
-    lines: list[str] = []
-    room, opened = _ALL_TABLES, 0
-    for path, parts in islice(groups.items(), _MOST_FILES):
-        limit = min(_ONE_FILE, max(_USEFUL, room // (min(len(groups), _MOST_FILES) - len(lines))))
-        text = ""
-        with suppress(Exception):  # a damaged file can raise anything, and its library may be missing
-            text = _folder(path, parts, sharing, mentioned, limit) if parts else ""
-            text = text or _tables(path, sharing, mentioned, limit)
-        room -= len(text)
-        if not text and not parts:
-            start = sharing.file_start(path, _WIDE_START) if opened < _FILES_OPENED else None
-            opened += start is not None
-            text = _plain(path, start) + _cut(path, start or "", mentioned)
-        lines.append(text or f"The folder {path!r} holds {count(len(parts), 'Parquet file')}.")
-    return lines + _more(len(groups))
+def for_code(paths: Sequence[str], sharing: SharingPolicy, task: str, room: int = ROOM) -> list[str]:
+    """The names of all the files, unless each is described, and then those that the task is about."""
+    if not paths:
+        return []
+    paths, mentioned = _without_logs(paths), {word.casefold() for word in words(task)}
+    tables = _parquet_folders(paths)
+    parts = {path for some in tables.values() for path in some}
+    sources = [*(path for path in paths if path not in parts), *tables]
+    ranked = list(islice(by_relevance(sources, task, sharing.shares_values), _MOST_FILES))
+    if len(ranked) > _FEW and sharing.shares_values:  # else no look can make up for what is left out
+        ranked = [pair for n, pair in enumerate(ranked) if pair[1] or n < _AT_LEAST]
+    names = _names(paths, sharing, room // 3) if len(sources) > 1 or parts else ""
+    described: list[str] = []
+    room -= len(names)
+    for path, _ in ranked:
+        if described and room < _USEFUL:
+            break
+        limit = min(_ONE_FILE, max(_USEFUL, room // min(len(ranked) - len(described), 4)))
+        if path in tables:
+            described.append(_folder(path, tables[path], sharing, mentioned, limit))
+        else:
+            described.append(_file(path, sharing, mentioned, limit))
+        room -= len(described[-1])
+    return described if len(described) == len(paths) and not parts else [names, *described]
 
 
-def _more(total: int) -> list[str]:
-    return [f"There are {total - _MOST_FILES} more files like these."] if total > _MOST_FILES else []
+def _without_logs(paths: Sequence[str]) -> list[str]:
+    """A database's log goes with it, and is no file to read."""
+    owners = {re.sub(r"(-wal|-shm|-journal|\.wal)$", "", path): path for path in paths}
+    databases = [path for path in paths if owners.get(path, path) != path]
+    logs = {log for path in databases for log in (*with_logs([path])[1:], f"{path}-shm")}
+    return [path for path in paths if path not in logs]
 
 
-def _plain(path: str, start: str | None) -> str:
-    headline = f"The file {path!r} ({os.path.getsize(path):,} bytes) can be read."
-    if start is None:
-        return headline
-    lines = (line[:_LONGEST_LINE] for line in start.splitlines()[:_LINES])
-    return "\n".join([f"{headline} It starts:", "```", *lines, "```"])
+def _names(paths: Sequence[str], sharing: SharingPolicy, room: int) -> str:
+    start = f"{count(len(paths), 'file')} can be read"
+    if not sharing.shares_values:  # a partition's name is a value
+        paths = [re.sub(file_names.PARTITION, "*", path) for path in paths]
+    lines = file_names.listing(paths, room)
+    if "{" in lines:
+        start += ". Braces stand for each of their values, so {08..10,12} is 08, 09, 10 and 12"
+    return f"{start}:\n{lines}"
 
 
-def _cut(path: str, start: str, mentioned: Set[str]) -> str:
-    """Say that lines are cut, and of a delimited file what columns it has."""
-    if all(len(line) <= _LONGEST_LINE for line in start.splitlines()[:_LINES]):
-        return ""
-    text = f"\nLong lines are cut at {_LONGEST_LINE} characters."
-    if not path.lower().endswith((".csv", ".tsv", ".tab", ".psv")):
-        return text
-    with suppress(csv.Error):
-        header = _header(max((_rows(start, delimiter) for delimiter in "\t;|,"), key=_evenness))
-        if len(header) > 1 and "\n" in start.replace("\r", "\n"):
-            table = TableEntry("its first full row", [(name, "") for name in header])
-            return "\n".join([text, *describe_tables([table], True, mentioned, 2 * _USEFUL)])
-    return text
+def _headline(path: str) -> str:
+    return f"The file {path!r} ({os.path.getsize(path):,} bytes) can be read."
 
 
-def _rows(start: str, delimiter: str) -> list[list[str]]:
-    return [row for row in islice(csv.reader(io.StringIO(start, None), delimiter=delimiter), 20) if row]
-
-
-def _evenness(rows: list[list[str]]) -> int:
-    """How many rows are split alike. A decimal comma splits the rows of numbers, but not their header."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-
-
-def _header(rows: list[list[str]]) -> list[str]:
-    """The first row that is as wide as the table and mostly filled, which a title above it is not."""
-    widths = [len(row) for row in rows]
-    full = (row for row in rows if 2 * len(row) > max(widths) and 2 * sum(map(bool, row)) > len(row))
-    return next(full, [])
-
-
-def _tables(path: str, sharing: SharingPolicy, mentioned: Set[str], limit: int) -> str:
-    if not (file_format := format_of(path)):
-        return ""
-    with contents(path, file_format, sharing.shares_values) as found:
-        start = f"{_plain(path, None)} It is {found.kind}{':' if found.tables else ' with no tables.'}"
-        lines = describe_tables(found.tables, sharing.shares_values, mentioned, limit - len(start))
-        return "\n".join([start, *lines, *found.remarks])
+def _file(path: str, sharing: SharingPolicy, mentioned: Set[str], limit: int) -> str:
+    """A database, a workbook or a Parquet file by its tables, and a text file by its lines."""
+    start = _headline(path)
+    with suppress(Exception):  # a damaged file can raise anything, and its library may be missing
+        if file_format := format_of(path):
+            with contents(path, file_format, sharing.shares_values) as found:
+                start = f"{start} It is {found.kind}{':' if found.tables else ' with no tables.'}"
+                lines = describe_tables(found.tables, sharing.shares_values, mentioned, limit - len(start))
+                return "\n".join([start, *lines, *found.remarks])
+        if sharing.shares_values:
+            return f"{start} {text_files.preview(path, mentioned, limit)}".rstrip()
+    return _headline(path)
 
 
 def _parquet_folders(paths: Sequence[str]) -> dict[str, list[str]]:
-    """Each folder that is one table, with its parts, and each other file, with none."""
-    folders: dict[str, list[str]] = {}
-    for path in paths:
-        folders.setdefault(_table_folder(path), []).append(path)
-    found: dict[str, list[str]] = {}
-    for folder, files in folders.items():
+    """Each folder that is one table, with its parts."""
+    found, tried = {}, 0
+    for files in file_names.grouped(paths, _table_folder):
+        folder = _table_folder(files[0])
         parts = [path for path in files if not os.path.basename(path).startswith("_")]  # as `_SUCCESS` is
         is_split = len(parts) > 1 or any(os.path.dirname(path) != folder for path in parts)
-        if folder != "." and is_split and _are_parts(parts):
-            found[folder] = parts
-        else:
-            found |= {path: [] for path in files}
+        if folder != "." and is_split and all(path.lower().endswith((".parquet", ".pq")) for path in parts):
+            if (tried := tried + 1) > 5 * _MOST_FILES:
+                break
+            with suppress(Exception):  # they have different columns, or one is damaged
+                parquet_table(parts)
+                found[folder] = parts
     return found
 
 
 def _table_folder(path: str) -> str:
     """The folder above any partitions, such as `year=2024`."""
-    return str(next(folder for folder in PurePosixPath(path).parents if "=" not in folder.name))
-
-
-def _are_parts(paths: Sequence[str]) -> bool:
-    with suppress(Exception):
-        return all(path.lower().endswith((".parquet", ".pq")) for path in paths) and bool(
-            parquet_table(paths)
-        )
-    return False
+    return re.sub(r"((^|/)[^/]*=[^/]*)+$", "", os.path.dirname(path)) or "."
 
 
 def _folder(folder: str, parts: list[str], sharing: SharingPolicy, mentioned: Set[str], limit: int) -> str:
-    inside = [PurePosixPath(path).relative_to(folder) for path in parts]
     start = f"The folder {folder!r} can be read as one table. It holds {count(len(parts), 'Parquet file')}"
-    if keys := [name.partition("=")[0] for name in inside[0].parent.parts]:
+    if keys := [name.partition("=")[0] for name in PurePosixPath(parts[0]).relative_to(folder).parent.parts]:
         start += f", partitioned by the further columns {', '.join(keys)}"
-    if sharing.shares_values or not keys:  # a partition's name is a value
-        names = sorted(map(str, inside), key=lambda name: not is_mentioned(name.split(".")[0], mentioned))
-        start += f": {first_few(names, 3)}"
     lines = describe_tables([parquet_table(parts)], sharing.shares_values, mentioned, limit - len(start))
     return "\n".join([start, *lines])

@@ -41,6 +41,8 @@ class Holdings:
     literals: set[str] = field(default_factory=set)  # in its functions' code, and phrases among its keys
     carried: set[str] = field(default_factory=set)  # other variables, which its functions take along
     sources: list[tuple[object, Any]] = field(default_factory=list)  # tables and databases, with labels
+    others: list[Any] = field(default_factory=list)  # documents, and numbers as long as a card's
+    is_complete: bool = True
 
 
 def holdings(label: object, value: object, most: int) -> Holdings:
@@ -50,7 +52,8 @@ def holdings(label: object, value: object, most: int) -> Holdings:
     while waiting:
         part = waiting.popleft()
         with suppress(Exception):  # a user's object can raise anything
-            if reference_of(part.value):
+            if reference := reference_of(part.value):
+                found.is_complete &= not reference.owner.private
                 continue
             if isinstance(part.value, str | bytes | int | float | np.number | None):
                 _sort(part, found)
@@ -61,11 +64,14 @@ def holdings(label: object, value: object, most: int) -> Holdings:
                 else:
                     waiting += (inner := list(islice(_parts(part), most)))
                     most -= len(inner)
+                    found.is_complete &= most > 0
     return found
 
 
 def _sort(part: _Part, found: Holdings) -> None:
     is_text = isinstance(part.value, str | bytes)
+    if len(part.value) > _LONGEST if is_text else isinstance(part.value, int) and part.value > 10**13:
+        found.others.append(part.value)
     if (
         not (is_text or secrecy(part.label))
         or not SHORTEST_SECRET <= len(text := as_text(part.value)) <= _LONGEST

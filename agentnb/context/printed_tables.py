@@ -16,7 +16,7 @@ _LABEL = re.compile(r"(?!.*\b(import|return|global|lambda) )[^=(){}\[\]]*|[^=(]+
 _SPACED = re.compile(r"\w+( \w+)?(, \w+( \w+)?)+")  # as a lazy table is printed
 _NO_VALUE = re.compile(
     r"(?i)\W*|.{,2}|nan|none|null|<na>|true|false|str|cat|enum|binary|varchar|blob|(u?int|[iuf])\d+"
-    r"|\d+\.\d*[1-9]\d*|\d+ rows.*"
+    r"|\d+\.\d*[1-9]\d*|\d+ rows.*|\[… \d+ lines.*"
 )
 
 Split = Callable[[str], list[Span]]
@@ -67,7 +67,7 @@ def _is_title(line: str, header: str) -> bool:
 
 
 def _is_row(marks: str, line: str) -> bool:
-    return any(mark in line for mark in marks) or bool(re.match(r"[╞├+]", line))
+    return any(mark in line for mark in marks) or bool(re.match(r"[╞├+]|\[…", line))
 
 
 def _delimited(marks: str, line: str) -> list[Span]:

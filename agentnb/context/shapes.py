@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from agentnb.values.masking import SHORTEST_SECRET, Span
-from agentnb.values.secret_labels import is_opaque, secrecy
+from agentnb.values.secret_labels import STEMS, is_opaque, secrecy
 
-_ISSUED_KEY = re.compile(
-    r"(?<![A-Za-z0-9])(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|hf_"
+_KEY_START = (
+    r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|hf_"
     r"|gsk_|xai-|npm_|pypi-|dapi|dop_v1_|shpat_|hvs\.|SG\.|ya29\.|AIza|A[KS]IA|eyJ)"
+)
+_ISSUED_KEY = re.compile(
+    rf"(?<![A-Za-z0-9]){_KEY_START}"
     r"(?P<body>[\w-]{12,}(?:\.[\w-]{8,})*|[\w-]{6,}(?=\.\.\.|…))",
     re.ASCII,
 )
@@ -34,6 +37,15 @@ _CODE = re.compile(
     r"[(\[{]|^([a-z_]\w*(\.[a-z_]\w*)+|[a-z]+(_[a-z0-9]+)+|[A-Z]+(_[A-Z0-9]+)+|(pwd?|password|token)\d"
     r"|(?i:u?int|float)\d+|\d+\.\d+)$"
 )
+# For RE2, which searches a large table in a moment. Text that this file would mask matches one of these.
+SUSPECT = (
+    rf"(?:^|[^A-Za-z0-9]){_KEY_START}[\w-]{{6}}",
+    r"PRIVATE KEY|(?:Bearer|Basic) [\w.~+/=-]{8}|hooks\.slack|://[^\s/:@]*:[^\s/]+(?:@|\.\.\.|…)",
+    r"(?:^|[^\w.])(?:[2-6]\d{15}|3\d{13,14}|[2-6]\d{3}[ -]\d{4,6}[ -]\d{4})",
+    rf"""(?i:{STEMS})[\w-]*\\?['"]?\]? *[:=]""",
+)
+# Or it matches all of these: a long run that has both cases, as hex digests and UUIDs do not.
+SUSPECT_RUN = (r"[A-Za-z0-9+/_-]{32}", r"(?:[A-Z][a-z0-9+/_-]*){7}", r"(?:[a-z][A-Z0-9+/_-]*){7}")
 
 
 def keys(text: str) -> Iterator[Span]:
@@ -42,10 +54,14 @@ def keys(text: str) -> Iterator[Span]:
         if _is_random(found["body"], 0.2) or re.search(r"[A-Za-z\d]{16}", found["body"]):
             yield found.span()
     yield from (found.span() for found in _LONG_RUN.finditer(text) if _is_generated(found[0]))
-    yield from (found.span(1) for found in _PRIVATE_KEY.finditer(text))
+    yield from private_keys(text)
     for found in _AFTER_A_SCHEME.finditer(text):
         if is_opaque(value := found[found.lastindex or 0]) and _is_random(value, 0.1):
             yield found.span(found.lastindex or 0)
+
+
+def private_keys(text: str) -> Iterator[Span]:
+    return (found.span(1) for found in _PRIVATE_KEY.finditer(text))
 
 
 def _is_generated(run: str) -> bool:

@@ -17,6 +17,8 @@ from agentnb.values.table import as_table
 # Of a variable that the code cannot have read, the start is enough: only a copy of it can be in a message.
 _PARTS_GLANCED, _ROWS_GLANCED = 200, 200
 _PARTS_READ, _ROWS_SEARCHED = 100_000, 100_000
+_FIRST_FILES = 500
+_QUOTED = re.compile(r"""(?=(['"])(.{1,400}?)\1)""")
 _SHORTEST_SETTING = 8  # in the environment, where a shorter "key" is a placeholder such as "ollama"
 _COMMON = re.compile(r"[A-Z]?[a-z]{1,8}|[A-Z]{1,8}|\d{1,5}")
 
@@ -29,14 +31,12 @@ class Withheld:
         self._variables = {**task.context.variables, **task.inputs}
         self._read: dict[str, Holdings] = {}
         self._columns: list[SecretColumn] = []
-        self._has_read_files = False
+        self._unread_files = set(task.files)
         self.is_data = cache(self._is_data)
 
     def read(self, names: Iterable[str]) -> None:
         """Learn all the secrets of the inputs, the granted files and these variables."""
-        if not self._has_read_files:
-            self._has_read_files = True
-            self._columns += file_secrets.in_files(self._task.files)
+        self._read_files(self._task.files[:_FIRST_FILES])
         for name in (*self._task.inputs, *names):
             if name in self._variables and name not in self._read:
                 self._read[name] = found = holdings(name, self._variables[name], _PARTS_READ)
@@ -44,6 +44,16 @@ class Withheld:
                 for label, source in found.sources:
                     with suppress(Exception):  # a plan or a connection that is broken gives the code nothing
                         self._columns += columns.of_source(label, source)
+
+    def read_quoted_files(self, text: str) -> None:
+        """Of very many files, learn the secrets of those whose paths a preview or some code gives."""
+        if self._unread_files:
+            self._read_files(found[2] for found in _QUOTED.finditer(text))
+
+    def _read_files(self, paths: Iterable[str]) -> None:
+        unread = [path for path in dict.fromkeys(paths) if path in self._unread_files]
+        self._unread_files.difference_update(unread)
+        self._columns += file_secrets.in_files(unread)
 
     @cached_property
     def _glanced(self) -> dict[str, Holdings]:
@@ -61,10 +71,13 @@ class Withheld:
                         held.secrets |= {v for v in column.values.to_pylist() if v and not is_common(v)}
         return found | {"": holdings(None, settings, 2 * len(settings))}
 
+    def scalars(self) -> Iterator[str]:
+        """The values under a secret label, but for the columns that were read in full."""
+        return (text for held in (*self._glanced.values(), *self._read.values()) for text in held.secrets)
+
     def secrets(self, text: str, code: str) -> Iterator[str]:
         """The values under a secret label that may be in the text."""
-        for held in (*self._glanced.values(), *self._read.values()):
-            yield from held.secrets
+        yield from self.scalars()
         for column in self._columns:
             # Among a million PINs is every year too, so those count only where their label is given.
             for value in column.candidates(text):

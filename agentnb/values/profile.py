@@ -1,34 +1,51 @@
-"""What an analyst asks first of a column: its range, how many values it has, and which text is odd."""
+"""What an analyst asks first of a column: its range, whether it is a key or sorted, and what is odd in it.
+
+Each fact is true of the whole column, or says that it is not.
+"""
 
 import re
 from collections import Counter
 from contextlib import suppress
+from functools import reduce
+from itertools import takewhile
+from operator import and_
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from agentnb.values.outline import outline_column
 from agentnb.values.scalars import show
 from agentnb.values.table import Column, Table
+from agentnb.values.text import count
 
 _ROWS_SEARCHED = 50_000  # spread over the column
 _OBJECTS_SEARCHED = 5000  # Python reads these one by one
-_TEXTS_COMPARED = 5000
-_MOST_ODD = 3
+_ROWS_COUNTED = 1_000_000
+_TEXTS_COMPARED = 3000
+_MOST_ODD = 4
+_MANY = 14  # distinct numbers, among which a gap means something
 _MOST_PROFILED = 60  # columns
+_FILLER = re.compile(r"-?9{2,}(\.(0|9+))?|-1(\.0)?")
+_PLACEHOLDER = re.compile(r"(?i)\W*(n/?a|n\.a|nan|null|none|missing|unknown|undefined|tbd)?\W*")
 
 
 def profile(column: Column, rows: int) -> list[str]:
-    facts, dtype = [], column.dtype
+    step, dtype = _step(column, rows), column.dtype
     if _has_a_range(column):
-        low, high = column.ends()
-        facts.append(f"from {brief(low)} to {brief(high)}")
-    if dtype != "interval" and dtype.startswith(("int", "uint", "str", "category", "object")):
-        step = _step(column, rows)
-        values = [value for value in column.every(step).encoded[0] if value is not None]
-        facts.append(f"{'at least ' if step > 1 else ''}{len(values):,} distinct")
-        if odd := _odd(values[:: -(-len(values) // _TEXTS_COMPARED)]):
-            facts.append(f"unlike the rest: {', '.join(map(show, odd))}")
+        return _of_ordered(_filled(column), step)
+    if dtype not in ("str", "category", "object"):
+        return []
+    values, codes = column.every(step).encoded
+    tally = Counter(dict(zip(values, np.bincount(codes).tolist(), strict=True)))
+    del tally[None]
+    whole = None if dtype == "object" else _filled(column)
+    facts = [_distinct(len(tally), tally.total(), step, whole)]
+    if dtype == "str" and whole is not None and re.match(r"\d{4}-\d\d", whole[0]):
+        facts = [f"from {show(whole.min())} to {show(whole.max())}", _order(whole), *facts]
+    if odd := _odd_texts([value for value, _ in tally.most_common(_TEXTS_COMPARED)]):
+        shown = (show(value) + f" in {count(tally[value], 'row')}" * (step == 1) for value in odd)
+        facts.append(f"odd values include {', '.join(shown)}")
     return facts
 
 
@@ -36,23 +53,87 @@ def _step(column: Column, rows: int) -> int:
     return -(-rows // (_OBJECTS_SEARCHED if column.dtype == "object" else _ROWS_SEARCHED))
 
 
-def _odd(values: list[Any]) -> list[Any]:
-    """One value of each rarer form. In free text, only a stray space or an odd first sign counts."""
+def _filled(column: Column) -> nw.Series[Any]:
+    series = column.series
+    if column.dtype.startswith("float") and not series.implementation.is_pandas():
+        series = series.fill_nan(None)
+    return series.drop_nulls() if series.null_count() else series
+
+
+def _distinct(found: int, among: int, step: int, whole: nw.Series[Any] | None) -> str:
+    """`found` are the distinct values `among` those of a sample, which has each `step`th row."""
+    if step > 1 and whole is not None and len(whole) <= _ROWS_COUNTED:
+        found, among, step = whole.n_unique(), len(whole), 1
+    if found == among:
+        return "unique" + f" in a sample of {among:,}" * (step > 1)
+    return "at least " * (step > 1) + f"{found:,} distinct"
+
+
+def _order(series: nw.Series[Any]) -> str:
+    if series.is_sorted():
+        return "sorted"
+    return "sorted descending" if series.is_sorted(descending=True) else "not sorted"
+
+
+def _of_ordered(whole: nw.Series[Any], step: int) -> list[str]:
+    low, high, sample = whole.min(), whole.max(), whole.gather_every(step)
+    if low == high:
+        return ["all the same"]
+    distinct = sample.unique().sort()
+    ends = sorted({low, high, *distinct.head(_MANY).to_list(), *distinct.tail(_MANY).to_list()})
+    facts = [f"from {brief(low)} to {brief(high)}"]
+    is_date = whole.dtype in (nw.Date, nw.Datetime)
+    facts += [_order(whole)] if is_date else []
+    if is_date or (whole.dtype.is_numeric() and all(float(end).is_integer() for end in ends)):
+        facts.append(_distinct(len(distinct), len(sample), step, whole))
+    with suppress(Exception):  # dates can lie too far apart to subtract
+        repeats = {value: int((whole == value).sum()) for value in _far_out(ends)}
+        if odd := [value for value, times in repeats.items() if times > 1]:
+            rest = whole.filter(reduce(and_, (whole != value for value in odd)))
+            shown = ", ".join(f"{brief(value)} in {count(repeats[value], 'row')}" for value in odd)
+            facts.append(f"{shown}, and the rest from {brief(rest.min())} to {brief(rest.max())}")
+    return facts
+
+
+def _far_out(values: list[Any]) -> list[Any]:
+    """Of the two lowest and the two highest values, those that lie apart, as -999 for "unknown" does."""
+    has_many = len(values) >= _MANY
+    core = values[2:-2] if has_many else [value for value in values if not _FILLER.fullmatch(str(value))]
+    if len(core) < 3:
+        return []
+    width = core[-1] - core[0]
+
+    def is_apart(value: Any) -> bool:
+        gap = max(core[0] - value, value - core[-1])
+        if _FILLER.fullmatch(str(value)) or value == 0:
+            return bool(4 * gap > width or value < 0 <= core[0])
+        return bool(gap > width)
+
+    return [*takewhile(is_apart, values[:2]), *takewhile(is_apart, values[:-3:-1])]
+
+
+def _odd_texts(values: list[Any]) -> list[Any]:
+    """Placeholders, second spellings, and among numbers, dates or codes one value of each other form."""
+    texts = [value for value in values if isinstance(value, str)]
+    odd = [text for text in texts if len(text) <= 20 and _PLACEHOLDER.fullmatch(text)]
+    spellings: dict[str, str] = {}
+    for text in texts:
+        if text != text.strip() or spellings.setdefault(text.casefold(), text) != text:
+            odd.append(text)
+            break
     forms = [_form(value) for value in values]
-    counts = Counter(forms)
-    (usual, usual_count), *others = counts.most_common()
-    is_free_text = "9" not in usual or usual_count < len(values) / 4
-    rarer = [
-        form for form, _ in others if not is_free_text or form != form.strip() or not form.startswith("a")
-    ]
-    return [values[forms.index(form)] for form in rarer[:_MOST_ODD]]
+    for usual, times in Counter(forms).most_common(1):
+        if "9" in usual and times >= len(values) * (0.9 if "a" in usual else 0.3):
+            odd += (values[forms.index(form)] for form in dict.fromkeys(forms) if form != usual)
+    return list(dict.fromkeys(odd))[:_MOST_ODD]
 
 
 def _form(value: Any) -> str:
-    """`$1,200.50` and `$8.25` have one form, and `($8.25)` another."""
+    """`$1,200.50` and `$8` have one form, and `($8.25)` another."""
     if not isinstance(value, str):
-        return f"9 {type(value).__name__}"
-    return re.sub(r"[^\W\d]+(?: [^\W\d]+)*", "a", re.sub(r"\d+(?:,\d{3})*", "9", value[:80]))
+        return "9 N" if isinstance(value, int | float) else f"9 {type(value).__name__.upper()}"
+    numbers = re.sub(r"(?:^-)?\d+(?:,\d{3})*(?:\.\d+)?", "9", value[:80])
+    return re.sub(r"[^\W\d]+(?: [^\W\d]+)*", "a", numbers)
 
 
 def brief(cell: Any) -> str:

@@ -28,6 +28,11 @@ _MAYBE = re.compile(
     r"|\b(tok|auth|cred|pass|cookie|jwt|salt|(session|license) key))s?$"
     r"|(password|passwd|secret|api ?key) (for|of|to|[a-z]+$)"
 )
+# Every label that those two match holds one of these.
+STEMS = (
+    "pass|pw|secret|wort|woord|contraseña|senha|пароль|密码|pin|otp|cv[vc]|ssn|security|card|cc|key|tok|cred|auth"
+    "|cookie|jwt|salt"
+)
 _FORM = re.compile(r"( (hash(ed)?|digest|value|plain|(plain)?text|raw|enc(rypted)?|str|old|new|b|\d+))+$")
 _ABOUT_ONE = re.compile(r"^(is|has|n|num) | (id|name|type|kind|url|path|file|policy|status|env|var|column)$")
 

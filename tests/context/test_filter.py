@@ -17,7 +17,7 @@ import pytest
 from agentnb.cell.task import Context, Task
 from agentnb.context import facts
 from agentnb.context.filter import Filter
-from agentnb.context.sharing import sharing_policy
+from agentnb.settings import Settings
 from agentnb.values.masking import Secrets
 from agentnb.values.secret_labels import are_secrets
 
@@ -156,7 +156,7 @@ SOURCES = {
 @pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 def test_a_secret_column_is_masked_in_its_description_and_however_it_is_printed(source):
     inputs = {"users": source()}
-    told = facts.for_code(Task("Go.", inputs=inputs), sharing_policy("sample"))["inputs"]["users"]
+    told = facts.for_code(Task("Go.", inputs=inputs), Settings())["inputs"]["users"]
     assert_no_password(masked(told, inputs))
     with pd.option_context("display.max_colwidth", 30):
         printed = [
@@ -194,7 +194,7 @@ FILES = {
 @pytest.mark.parametrize("path", FILES)
 def test_a_granted_files_secrets_are_masked_in_its_preview_and_when_printed(path):
     FILES[path](path)
-    (told,) = facts.for_code(Task("Go.", files=(path,)), sharing_policy("sample"))["files"]
+    (told,) = facts.for_code(Task("Go.", files=(path,)), Settings())["files"]
     assert_no_password(masked(f"{told}\n\n{PASSWORDS}", files=[path]))
 
 
@@ -296,9 +296,122 @@ def test_a_table_that_is_only_a_word_shows_no_more_than_the_task_needs():
     task = Task("Count users by plan.", inputs={"users": users}, spoken=("users",))
 
     def shown(task):
-        told = facts.for_code(task, sharing_policy("sample"))["inputs"]["users"]
+        told = facts.for_code(task, Settings())["inputs"]["users"]
         return [value for value in ("a@x.io", "free", "4711") if value in told]
 
     assert shown(replace(task, spoken=())) == ["a@x.io", "free", "4711"]
     assert shown(task) == ["free", "4711"]
     assert shown(replace(task, inputs={"users": users, "visits": USERS})) == ["free"]
+
+
+def preview(path, files=()):
+    task = Task(f"Read {Path(path).name}.", files=(*files, path))
+    return masked("\n\n".join(facts.for_code(task, Settings())["files"]), files=task.files)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_secrets_are_masked_in_a_files_last_lines_as_in_its_first(encoding):
+    rows = [f"Zoë{n},drägon{n},{100 + n}" for n in range(300)]
+    Path("u.csv").write_text("\n".join(["name,password,cvv", *rows]), encoding)
+    text = preview("u.csv")
+    assert text.count(",[masked],[masked]") == 14
+    assert "[… 286 lines …]" in text
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "secret"),
+    [
+        ("a.yaml", "n: 1\n" * 250_000 + "password: dragon\n", "dragon"),
+        (
+            "a.pem",
+            "-----BEGIN PRIVATE KEY-----\n" + "MIIEvQIBADAN\n" * 250 + "lastbit==\n-----END",
+            "lastbit",
+        ),
+        ("a.csv", "name,password\n\n" + "Ann,hunter\n" * 300 + "Bob,dragon\n", "dragon"),
+    ],
+    ids=["settings", "key", "table"],
+)
+def test_a_secret_at_the_end_of_a_previewed_file_is_masked_however_many_files_come_before(path, text, secret):
+    others = [f"{n}.txt" for n in range(501)]
+    for other in others:
+        Path(other).touch()
+    Path(path).write_text(text)
+    assert f"The file {path!r}" in (told := preview(path, others))
+    assert secret not in told
+
+
+def masks_part_of(inputs=(), files=(), others=(), secrets=(), **more):
+    task = Task("Go.", inputs=dict(inputs), files=tuple(files), context=Context(True, dict(others)), **more)
+    return Filter(Secrets(secrets), task).masks_part_of(task, files)
+
+
+def with_note(note):
+    """An ordinary table, but for one late cell."""
+    numbers = np.arange(3000)
+    notes = [f"Seen at 10:{n % 60:02}, see https://example.com/a?page={n}" for n in numbers]
+    notes[2000] = note
+    ids = [f"{n:08X}-AAAA-4BBB-8CCC-DDDDEEEEFFFF" for n in numbers]
+    return pd.DataFrame({"id": ids, "tokens": numbers, "share": numbers / 7, "note": notes})
+
+
+def in_sqlite(table, path=":memory:"):
+    table.to_sql("t", made := sqlite3.connect(path), index=False)
+    return made
+
+
+HOLDERS = {
+    "pandas": lambda t: {"inputs": {"t": t}},
+    "polars": lambda t: {"inputs": {"t": pl.from_pandas(t)}},
+    "index": lambda t: {"inputs": {"t": t.set_index("note")}},
+    "category": lambda t: {"inputs": {"t": t.astype({"note": "category"})}},
+    "records": lambda t: {"inputs": {"t": t.to_dict("records")}},
+    "document": lambda t: {"inputs": {"t": "\n".join(t.note[1800:2100])}},
+    "connection": lambda t: {"inputs": {"t": in_sqlite(t)}},
+    "csv": lambda t: t.to_csv("t.csv") or {"files": ["t.csv"]},
+    "parquet": lambda t: t.to_parquet("t.parquet") or {"files": ["t.parquet"]},
+    "workbook": lambda t: t[1950:2050].to_excel("t.xlsx") or {"files": ["t.xlsx"]},
+    "database": lambda t: in_sqlite(t, "t.db").close() or {"files": ["t.db"]},
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS.values(), ids=HOLDERS)
+@pytest.mark.parametrize(("note", "verdict"), [("ok", False), ("paid by 4111 1111 1111 1111", True)])
+def test_one_masked_cell_is_found_in_whatever_the_code_read(holder, note, verdict):
+    assert masks_part_of(**holder(with_note(note))) is verdict
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        "ghp_" + "a1B2c3D4e5F6g7H8i9J0",
+        "wJalrXUtnFEMI/K7MDENG/bPxRfiCY" + "Zx8Qm2Lp4T",
+        "Bearer 9f8e7d6c5b4a",
+        "redis://:hunter@cache",
+        "378282246310005",
+        *(f'{label}="sword4fish"' for label in ("PGPASSWORD", "пароль", "apiKey", "cc_no", "otp", "jwt")),
+        "the key of this run",
+        "x7Kq92mZ",
+    ],
+)
+def test_each_kind_of_secret_is_found_in_a_late_cell(note):
+    around = {"others": {"s": "x7Kq92mZ"}, "secrets": ["key of this run"]}
+    assert masks_part_of({"t": with_note(f"so {note}")}, **around)
+
+
+def test_secret_columns_functions_and_granted_variables_count_only_if_the_code_has_them(monkeypatch):
+    USERS.to_csv("u.csv")
+    monkeypatch.setenv("THEIRS", "x7Kq92mZ")
+    login = eval("lambda: word", {"word": "open sesame", "__name__": "__main__"})
+    assert not masks_part_of({"n": 3, "t": USERS[["name", "age"]]}, others={"u": USERS, "login": login})
+    assert masks_part_of({"u": USERS})
+    assert masks_part_of(files=["u.csv"])
+    assert masks_part_of({"t": pd.DataFrame({"n": [1, 4111111111111111]})})
+    assert masks_part_of({"login": login})
+    assert masks_part_of(env=("THEIRS",), secrets=["x7Kq92mZ"])
+
+
+def test_what_cannot_be_searched_may_hold_a_secret():
+    Path("a.bin").write_bytes(b"\0\1")
+    assert masks_part_of(files=["a.bin"])
+    assert masks_part_of(hosts=("example.com",))
+    assert masks_part_of({"plan": pl.LazyFrame({"n": [1]})})

@@ -189,5 +189,5 @@ def test_only_tables_and_series_have_a_preview(name):
 def test_a_long_column_of_objects_is_profiled_by_a_sample_and_says_so():
     table = pd.DataFrame({"cell": [{"id": n} for n in range(20_000)], "number": range(20_000)})
     text = describe(table, sample=True, profile=True)
-    assert "at least 5,000 distinct" in text
-    assert "from 0 to 19999; 20,000 distinct" in text
+    assert "unique in a sample of 5,000" in text
+    assert "from 0 to 19999; unique" in text

@@ -135,6 +135,7 @@ def _line(name: str, column: Column, rows: int, detail: Detail, examples: int = 
             categories = _categories(column, rows)
             parts.append(categories or _examples(column, min(rows, examples)))
             if detail.profile and not categories and rows > examples:
+                parts[-1] = _distinct_examples(column, rows, examples)
                 parts[-1] = "; ".join([parts[-1], *profile(column, rows)])
     return f"- {name}: {', '.join(parts)}"
 
@@ -161,3 +162,15 @@ def _examples(column: Column, rows: int) -> str:
     if all(cell is None for cell in cells):
         text += f", later {brief(column.cell(int(column.nulls.argmin())))}"
     return text
+
+
+def _distinct_examples(column: Column, rows: int, most: int) -> str:
+    """The first values that differ. A column that starts with one value is tried at places all along it."""
+    shown: dict[str, None] = {}
+    places = chain(range(min(rows, 10)), range(0, rows, -(-rows // 30)), [rows - 1])
+    for cell in map(column.cell, places):
+        if cell is not None:
+            shown[brief(cell)] = None
+        if len(shown) == most:
+            break
+    return "e.g. " + ", ".join(shown or [brief(column.cell(int(column.nulls.argmin())))])

@@ -1,0 +1,66 @@
+"""Put the granted files in order of how likely the task is to be about them."""
+
+import math
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from agentnb.context import text_files
+from agentnb.context.file_names import SHORTEST_SERIES, grouped, shape
+
+_MOST_OPENED, _OPENING = 300, 2048  # files, and bytes of each
+_HEADER_LINES = 4  # a title may stand above the header
+_IN_A_HEADER = 0.3  # what a word counts for there, as against one in a name
+_REPEATED = 0.5  # what a word still counts for, once a chosen file has it
+_FAINT = 0.05  # of the best score
+_FILLERS = "the and for with from that what which how are was were has have per each all than assert expect"
+
+
+def by_relevance(paths: Sequence[str], task: str, may_read: bool) -> Iterator[tuple[str, bool]]:
+    """Each file, and whether the task seems to be about it. Of a series comes one, unless more are named.
+
+    A word counts for more the fewer files have it. The order decides only what is previewed.
+    """
+    wanted, folded = _terms(task) - _terms(_FILLERS), task.casefold()
+    clues = {path: {(term, 1.0) for term in _terms(posixpath.splitext(path)[0]) & wanted} for path in paths}
+    named = {path for path in paths if _is_named(posixpath.basename(path).casefold(), folded)}
+    left: list[str] = []
+    for members in grouped(paths, shape):
+        if len(members) >= SHORTEST_SERIES:
+            members = [p for p in members if p in named] or [max(members, key=lambda path: len(clues[path]))]
+        left += members
+    left = sorted(left, key=lambda path: (path not in named, -len(clues[path])))[:_MOST_OPENED]
+    for path in left if may_read and len(left) > 1 else ():
+        clues[path] |= {(term, _IN_A_HEADER) for term in _terms(_opening(path)) & wanted}
+    files = Counter(clue for path in left for clue in clues[path])
+    weights = {clue: clue[1] * math.log(1 + len(left) / number) for clue, number in files.items()}
+
+    def score(path: str) -> float:
+        return math.fsum(weights[clue] for clue in clues[path])
+
+    least = _FAINT * max(map(score, left), default=0)
+    while left:
+        left.remove(best := max(left, key=lambda path: (path in named, score(path))))
+        yield best, best in named or score(best) > least
+        for clue in clues[best]:
+            weights[clue] *= _REPEATED
+
+
+def _is_named(name: str, task: str) -> bool:
+    return "." in name and name in task and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?!\w)", task))
+
+
+def _terms(text: str) -> set[str]:
+    """Numbers, and the stems of words: `city` meets `Cities`, and `rain` meets `dailyRain`."""
+    words = re.findall(r"[^\W\d_]{3,}|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
+    return {word if word.isdigit() else re.sub(r"(?<=...)(ie|e)?[sy]?$", "", word)[:6] for word in words}
+
+
+def _opening(path: str) -> str:
+    """The words at the top of a text file. Its numbers are data, which would match by chance."""
+    with suppress(OSError):
+        if text := text_files.read(path, _OPENING):
+            return re.sub(r"\d", " ", "\n".join(text.start.splitlines()[:_HEADER_LINES]))
+    return ""
