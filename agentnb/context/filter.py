@@ -63,9 +63,6 @@ class Filter:
         self._withheld.read(())
         return mask_spans(text, self._unless_public(text, self._withheld.everything()))
 
-    def masks_part_of(self, task: Task, files: Sequence[str]) -> bool:
-        return True
-
     def mask(self, text: str) -> str:
         """For text that quotes data and is kept on disk."""
         return self.outgoing([Message("user", text)])[0].content
