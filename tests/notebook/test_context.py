@@ -114,7 +114,7 @@ def test_a_misspelt_name_stops_the_cell_and_an_unknown_one_is_told(kernel, model
     assert "Did you mean `X_train`?" in kernel.execute("%%agent\nWhat is the sum of `X_trian`?").error
     assert not model.requests
     kernel.execute("%%agent\nWhat is the sum of `budget`?")
-    assert "`budget` does not exist" in model.heard
+    assert "No variable is called `budget`" in model.heard
 
 
 def test_a_file_that_was_not_granted_stops_the_run_with_its_flag(kernel, model):
