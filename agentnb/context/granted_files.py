@@ -68,9 +68,11 @@ def _without_logs(paths: Sequence[str]) -> list[str]:
 
 def _names(paths: Sequence[str], sharing: SharingPolicy, room: int) -> str:
     start = f"{count(len(paths), 'file')} can be read"
-    if not sharing.shares_values:  # a partition's name is a value
-        paths = [re.sub(file_names.PARTITION, "*", path) for path in paths]
-    lines = file_names.listing(paths, room)
+    # A partition's name is a value.
+    shown = [path if sharing.shares_values else re.sub(file_names.PARTITION, "*", path) for path in paths]
+    lines = file_names.listing(shown, room)
+    if shown != list(paths):  # the counts would be those of one partition
+        lines = re.sub(r" \([\d,]+ files[^)]*\)", "", lines)
     if "{" in lines:
         start += ". Braces stand for each of their values, so {08..10,12} is 08, 09, 10 and 12"
     return f"{start}:\n{lines}"

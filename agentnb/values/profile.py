@@ -15,7 +15,7 @@ import narwhals as nw
 import numpy as np
 
 from agentnb.values.outline import outline_column
-from agentnb.values.scalars import show
+from agentnb.values.scalars import plain, show
 from agentnb.values.table import Column, Table
 from agentnb.values.text import count
 
@@ -62,7 +62,8 @@ def _filled(column: Column) -> nw.Series[Any]:
 
 def _distinct(found: int, among: int, step: int, whole: nw.Series[Any] | None) -> str:
     """`found` are the distinct values `among` those of a sample, which has each `step`th row."""
-    if step > 1 and whole is not None and len(whole) <= _ROWS_COUNTED:
+    is_worth_it = found == among or 5 * found < among  # it may be a key, or is quickly counted
+    if step > 1 and is_worth_it and whole is not None and len(whole) <= _ROWS_COUNTED:
         found, among, step = whole.n_unique(), len(whole), 1
     if found == among:
         return "unique" + f" in a sample of {among:,}" * (step > 1)
@@ -80,7 +81,7 @@ def _of_ordered(whole: nw.Series[Any], step: int) -> list[str]:
     if low == high:
         return ["all the same"]
     distinct = sample.unique().sort()
-    ends = sorted({low, high, *distinct.head(_MANY).to_list(), *distinct.tail(_MANY).to_list()})
+    ends = sorted({plain(low), plain(high), *distinct.head(_MANY).to_list(), *distinct.tail(_MANY).to_list()})
     facts = [f"from {brief(low)} to {brief(high)}"]
     is_date = whole.dtype in (nw.Date, nw.Datetime)
     facts += [_order(whole)] if is_date else []

@@ -61,5 +61,11 @@ def test_a_long_column_is_not_judged_by_its_sample(told):
     assert "-999.0 in 2 rows" in told(readings)
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_ends_of_a_type_neither_overflow_nor_warn(told):
+    assert told(np.array([*AGES, 255, 255], "uint8")).endswith("255 in 2 rows, and the rest from 18 to 69")
+    assert told(np.r_[AGES, np.inf, np.inf]).endswith("inf in 2 rows, and the rest from 18.0 to 69.0")
+
+
 def test_a_documents_description_has_the_first_rows_and_no_profile():
     assert describe(pd.Series([7, 7, 7, 8]), sample=True).endswith("int64, e.g. 7, 7, 7")
