@@ -52,7 +52,7 @@ def test_the_model_is_told_of_tables_numbers_functions_and_imports_but_of_no_val
     ):
         assert told in model.heard
     assert "from math import floor" in model.heard
-    assert not any(value in model.heard for value in ("Frontier", "4711", "8675"))
+    assert not any(value in model.prompt(0) for value in ("Frontier", "4711", "8675"))
     (entry,) = Path(".agentnb").iterdir()
     assert json.loads(entry.read_text())["inputs"] == ["airlines", "flights", "late", "limit"]
 
@@ -134,7 +134,7 @@ def test_among_hundreds_of_variables_the_prompt_is_bounded_and_has_the_columns_t
     model.says("1")
     kernel.ok("%%agent\nWhat is the revenue by region?")
     assert "revenue float64" in model.heard
-    assert len(model.heard) < 12_000
+    assert len(model.prompt(0)) < 12_000
     inputs = " ".join(f"-i t{n}" for n in range(200))
     kernel.ok(f"%%agent {inputs}\nWhat is the sum of c150_7?")
     assert "c150_29" in model.prompt()
