@@ -10,7 +10,7 @@ from agentnb.cell.task import Task, words
 from agentnb.context import shapes, suspects
 from agentnb.context.printed_tables import secret_cells
 from agentnb.context.withheld import Withheld, found_in, is_common
-from agentnb.record import Message, Run
+from agentnb.record import Message, Run, map_text
 from agentnb.values.masking import MASK, Secrets, Span, mask_spans
 from agentnb.values.outline import DTYPES
 from agentnb.values.table import column_labels
@@ -79,18 +79,26 @@ class Filter:
             return text is None or self._masked([text]) != [encodable(text)]
 
     def storable(self, run: Run) -> Run | None:
-        """The run without secrets in its tests or assumptions, or None if its task or its code holds one.
+        """The run without secrets in what is stored beside its code, or None if its task or its code holds one.
 
         No more data is searched than was for the model, so that a replay stays quick.
         """
         second = run.second_opinion.code if run.second_opinion else ""
         needed = [run.task, run.code, run.step.retry, second, run.tests if run.tests_by == "model" else ""]
+        others = [run.tests, *run.assumptions]
+        others += (text for each in run.clarifications for text in (each.question, each.answer))
+        others += (text for reading in run.readings for text in (reading.text, reading.code))
         with self._lock:
-            kept = self._masked([*needed, run.tests, *run.assumptions])
-        if kept[: len(needed)] != needed or (self._secrets.quoted and MASK in run.code):
+            masked = dict(zip([*needed, *others], self._masked([*needed, *others]), strict=True))
+        if any(masked[text] != text for text in needed) or (self._secrets.quoted and MASK in run.code):
             return None
-        tests, *assumptions = kept[len(needed) :]
-        return replace(run, tests=tests, attempts=[replace(a, assumptions=assumptions) for a in run.attempts])
+        return replace(
+            run,
+            tests=masked[run.tests],
+            attempts=[replace(a, assumptions=[masked[t] for t in run.assumptions]) for a in run.attempts],
+            clarifications=map_text(run.clarifications, masked.__getitem__),
+            readings=[each for each in run.readings if MASK not in masked[each.text] + masked[each.code]],
+        )
 
     def _masked(self, texts: list[str]) -> list[str]:
         """A large column is searched once for all the texts."""
