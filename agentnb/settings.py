@@ -1,11 +1,13 @@
 """Every setting, defined once. Flags, keywords, traits and variables all derive from `Settings`."""
 
 import difflib
+import json
 import math
 import os
 import re
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -67,15 +69,15 @@ def _temperature(value: Any) -> float:
     return float(value)
 
 
-def _choice(choices: tuple[str, ...], help: str) -> Any:
-    """Define a setting that is one of a few words, by default the first."""
+def _choice(choices: tuple[str, ...], help: str, unset: bool = False) -> Any:
+    """Define a setting that is one of a few words: by default the first, unless it starts `unset`."""
 
     def parse(value: Any) -> str:
         if (word := str(value).strip().lower()) not in choices:
             raise ValueError(" or ".join(choices))
         return word
 
-    return _setting(choices[0], parse, help, choices=choices)
+    return _setting("" if unset else choices[0], parse, help, choices=choices)
 
 
 def _switch(value: Any) -> bool:
@@ -95,6 +97,24 @@ def _variable(value: Any) -> str:
     return _text(value)
 
 
+def _command(value: Any) -> str:
+    if not isinstance(value, str) or "\0" in value:
+        raise ValueError("a shell command, as one string")
+    return value.strip()
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    with suppress(ValueError, TypeError):
+        given = json.loads(
+            json.dumps(json.loads(value) if isinstance(value, str) else value, allow_nan=False)
+        )
+        if isinstance(given, dict) and given.keys().isdisjoint({"model", "messages", "input", "stream"}):
+            return given
+    raise ValueError(
+        """a JSON object, as in `--request-options '{"seed": 1}'`, without model, messages, input or stream"""
+    )
+
+
 def _setting(
     default: Any, parse: Callable[[Any], Any], help: str, short: str = "", choices: tuple[str, ...] = ()
 ) -> Any:
@@ -106,6 +126,17 @@ class ModelSettings:
     model: str = _setting("", _text, "The model's name. Default: the endpoint's only model.", "-m")
     base_url: str = _setting("", _text, "Any OpenAI-compatible endpoint. Default: OPENAI_BASE_URL.")
     api_key_env: str = _setting("OPENAI_API_KEY", _variable, "The variable that holds the API key.")
+    api_key_command: str = _setting(
+        "", _command, "A shell command that prints the key, for keys that expire."
+    )
+    reasoning: str = _choice(
+        ("none", "minimal", "low", "medium", "high", "xhigh", "max"),
+        "How hard the model thinks: `none`, `minimal`, `low`, `medium`, `high`, `xhigh` or `max`.",
+        unset=True,
+    )
+    request_options: Mapping[str, Any] | None = _setting(
+        None, _fields, "Further fields for each request, as a JSON object."
+    )
     temperature: float | None = _setting(None, _temperature, "Sampling temperature; sent only if set.")
     guidelines: str = _setting("", _text, "House rules added to every prompt.")
     share: str = _choice(("sample", "schema"), "`sample`, or `schema` to send the model no data value.")
@@ -203,7 +234,7 @@ def _parse(name: str, value: Any, source: str) -> Any:
     try:
         return DEFINITIONS[name].metadata["parse"](value)
     except ValueError as error:
-        shown = "" if name == "api_key_env" else f", not {value!r}"
+        shown = "" if name in ("api_key_env", "api_key_command", "request_options") else f", not {value!r}"
         raise AgentError(f"`{source}` must be {error}{shown}.") from None
 
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from agentnb.errors import AgentError, ContextFull
 from agentnb.model.connection import bundle_variable, is_local
 from agentnb.model.failures import Failure
+from agentnb.model.keys import api_key, known_keys
 from agentnb.settings import ModelSettings
 from agentnb.values.masking import mask
 from agentnb.values.text import first_few
 
-_OVERFLOW = re.compile(r"context[ _](length|window|size)|too (long|many tokens)|maximum.{0,30}tokens", re.I)
-_BAD_KEY = re.compile(r"api.key (is )?(not valid|invalid|expired)|(valid|incorrect) api.key", re.I)
-_NOT_CHAT = re.compile(r"v1/responses|responses api|not a chat model|chatCompletion operation", re.I)
 _NO_MODEL = re.compile(
     r"model.*(not (found|exist)|invalid)|(invalid|unknown|no such|not a valid) model", re.I
 )
@@ -32,9 +31,10 @@ def offers(url: str, names: list[str]) -> str:
     return f"{url} offers: {first_few(names, 20) or 'no model'}."
 
 
-def safe_reason(failure: Failure, key: str) -> str:
-    """Return the reason on one line, without the key or the ends of it that some endpoints quote."""
-    said = mask(" ".join(failure.reason[:2000].split()), [key])
+def safe_reason(failure: Failure, settings: ModelSettings) -> str:
+    """Return the reason on one line, without a key or the ends of it that some endpoints quote."""
+    key = api_key(settings)
+    said = mask(" ".join(failure.reason[:2000].split()), [key, *known_keys(settings)])
     if len(key) >= 16:  # a shorter one is a placeholder, and often a plain word
         said = re.sub(rf"\S*({re.escape(key[:7])}|[*.…]{re.escape(key[-4:])})\S*", "[masked]", said)
     return said[:400]
@@ -48,8 +48,17 @@ class Adviser:
     model: str
     list_models: Callable[[], list[str]]  # raises Failure
 
-    def explain(self, failure: Failure) -> str:
-        url, said = self.url, safe_reason(failure, self.key)
+    def error(self, failure: Failure) -> AgentError:
+        said = safe_reason(failure, self.settings)
+        if failure.overflow:
+            return ContextFull(
+                f"The prompt does not fit the context of {self.model}: {said}\n"
+                "Shorten the task, name fewer inputs, use `--share schema`, or choose a larger model."
+            )
+        return AgentError(self._explain(failure, said))
+
+    def _explain(self, failure: Failure, said: str) -> str:
+        url = self.url
         match failure.kind:
             case "answer":
                 return self._answer(failure, said)
@@ -66,41 +75,59 @@ class Adviser:
     def _answer(self, failure: Failure, said: str) -> str:
         url, status, variable = self.url, failure.status, self.settings.api_key_env
         answered = f"{url} answered HTTP {status}: {said}\n"
-        if status == 401 or (status in (400, 403) and _BAD_KEY.search(said)):
-            if self.key:
-                problem = (
-                    f"{url} refused the key in {variable} (HTTP {status}): {said}\nSet it to a valid key."
-                )
-            else:
-                problem = (
-                    f"{url} needs an API key. Set {variable}, or name another variable with `api_key_env`."
-                )
-            return f"{problem} {how_to_set_key(variable)}"
+        if failure.bad_key:
+            return self._bad_key(status, said)
+        if failure.no_credit:
+            return f"{answered}Add credit to the account, or choose another endpoint."
         if status == 403:
             key = f"that the key may use {self.model or 'it'}" if self.key else f"whether it needs {variable}"
             return f"{answered}Check {key}, and that it serves your region and network."
-        if status == 402:
-            return f"{answered}Add credit to the account, or choose another endpoint."
         if status == 429:
             return f"{url} is limiting requests: {said}\nWait and run the cell again, or check your quota."
-        if status in (400, 422) and self.settings.temperature is not None and "temperature" in said.lower():
+        if failure.refused(["messages"]):
             return (
-                f"{self.model} does not accept a temperature of {self.settings.temperature:g}: {said}\n"
-                "Leave `temperature` unset: remove the flag or keyword, AgentNB.temperature and "
-                "AGENTNB_TEMPERATURE."
+                f"{answered}{self.model} is not served by Chat Completions, nor here by Responses. "
+                "Choose another with `-m NAME`."
             )
-        if status == 413 or _OVERFLOW.search(f"{said} {failure.code}"):
+        if status in (400, 422) and (option := self._refused_option(f"{said} {failure.code}")):
+            name, value = option
             return (
-                f"The prompt does not fit the context of {self.model}: {said}\n"
-                "Shorten the task, name fewer inputs, use `--share schema`, or choose a larger model."
+                f"{self.model} does not accept {value}: {said}\nLeave `{name}` unset, or change it: see the "
+                f"flag or keyword, AgentNB.{name} and AGENTNB_{name.upper()}."
             )
-        if _NOT_CHAT.search(said):
-            return f"{answered}{self.model} is not served by Chat Completions. Choose another with `-m NAME`."
         if "DeploymentNotFound" in failure.code:
             return f"{answered}On Azure, `-m` takes the name of your deployment (now {self.model!r})."
         if status in (404, 405) or (status == 400 and _NO_MODEL.search(said)):
             return answered + self._not_found(said)
         return f"{answered}Run the cell again, or choose another model."
+
+    def _bad_key(self, status: int, said: str) -> str:
+        url, variable = self.url, self.settings.api_key_env
+        if self.settings.api_key_command:
+            return (
+                f"{url} refused the key that `api_key_command` printed (HTTP {status}): {said}\n"
+                "Sign in again, and check that the command asks for a key to this endpoint."
+            )
+        if self.key:
+            problem = (
+                f"{url} refused the key in {variable} (HTTP {status}): {said}\nIf your keys expire, set "
+                "`api_key_command` to a command that prints a new one. Otherwise set a valid key."
+            )
+        else:
+            problem = f"{url} needs an API key. Set {variable}, or name another variable with `api_key_env`."
+        return f"{problem} {how_to_set_key(variable)}"
+
+    def _refused_option(self, said: str) -> tuple[str, str] | None:
+        """Return the setting that the endpoint speaks of, and its value in words."""
+        settings = self.settings
+        for field in settings.request_options or ():
+            if re.search(rf"\b{re.escape(field)}\b", said):
+                return "request_options", f"`{field}` as it is given"
+        if settings.temperature is not None and "temperature" in said.lower():
+            return "temperature", f"a temperature of {settings.temperature:g}"
+        if settings.reasoning and re.search("(?i)reasoning|think", said):
+            return "reasoning", f"a reasoning effort of {settings.reasoning}"
+        return None
 
     def _not_found(self, said: str) -> str:
         try:

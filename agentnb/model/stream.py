@@ -1,14 +1,18 @@
-"""Reading a chat response, in the forms that endpoints send it."""
+"""What both APIs share: the pieces of a reply, the events that carry them, and the count of tokens."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from agentnb.model.failures import Failure, body_of, from_body
+from agentnb.record import Usage
 
 if TYPE_CHECKING:
     import httpx2
+
+Json = dict[str, Any]
+DONE = {"type": "[DONE]"}
 
 
 @dataclass(frozen=True)
@@ -18,19 +22,41 @@ class Delta:
     text: str = ""
     reasoning: str = ""
     refusal: str = ""
-    finish: str = ""
-    usage: tuple[int, int] | None = None  # tokens in and out
+    finish: str = ""  # as Chat Completions names it
+    usage: Usage | None = None
     retry: str = ""  # why the reply so far is void, and will start again
+    note: str = ""  # a line for the user
 
 
-def read(response: "httpx2.Response") -> Iterator[Delta]:
-    """Yield the reply's pieces. Raise unless it reaches its end."""
+def events(response: "httpx2.Response") -> Iterator[Json]:
+    """Not `openai.Stream`, which hides `[DONE]`, and finds nothing in a whole document or a web page."""
+    from httpx2 import EventSource
+
+    kind = response.headers.get("content-type", "")
+    if ("json" in kind or "html" in kind) and b"\ndata:" not in b"\n" + response.read():
+        body = body_of(response)
+        if not isinstance(body, dict) or not (body.get("choices") or "output" in body):
+            raise from_body(body, "not-api")
+        yield body
+        return
+    response.headers["content-type"] = "text/event-stream"  # which some servers do not call it
+    for sent in EventSource(response):
+        if sent.data.startswith("[DONE]"):
+            yield DONE
+            return
+        event = json.loads(sent.data.strip() or "{}")
+        if event.get("error") or "error" in (event.get("type"), event.get("object")):
+            raise from_body(event.get("error") or event, "dropped")
+        yield event
+
+
+def to_the_end(deltas: Iterator[Delta]) -> Iterator[Delta]:
+    """Pass on a reply's pieces, and raise unless they reach its end."""
     finished = False
     try:
-        for chunk in _chunks(response):
-            for delta in _deltas(chunk):
-                finished = finished or bool(delta.finish)
-                yield delta
+        for delta in deltas:
+            finished = finished or bool(delta.finish)
+            yield delta
     except Exception:
         if not finished:  # after the end, only the count of tokens is lost
             raise
@@ -38,43 +64,16 @@ def read(response: "httpx2.Response") -> Iterator[Delta]:
         raise Failure("dropped", "the stream ended before the reply did")
 
 
-def _chunks(response: "httpx2.Response") -> Iterator[dict[str, Any]]:
-    """Some servers answer with one document: the whole reply, an error, or a web page."""
-    from httpx2 import EventSource
-
-    kind = response.headers.get("content-type", "")
-    if ("json" in kind or "html" in kind) and b"\ndata:" not in b"\n" + response.read():
-        body = body_of(response)
-        if not isinstance(body, dict) or not body.get("choices"):
-            raise from_body(body, "not-api")
-        yield body
-        return
-    response.headers["content-type"] = "text/event-stream"  # which some servers do not call it
-    for event in EventSource(response):
-        if event.data.startswith("[DONE]"):
-            return
-        if event.data.strip():
-            yield json.loads(event.data)
+def usage_of(counts: Mapping[str, Any] | None, tokens_in: str, tokens_out: str) -> Usage | None:
+    """Read the counts, which each API names in its own way."""
+    if not counts:
+        return None
+    read, cost = counts.get(tokens_in) or 0, counts.get("cost")
+    cached = (counts.get(f"{tokens_in}_details") or {}).get("cached_tokens") or 0
+    # Gemini bills for thinking, but has it only in the total.
+    written = max(counts.get(tokens_out) or 0, (counts.get("total_tokens") or 0) - read)
+    return Usage(int(read), int(cached), int(written), cost if isinstance(cost, int | float) else None)
 
 
-def _deltas(chunk: dict[str, Any]) -> Iterator[Delta]:
-    if chunk.get("error"):
-        raise from_body(chunk["error"], "dropped")
-    if usage := chunk.get("usage"):
-        yield Delta(usage=(usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0))
-    for choice in chunk.get("choices") or []:
-        finish = choice.get("finish_reason") or (
-            "stop" if "message" in choice and "delta" not in choice else ""
-        )
-        if finish == "error" or choice.get("error"):
-            raise from_body(choice.get("error"), "dropped")
-        said = choice.get("delta") or choice.get("message") or {}
-        thought = said.get("reasoning") or said.get("reasoning_content") or ""
-        yield Delta(_text(said.get("content")), str(thought), _text(said.get("refusal")), finish)
-
-
-def _text(content: object) -> str:
-    """Mistral's reasoning models send a list of typed parts."""
-    if isinstance(content, list):
-        return "".join(part.get("text", "") for part in content if isinstance(part, dict))
-    return str(content or "")
+def data_url(image: str) -> str:
+    return f"data:image/png;base64,{image}"

@@ -1,13 +1,15 @@
 """What the first agent cell would wait for, done while the user is at work in other cells."""
 
 import sys
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
 
-_MODULES = ("agentnb.notebook.commands.dispatch", "docker", "httpx2", "httpcore2", "agentnb.notebook.widgets")
+_MODULES = ("agentnb.notebook.commands.dispatch", "docker", "agentnb.notebook.widgets")
 
 
-def prepare() -> None:
+def prepare(is_busy: Callable[[], bool]) -> None:
     """Sends nothing and starts nothing. Whatever fails here fails again in that cell, which can say why."""
     with suppress(Exception):
         for module in _MODULES:
@@ -26,3 +28,11 @@ def prepare() -> None:
             table = import_module("pandas").DataFrame({"text": ["a"] * 4, "number": range(4)})
             describe(table, sample=True, profile=True)
             table_or_array(table).at(0).series.to_arrow()
+    # This second of work would slow a replay that runs meanwhile, and only a call to the model needs it.
+    with suppress(Exception):
+        idle = 0
+        while idle < 2:  # one look might fall between two cells of Run All
+            time.sleep(0.1)
+            idle = 0 if is_busy() else idle + 1
+        for module in ("openai", "httpcore2"):
+            import_module(module)

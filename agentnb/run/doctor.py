@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from agentnb.errors import AgentError
+from agentnb.model import usage
 from agentnb.model.endpoint import Endpoint, api_key, shown_url
 from agentnb.protocol.job import JobInputs
 from agentnb.protocol.run_code import RunCode
@@ -34,7 +35,7 @@ def status(settings: Settings) -> str:
     sandbox = session.current()
     model = Diagnosis("model", settings.model or "the endpoint's default")
     state = _find("sandbox", lambda: _described(settings, sandbox.status().state))
-    return "\n".join(map(str, _diagnoses(settings, model, state)))
+    return "\n".join(map(str, [*_diagnoses(settings, model, state), _tokens()]))
 
 
 def examine(settings: Settings) -> list[Diagnosis]:
@@ -42,6 +43,14 @@ def examine(settings: Settings) -> list[Diagnosis]:
     model = _find("model", Endpoint(settings).probe)
     found = _diagnoses(settings, model, _find("sandbox", lambda: _try_sandbox(settings)))
     return [*found, Diagnosis("backends", "\n".join(_availability(name, settings) for name in BACKENDS))]
+
+
+def _tokens() -> Diagnosis:
+    used = usage.total()
+    cost = "" if used.cost is None else f", ${used.cost:,.4f}"
+    return Diagnosis(
+        "tokens", f"{used.input:,} in ({used.cached:,} cached), {used.output:,} out{cost}, in this kernel"
+    )
 
 
 def _described(settings: Settings, state: str) -> str:
@@ -66,6 +75,8 @@ def _availability(name: str, settings: Settings) -> str:
 
 def _diagnoses(settings: Settings, model: Diagnosis, sandbox: Diagnosis) -> list[Diagnosis]:
     key = f"key from {settings.api_key_env}" if api_key(settings) else f"{settings.api_key_env} not set"
+    if settings.api_key_command:  # whose text may hold a secret too
+        key = "key from api_key_command"
     budgets = [
         f"{settings.max_iters} attempts",
         f"{settings.token_budget:,} tokens" if settings.token_budget else "",

@@ -11,7 +11,7 @@ from agentnb.agent.prompts import BUILT_IN
 from agentnb.cell.task import Task
 from agentnb.context.filter import Filter
 from agentnb.errors import AgentError
-from agentnb.model.endpoint import api_key
+from agentnb.model.keys import known_keys
 from agentnb.settings import Settings
 from agentnb.values.masking import SHORTEST_SECRET, Secrets
 from agentnb.values.table import column_labels
@@ -22,6 +22,19 @@ _CREDENTIAL = re.compile(
 _WORD = re.compile(r"[A-Z]?[a-z]{0,16}|[A-Z]{1,16}|v?\d{1,8}")
 
 
+class _WithKeys(Secrets):
+    """Masks the API keys too, and one that `api_key_command` prints in mid-run from then on."""
+
+    def __init__(self, always: Iterable[str], maybe: Iterable[str], settings: Settings) -> None:
+        super().__init__([*always, *known_keys(settings)], maybe)
+        self._settings = settings
+
+    def mask(self, text: str) -> str:
+        if self._settings.api_key_command and (new := known_keys(self._settings) - self._always):
+            self._always, self.values = self._always | new, self.values | new
+        return super().mask(text)
+
+
 def filter_of(task: Task | None, settings: Settings, secrets: Secrets) -> Filter:
     return Filter(secrets, task, "\n".join([*_templates(), settings.guidelines]))
 
@@ -30,13 +43,11 @@ def secrets_of(task: Task | None, settings: Settings) -> Secrets:
     granted = {name: os.environ[name] for name in (task.env if task else ())}
     granted = {name: value for name, value in granted.items() if len(value) >= SHORTEST_SECRET}
     always = [v for name, v in granted.items() if _CREDENTIAL.search(name) or not _is_plain(v)]
-    if len(key := api_key(settings)) >= 8:  # masking a placeholder such as "ollama" would garble honest text
-        always.append(key)
-    secrets = Secrets(always, granted.values())
+    secrets = _WithKeys(always, granted.values(), settings)
     if task and granted:
         names = [*task.inputs, *task.outputs, *task.maybe_outputs]
         for variable, value in granted.items():
-            if value in always and any(value in name for name in names):
+            if (value in always or value in known_keys(settings)) and any(value in name for name in names):
                 raise AgentError(
                     f"The value of {variable} is masked as a secret, but is also in the name of an input or "
                     "output. Rename that. If it is no secret, pass it in a Python variable, not by `--env`."

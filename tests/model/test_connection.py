@@ -3,8 +3,10 @@ import socket
 import ssl
 import subprocess
 import threading
-from contextlib import closing
+from contextlib import closing, nullcontext
+from importlib import import_module
 
+import certifi
 import psutil
 import pytest
 
@@ -70,6 +72,20 @@ def test_a_missing_bundle_matters_only_when_it_is_needed(company, monkeypatch):
     with pytest.raises(AgentError, match=r"REQUESTS_CA_BUNDLE names gone\.pem, which does not exist"):
         ask(base_url=server.url)
     monkeypatch.setenv("SSL_CERT_FILE", bundle)
+    assert ask(base_url=server.url).value == "hello"
+
+
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_a_bundle_does_not_displace_the_systems_store(variable, company, monkeypatch):
+    """On macOS and Windows only `truststore` consults that store, so one is put where it looks."""
+    server, authority = company
+    server.says(Reply("hello"))
+    monkeypatch.setenv(variable, certifi.where())
+    monkeypatch.setattr(
+        import_module("truststore._api"),
+        "_configure_context",
+        lambda tls: nullcontext(tls.load_verify_locations(authority)),
+    )
     assert ask(base_url=server.url).value == "hello"
 
 

@@ -1,30 +1,17 @@
 import json
 import socket
+from contextlib import closing
 
 import pytest
 
 import agentnb
 from agentnb import AgentError
 from agentnb.model.endpoint import Endpoint
-from agentnb.record import to_json
+from agentnb.record import Message, to_json
 from agentnb.render.html import run_html
 from agentnb.settings import Settings
+from tests.model.replies import KEY, ask, events, listed, refusal
 from tests.scripted import Reply, chunk
-
-KEY = "sk-test-0123456789abcdef"
-
-
-@pytest.fixture(autouse=True)
-def short_pauses(monkeypatch):
-    monkeypatch.setattr("agentnb.model.endpoint._FIRST_PAUSE", 0.001)
-
-
-def ask(**settings):
-    return agentnb.produce("Say hello.", lambda text: text == "hello", replay=False, **settings)
-
-
-def refusal(status, message, **more):
-    return Reply(status=status, body={"message": message, **more})
 
 
 @pytest.mark.parametrize(
@@ -36,7 +23,9 @@ def refusal(status, message, **more):
         Reply(raw={"choices": [{"message": {"content": "hello"}}]}),
         Reply(raw=f"data: {json.dumps(chunk('stop', content='hello'))}\n\n"),
         Reply("hello", finish=None, after=[chunk("stop"), {"error": {"message": "no usage to report"}}]),
-        Reply("<think>goodbye?</think>\nhello"),
+        events(chunk(content="hello"), "[DONE]"),
+        Reply("hello", before=[{"choices": [{"index": 1, "delta": {"content": "another reply"}}]}]),
+        *(Reply(f"<{tag}>goodbye?</{tag}>\nhello") for tag in ("think", "thought", "reasoning")),
         Reply(
             "",
             before=[chunk(content=[{"type": "thinking", "thinking": []}, {"type": "text", "text": "hello"}])],
@@ -69,11 +58,6 @@ def invalid(field):
     return Reply(status=422, raw={"object": "error", "message": {"detail": detail}, "code": None})
 
 
-def listed(status, message):
-    """Gemini's errors."""
-    return Reply(status=status, raw=[{"error": {"code": status, "message": message, "status": "INVALID"}}])
-
-
 @pytest.mark.parametrize(
     "rejection",
     [
@@ -92,6 +76,18 @@ def test_an_endpoint_that_rejects_usage_reports_is_asked_without(rejection, endp
 def test_a_passing_overload_is_retried(endpoint):
     endpoint.says(refusal(503, "busy"), refusal(429, "slow down"), Reply("hello"))
     assert len(ask().attempts) == 1
+
+
+def test_the_endpoint_may_ask_for_another_try(endpoint):
+    endpoint.says(Reply(status=400, raw="warming up", headers={"x-should-retry": "true"}), Reply("hello"))
+    assert ask().value == "hello"
+
+
+def test_geminis_wait_is_read_from_the_body(endpoint):
+    details = [{"@type": "google.rpc.Help"}, {"@type": "google.rpc.RetryInfo", "retryDelay": "34.5s"}]
+    endpoint.says(listed(429, "You exceeded your current quota", details=details))
+    with closing(Endpoint(Settings(model="x")).stream([Message("user", "Hi")])) as deltas:
+        assert next(delta.retry for delta in deltas if delta.retry).startswith("trying again in 35 s")
 
 
 LIMITED = {"code": 429, "message": "Provider returned error", "metadata": {"raw": '{"detail": "cool off"}'}}
@@ -137,6 +133,8 @@ def test_a_reply_that_broke_off_still_costs_its_tokens(endpoint):
         refusal(429, "You exceeded your quota", code="insufficient_quota"),
         Reply(status=429, raw={"error": "come back tomorrow"}, headers={"Retry-After": "86400"}),
         Reply(status=503, raw="closed", headers={"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}),
+        Reply(status=500, raw="broken for good", headers={"x-should-retry": "false"}),
+        listed(429, "Quota for the day", details=[{"retryDelay": "40000s"}]),
         Reply(raw={"error": {"code": 402, "message": "no credit"}}),
     ],
 )
@@ -158,6 +156,12 @@ def test_a_fault_that_will_last_is_not_retried(fault, endpoint):
         (
             refusal(400, "It was filtered.", code="content_filter"),
             "filter refused the task: It was filtered.",
+        ),
+        (Reply("hel", finish="content_filter: RECITATION"), "filter refused the task: RECITATION"),
+        (refusal(400, "It was flagged.", code="invalid_prompt"), "filter refused the task: It was flagged."),
+        (
+            Reply(after=[{"error": {"code": "cyber_policy", "message": "No."}}]),
+            "filter refused the task: No.",
         ),
         (refusal(403, "Your input was flagged"), "filter refused the task: Your input was flagged"),
     ],
@@ -212,6 +216,8 @@ def test_the_older_variable_and_a_pasted_address_work(endpoint, monkeypatch):
         (Reply(status=502, raw="<html><style>p {}</style><h1>Bad Gateway</h1></html>"), "502: Bad Gateway\n"),
         (Reply(status=400, raw={"fault": "unheard of"}), "unheard of"),
         (refusal(402, "Insufficient credits"), "Insufficient credits\nAdd credit"),
+        (refusal(429, "You exceeded your quota", type="insufficient_quota"), "your quota\nAdd credit"),
+        (refusal(400, "Your credit balance is too low"), "too low\nAdd credit"),
         (refusal(403, "Country, region, or territory not supported"), "403: Country.*\n.*serves your region"),
         (refusal(403, "Project p has no access to model x"), "403: Project p.*\n.*key may use x"),
         (refusal(404, "This model is only supported in v1/responses."), "not served by Chat Completions"),
@@ -224,6 +230,7 @@ def test_the_older_variable_and_a_pasted_address_work(endpoint, monkeypatch):
 )
 def test_a_broken_endpoint_names_the_fix_and_never_the_key(reply, advice, endpoint, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("OPENAI_ADMIN_KEY", "which the package also reads")
     endpoint.says(reply)
     with pytest.raises(AgentError, match=advice) as raised:
         ask(model="x")
