@@ -109,7 +109,9 @@ class AgentMagics(Magics):
         # Once the user is at work in a notebook, take a second of imports off their first agent cell.
         if info and hasattr(self.shell, "kernel") and not self._preloading:
             self._preloading = True
-            threading.Thread(target=preload.prepare, daemon=True).start()
+            threading.Thread(
+                target=preload.prepare, args=[lambda: bool(self._outermost)], daemon=True
+            ).start()
 
     def _error_of(self, result: ExecutionResult | None) -> BaseException | None:
         """`%%capture`, and `%%time` in older IPythons, show their body's error and do not raise it."""
