@@ -18,6 +18,7 @@ SUITE = [
     "tests/test_versions.py",
     "tests/checks/test_expect.py",
     "tests/model/test_endpoint.py",
+    "tests/model/test_requests.py",
     "tests/model/test_connection.py::test_an_untrusted_certificate_is_named_and_a_bundle_mends_it",
     "tests/model/test_connection.py::test_an_endpoint_that_never_answers_leaves_no_thread_or_socket",
     "tests/sandbox/test_options.py::test_an_option_holds_for_the_code_and_the_tests_of_one_run[pandas]",

@@ -60,7 +60,7 @@ Other models than the default get `reasoning` only if it is set. `request_option
 `%agent status` shows the kernel's tokens in, cached and out, and their cost if the endpoint reports it, as
 OpenRouter does. Where an endpoint gives no count, a token is taken for four characters.
 
-Start Ollama with `OLLAMA_CONTEXT_LENGTH=16384` or more. With under 24 GB of GPU memory its default is 4,096
+Start Ollama with `OLLAMA_CONTEXT_LENGTH=32768`. With under 24 GB of GPU memory its default is 4,096
 tokens, past which it drops the oldest message, which holds the task. A run warns `prompt-cut` when the count
 of tokens shows that.
 
