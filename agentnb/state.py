@@ -247,6 +247,7 @@ class RunState:
             case Printed(text) if run.draft:
                 self._set(draft=replace(run.draft, output=text))
             case Asked(messages, phase):
+                self._set(task=run.task, tests=run.tests, hidden=run.hidden)  # a key may only now be known
                 self._set(phase=phase, draft=Attempt(""), sent=[*run.sent, messages])
             case Replying(text, usage, model):
                 self._set(draft=Attempt(text), model=model, **_spent(usage))
