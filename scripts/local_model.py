@@ -86,7 +86,7 @@ if __name__ == "__main__":
     from agentnb.settings import Settings
 
     settings = Settings.load()
-    if api_key(settings) or base_url(settings) != OPENAI_URL:
+    if api_key(settings) or settings.api_key_command or base_url(settings) != OPENAI_URL:
         say(f"Using the configured endpoint, {shown_url(settings)}.")
         sys.exit(run(sys.argv[1:], {}))
     with local_endpoint() as variables:
