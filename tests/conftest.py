@@ -88,6 +88,8 @@ def own_folder_and_settings(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def scripted_server():
+    import openai  # noqa: F401  # or its second would count against the first test's deadline
+
     server = ScriptedModel()
     yield server
     server.close()

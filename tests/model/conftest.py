@@ -1,4 +1,3 @@
-import openai  # noqa: F401  # or its import would count against the first test's deadline
 import pytest
 
 
