@@ -15,7 +15,7 @@ from tests.kernels import Kernel
 from tests.scripted import code
 
 MODEL_SECONDS, PAUSE = 3, 3
-HEAVY = ("httpx2", "docker", "pandas")
+HEAVY = ("openai", "docker", "pandas")
 
 
 def _kernel():
