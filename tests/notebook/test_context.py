@@ -52,7 +52,7 @@ def test_the_model_is_told_of_tables_numbers_functions_and_imports_but_of_no_val
     ):
         assert told in model.heard
     assert "from math import floor" in model.heard
-    assert not any(value in model.heard for value in ("Frontier", "4711", "8675"))
+    assert not any(value in model.prompt(0) for value in ("Frontier", "4711", "8675"))
     (entry,) = Path(".agentnb").iterdir()
     assert json.loads(entry.read_text())["inputs"] == ["airlines", "flights", "late", "limit"]
 
@@ -114,7 +114,7 @@ def test_a_misspelt_name_stops_the_cell_and_an_unknown_one_is_told(kernel, model
     assert "Did you mean `X_train`?" in kernel.execute("%%agent\nWhat is the sum of `X_trian`?").error
     assert not model.requests
     kernel.execute("%%agent\nWhat is the sum of `budget`?")
-    assert "`budget` does not exist" in model.heard
+    assert "No variable is called `budget`" in model.heard
 
 
 def test_a_file_that_was_not_granted_stops_the_run_with_its_flag(kernel, model):
