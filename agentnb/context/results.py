@@ -16,6 +16,7 @@ def outcome_of(run: Run, task: Task) -> Outcome:
     code = "\n".join([run.code, *(look.code for look in run.looks)])
     own, screen = Filter(Secrets(()), task), Screen(task)
     own.note_written(code)
+    own.mask(code)  # by which it learns of the files that the code names
     values, previews = run.outputs | run.held, [*filter(None, [run.answer]), *run.previews]
     numbers = (preview for preview in previews if isinstance(values.get(preview.name or ANSWER), Number))
     printed = run.best.output.strip("\n") if run.best and not run.hidden else ""  # the tests print there too
