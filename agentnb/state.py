@@ -175,7 +175,7 @@ class Review:
     commit: Callable[[], None] = lambda: None  # writes its files, once it stands
     # From the loop.
     accepted: int | None = None
-    offered: list[Reading] = field(default_factory=list)  # all that were run
+    tried: list[tuple[Reading, Literal["shown", "same", "failed"]]] = field(default_factory=list)
     readings: list[Reading] = field(default_factory=list)
     summary: str = ""
 

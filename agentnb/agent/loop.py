@@ -104,7 +104,8 @@ class Loop(Generic[V]):
             self.agent.hear(self.reviewer.message(revised, self._review, 0, may_revise=False))
             reply = self.agent.comment()
         assert isinstance(reply, Answer | Words)
-        self._show(summary=reply.text if isinstance(reply, Words) else reply.prose)
+        words = reply.text if isinstance(reply, Words) else reply.prose
+        self._show(summary="" if words.strip("`*.") == "OK" else words)
         self._add_readings(reply.readings)
 
     def _propose(self) -> Proposal:
@@ -145,17 +146,22 @@ class Loop(Generic[V]):
         self._show(accepted=len(self.state.run.attempts) - 1, readings=[first] if first else [])
 
     def _add_readings(self, offered: Sequence[Reading]) -> None:
-        tried = self._review.offered
-        new = [one for one in offered if not any(self.workspace.is_same(one.code, t.code) for t in tried)]
-        if len(tried) + len(new) > MOST_READINGS:
-            self._add(
-                Note(f"The model gave {len(tried) + len(new)} readings, and only {MOST_READINGS} were run.")
-            )
-        if (new := new[: MOST_READINGS - len(tried)]) and not self._review.interrupted:
+        for reading in offered:
+            tried = self._review.tried
+            if self._review.interrupted or any(
+                self.workspace.is_same(reading.code, t.code) for t, _ in tried
+            ):
+                continue
+            if len(tried) == MOST_READINGS:
+                return self._add(
+                    Note(f"The model gave more than {MOST_READINGS} readings. The rest were not run.")
+                )
             self.state.report(Phase("trying other readings"))
-            self._show(offered=[*tried, *new])
-            for reading in self.workspace.readings(new, self._passed):
-                self._add(reading)
+            found = self.workspace.reading(reading, self._passed)
+            self._show(tried=[*tried, (reading, "shown" if isinstance(found, Reading) else found)])
+            if isinstance(found, Reading):
+                self._add(found)
+        return None
 
     def _add(self, *findings: Finding | Reading) -> None:
         self._show(

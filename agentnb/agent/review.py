@@ -16,7 +16,7 @@ from agentnb.verifiers.code.warnings import doubts_among
 from agentnb.verifiers.interface import Verdict
 
 # In characters.
-_ALL_RESULTS, _ONE_READING, _PRINTED = 10_000, 600, 4000
+_ALL_RESULTS, _BY_PRODUCT, _ONE_READING, _PRINTED = 10_000, 600, 1000, 4000
 _MOST_RESULTS, _MOST_FIGURES = 8, 4
 
 
@@ -38,7 +38,6 @@ class Reviewer:
         files = task.files if passed.execution.files_read is None else passed.execution.files_read
         may_show = attempt.figures and not self.model.filter.masks_part_of(task, files)
         images = tuple(attempt.figures[:_MOST_FIGURES]) if may_show else ()
-        shown = {reading.code for reading in review.readings}
         text = self.model.prompts.render(
             "review",
             tested=bool(task.suite),
@@ -53,26 +52,27 @@ class Reviewer:
                 for reading in review.readings
                 if reading.origin == "otherwise"
             },
-            dropped=[reading.text for reading in review.offered if reading.code not in shown],
+            dropped={reading.text: why for reading, why in review.tried if why != "shown"},
             may_revise=may_revise,
             left=looks_left,
         )
         return Message("user", text, images)
 
     def _results(self, passed: CodeVerdict, review: Review) -> dict[str, str]:
-        """Each is under its name. The answer to a question has none."""
+        """Each is under its name. The answer to a question has none. A by-product is shown if it is small."""
         previews = [*filter(None, [review.answer]), *review.previews, *review.edits][:_MOST_RESULTS]
-        room = _ALL_RESULTS // max(len(previews), 1)
-        return {
-            preview.name: self._result(
-                passed.results.get(preview.name or ANSWER), preview, passed.tests.task, room
-            )
-            for preview in previews
-        }
+        room, made, found = _ALL_RESULTS // max(len(passed.results), 1), passed.execution.results, {}
+        for preview in previews:
+            name, summary = preview.name or ANSWER, "\n".join([preview.summary, *preview.ledger])
+            if name in passed.results:
+                found[preview.name] = self._result(made[name], preview, passed.tests.task, room)
+            elif name in made and len(text := _text(answer_of(made[name]))) <= _BY_PRODUCT:
+                found[preview.name] = text
+            elif name in made or name not in review.inferred or not passed.results:
+                found[preview.name] = summary
+        return found
 
     def _result(self, value: object, preview: Preview, task: Task, room: int) -> str:
-        if value is None:  # it is not data, or could not leave the sandbox
-            return preview.summary
         shown = answer_of(value)
         is_whole = not any("…" in row for row in shown.rows) and len(shown.summary) < room // 2
         profile = "" if is_whole else self.model.sharing.describe(value, words(task.text), room // 2, True)

@@ -47,7 +47,7 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]
     return _facts(task, _profiles(task, sharing, int(_ALL_INPUTS * scale)), files) | {
         "test_only": task.test_only if task.reserved else (),
-        "missing": task.missing,
+        "missing": [name for name in task.missing if name not in words(task.suite.tests)],
         "has_notebook": task.context.shared and bool(task.context.variables),
         "libraries": named,
         "limits": (

@@ -79,7 +79,7 @@ class Filter:
             return text is None or self._masked([text]) != [encodable(text)]
 
     def storable(self, run: Run) -> Run | None:
-        """The run without secrets in what is stored beside its code, or None if its task or its code holds one.
+        """The run with no secret in what is stored, or None if its task or its code holds one.
 
         No more data is searched than was for the model, so that a replay stays quick.
         """

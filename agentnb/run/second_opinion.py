@@ -114,7 +114,7 @@ class Consultation:
         second = self._state.run
         if second.status == "interrupted":
             raise KeyboardInterrupt
-        consulted, ours = self._consulted, first.results
+        consulted, ours = self._consulted, first.execution.results
         texts = {
             name: difference(ours[name], second.outputs[name]) for name in ours if name in second.outputs
         }

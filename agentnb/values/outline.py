@@ -87,7 +87,7 @@ def outline_column(column: table.Column) -> Column:
 
 def _outline_other(value: Any) -> Outline:
     for kind, (library, name) in _LIBRARY_KINDS.items():
-        if library in sys.modules and isinstance(value, getattr(sys.modules[library], name)):
+        if isinstance(value, getattr(sys.modules.get(library), name, ())):
             shape: tuple[int, ...] = getattr(value, "shape", ())
             return Outline(kind, shape[0] if shape else None, shape[1] if len(shape) == 2 else None)
     for builtin in (*_CONTAINERS, *_SCALARS):

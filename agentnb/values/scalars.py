@@ -25,8 +25,8 @@ def is_null(value: Any) -> bool:
         return bool(value != value)
     if isinstance(value, Decimal):
         return value.is_nan()
-    pandas = sys.modules.get("pandas")
-    return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))
+    pandas = sys.modules.get("pandas")  # which another thread may be halfway through importing
+    return value is None or value is getattr(pandas, "NA", None) or value is getattr(pandas, "NaT", None)
 
 
 def is_number(value: Any) -> bool:

@@ -15,7 +15,7 @@ class Verdict:
 
     attempt: Attempt
     evidence: Evidence = field(default_factory=lambda: Evidence(""))
-    results: Mapping[str, object] = field(default_factory=dict)  # the data that a pass made, by name
+    results: Mapping[str, object] = field(default_factory=dict)  # the data that was asked for, after a pass
     files: Mapping[str, memoryview] = field(default_factory=dict)  # and the files, by path
     withheld: str = ""  # what only the user can grant, so that no retry helps
 

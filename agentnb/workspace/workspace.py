@@ -1,9 +1,8 @@
 """A task, with the sandbox in which answers to it are tried."""
 
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Generic
+from typing import Generic, Literal
 
 from agentnb.errors import AgentError
 from agentnb.record import Reading
@@ -45,13 +44,12 @@ class Workspace(Generic[V]):
         """Nothing is bound or written yet."""
         return self._verifier.review(passed)
 
-    def readings(self, offered: Sequence[Reading], passed: V) -> Iterator[Reading]:
-        """Run each, and yield those that pass with another result. They leave no trace in the run."""
-        for reading in offered:
-            with suppress(AgentError):
-                verdict = self._verifier.verify(reading.code, [])
-                if verdict.attempt.passed and (found := reading_of(reading, verdict, passed)):
-                    yield found
+    def reading(self, offered: Reading, passed: V) -> Reading | Literal["failed", "same"]:
+        """Run it, and fill it in if it passes with another result. It leaves no trace among the verdicts."""
+        with suppress(AgentError):
+            if (verdict := self._verifier.verify(offered.code, [])).attempt.passed:
+                return reading_of(offered, verdict, passed) or "same"
+        return "failed"
 
     def is_same(self, first: str, second: str) -> bool:
         return self._verifier.identity(first) == self._verifier.identity(second)

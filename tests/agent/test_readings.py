@@ -28,7 +28,13 @@ def test_only_a_reading_that_passes_with_another_result_shows(model):
     run = ask()
     assert (run.value, run.code, shown(run), run.readings[0].code) == (4, MEAN, [("median", 2)], MEDIAN)
     assert (len(run.attempts), run.notes) == (1, [])
-    assert '"median" gives: 2' in model.shown()
+    told = ['"median" gives: 2', '"alike" gives the same', '"broken" failed']
+    assert [text for text in told if text not in model.shown()] == []
+
+
+def test_another_by_product_is_not_another_result(model):
+    model.says(offering(f"typical = 1\n{MEAN}", alike=f"typical = 2\n{MEAN}"))
+    assert ask().readings == []
 
 
 def test_a_reading_meets_the_tests_starts_clean_and_binds_nothing(model):

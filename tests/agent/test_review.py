@@ -37,9 +37,10 @@ def test_the_model_sees_its_result_and_its_words_end_the_run(model):
     assert ("The answer: 4" in model.shown(), "three numbers" in model.shown()) == (True, True)
 
 
-def test_the_same_code_again_ends_the_run(model):
+@pytest.mark.parametrize("reply", [f"{MEAN}  # as before", Reply("OK.")])
+def test_the_same_code_again_or_an_ok_ends_the_run_with_no_words(model, reply):
     model.says(MEAN)
-    model.comments(f"{MEAN}  # as before")
+    model.comments(reply)
     run = ask()
     assert (run.value, run.summary, len(run.attempts), len(run.sent)) == (4, "", 1, 2)
 

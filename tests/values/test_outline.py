@@ -1,8 +1,10 @@
 import datetime as dt
 import enum
 import json
+import sys
 from dataclasses import asdict
 from decimal import Decimal
+from types import ModuleType
 
 import numpy as np
 import pandas as pd
@@ -11,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 from agentnb.values.outline import DTYPES, KINDS, Column, Outline, outline
+from agentnb.values.scalars import show
 from tests.cases.frames import VALUES
 
 
@@ -97,3 +100,8 @@ def test_a_wide_table_is_cut_but_keeps_its_width():
     found = outline(pl.DataFrame({f"{i}{'x' * 100}": [1] for i in range(2001)}))
     assert (found.width, len(found.columns)) == (2001, 2000)
     assert {len(column.label) for column in found.columns} == {80}
+
+
+def test_a_library_that_another_thread_is_importing_is_no_error(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pandas", ModuleType("pandas"))
+    assert (outline(object()).kind, show("a")) == ("object", "'a'")

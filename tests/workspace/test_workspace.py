@@ -31,5 +31,4 @@ def test_a_task_can_be_worked_on_with_no_model():
         assert not workspace.attempt("total = min(numbers)").attempt.passed
         passed = workspace.attempt("total = sum(numbers)")
         assert workspace.review(passed).outputs == {"total": 12}
-        offered = [Reading("the largest", "total = max(numbers)")]
-        assert [reading.value for reading in workspace.readings(offered, passed)] == [9]
+        assert workspace.reading(Reading("the largest", "total = max(numbers)"), passed).value == 9

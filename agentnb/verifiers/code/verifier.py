@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentnb.cell.syntax import parse
+from agentnb.cell.task import Task
 from agentnb.context.sharing import sharing_policy
 from agentnb.record import ANSWER, Attempt
 from agentnb.sandbox.uploads import fingerprint
@@ -69,7 +70,7 @@ class CodeVerifier:
         return CodeVerdict(
             attempt=figures.with_figures(attempt, outcome.report.drawn),
             evidence=found,
-            results=execution.results,
+            results=_asked_for(execution.results, task),
             files=execution.contents,
             withheld="" if found.passed else reads.withheld(found, task, unnamed),
             execution=execution,
@@ -149,6 +150,12 @@ class CodeVerifier:
         if task.suite:
             self._progress(Phase("auditing"))
             yield from auditor.findings(is_doubted=bool(found or hidden))
+
+
+def _asked_for(results: dict[str, object], task: Task) -> dict[str, object]:
+    """Beside an answer or a named output, a variable that shares a word with the task is a by-product."""
+    named = {ANSWER, *task.outputs, *task.maybe_outputs}
+    return {name: value for name, value in results.items() if name in named} or results
 
 
 def _digest(passed: CodeVerdict) -> str:
