@@ -156,7 +156,11 @@ class Agent(Generic[V]):
     def _refine(self) -> str:
         given = self._guidance
         return self._render(
-            "refine", hint=given.hint, gave=given.gave, in_words=isinstance(given.base, Words)
+            "refine",
+            hint=given.hint,
+            gave=given.gave,
+            words=self.brief.takes_words,
+            in_words=isinstance(given.base, Words),
         )
 
     def _say(self, said: Answer | Words) -> None:

@@ -50,6 +50,9 @@ class Brief(Protocol[V]):
     @property
     def tests_by(self) -> str: ...
 
+    @property
+    def takes_words(self) -> bool: ...
+
     def prompt(self, room: int | None) -> tuple[str, str]:
         """Give the system prompt, and the request in about `room` characters."""
 
@@ -74,7 +77,7 @@ class CodeBrief:
         return self.verifier.task
 
     @property
-    def _takes_words(self) -> bool:
+    def takes_words(self) -> bool:
         return self.task.takes_words and not (self.task.maybe_outputs or self.is_compared)
 
     def prompt(self, room: int | None) -> tuple[str, str]:
@@ -84,7 +87,7 @@ class CodeBrief:
             looks=self.model.settings.max_looks,
             no_values_shown=task.context.shared and not task.inputs,
             outputs=task.outputs,
-            words=self._takes_words,
+            words=self.takes_words,
             readings=not (self.is_compared or self.only_words),
         )
         return system, code_request("code", task, self.model, room, tests_by=self.tests_by)
@@ -95,7 +98,7 @@ class CodeBrief:
             self.task.outputs,
             lambda code: self.model.without_mask(standalone(code, self.task)),
             may_look=turn.may_look,
-            may_talk=turn.has_passed or (self._takes_words and not turn.earlier),
+            may_talk=turn.has_passed or (self.takes_words and not turn.earlier),
             may_ask=not turn.has_passed,
             only_words=self.only_words,
         )
@@ -117,7 +120,7 @@ class DocumentBrief:
     model: Model
     task: Task
     spec: DocumentSpec
-    tests_by = "user"
+    tests_by, takes_words = "user", False
 
     @property
     def language(self) -> str:
@@ -145,7 +148,7 @@ class RepoBrief:
     model: Model
     task: Task
     verifier: RepoVerifier
-    language, tests_by = "", "user"
+    language, tests_by, takes_words = "", "user", False
 
     def prompt(self, room: int | None) -> tuple[str, str]:
         render, repo = self.model.prompts.render, self.verifier

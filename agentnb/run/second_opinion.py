@@ -72,9 +72,8 @@ class Consultation:
         self._is_reported = False
         self._state = RunState(Run(task.text), services.budget, self._stop_if_over, services.secrets)
         model = Model(settings, services.budget, self._state.report, services.model.filter)
-        cells = {
-            n: cell for n, cell in task.context.cells.items() if not step_comment(cell)
-        }  # one may be the first's code
+        # An inserted cell may be the first's code.
+        cells = {n: cell for n, cell in task.context.cells.items() if not step_comment(cell)}
         task = replace(task, context=replace(task.context, cells=cells))
         self._verifier = _Unreviewed(InlineTests(task, tests.sandbox), settings, self._state.report)
         hint = f"{known.guidance.hint}\n\n{model.prompts.render('second')}".strip()
