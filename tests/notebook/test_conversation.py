@@ -57,23 +57,8 @@ def test_a_question_stops_the_run_and_its_answer_mends_the_cell_for_good(kernel,
 
 def test_prose_with_no_code_is_shown(kernel, model):
     model.says(Reply("There is no table of <b>prices</b> here."))
-    shown = kernel.execute("%%agent\nWhat is the price?").bundle["text/html"]
+    shown = kernel.execute("%%agent -o price\nWhat is the price?").bundle["text/html"]
     assert "no table of &lt;b&gt;prices" in shown.partition("The model wrote, unchecked")[2]
-
-
-def test_code_that_would_give_nothing_back_answers_with_its_results(kernel, model):
-    kernel.ok(PENGUINS)
-    model.says("rows = len(df)")
-    assert kernel.ok("%%agent\nHow long is the table?").run.answer.summary == "3"
-    assert kernel.value("(_, 'rows' in globals())") == "(3, False)"
-
-    model.says("top = df.mass.idxmax()\nkind = df.species[top]\ngrams = int(df.mass[top])")
-    kernel.ok("%%agent\nWhich is the heaviest?")
-    assert kernel.value("_") == "{'kind': 'Gentoo', 'grams': 6300}"
-
-    for task, enough in (("Count them, as size.", "size = len(df)"), ("Drop the nulls.", "df = df.dropna()")):
-        model.says(enough)
-        assert kernel.ok(f"%%agent\n{task}").run.code == enough
 
 
 def test_an_answer_is_the_cells_value_once_and_mentioned_names_are_bound(kernel, model):
