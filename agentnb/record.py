@@ -326,10 +326,10 @@ class Run:
 def to_json(run: Run) -> dict[str, Any]:
     saved = dataclasses.asdict(run.without_values())
     names = [f.name for f in dataclasses.fields(Run) if f.metadata.get("saved", True)]
-    return {"format": FORMAT} | {name: saved[name] for name in names} | _folded(run.sent)
+    return {"format": FORMAT} | {name: saved[name] for name in names} | folded(run.sent)
 
 
-def _folded(sent: list[list[Message]]) -> dict[str, Any]:
+def folded(sent: list[list[Message]]) -> dict[str, Any]:
     """Save of each call how many messages it repeats from the call before, and only the rest."""
     repeated = [len(list(takewhile(bool, map(eq, *calls)))) for calls in pairwise([[], *sent])]
     rests = [[_saved(message) for message in call[n:]] for call, n in zip(sent, repeated, strict=True)]
