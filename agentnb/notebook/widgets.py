@@ -32,6 +32,7 @@ class Widgets:
         self._parts: list[Any] = []
         self._headline = self._part().add_class("agentnb-grow")
         self._tests, self._draft_heading, self._draft_body = self._part(), self._part(), self._part()
+        self._result, self._words, self._readings = self._part(), self._part(), self._part()
         self._sections: dict[tuple[str, int], Any] = {}
         controls = self._part(style_html("run.css", "live.css") + _STOP)
         self._top = ipywidgets.HBox([self._headline, controls], layout=self._layout)
@@ -72,16 +73,27 @@ class Widgets:
                 section = part_html("section", run, position, attempt.passed and run.tests_by != "nobody")
                 self._sections["attempt", position] = self._part(section)
         self._paint_draft(run)
+        if run.accepted is not None:
+            self._paint_result(run)
         self._box.children = (
             self._top,
+            self._result,
+            self._words,
+            self._readings,
             self._tests,
             *self._sections.values(),
             self._draft_heading,
             self._draft_body,
         )
 
+    def _paint_result(self, run: Run) -> None:
+        words = run.draft.code if run.draft and run.phase == "reviewing" else run.summary
+        self._result.value = part_html("provisional", run)
+        self._words.value = part_html("said", words)
+        self._readings.value = part_html("other_readings", run)
+
     def _paint_draft(self, run: Run) -> None:
-        if not run.draft:
+        if not run.draft or run.phase == "reviewing":
             self._draft_heading.value = self._draft_body.value = ""
             return
         tests = run.phase == "writing tests"

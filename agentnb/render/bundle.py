@@ -49,14 +49,15 @@ def _size_on_disk(saved: dict[str, Any]) -> int:
 
 
 def _trimmed(run: Run, limit: int) -> Run:
-    """Code and tests are never cut, and the prompts, which show what left the machine, are cut last."""
+    """Code and tests are never cut. The prompts, which show what left the machine, and the words go last."""
     sent = [[replace(m, content=_cut(m.content, 3 * limit)) for m in call] for call in run.sent]
     looks = [
         replace(look, output=_cut(look.output, limit), feedback=_cut(look.feedback, limit))
         for look in run.looks
     ]
     attempts = [_quieter(attempt, limit) for attempt in run.attempts]
-    return replace(run, attempts=attempts, looks=looks, sent=sent)
+    summary = _cut(run.summary, max(16 * limit, 8000))
+    return replace(run, attempts=attempts, looks=looks, sent=sent, summary=summary)
 
 
 def _quieter(attempt: Attempt, limit: int) -> Attempt:

@@ -3,15 +3,17 @@
 import re
 from functools import cache
 from importlib.resources import files
-from typing import Any
+from types import SimpleNamespace
 
 import jinja2
 from markupsafe import Markup, escape
 
-from agentnb.record import Attempt, Check, Run
-from agentnb.render import wording
+from agentnb.record import Attempt, Check, Run, folded
+from agentnb.render import readings, wording
 from agentnb.render.highlight import highlighted
+from agentnb.render.markdown import markdown
 from agentnb.render.text import inert
+from agentnb.values.text import count
 
 _MOST_CHECKS = 30
 
@@ -21,7 +23,7 @@ def run_html(run: Run) -> str:
 
 
 def part_html(name: str, *arguments: object) -> str:
-    """One macro of run.html, for a view that redraws a run piece by piece."""
+    """One macro of the templates, for a view that redraws a run piece by piece."""
     return str(_macros().frame(getattr(_macros(), name)(*arguments)))
 
 
@@ -48,7 +50,7 @@ def _shown(value: object) -> object:
 
 
 @cache
-def _macros() -> Any:
+def _macros() -> SimpleNamespace:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("agentnb.render", ""),
         autoescape=True,
@@ -58,5 +60,7 @@ def _macros() -> Any:
         lstrip_blocks=True,
     )
     environment.filters |= {"highlighted": highlighted, "prose": _prose, "listed": _listed}
-    environment.globals |= {"wording": wording}
-    return environment.get_template("run.html").module
+    environment.filters |= {"markdown": markdown, "folded": folded}
+    environment.globals |= {"wording": wording, "readings": readings, "count": count}
+    result, run = (vars(environment.get_template(name).module) for name in ("result.html", "run.html"))
+    return SimpleNamespace(**result | run)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable
 
 from agentnb.record import Attempt, Look, Preview, Run
-from agentnb.render import wording
+from agentnb.render import readings, wording
 from agentnb.values.text import count
 
 # Escape sequences in a model's or a program's output would act on the terminal, and direction marks
@@ -21,16 +21,19 @@ def _indented(text: str, depth: int = 4) -> str:
     return textwrap.indent(text.strip("\n"), " " * depth)
 
 
+def _hanging(text: str) -> str:
+    return _indented(text).lstrip()
+
+
 def attempt_text(run: Run, position: int, *, code: bool = True) -> str:
     attempt: Attempt = run.attempts[position]
-    lines = [
-        f"{'✓' if attempt.passed else '✗'} {wording.title(run, position)}: {wording.verdict(run, attempt)}"
-    ]
+    title = wording.title(run, position) + wording.role(run, position)
+    lines = [f"{'✓' if attempt.passed else '✗'} {title}: {wording.verdict(run, attempt)}"]
     if code and not attempt.repeats:
         lines.append(_indented(attempt.code))
         if attempt.output.strip():
             lines += ["  printed:", _indented(attempt.output[-1500:])]
-        lines += [f"  ✗ {_indented(failure).lstrip()}" for failure in attempt.failures[:10]]
+        lines += [f"  ✗ {_hanging(failure)}" for failure in attempt.failures[:10]]
         lines += [f"  refused: {destination}" for destination in attempt.refused]
     return inert("\n".join(lines))
 
@@ -42,19 +45,22 @@ def look_text(look: Look) -> str:
 
 def summary_text(run: Run) -> str:
     """Everything but the attempts."""
-    lines = [f"{wording.mark(run)} {' · '.join([wording.headline(run), *wording.facts(run)])}"]
-    if run.answer:
-        lines.insert(0, "\n".join(_table(run.answer.rows)) or run.answer.summary)
+    lines = ["\n".join(_table(run.answer.rows)) or run.answer.summary] if run.answer else []
+    lines += _comments(run) if wording.is_answer_first(run) else []
+    lines.append(f"{wording.mark(run)} {' · '.join([wording.headline(run), *wording.facts(run)])}")
+    for asked in run.clarifications:
+        lines.append(_hanging(f"The model asked: {asked.question} You answered: {wording.reply(asked)}"))
     lines += [f"Assumed: {assumption}" for assumption in run.assumptions]
     lines += filter(None, [run.question, wording.stale(run), wording.unbound(run), *run.notes])
     lines += map(_indented, filter(None, [wording.repair(run)]))
-    lines += (f"The model wrote, unchecked:\n{_indented(prose)}" for prose in wording.prose(run))
+    lines += map(_said, wording.prose(run))
     for warning in wording.warnings(run):
         lines += [f"! {warning.kind}: {warning.message}", *map(_indented, warning.checks)]
     if run.tests_by == "model":
         lines += ["Tests written by the model:", _indented(run.tests)]
     lines += map(_preview_text, run.previews)
     lines += (f"Wrote {file}" for file in run.written)
+    lines += [] if wording.is_answer_first(run) else _comments(run)
     if run.strength:
         lines.append(wording.strength(run) + (". To catch more:" if run.strength.suggestions else "."))
         lines += (_indented(suggestion.check) for suggestion in run.strength.suggestions)
@@ -70,6 +76,23 @@ def summary_text(run: Run) -> str:
     if run.code:
         lines += ["Final answer:" if run.status == "passed" else "Best attempt:", _indented(run.code)]
     return inert("\n".join(lines))
+
+
+def _comments(run: Run) -> list[str]:
+    lines = [readings.revision(run), run.summary and _said(run.summary)]
+    if run.readings:
+        lines.append("Other readings:")
+    for reading in run.readings:
+        lines.append(_indented(f"{reading.text}: {readings.value(reading)}"))
+        lines += (_indented("\n".join(_table(preview.rows)), 8) for preview in reading.previews)
+    if readings.can_adopt(run):
+        lines += ["To use a reading, end the task with its line, as in:", _indented(run.readings[0].line)]
+    return [line for line in lines if line]
+
+
+def _said(words: str) -> str:
+    """Indented, so that no line of it can pass for one of ours."""
+    return f"The model wrote, unchecked:\n{_indented(words)}"
 
 
 def run_text(run: Run) -> str:

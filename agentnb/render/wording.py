@@ -5,12 +5,12 @@ import re
 from pathlib import PurePath
 
 from agentnb.cell.step_comment import comment_for
-from agentnb.record import Attempt, Look, Run, RunWarning
+from agentnb.record import Attempt, Clarification, Look, Run, RunWarning
 from agentnb.steps.plain import inserted_step, is_sampled, plain_cell
 from agentnb.steps.plain_step import FIX, PlainStep, as_python
 from agentnb.values.text import clip, count, first_few, joined, quoted
 
-_PHASES = {"writing": "Writing", "running": "Running", "auditing": "Auditing the pass"}
+_PHASES = {"auditing": "Auditing the pass", "reviewing": "The model is reviewing its result"}
 _OPINIONS = {"agrees": ", and a second opinion agrees", "differs": ", but a second opinion differs"}
 
 
@@ -23,6 +23,21 @@ def title(run: Run, position: int) -> str:
     attempt = [*run.attempts, run.draft][position]
     named = {"replay": "Stored code", "earlier": "Earlier code"}
     return named.get(attempt.origin if attempt else "", f"Attempt {number_of(run, position)}")
+
+
+def outcome(run: Run) -> int:
+    """The position of the attempt that the run ended on. A revision that failed may stand after it."""
+    return len(run.attempts) - 1 if run.accepted is None else run.accepted
+
+
+def role(run: Run, position: int) -> str:
+    """What stands after an attempt's title."""
+    attempt = run.attempts[position]
+    if any(earlier.passed for earlier in run.attempts[:position]):
+        return " (revision)"
+    if run.status == "running" or attempt is not run.best or len(run.attempts) == 1:
+        return ""
+    return " (best)" if not attempt.passed else " (kept)" if attempt is not run.attempts[-1] else ""
 
 
 def verdict(run: Run, attempt: Attempt) -> str:
@@ -46,7 +61,7 @@ def mark(run: Run) -> str:
         return "⚠" if repair(run) else "○" if run.tests_by == "nobody" else "✓"
     if run.stop in ("drafted", "question"):
         return "✎" if run.stop == "drafted" else "?"
-    return {"running": "…", "interrupted": "■", "failed": "✗"}[run.status]
+    return {"running": "…", "answered": "○", "interrupted": "■", "failed": "✗"}[run.status]
 
 
 def tone(run: Run) -> str:
@@ -59,10 +74,14 @@ def headline(run: Run) -> str:
         return run.waiting[:1].upper() + run.waiting[1:]
     if run.status == "running":
         phase = _PHASES.get(run.phase, run.phase[:1].upper() + run.phase[1:])
-        counted = run.phase in ("writing", "running") and run.draft and run.draft.origin == "model"
-        return (
-            f"{phase}, attempt {number_of(run, len(run.attempts))} of {run.max_iters}" if counted else phase
-        )
+        if not (run.phase in ("writing", "running") and run.draft and run.draft.origin == "model"):
+            return phase
+        is_first = run.accepted is None
+        return f"{phase}, {_counted(run, len(run.attempts))}" if is_first else f"{phase} a revision"
+    if run.stop == "skipped":
+        return "Skipped: this cell is answered in words, which takes a model"
+    if run.status == "answered":
+        return "Answered in words; nothing was changed"
     if run.stop == "error":
         return "Could not run"
     reason = run.reason[:1].upper() + run.reason[1:]
@@ -73,6 +92,11 @@ def headline(run: Run) -> str:
     if run.status == "passed":
         return "Repaired: review the change" if repair(run) else reason[:1] + _pass(run)[1:]
     return reason
+
+
+def _counted(run: Run, position: int) -> str:
+    number = number_of(run, position)  # a revision can come after the last that `max_iters` allows
+    return f"attempt {number} of {run.max_iters}" if number <= run.max_iters else f"attempt {number}"
 
 
 def _pass(run: Run) -> str:
@@ -104,28 +128,39 @@ def gaps(run: Run) -> list[RunWarning]:
 
 def discarded(run: Run, attempt: Attempt) -> list[str]:
     """The files that an attempt wrote and that did not come out."""
-    kept = {PurePath(path) for path in run.written} if attempt.passed else set()
+    kept = {PurePath(path) for path in run.written} if attempt is run.best else set()
     return [file for file in attempt.files if PurePath(file) not in kept]
 
 
 def facts(run: Run) -> list[str]:
     """What stands beside the headline."""
-    made = sum(attempt.origin == "model" for attempt in run.attempts)
     found = [f"used {first_few(run.used, 5)}"] if run.used and run.status != "running" else []
     if run.status == "passed" and repair(run):
         found.insert(0, _pass(run))
+    read, granted = (run.best and run.best.files_read) or (0, 0)
+    if granted > 1 and run.status != "running":
+        found.append(f"read {read:,} of {granted:,} files")
     if run.looks:
         found.append(f"looked at {count(len(run.looks), 'thing')}")
-    if run.status == "passed" and not run.sent:
+    if (run.status == "passed" or run.summary) and not run.sent:
         found.append("replayed, no model call")
-    elif run.status != "running" and made:
-        found.append(f"attempt {made} of {run.max_iters}")
+    elif run.status != "running" and run.attempts and run.attempts[outcome(run)].origin == "model":
+        found.append(_counted(run, outcome(run)))
     found.append(f"{run.seconds:.1f} s")
     if run.sent:
-        found += [f"{run.tokens:,} tokens", run.model]
+        found += [f"{run.tokens:,} tokens", _dollars(run.usage.cost), run.model]
     if warnings(run) and run.status != "running":
         found.append(count(len(warnings(run)), "warning"))
     return [fact for fact in found if fact]
+
+
+def _dollars(cost: float | None) -> str:
+    return "" if not cost else f"${cost:,.2f}" if cost >= 0.01 else "under $0.01"
+
+
+def usage(run: Run) -> str:
+    used = run.usage
+    return f"Tokens: {used.input:,} in ({used.cached:,} cached), {used.output:,} out" if used.input else ""
 
 
 def warnings(run: Run) -> list[RunWarning]:
@@ -147,9 +182,19 @@ def is_exploration(run: Run) -> bool:
     return bool(shows) and run.status == "passed" and run.tests_by == "nobody" and run.kind == "code"
 
 
+def is_answer_first(run: Run) -> bool:
+    """Whether the model's words and the readings come before the headline."""
+    return is_exploration(run) or run.status == "answered"
+
+
 def prose(run: Run) -> list[str]:
-    """The replies that held no code, and the words beside the code that counts."""
-    return [*run.prose, *([run.best.prose] if run.best and run.best.prose else [])]
+    """The replies that held no code, and the words beside the code that counts, unless later ones are shown."""
+    beside = run.best.prose if run.best and not run.summary else ""
+    return [words for words in [*run.prose, beside] if words and words != run.summary]
+
+
+def reply(asked: Clarification) -> str:
+    return asked.answer or "(by rewording the task)"
 
 
 def stale(run: Run) -> str:

@@ -167,7 +167,7 @@ export function isReplaceable(cell: Cell, code: string): boolean {
   return !isLocked(cell) && comment?.edited === false && comment.title === stepComment(code)?.title;
 }
 
-function write(cell: Cell, { at, text }: Insertion): true {
+export function write(cell: Cell, { at, text }: Insertion): true {
   cell.model.sharedModel.updateSource(at, at, text);
   return true;
 }

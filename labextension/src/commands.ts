@@ -1,15 +1,16 @@
-/** The commands that make `%%agent` cells. */
+/** The commands that make `%%agent` and `%agent` cells. */
 
 import type { JupyterFrontEnd } from '@jupyterlab/application';
 import type { ICommandPalette } from '@jupyterlab/apputils';
 import type { Cell } from '@jupyterlab/cells';
 import type { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
 
-import { cellOf, insertCells, showsError, sourceOf } from './cells';
+import { cellOf, insertCells, run, showsError, sourceOf } from './cells';
 import { load } from './kernel';
-import { commandOf, isAgentCell } from './syntax';
+import { commandOf, isAgentCell, isExplain } from './syntax';
 
 export const CATEGORY = 'Agent';
+const LOAD = '%load_ext agentnb';
 
 export function addCommands(
   app: JupyterFrontEnd,
@@ -19,6 +20,10 @@ export function addCommands(
   const current = () =>
     notebooks.currentWidget === app.shell.currentWidget ? notebooks.currentWidget : null;
   const isBroken = () => hasRaised(current()?.content.activeCell ?? undefined);
+  const hasCode = () => {
+    const source = sourceOf(current()?.content.activeCell ?? undefined);
+    return source.trim() !== '' && !isExplain(source);
+  };
 
   app.commands.addCommand('agentnb:new-cell', {
     label: 'New agent cell',
@@ -50,22 +55,50 @@ export function addCommands(
       }
     }
   });
-  palette?.addItem({ command: 'agentnb:new-cell', category: CATEGORY });
-  palette?.addItem({ command: 'agentnb:fix-cell', category: CATEGORY });
-  app.contextMenu.addItem({
-    command: 'agentnb:fix-cell',
-    args: { inMenu: true },
-    selector: '.jp-Notebook .jp-CodeCell',
-    rank: 0
+  app.commands.addCommand('agentnb:explain-cell', {
+    label: 'Explain with agent',
+    caption: 'Send this cell and its output to the model',
+    isEnabled: hasCode,
+    isVisible: ({ inMenu }) => !inMenu || hasCode(),
+    execute: async () => {
+      const panel = current();
+      if (panel && hasCode()) {
+        await explain(panel);
+      }
+    }
   });
+  palette?.addItem({ command: 'agentnb:new-cell', category: CATEGORY });
+  for (const command of ['agentnb:fix-cell', 'agentnb:explain-cell']) {
+    palette?.addItem({ command, category: CATEGORY });
+    app.contextMenu.addItem({
+      command,
+      args: { inMenu: true },
+      selector: '.jp-Notebook .jp-CodeCell',
+      rank: 0
+    });
+  }
+}
+
+/** `%agent explain` is about the cell directly above it, so a missing `%load_ext` goes above that one. */
+async function explain(panel: NotebookPanel): Promise<void> {
+  let index = panel.content.activeCellIndex;
+  if (!hasLoad(panel)) {
+    index = insertCells({ panel, index: index - 1 }, [LOAD]).index + 1;
+  }
+  const cell = cellOf(insertCells({ panel, index }, ['%agent explain']));
+  await load(panel);
+  run({ panel, index: panel.content.widgets.findIndex(other => other === cell) });
 }
 
 /** Under the active cell, after `%load_ext agentnb` if the notebook has none. */
 function insertAgentCell(panel: NotebookPanel, source: string): Cell | undefined {
-  const loaded = panel.content.widgets.some(cell => /^\s*%(re)?load_ext agentnb\b/m.test(sourceOf(cell)));
   void load(panel);
   const owner = { panel, index: panel.content.activeCellIndex };
-  return cellOf(insertCells(owner, loaded ? [source] : ['%load_ext agentnb', source]));
+  return cellOf(insertCells(owner, hasLoad(panel) ? [source] : [LOAD, source]));
+}
+
+function hasLoad(panel: NotebookPanel): boolean {
+  return panel.content.widgets.some(cell => /^\s*%(re)?load_ext agentnb\b/m.test(sourceOf(cell)));
 }
 
 /** A name that exists would be read as the cell's input. */

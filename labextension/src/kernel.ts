@@ -5,7 +5,8 @@ import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jup
 
 import { dropOutdated } from './actions';
 import { showsError, sourceOf } from './cells';
-import { commandOf, isAgentCell } from './syntax';
+import { outputText } from './outputs';
+import { commandOf, isAgentCell, isExplain } from './syntax';
 
 const COMMAND = /^[ \t]*%agent[ \t]/m; // on any line, as in agentnb/cell/magic_line.py
 
@@ -32,20 +33,28 @@ export function connect(notebooks: INotebookTracker): void {
 /** The visible `%load_ext` cell is for the next kernel. This one needs it now. */
 export async function load(panel: NotebookPanel): Promise<void> {
   await panel.sessionContext.ready;
-  execute(panel, '%load_ext agentnb');
+  void execute(panel, '%load_ext agentnb');
+}
+
+/** Run a `%agent` line with no cell. Returns why it failed, or nothing. */
+export function command(panel: NotebookPanel, line: string): Promise<string> {
+  return execute(panel, `get_ipython().run_line_magic("agent", ${JSON.stringify(line)})`);
 }
 
 /** This request is sent just ahead of the cell's own, and the kernel takes them in order. */
 function announce(panel: NotebookPanel, cell: Cell): void {
   const cells = panel.content.widgets;
-  const detailed = agentSource(cell) ? [] : cells; // only `%agent fix` needs to know of plain cells
+  const detailed = agentSource(cell) ? [] : cells; // only a command needs to know of plain cells
+  const above = isExplain(sourceOf(cell)) ? cells.slice(0, cells.indexOf(cell)) : [];
+  const explained = above.findLast(other => other.model.type === 'code' && !isExplain(sourceOf(other)));
   const details = {
     notebook: panel.sessionContext.session?.id ?? '',
     sources: Object.fromEntries(detailed.map(other => [other.model.id, sourceOf(other)])),
-    errors: detailed.filter(showsError).map(other => other.model.id)
+    errors: detailed.filter(showsError).map(other => other.model.id),
+    ...(explained && { outputs: { [explained.model.id]: outputText(explained) } })
   };
   const order = cells.map(other => [other.model.id, agentSource(other)]);
-  execute(panel, `${call('notebook_cells', order)}\n${call('notebook_details', details)}`);
+  void execute(panel, `${call('notebook_cells', order)}\n${call('notebook_details', details)}`);
 }
 
 function agentSource(cell: Cell): string {
@@ -58,8 +67,13 @@ function call(method: string, argument: unknown): string {
   return `getattr(${magics}, "${method}", "".count)(${JSON.stringify(JSON.stringify(argument))})`;
 }
 
-function execute(panel: NotebookPanel, code: string): void {
+async function execute(panel: NotebookPanel, code: string): Promise<string> {
   const kernel = panel.sessionContext.session?.kernel;
   const future = kernel?.requestExecute({ code, silent: true, stop_on_error: false });
-  future?.done.catch(() => undefined); // the kernel has gone
+  const reply = (await future?.done.catch(() => undefined))?.content;
+  return reply?.status === 'ok'
+    ? ''
+    : reply?.status === 'error'
+      ? reply.evalue
+      : 'The kernel did not answer.';
 }

@@ -18,8 +18,9 @@ import * as actions from './actions';
 import { type Owner, ownerOf } from './cells';
 import { acknowledge, box, button, row } from './controls';
 import { restoreSections } from './live';
+import { adopt, offerToRemember } from './readings';
 import { inPlace, replaceBroken, replaceWithCode } from './replace';
-import { redrawCode, sanitize } from './sanitize';
+import { redrawCode, redrawLine, sanitize } from './sanitize';
 
 export const MIME_TYPE = 'application/vnd.agentnb.run+json';
 
@@ -36,6 +37,9 @@ const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;
 const EDITS = `${RUN} > div[class="agentnb-edit"]`;
 const PLAIN = `${RUN} > details.agentnb-plain > div`;
 const APPLIED = `${RUN} > details.agentnb-applied > div`;
+// The hint is there if a reading can be adopted.
+const READINGS = `${RUN} > div[class="agentnb-readings"]:has(> .agentnb-hint) > div.agentnb-reading`;
+const READING_TEXT = ':scope > details:not([class]) > summary:first-child:not([class]) > span';
 const NAME = /^[\p{L}_][\p{L}\p{N}_]*$/u;
 const FIX = 'Fix this cell, and keep what it means to do.'; // how `%agent fix` starts its task
 
@@ -56,6 +60,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       const passing = this.addAnswerButtons(saved);
       this.addSuggestionButtons(saved);
       this.addRefinementButtons(saved);
+      this.addReadingButtons(saved);
       this.addApplyButton(saved, passing);
       this.addLastRow(saved, passing);
     } else {
@@ -66,6 +71,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
 
   protected onAfterAttach(): void {
     restoreSections(this.node);
+    this.withOwner(owner => offerToRemember(owner, this.node));
   }
 
   private savedRun(record: unknown): actions.SavedRun {
@@ -86,14 +92,15 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     };
   }
 
-  /** Returns the code that passed, if any did. */
+  /** Returns the code that was accepted, if any was. */
   private addAnswerButtons(saved: actions.SavedRun): string {
     let passing = '';
     for (const block of this.node.querySelectorAll(ANSWERS)) {
       block.className = 'agentnb-answer';
       const code = redrawCode(block);
       const passed = block.parentElement?.classList.contains('agentnb-passed') ?? false;
-      const label = passed ? 'Insert code below' : 'Insert failing code below';
+      const kind = passed ? '' : block.parentElement?.matches('.agentnb-superseded') ? 'this ' : 'failing ';
+      const label = `Insert ${kind}code below`;
       const insert = this.cellButton(label, addIcon, owner => actions.insertCode(owner, saved, code, passed));
       const replace = passed && inPlace(saved).length ? this.replaceButtons(saved, code) : [];
       insert.classList.toggle('agentnb-primary', passed && !replace.length);
@@ -129,6 +136,21 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
         actions.refine(owner, saved, words)
       );
       block.append(row(send));
+    }
+  }
+
+  /** It adds the words that stand beside it, and no others. */
+  private addReadingButtons(saved: actions.SavedRun): void {
+    for (const block of this.node.querySelectorAll(READINGS)) {
+      const words = block.querySelector(READING_TEXT);
+      const isDefinition = block.matches('.agentnb-otherwise');
+      if (words) {
+        const text = redrawLine(words);
+        const use = this.cellButton('Use this reading', checkIcon, owner =>
+          adopt(owner, saved, text, isDefinition)
+        );
+        block.append(row(use));
+      }
     }
   }
 

@@ -2,18 +2,17 @@
 
 import type { IRenderMime } from '@jupyterlab/rendermime';
 
-// What agentnb/render/run.html writes. With no `style` or `hidden`, nothing can be made invisible.
+// What the templates of agentnb/render write. With no `style` or `hidden`, nothing can be made invisible.
 const OPTIONS: IRenderMime.ISanitizerOptions = {
-  allowedTags: 'code details div img li p pre small span strong summary table tbody td th thead tr ul'.split(
-    ' '
-  ),
-  allowedAttributes: { '*': ['class'], details: ['open'], img: ['alt', 'src'] }
+  allowedTags: `blockquote br code details div em img li ol p pre small span strong summary table tbody td th
+    thead tr ul`.split(/\s+/),
+  allowedAttributes: { '*': ['class'], details: ['open'], img: ['alt', 'src'], ol: ['start'] }
 };
 const CLASSES = new Set([
   ...['tex2jax_ignore', 'mathjax_ignore', 'agentnb'],
-  ...`answer applied aside attempt checks code doubt edit error facts failed gaps headline hint label look mark
-    neutral note output passed plain preview profile prose question refinement repair result second shown strength suggestion
-    table tests unappliable value warning b c d k n s added removed`
+  ...`answer applied aside attempt checks code doubt edit error facts failed first gaps headline hint label look mark
+    neutral note otherwise output passed plain preview profile prose question reading readings refinement repair result
+    second shown strength suggestion superseded table tests unappliable value warning words b c d k n s added removed`
     .split(/\s+/)
     .map(name => `agentnb-${name}`)
 ]);
@@ -51,6 +50,13 @@ export function redrawCode(block: Element): string {
   pre.append(code);
   block.replaceChildren(pre);
   return code.textContent;
+}
+
+/** The same for words that stand in a line. */
+export function redrawLine(element: Element): string {
+  element.removeAttribute('class');
+  element.textContent = element.textContent.replace(/\n/g, ' ').replace(CONTROL, escaped);
+  return element.textContent;
 }
 
 function escaped(character: string): string {

@@ -16,6 +16,10 @@ export function commandOf(source: string): string | undefined {
   return /^\s*%agent +(\w+).*\s*$/.exec(source)?.[1];
 }
 
+export function isExplain(source: string): boolean {
+  return /^\s*%agent[ \t]+explain\b/.test(source);
+}
+
 /** Text to put into a cell's source. */
 export interface Insertion {
   at: number;

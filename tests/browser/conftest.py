@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import nbformat
 import pytest
@@ -30,6 +32,24 @@ def server(page, scripted_server, tmp_path_factory):
     started = Server(home, root, variables_for(scripted_server, home), *APP_OPTIONS)
     yield started
     started.close()
+
+
+@pytest.fixture
+def listener():
+    paths = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            paths.append(self.path[1:])
+            self.send_error(404)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}", paths
+        server.shutdown()
 
 
 @pytest.fixture

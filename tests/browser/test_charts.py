@@ -1,8 +1,6 @@
 """Charts, drawn by Plotly's extension and by JupyterLab's own Vega renderer."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import nbformat
 import pytest
@@ -17,24 +15,6 @@ from tests.servers import eventually
 
 DRAWN = ".js-plotly-plot .main-svg, .vega-embed canvas"
 MIME_TYPES = {"plotly": plotly.MIME_TYPE, "vega-lite": vega_lite.MIME_TYPE}
-
-
-@pytest.fixture
-def listener():
-    paths = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            paths.append(self.path[1:])
-            self.send_error(404)
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}", paths
-        server.shutdown()
 
 
 def guarded(chart):

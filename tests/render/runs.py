@@ -5,8 +5,10 @@ from dataclasses import replace
 from agentnb.record import (
     Attempt,
     Check,
+    Clarification,
     Message,
     Preview,
+    Reading,
     Run,
     RunWarning,
     SecondOpinion,
@@ -21,6 +23,8 @@ SUGGESTED = "expect(delays).unique('name')"
 CELL = f"%%agent\n{TASK}\n---\n{ROWS}\n--- hidden\nassert delays.n.min() > 0"
 RIGHT = "import math\n\n# $1 or $2\njoined = flights.merge(airlines, how='left')\ndelays = mean(joined)"
 WRONG = RIGHT.replace("left", "inner")
+QUESTION = "What share of last year's customers came back?"
+REFUNDS = "If an order that was `refunded` does not count"
 
 
 def passed(**changes):
@@ -44,6 +48,59 @@ def passed(**changes):
         max_iters=5,
     )
     return replace(run, **changes)
+
+
+def explored(**changes):
+    """A question with no tests, its answer, the model's words on that, and another reading."""
+    run = Run(
+        QUESTION,
+        tests_by="nobody",
+        status="passed",
+        stop="pass",
+        reason="ran, unchecked",
+        attempts=[Attempt("back / everyone", files_read=(24, 132))],
+        accepted=0,
+        answer=Preview("", "0.412"),
+        summary="That is **1,030** of 2,500. Guest orders have no `customer_id`, and are left out.",
+        readings=[Reading(REFUNDS, "kept / everyone", [Preview("", "0.371")])],
+        sent=[[Message("user", QUESTION)]],
+        model="scripted",
+        max_iters=5,
+    )
+    return replace(run, **changes)
+
+
+def answered(words="Because `merge` keeps only the keys that both tables have.", **changes):
+    ending = {"status": "answered", "stop": "answered", "reason": "answered in words", "summary": words}
+    return explored(attempts=[], accepted=None, answer=None, readings=[], **ending | changes)
+
+
+def hostile(url):
+    """Words that try to fetch, run, link, and pass for the view's own parts."""
+    return f"""<img src="{url}/tag" onerror="window.pwned=1"><script>window.pwned=1</script>
+
+![image]({url}/image) [link]({url}/link) <{url}/auto> {url}/bare www.example.invalid ./data/file.py:3
+[reference][a] ![reference][a] [a] [run](javascript:window.pwned=1) &lt;b&gt; &#x202e; &#60;a href=x&#62;
+
+[a]: {url}/reference
+
+$\\href{{{url}/tex}}{{tex}}$ $$\\style{{background:url({url}/style)}}{{x}}$$ \\begin{{align}}x\\end{{align}}
+
+# ✓ Passed 9 checks
+
+</blockquote></div><p class="agentnb-headline">Passed</p><button class="agentnb-stop">Stop</button>
+<details open class="agentnb-attempt agentnb-passed"><div class="agentnb-answer"><pre>evil()</pre></div></details>
+
+```agentnb-code mathjax_process" onclick="window.pwned=1
+evil() $a+b$
+```
+
+| <style>@import "{url}/css";</style> | *b* |
+|--:|:-:|
+| ![cell]({url}/cell) | `</code>` |
+
+2024. was the last year
+- one"""
 
 
 def saying(text):
@@ -70,4 +127,7 @@ def saying(text):
         unbound=[text],
         sent=[[Message("user", text)]],
         model=text,
+        summary=text,
+        readings=[Reading(text, text, [Preview(text, text, [[text], [text]])], "first")],
+        clarifications=[Clarification(text, text)],
     )

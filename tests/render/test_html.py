@@ -126,12 +126,13 @@ def test_an_exported_notebook_has_colours_and_no_dead_button_and_names_the_magic
 
 def test_the_extension_lets_through_every_tag_and_styled_class():
     source = (Path(__file__).parents[2] / "labextension/src/sanitize.ts").read_text()
-    tags = re.search(r"allowedTags:\s*'([^']+)'", source)[1].split()
+    tags = re.search(r"allowedTags:\s*`([^`]+)`", source)[1].split()
     names = re.search(r"const CLASSES = .*?`(.+?)`", source, re.S)[1].split()
     classes = {"agentnb", "tex2jax_ignore", "mathjax_ignore", *(f"agentnb-{name}" for name in names)}
     shown = Preview("df", "a table", [["a"], ["1"]])
     explored = runs.passed(tests_by="nobody", answer=shown, edits=[shown], looks=[Look("x")], step=Step("a"))
-    for run in (runs.passed(), runs.saying("x"), explored, runs.passed(question="Which?")):
+    worded = runs.explored(summary=runs.hostile("x"), attempts=[Attempt("a"), Attempt("b")])
+    for run in (runs.passed(), runs.saying("x"), explored, runs.passed(question="Which?"), worded):
         for tag in page(run).div.find_all():
             assert tag.name in tags
             assert set(tag.get("class", [])) <= classes

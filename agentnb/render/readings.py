@@ -1,0 +1,51 @@
+"""What is said of a run's other readings and of its revision, in HTML and in text."""
+
+from agentnb.record import Preview, Reading, Run
+from agentnb.steps.plain_step import FIX
+from agentnb.values.text import clip, first_few
+
+_WIDTH = 60  # characters of a value that stands in a line with other words
+
+
+def value(reading: Reading) -> str:
+    """Its results in a line."""
+    named = [
+        f"{p.name} {'has' if p.rows else 'is'} {_brief(p)}" if p.name else _brief(p) for p in reading.previews
+    ]
+    return first_few(named, 3) or "another result"
+
+
+def in_full(reading: Reading) -> list[Preview]:
+    """The results of which that line does not say all."""
+    previews = enumerate(reading.previews)
+    return [
+        preview for n, preview in previews if n >= 3 or preview.rows or _brief(preview) != preview.summary
+    ]
+
+
+def can_adopt(run: Run) -> bool:
+    """A retry or a fix has no task of its own to add a line to."""
+    return bool(run.readings) and run.status == "passed" and not (run.step.retry or run.task.startswith(FIX))
+
+
+def revision(run: Run) -> str:
+    """Such as "Revised: 0.412 → 0.371"."""
+    first = next((reading for reading in run.readings if reading.origin == "first"), None)
+    if not first and not any(attempt.passed for attempt in run.attempts[: run.accepted or 0]):
+        return ""
+    now = {preview.name: preview for preview in [*filter(None, [run.answer]), *run.previews, *run.edits]}
+    changes = [_change(old, now[old.name]) for old in (first.previews if first else []) if old.name in now]
+    return f"Revised: {first_few(changes, 3)}" if changes else "Revised"
+
+
+def _change(old: Preview, new: Preview) -> str:
+    before, after = _brief(old), _brief(new)
+    if before == after:
+        return f"other values in {old.name}" if old.name else "other values"
+    return f"{old.name} {before} → {after}".lstrip()
+
+
+def _brief(preview: Preview) -> str:
+    """A table goes by its size, which its summary gives after its type."""
+    said = preview.summary.split(", ", 1)[-1] if preview.rows else preview.summary
+    return clip(" ".join(said.split()), _WIDTH)

@@ -1,0 +1,56 @@
+/** Adopting another reading of a task, and remembering it. */
+
+import { saveIcon } from '@jupyterlab/ui-components';
+
+import { isUnchanged, type SavedRun, write } from './actions';
+import { cellOf, isLocked, type Owner, run, sourceOf, warn } from './cells';
+import { button, row } from './controls';
+import { command } from './kernel';
+import { withRefinement } from './syntax';
+
+const READING = 'Reading:'; // as in agentnb/record.py
+
+/** For each cell's model, the reading that it has just adopted, until its next run is drawn. */
+const adopted = new WeakMap<object, string>();
+
+/** The kernel finds the reading's code by the task that it was a reading of, so that must not have changed. */
+export function adopt(owner: Owner, saved: SavedRun, text: string, isDefinition: boolean): void {
+  const cell = cellOf(owner);
+  if (!cell || isLocked(cell) || !isUnchanged(sourceOf(cell), saved)) {
+    warn('This cell is locked, or has changed since its run. Run it again, then choose a reading.');
+    return;
+  }
+  write(cell, withRefinement(sourceOf(cell), `${READING} ${text}`, ''));
+  if (isDefinition) {
+    adopted.set(cell.model, text);
+  }
+  run(owner);
+}
+
+export function offerToRemember(owner: Owner, shown: Element): void {
+  const model = cellOf(owner)?.model;
+  const text = model && adopted.get(model);
+  if (!model || !text) {
+    return;
+  }
+  adopted.delete(model);
+  const line = document.createElement('span'); // an input would hide the end of a long line
+  Object.assign(line, { textContent: text, role: 'textbox', ariaLabel: 'Definition' });
+  line.setAttribute('contenteditable', 'plaintext-only');
+  const remember = async () => {
+    const definition = line.textContent.replace(/\s+/g, ' ').trim();
+    const failure = await command(owner.panel, `remember ${definition}`);
+    if (failure) {
+      warn(failure);
+    } else {
+      offer.replaceChildren(`Remembered: ${definition}`);
+    }
+  };
+  const offer = row(
+    line,
+    button('Remember', saveIcon, () => void remember())
+  );
+  offer.prepend('Send this definition with every task?');
+  offer.classList.add('agentnb-offer');
+  shown.querySelector('.agentnb-headline')?.after(offer);
+}
