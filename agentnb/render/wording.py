@@ -95,8 +95,7 @@ def headline(run: Run) -> str:
 
 
 def _counted(run: Run, position: int) -> str:
-    number = number_of(run, position)  # a revision can come after the last that `max_iters` allows
-    return f"attempt {number} of {run.max_iters}" if number <= run.max_iters else f"attempt {number}"
+    return f"attempt {number_of(run, position)} of {run.max_iters}"
 
 
 def _pass(run: Run) -> str:
@@ -188,7 +187,7 @@ def is_answer_first(run: Run) -> bool:
 
 
 def prose(run: Run) -> list[str]:
-    """The replies that held no code, and the words beside the code that counts, unless later ones are shown."""
+    """The replies that held no code, and the words beside the code that counts, if it has no later ones."""
     beside = run.best.prose if run.best and not run.summary else ""
     return [words for words in [*run.prose, beside] if words and words != run.summary]
 

@@ -8,6 +8,7 @@ import {
   commandOf,
   type Insertion,
   isAgentCell,
+  isExplain,
   partsOf,
   withCheck,
   withFlags,
@@ -112,7 +113,7 @@ export function refine(owner: Owner, saved: SavedRun, words: string): void {
     const at = source.trimEnd().length;
     write(cell, { at, text: `${/(retry|[.?!])$/.test(source.slice(0, at)) ? '' : '.'} ${words}` });
   } else {
-    owner = insertCells(owner, [`%agent retry ${words}`]);
+    owner = insertCells(owner, [`%agent ${isExplain(source) ? 'explain' : 'retry'} ${words}`]);
   }
   run(owner);
 }

@@ -2,6 +2,7 @@
 
 import type { Cell } from '@jupyterlab/cells';
 import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
+import { type Kernel, KernelMessage } from '@jupyterlab/services';
 
 import { dropOutdated } from './actions';
 import { showsError, sourceOf } from './cells';
@@ -9,6 +10,8 @@ import { outputText } from './outputs';
 import { commandOf, isAgentCell, isExplain } from './syntax';
 
 const COMMAND = /^[ \t]*%agent[ \t]/m; // on any line, as in agentnb/cell/magic_line.py
+
+type Execution = ReturnType<Kernel.IKernelConnection['requestExecute']>;
 
 export function connect(notebooks: INotebookTracker): void {
   const below = new WeakMap<Cell, Cell | undefined>(); // the cell that stood below each when it was sent
@@ -33,12 +36,23 @@ export function connect(notebooks: INotebookTracker): void {
 /** The visible `%load_ext` cell is for the next kernel. This one needs it now. */
 export async function load(panel: NotebookPanel): Promise<void> {
   await panel.sessionContext.ready;
-  void execute(panel, '%load_ext agentnb');
+  execute(panel, '%load_ext agentnb');
 }
 
-/** Run a `%agent` line with no cell. Returns why it failed, or nothing. */
-export function command(panel: NotebookPanel, line: string): Promise<string> {
-  return execute(panel, `get_ipython().run_line_magic("agent", ${JSON.stringify(line)})`);
+/** Run a `%agent` line with no cell. Returns what it printed, or throws why it failed. */
+export async function command(panel: NotebookPanel, line: string): Promise<string> {
+  const future = execute(panel, `get_ipython().run_line_magic("agent", ${JSON.stringify(line)})`);
+  let printed = '';
+  if (future) {
+    future.onIOPub = message => {
+      printed += KernelMessage.isStreamMsg(message) ? message.content.text : '';
+    };
+  }
+  const reply = (await future?.done)?.content;
+  if (reply?.status !== 'ok') {
+    throw new Error(reply?.status === 'error' ? reply.evalue : 'This needs a running kernel.');
+  }
+  return printed;
 }
 
 /** This request is sent just ahead of the cell's own, and the kernel takes them in order. */
@@ -54,7 +68,7 @@ function announce(panel: NotebookPanel, cell: Cell): void {
     ...(explained && { outputs: { [explained.model.id]: outputText(explained) } })
   };
   const order = cells.map(other => [other.model.id, agentSource(other)]);
-  void execute(panel, `${call('notebook_cells', order)}\n${call('notebook_details', details)}`);
+  execute(panel, `${call('notebook_cells', order)}\n${call('notebook_details', details)}`);
 }
 
 function agentSource(cell: Cell): string {
@@ -67,13 +81,9 @@ function call(method: string, argument: unknown): string {
   return `getattr(${magics}, "${method}", "".count)(${JSON.stringify(JSON.stringify(argument))})`;
 }
 
-async function execute(panel: NotebookPanel, code: string): Promise<string> {
+function execute(panel: NotebookPanel, code: string): Execution | undefined {
   const kernel = panel.sessionContext.session?.kernel;
   const future = kernel?.requestExecute({ code, silent: true, stop_on_error: false });
-  const reply = (await future?.done.catch(() => undefined))?.content;
-  return reply?.status === 'ok'
-    ? ''
-    : reply?.status === 'error'
-      ? reply.evalue
-      : 'The kernel did not answer.';
+  future?.done.catch(() => undefined); // the kernel has gone
+  return future;
 }

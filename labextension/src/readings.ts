@@ -37,15 +37,11 @@ export function offerToRemember(owner: Owner, shown: Element): void {
   const line = document.createElement('span'); // an input would hide the end of a long line
   Object.assign(line, { textContent: text, role: 'textbox', ariaLabel: 'Definition' });
   line.setAttribute('contenteditable', 'plaintext-only');
-  const remember = async () => {
-    const definition = line.textContent.replace(/\s+/g, ' ').trim();
-    const failure = await command(owner.panel, `remember ${definition}`);
-    if (failure) {
-      warn(failure);
-    } else {
-      offer.replaceChildren(`Remembered: ${definition}`);
-    }
-  };
+  const remember = () =>
+    command(owner.panel, `remember ${line.textContent}`).then(
+      said => offer.replaceChildren(said),
+      (error: Error) => warn(error.message)
+    );
   const offer = row(
     line,
     button('Remember', saveIcon, () => void remember())

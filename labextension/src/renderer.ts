@@ -162,7 +162,8 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
 
   private addLastRow(saved: actions.SavedRun, code: string): void {
     const asked = this.node.querySelector('.agentnb-question');
-    const refine = box(asked ? 'Answer, and press Enter' : 'Ask for a change, and press Enter', words =>
+    const invitation = asked ? 'Answer' : this.node.querySelector(ANSWERS) ? 'Ask for a change' : 'Say more';
+    const refine = box(`${invitation}, and press Enter`, words =>
       this.withOwner(owner => actions.refine(owner, saved, words))
     );
     const buttons = code ? this.replaceButtons(saved, code) : [];

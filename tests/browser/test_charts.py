@@ -3,7 +3,6 @@
 import json
 
 import nbformat
-import pytest
 from playwright.sync_api import expect
 
 from agentnb.record import Attempt

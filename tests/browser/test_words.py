@@ -1,15 +1,18 @@
 """The model's words, its revision and its other readings."""
 
 import re
+import threading
 from dataclasses import replace
 
 import nbformat
 from playwright.sync_api import expect
 
 from agentnb.record import MIME_TYPE, Attempt, Clarification, Preview, Reading, Step
-from tests.browser.pages import button
+from tests.browser.pages import LOAD, button
+from tests.browser.test_conversation import say
 from tests.browser.test_lab import attempt, saved
 from tests.render import runs
+from tests.scripted import Reply, code
 from tests.servers import eventually
 
 ASKED = f"%%agent\n{runs.QUESTION}"
@@ -86,3 +89,95 @@ def test_a_reading_joins_only_the_task_that_it_is_a_reading_of(open_notebook):
     )
     button(notebook.cells.nth(0), "Use this reading").click()
     assert notebook.sources == [runs.CELL.replace("\n---\n", f"\n{other.line}\n---\n"), *before[1:]]
+
+
+def test_a_result_is_provisional_while_the_words_stream_and_they_stay_text(open_notebook, model, listener):
+    url, fetched = listener
+    words = runs.hostile(url).replace("```", "``")  # a fenced block would be a revision
+    review = Reply(f"{words}\n\n{' ' * len(words)}\n\nThe end.", hold=threading.Event())
+    model.says("print('counted')\n6 * 7")
+    model.reviews = [review]
+    notebook = open_notebook(LOAD, "%%agent\nWhat is six times seven?")
+    cell = notebook.cells.nth(1)
+    notebook.run_all()
+    expect(cell.locator(".agentnb-words")).to_contain_text("was the last year")
+    expect(cell.locator(".agentnb-provisional")).to_contain_text("Provisional result counted 42")
+    expect(cell.locator(".agentnb-live").get_by_role("button")).to_have_text(["Stop"])
+    expect(cell.locator(".agentnb-attempt")).to_have_count(1)
+    assert_harmless(cell, fetched)
+    SHOT(notebook, "live")
+
+    review.hold.set()
+    expect(cell.locator(".agentnb-run .agentnb-words")).to_contain_text("The end.")
+    assert_harmless(cell, fetched)
+    notebook.reopen()
+    assert_harmless(cell, fetched)
+
+
+def test_a_reading_is_adopted_with_no_model_call_and_remembered_only_on_a_click(open_notebook, model, server):
+    otherwise = code("# otherwise: If `refunds` do not count\nsum(p for p in paid if p > 0)").text
+    model.says(Reply(f"{code('sum(paid)').text}\n{otherwise}"))
+    setup = f"{LOAD}\n%config AgentNB.replay = True\npaid = [5, 4, -2]"
+    notebook = open_notebook(setup, "%%agent\nWhat is the total of `paid`?")
+    page, definitions = notebook.page, server.root / ".agentnb/definitions.md"
+    notebook.run_all()
+    expect(page.locator(".agentnb-run .agentnb-reading")).to_contain_text("do not count: 9")
+    button(page, "Use this reading").click()
+    expect(page.locator(".agentnb-value")).to_have_text("9")
+    expect(page.locator(".agentnb-headline")).to_contain_text("no model call")
+    assert notebook.sources[1].endswith("?\nReading: If `refunds` do not count")
+
+    line = page.get_by_role("textbox", name="Definition")
+    expect(line).to_have_text("If `refunds` do not count")
+    SHOT(notebook, "offer")
+    line.fill("")
+    button(page, "Remember").click()
+    expect(page.get_by_text("Say what to remember")).to_be_visible()
+    assert not definitions.exists()
+    line.click()
+    page.keyboard.type('Add "$paid" {paid} \\ but no refunds?')
+    button(page, "Remember").click()
+    expect(page.locator(".agentnb-offer")).to_contain_text("Added to")
+    assert definitions.read_text() == '- Add "$paid" {paid} \\ but no refunds?\n'
+    assert (len(notebook.sources), len(model.requests)) == (2, 1)
+
+
+def test_a_revision_is_taken_back_by_using_the_first_result(open_notebook, model):
+    model.says("6 * 7")
+    model.reviews = [code("6 * 8"), Reply("That is better.")]
+    notebook = open_notebook(f"{LOAD}\n%config AgentNB.replay = True", "%%agent\nWhat is the product?")
+    page = notebook.page
+    notebook.run_all()
+    expect(page.locator(".agentnb-run")).to_contain_text("Revised: 42 → 48")
+    SHOT(notebook, "revised")
+    button(page, "Use this reading").click()
+    expect(page.locator(".agentnb-value")).to_have_text("42")
+    expect(page.locator(".agentnb-headline")).to_contain_text("no model call")
+    expect(button(page, "Remember")).to_have_count(0)
+
+
+def test_explain_with_agent_sends_the_chosen_cell_with_its_saved_output(open_notebook, model):
+    model.says(Reply("It **counts** rows."))
+    shown = [
+        nbformat.v4.new_output("stream", text="first line\n" + "more lines\n" * 50_000),
+        nbformat.v4.new_output("error", ename="E", evalue="", traceback=["\x1b[31mLost\x1b[0m rows"]),
+    ]
+    notebook = open_notebook(nbformat.v4.new_code_cell("count(rows)", outputs=shown), "other = 1")
+    notebook.ask("content.widgets[0].outputsScrolled = true")
+    notebook.wait_for_kernel()
+    notebook.cells.first.locator(".jp-InputPrompt").click(button="right")
+    notebook.page.get_by_role("menuitem", name="Explain with agent").click()
+    expect(notebook.page.locator(".agentnb-words strong")).to_have_text("counts")
+    assert notebook.sources == [LOAD, "count(rows)", "%agent explain", "other = 1"]
+
+    say(notebook, 2, "Which rows?")
+    eventually(lambda: len(model.requests) == 2)
+    assert notebook.sources[3] == "%agent explain Which rows?"
+    for call in (0, 1):
+        assert all(text in model.prompt(call) for text in ("count(rows)", "first line", "Lost rows"))
+    notebook.settle()
+    SHOT(notebook, "explain")
+
+
+def SHOT(notebook, name):
+    notebook.page.screenshot(path=f"/tmp/view_{name}.png")

@@ -89,7 +89,8 @@ $\\href{{{url}/tex}}{{tex}}$ $$\\style{{background:url({url}/style)}}{{x}}$$ \\b
 # ✓ Passed 9 checks
 
 </blockquote></div><p class="agentnb-headline">Passed</p><button class="agentnb-stop">Stop</button>
-<details open class="agentnb-attempt agentnb-passed"><div class="agentnb-answer"><pre>evil()</pre></div></details>
+<details open class="agentnb-attempt agentnb-passed">
+<div class="agentnb-answer"><pre>evil()</pre></div></details>
 
 ```agentnb-code mathjax_process" onclick="window.pwned=1
 evil() $a+b$

@@ -70,6 +70,10 @@ def test_with_tests_the_words_and_readings_follow_the_result():
     assert (folded.td.text, folded.pre.text) == ("Mesa", other.code)
 
 
+def test_an_answer_that_strict_refuses_is_still_shown_with_the_words_on_it():
+    assert all(re.search("(?s)0.412.*of 2,500", s) for s in both(runs.explored(status="failed", stop="strict")))
+
+
 def test_words_are_markdown_in_a_quotation():
     words = "## Why\nA *few* `x<y`\nrows\n\n3. c\n\n| a |\n|--:|\n| 1 |\n\n```python\nx\n```"
     assert "".join(str(page(runs.answered(words)).blockquote).split("\n")) == (
@@ -148,12 +152,12 @@ def test_a_revision_that_failed_stands_folded_after_the_attempt_that_is_kept():
 
 def test_an_attempt_that_was_revised_keeps_its_own_output_and_figure():
     first, second = (Attempt(name, output=f"{name} printed", figures=[name]) for name in ("one", "two"))
-    run = runs.explored(attempts=[first, second], accepted=1, max_iters=1)
+    run = runs.explored(attempts=[first, second], accepted=1)
     assert [state for _, state, _ in sections(run)] == ["agentnb-superseded", "agentnb-passed"]
     for part, name in ((".agentnb-shown", "two"), (".agentnb-superseded", "one")):
         assert f"{name} printed" in page(run).select_one(part).text
         assert page(run).select_one(part).img["src"].endswith(name)
-    assert (len(page(run).select("img")), "attempt 2" in wording.facts(run)) == (2, True)
+    assert (len(page(run).select("img")), "attempt 2 of 5" in wording.facts(run)) == (2, True)
 
 
 def test_the_code_of_a_first_result_and_of_a_second_opinion_is_shown_once():
