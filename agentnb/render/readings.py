@@ -23,9 +23,13 @@ def in_full(reading: Reading) -> list[Preview]:
     ]
 
 
-def can_adopt(run: Run) -> bool:
-    """A retry or a fix has no task of its own to add a line to."""
-    return bool(run.readings) and run.status == "passed" and not (run.step.retry or run.task.startswith(FIX))
+def hint(run: Run) -> tuple[str, str] | None:
+    """How to adopt a reading, and the line for the first. A retry or a fix has no task to add that to."""
+    if not run.readings or run.status != "passed":
+        return None
+    if run.step.retry or run.task.startswith(FIX):
+        return "To use a reading, run its line below, as in", f"%agent retry {run.readings[0].line}"
+    return "To use a reading, end the task with its line, as in", run.readings[0].line
 
 
 def revision(run: Run) -> str:

@@ -85,8 +85,8 @@ def _comments(run: Run) -> list[str]:
     for reading in run.readings:
         lines.append(_indented(f"{reading.text}: {readings.value(reading)}"))
         lines += (_indented("\n".join(_table(preview.rows)), 8) for preview in reading.previews)
-    if readings.can_adopt(run):
-        lines += ["To use a reading, end the task with its line, as in:", _indented(run.readings[0].line)]
+    if hint := readings.hint(run):
+        lines += [hint[0], _indented(hint[1])]
     return [line for line in lines if line]
 
 

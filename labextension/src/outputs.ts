@@ -1,7 +1,7 @@
 /** What a cell shows, as plain text for `%agent explain`. */
 
 import type { Cell, ICodeCellModel } from '@jupyterlab/cells';
-import { type IMimeBundle, type IOutput, isError, isStream } from '@jupyterlab/nbformat';
+import { type IOutput, isError, isStream, type MultilineString } from '@jupyterlab/nbformat';
 
 const HALF = 10_000; // characters kept at each end
 const COLOURS = /\x1b\[[\d;]*[a-z]/gi;
@@ -21,6 +21,7 @@ function textOf(output: IOutput): string {
   if (isError(output)) {
     return output.traceback.join('\n');
   }
-  const text = isStream(output) ? output.text : (output.data as IMimeBundle | undefined)?.['text/plain'];
+  const data = output.data as Record<string, MultilineString> | undefined;
+  const text = isStream(output) ? output.text : data?.['text/plain'];
   return [text ?? []].flat().join('').trimEnd();
 }

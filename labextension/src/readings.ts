@@ -3,10 +3,10 @@
 import { saveIcon } from '@jupyterlab/ui-components';
 
 import { isUnchanged, type SavedRun, write } from './actions';
-import { cellOf, isLocked, type Owner, run, sourceOf, warn } from './cells';
+import { cellOf, insertCells, isLocked, type Owner, run, sourceOf, warn } from './cells';
 import { button, row } from './controls';
 import { command } from './kernel';
-import { withRefinement } from './syntax';
+import { commandOf, withRefinement } from './syntax';
 
 const READING = 'Reading:'; // as in agentnb/record.py
 
@@ -16,13 +16,20 @@ const adopted = new WeakMap<object, string>();
 /** The kernel finds the reading's code by the task that it was a reading of, so that must not have changed. */
 export function adopt(owner: Owner, saved: SavedRun, text: string, isDefinition: boolean): void {
   const cell = cellOf(owner);
-  if (!cell || isLocked(cell) || !isUnchanged(sourceOf(cell), saved)) {
+  const line = `${READING} ${text}`;
+  if (commandOf(sourceOf(cell))) {
+    const below = { ...owner, index: owner.index + 1 }; // a retry or a fix has no task of its own
+    const retry = `%agent retry ${line}`;
+    owner = sourceOf(cellOf(below)) === retry ? below : insertCells(owner, [retry]);
+  } else if (cell && !isLocked(cell) && isUnchanged(sourceOf(cell), saved)) {
+    write(cell, withRefinement(sourceOf(cell), line, ''));
+  } else {
     warn('This cell is locked, or has changed since its run. Run it again, then choose a reading.');
     return;
   }
-  write(cell, withRefinement(sourceOf(cell), `${READING} ${text}`, ''));
-  if (isDefinition) {
-    adopted.set(cell.model, text);
+  const model = cellOf(owner)?.model;
+  if (model && isDefinition) {
+    adopted.set(model, text);
   }
   run(owner);
 }

@@ -7,7 +7,7 @@ from dataclasses import replace
 import nbformat
 from playwright.sync_api import expect
 
-from agentnb.record import MIME_TYPE, Attempt, Clarification, Preview, Reading, Step
+from agentnb.record import MIME_TYPE, Attempt, Clarification, Preview, Reading
 from tests.browser.pages import LOAD, button
 from tests.browser.test_conversation import say
 from tests.browser.test_lab import attempt, saved
@@ -16,6 +16,7 @@ from tests.scripted import Reply, code
 from tests.servers import eventually
 
 ASKED = f"%%agent\n{runs.QUESTION}"
+OTHERWISE = "# otherwise: If refunds do not count\n"
 ACTIVE = "a, img, script, button:not(.agentnb-button), mjx-container, h1, [onerror], [onclick]"
 
 
@@ -77,16 +78,14 @@ def test_a_reading_joins_only_the_task_that_it_is_a_reading_of(open_notebook):
     notebook = open_notebook(
         saved(runs.passed(tests=runs.ROWS, hidden="assert delays.n.min() > 0", readings=[other])),
         saved(runs.explored(), f"{ASKED} And why?"),
-        saved(runs.explored(step=Step(retry="a")), "%agent retry"),
+        saved(runs.explored(status="failed", stop="strict"), ASKED),
         kernel=False,
     )
     notebook.page.set_viewport_size({"width": 1200, "height": 4000})
     before = notebook.sources
     button(notebook.cells.nth(1), "Use this reading").click()
     expect(notebook.page.get_by_text("has changed since its run")).to_be_visible()
-    expect(notebook.cells.nth(2).locator(".agentnb-reading")).to_have_text(
-        re.compile("0.371.*everyone\\s*$", re.S)
-    )
+    assert button(notebook.cells.nth(2), "Use this reading").count() == 0
     button(notebook.cells.nth(0), "Use this reading").click()
     assert notebook.sources == [runs.CELL.replace("\n---\n", f"\n{other.line}\n---\n"), *before[1:]]
 
@@ -96,7 +95,7 @@ def test_a_result_is_provisional_while_the_words_stream_and_they_stay_text(open_
     words = runs.hostile(url).replace("```", "``")  # a fenced block would be a revision
     review = Reply(f"{words}\n\n{' ' * len(words)}\n\nThe end.", hold=threading.Event())
     model.says("print('counted')\n6 * 7")
-    model.reviews = [review]
+    model.comments(review)
     notebook = open_notebook(LOAD, "%%agent\nWhat is six times seven?")
     cell = notebook.cells.nth(1)
     notebook.run_all()
@@ -115,7 +114,7 @@ def test_a_result_is_provisional_while_the_words_stream_and_they_stay_text(open_
 
 
 def test_a_reading_is_adopted_with_no_model_call_and_remembered_only_on_a_click(open_notebook, model, server):
-    otherwise = code("# otherwise: If `refunds` do not count\nsum(p for p in paid if p > 0)").text
+    otherwise = code(f"{OTHERWISE}sum(p for p in paid if p > 0)").text
     model.says(Reply(f"{code('sum(paid)').text}\n{otherwise}"))
     setup = f"{LOAD}\n%config AgentNB.replay = True\npaid = [5, 4, -2]"
     notebook = open_notebook(setup, "%%agent\nWhat is the total of `paid`?")
@@ -125,10 +124,10 @@ def test_a_reading_is_adopted_with_no_model_call_and_remembered_only_on_a_click(
     button(page, "Use this reading").click()
     expect(page.locator(".agentnb-value")).to_have_text("9")
     expect(page.locator(".agentnb-headline")).to_contain_text("no model call")
-    assert notebook.sources[1].endswith("?\nReading: If `refunds` do not count")
+    assert notebook.sources[1].endswith("?\nReading: If refunds do not count")
 
     line = page.get_by_role("textbox", name="Definition")
-    expect(line).to_have_text("If `refunds` do not count")
+    expect(line).to_have_text("If refunds do not count")
     SHOT(notebook, "offer")
     line.fill("")
     button(page, "Remember").click()
@@ -142,9 +141,9 @@ def test_a_reading_is_adopted_with_no_model_call_and_remembered_only_on_a_click(
     assert (len(notebook.sources), len(model.requests)) == (2, 1)
 
 
-def test_a_revision_is_taken_back_by_using_the_first_result(open_notebook, model):
+def test_a_revision_is_taken_back_and_a_reading_of_a_retry_is_adopted_by_another(open_notebook, model):
     model.says("6 * 7")
-    model.reviews = [code("6 * 8"), Reply("That is better.")]
+    model.comments("6 * 8", Reply("That is better."))
     notebook = open_notebook(f"{LOAD}\n%config AgentNB.replay = True", "%%agent\nWhat is the product?")
     page = notebook.page
     notebook.run_all()
@@ -154,6 +153,15 @@ def test_a_revision_is_taken_back_by_using_the_first_result(open_notebook, model
     expect(page.locator(".agentnb-value")).to_have_text("42")
     expect(page.locator(".agentnb-headline")).to_contain_text("no model call")
     expect(button(page, "Remember")).to_have_count(0)
+
+    model.says(Reply(f"{code('6 * 9').text}\n{code(f'{OTHERWISE}6 * 10').text}"))
+    notebook.insert(2, "%agent retry more")
+    notebook.run(2)
+    button(notebook.cells.nth(2), "Use this reading").click()
+    expect(notebook.cells.nth(3).locator(".agentnb-value")).to_have_text("60")
+    assert notebook.sources[3] == "%agent retry Reading: If refunds do not count"
+    notebook.restart_and_run_all()
+    assert (notebook.value("_"), len(model.requests)) == ("60", 1)
 
 
 def test_explain_with_agent_sends_the_chosen_cell_with_its_saved_output(open_notebook, model):

@@ -24,7 +24,7 @@ CELL = f"%%agent\n{TASK}\n---\n{ROWS}\n--- hidden\nassert delays.n.min() > 0"
 RIGHT = "import math\n\n# $1 or $2\njoined = flights.merge(airlines, how='left')\ndelays = mean(joined)"
 WRONG = RIGHT.replace("left", "inner")
 QUESTION = "What share of last year's customers came back?"
-REFUNDS = "If an order that was `refunded` does not count"
+REFUNDS = "If an order that was refunded does not count"
 
 
 def passed(**changes):

@@ -167,9 +167,10 @@ def test_the_code_of_a_first_result_and_of_a_second_opinion_is_shown_once():
     assert (shown.count("first()"), shown.count("second()")) == (1, 1)
 
 
-@pytest.mark.parametrize("changes", [{"step": Step(retry="a")}, {"task": FIX}, {"status": "failed"}])
-def test_no_line_is_offered_where_it_would_not_adopt_the_reading(changes):
-    assert all("0.371" in shown and "Reading:" not in shown for shown in both(runs.explored(**changes)))
+def test_a_retry_adopts_where_there_is_no_task_and_a_failed_run_offers_nothing():
+    for run in (runs.explored(step=Step(retry="a")), runs.explored(task=FIX)):
+        assert all(f"%agent retry Reading: {runs.REFUNDS}" in shown for shown in both(run))
+    assert all("0.371" in shown and "Reading:" not in shown for shown in both(runs.explored(status="failed")))
 
 
 def test_questions_files_and_cost_are_told_briefly():
