@@ -87,6 +87,7 @@ class Replying:
     text: str
     usage: Usage  # of the whole run
     model: str
+    has_block: bool  # until it has, it may be all words
 
 
 @dataclass(frozen=True)
@@ -217,7 +218,7 @@ class RunState:
         """The result is provisional, so its values and its warnings stay out of the record."""
         readings = [replace(reading, value=None) for reading in review.readings]
         shown = {name: getattr(review, name) for name in ("accepted", "answer", "previews", "edits")}
-        self._set(**shown, readings=readings, draft=None)
+        self._set(**shown, summary=review.summary, readings=readings, draft=None)
 
     def accept(self, review: Review) -> None:
         made = {name: value for name, value in vars(review).items() if name in vars(self.run)}
@@ -247,8 +248,8 @@ class RunState:
                 self._set(draft=replace(run.draft, output=text))
             case Asked(messages, phase):
                 self._set(phase=phase, draft=Attempt(""), sent=[*run.sent, messages])
-            case Replying(text, usage, model):
-                self._set(draft=Attempt(text), model=model, **_spent(usage))
+            case Replying(text, usage, model, has_block):
+                self._set(draft=Attempt(text, prose="" if has_block else text), model=model, **_spent(usage))
             case Said(prose) if prose not in run.prose:
                 self._set(prose=[*run.prose, prose])
             case Placed(step):

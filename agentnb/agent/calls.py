@@ -118,7 +118,8 @@ class Model:
                         self.progress(Note(delta.note))
                     reply.add(delta)
                     self._usage = spent + reply.usage
-                    self.progress(Replying(shown(reply.text), self._usage, self._endpoint.model))
+                    has_block = "```" in reply.text
+                    self.progress(Replying(shown(reply.text), self._usage, self._endpoint.model, has_block))
                     if not reply.finish:  # a finished answer is paid for, so it gets its run
                         if len(reply.text) > LONGEST_REPLY:
                             break

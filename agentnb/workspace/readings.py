@@ -20,7 +20,7 @@ def reading_of(offered: Reading, other: Verdict, shown: Verdict) -> Reading | No
         if name not in shown.results or difference(shown.results[name], value) != ""
     ]
     previews += (
-        Preview(path, "a file") for path in other.files if other.files[path] != shown.files.get(path)
+        Preview(path, "different") for path in other.files if other.files[path] != shown.files.get(path)
     )
     if not other.results and (printed := other.evidence.output.strip()) != shown.evidence.output.strip():
         previews.append(Preview("", abridge(printed, _LONGEST_OUTPUT)))
