@@ -96,6 +96,9 @@ class Widgets:
         if not run.draft or run.phase == "reviewing":
             self._draft_heading.value = self._draft_body.value = ""
             return
+        if run.draft.prose and (run.kind, run.phase) == ("code", "writing"):
+            self._draft_heading.value, self._draft_body.value = "", part_html("said", run.draft.prose)
+            return
         tests = run.phase == "writing tests"
         title = "Tests" if tests else wording.title(run, len(run.attempts))
         self._draft_heading.value = part_html("draft_heading", title)

@@ -1,14 +1,17 @@
 """A model's words as HTML. The parser knows only the rules named here, so it can make no link or image."""
 
+import re
 from functools import cache, lru_cache
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_inline import StateInline
 from markupsafe import Markup
 
 from agentnb.render.text import inert
 
 # No `entity`, by which a control character would come back.
 _RULES = ["newline", "escape", "emphasis", "backticks", "code", "fence", "list", "table", "heading"]
+_TIMES = re.compile(r"(?a)(?<=[\w)\]])\*\*?(?=[\w(])")
 _MOST_GROWTH = 30  # a table's short rows are filled with cells, so that 2 kB of text can make 650 kB
 
 
@@ -26,7 +29,16 @@ def markdown(words: str) -> Markup:
 @cache
 def _parser() -> MarkdownIt:
     parser = MarkdownIt("zero", {"breaks": True}).enable(_RULES)
+    parser.inline.ruler.before("emphasis", "times", _times)
     # A real heading would outweigh the headline, and enter the notebook's table of contents.
     parser.add_render_rule("heading_open", lambda *_: "<p><strong>")
     parser.add_render_rule("heading_close", lambda *_: "</strong></p>\n")
     return parser
+
+
+def _times(state: StateInline, silent: bool) -> bool:
+    """Stars between operands are arithmetic. As emphasis, 2*3*4 would read 234."""
+    if stars := _TIMES.match(state.src, state.pos):
+        state.pending += "" if silent else stars[0]
+        state.pos = stars.end()
+    return bool(stars)

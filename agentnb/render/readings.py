@@ -37,7 +37,8 @@ def revision(run: Run) -> str:
     first = next((reading for reading in run.readings if reading.origin == "first"), None)
     if not first and not any(attempt.passed for attempt in run.attempts[: run.accepted or 0]):
         return ""
-    now = {preview.name: preview for preview in [*filter(None, [run.answer]), *run.previews, *run.edits]}
+    answer = run.answer or Preview("", run.best.output if run.best else "")
+    now = {preview.name: preview for preview in [answer, *run.previews, *run.edits] if preview.summary}
     changes = [_change(old, now[old.name]) for old in (first.previews if first else []) if old.name in now]
     return f"Revised: {first_few(changes, 3)}" if changes else "Revised"
 

@@ -1,6 +1,5 @@
 """The model's words, its revision and its other readings."""
 
-import re
 import threading
 from dataclasses import replace
 
@@ -60,7 +59,7 @@ def test_saved_words_readings_and_questions_stay_text_trusted_or_not(open_notebo
 def test_the_main_buttons_have_the_accepted_code_wherever_it_stands(open_notebook):
     attempts = [Attempt("first"), Attempt("second")]
     failed = [attempts[0], replace(attempts[1], error="NameError")]
-    for run, code in (
+    for run, accepted in (
         (runs.explored(attempts=attempts, accepted=1), "second"),
         (runs.explored(attempts=attempts, accepted=0), "first"),
         (runs.explored(attempts=failed, accepted=0), "first"),
@@ -69,7 +68,7 @@ def test_the_main_buttons_have_the_accepted_code_wherever_it_stands(open_noteboo
         attempt(notebook, 2 - run.accepted).locator("summary").first.click()
         expect(button(notebook.page, "Insert and run")).to_have_count(1)
         button(notebook.page, "Insert code below").click()
-        assert notebook.sources[1:] == [code]
+        assert notebook.sources[1:] == [accepted]
         notebook.close()
 
 

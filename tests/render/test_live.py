@@ -42,6 +42,16 @@ def test_a_run_streams_through_widgets_that_give_way_to_a_static_output(kernel, 
     assert {comm["comm_id"] for comm in of("comm_open")} == {comm["comm_id"] for comm in of("comm_close")}
 
 
+def test_words_stream_as_words_and_not_as_an_attempt(kernel, model):
+    hold = threading.Event()
+    model.says(Reply("It is **because** of the join." + " " * 40 + "That is all.", hold=hold))
+    for message in kernel.messages(kernel.send("%%agent\nWhy were rows lost?")):
+        if "because" in html_in(message) and not hold.is_set():
+            streamed = html_in(message)
+            hold.set()
+    assert "<strong>because</strong>" in streamed
+
+
 def test_five_noisy_attempts_add_under_200_kb_to_a_notebook_that_nbclient_runs(model):
     noisy = "for n in range(20_000): print(n, '<row> & more')\nx = list(range({}, 5000))"
     model.says(*(noisy.format(n) for n in range(5)))

@@ -71,7 +71,9 @@ def test_with_tests_the_words_and_readings_follow_the_result():
 
 
 def test_an_answer_that_strict_refuses_is_still_shown_with_the_words_on_it():
-    assert all(re.search("(?s)0.412.*of 2,500", s) for s in both(runs.explored(status="failed", stop="strict")))
+    assert all(
+        re.search("(?s)0.412.*of 2,500", s) for s in both(runs.explored(status="failed", stop="strict"))
+    )
 
 
 def test_words_are_markdown_in_a_quotation():
@@ -82,6 +84,14 @@ def test_words_are_markdown_in_a_quotation():
         '<ol start="3"><li>c</li></ol>'
         "<table><thead><tr><th>a</th></tr></thead><tbody><tr><td>1</td></tr></tbody></table>"
         "<pre><code>x</code></pre></blockquote>"
+    )
+
+
+def test_arithmetic_is_not_taken_for_emphasis():
+    sums = "2*3*4, a**2+b**2 and (1+r)*(n)*2"
+    assert (
+        markdown(f"**{sums}** *so* 語**語**語")
+        == f"<p><strong>{sums}</strong> <em>so</em> 語<strong>語</strong>語</p>\n"
     )
 
 
@@ -122,6 +132,7 @@ def test_an_answer_in_words_has_its_headline_and_nothing_to_insert(changes, head
         ([Preview("n", "3")], {"previews": [Preview("m", "1"), Preview("n", "4")]}, "Revised: n 3 → 4"),
         ([table("t", 9)], {"edits": [table("t", 8)]}, "Revised: t 9 rows × 2 columns → 8 rows × 2 columns"),
         ([table("t", 9)], {"previews": [table("t", 9, "2")]}, "Revised: other values in t"),
+        ([Preview("", "n: 3")], {"answer": None}, "Revised: n: 3 → n: 4"),
         ([], {}, "Revised"),
         (None, {}, "Revised"),
         (None, {"accepted": 0}, ""),
@@ -129,7 +140,9 @@ def test_an_answer_in_words_has_its_headline_and_nothing_to_insert(changes, head
 )
 def test_a_revision_says_what_changed(first, now, said):
     kept = [] if first is None else [Reading("At first", "a", first, "first")]
-    run = runs.explored(attempts=[Attempt("a"), Attempt("b")], readings=kept, **{"accepted": 1} | now)
+    run = runs.explored(
+        attempts=[Attempt("a"), Attempt("b", output="n: 4\n")], readings=kept, **{"accepted": 1} | now
+    )
     assert readings.revision(run) == said
     assert all(said in shown for shown in both(run))
 
