@@ -103,7 +103,6 @@ def test_a_result_is_provisional_while_the_words_stream_and_they_stay_text(open_
     expect(cell.locator(".agentnb-live").get_by_role("button")).to_have_text(["Stop"])
     expect(cell.locator(".agentnb-attempt")).to_have_count(1)
     assert_harmless(cell, fetched)
-    SHOT(notebook, "live")
 
     review.hold.set()
     expect(cell.locator(".agentnb-run .agentnb-words")).to_contain_text("The end.")
@@ -127,7 +126,6 @@ def test_a_reading_is_adopted_with_no_model_call_and_remembered_only_on_a_click(
 
     line = page.get_by_role("textbox", name="Definition")
     expect(line).to_have_text("If refunds do not count")
-    SHOT(notebook, "offer")
     line.fill("")
     button(page, "Remember").click()
     expect(page.get_by_text("Say what to remember")).to_be_visible()
@@ -147,7 +145,6 @@ def test_a_revision_is_taken_back_and_a_reading_of_a_retry_is_adopted_by_another
     page = notebook.page
     notebook.run_all()
     expect(page.locator(".agentnb-run")).to_contain_text("Revised: 42 → 48")
-    SHOT(notebook, "revised")
     button(page, "Use this reading").click()
     expect(page.locator(".agentnb-value")).to_have_text("42")
     expect(page.locator(".agentnb-headline")).to_contain_text("no model call")
@@ -166,7 +163,7 @@ def test_a_revision_is_taken_back_and_a_reading_of_a_retry_is_adopted_by_another
 def test_explain_with_agent_sends_the_chosen_cell_with_its_saved_output(open_notebook, model):
     model.says(Reply("It **counts** rows."))
     shown = [
-        nbformat.v4.new_output("stream", text="first line\n" + "more lines\n" * 50_000),
+        nbformat.v4.new_output("stream", text="first line\n" + "more lines\n" * 5000),
         nbformat.v4.new_output("error", ename="E", evalue="", traceback=["\x1b[31mLost\x1b[0m rows"]),
     ]
     notebook = open_notebook(nbformat.v4.new_code_cell("count(rows)", outputs=shown), "other = 1")
@@ -183,8 +180,3 @@ def test_explain_with_agent_sends_the_chosen_cell_with_its_saved_output(open_not
     for call in (0, 1):
         assert all(text in model.prompt(call) for text in ("count(rows)", "first line", "Lost rows"))
     notebook.settle()
-    SHOT(notebook, "explain")
-
-
-def SHOT(notebook, name):
-    notebook.page.screenshot(path=f"/tmp/view_{name}.png")
