@@ -174,4 +174,6 @@ def raise_if_failed(run: Run, flags: Flags) -> None:
         advice = " Answer it in the task, or with `%agent retry ANSWER`."
     elif run.stop in ("withheld", "no-repair", "not-written") or not run.code:
         advice = ""
-    raise RunFailed(f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice}")
+    # The model's words stay in the run's own output, since JupyterLab makes links of the URLs in an error.
+    reason = run.reason.partition(": ")[0] if run.stop in ("contradiction", "refused") else run.reason
+    raise RunFailed(f"{reason[:1].upper()}{reason[1:].rstrip('.')}.{advice}")
