@@ -111,6 +111,15 @@ def test_a_result_is_provisional_while_the_words_stream_and_they_stay_text(open_
     assert_harmless(cell, fetched)
 
 
+def test_an_objection_does_not_become_a_link_in_the_error(open_notebook, model, listener):
+    model.says("x = 1", Reply(f"CONTRADICTION: see {listener[0]}/why"))
+    notebook = open_notebook(LOAD, "%%agent\nSet `x` to one.\n---\nassert x == 2")
+    notebook.run_all()
+    expect(notebook.cells.nth(1)).to_contain_text("RunFailed")
+    expect(notebook.page.locator(".agentnb-headline")).to_contain_text("/why")
+    assert notebook.cells.nth(1).locator(".jp-OutputArea a").count() == 0
+
+
 def test_a_reading_is_adopted_with_no_model_call_and_remembered_only_on_a_click(open_notebook, model, server):
     otherwise = code(f"{OTHERWISE}sum(p for p in paid if p > 0)").text
     model.says(Reply(f"{code('sum(paid)').text}\n{otherwise}"))
