@@ -38,4 +38,7 @@ def test_a_doubt_is_sent_with_a_click_and_a_suggestion_and_a_second_opinion_are_
     expect(page.locator(".agentnb-warning")).to_contain_text("for id=2, -2.5 here and 2.5 there")
     notebook.restart_and_run_all()
     expect(page.locator(".agentnb-headline")).to_contain_text("a second opinion differs")
+    button(page, "Use this reading").click()
+    expect(page.locator(".agentnb > .agentnb-preview")).not_to_contain_text("-2.5")
+    expect(page.locator(".agentnb-run .agentnb-headline")).to_contain_text("Passed 2 checks")
     assert len(model.requests) == 3
