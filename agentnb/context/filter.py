@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import cached_property
 
 from agentnb.cell.task import Task, words
-from agentnb.context import shapes
+from agentnb.context import shapes, suspects
 from agentnb.context.printed_tables import secret_cells
 from agentnb.context.withheld import Withheld, found_in, is_common
-from agentnb.record import Message, Run
+from agentnb.record import Message, Run, map_text
 from agentnb.values.masking import MASK, Secrets, Span, mask_spans
 from agentnb.values.outline import DTYPES
 from agentnb.values.table import column_labels
@@ -40,6 +40,7 @@ class Filter:
     def outgoing(self, messages: Sequence[Message]) -> list[Message]:
         with self._lock:
             self._withheld.read(words(self._code))
+            self._withheld.read_quoted_files("\n".join(message.content for message in messages))
             texts = self._masked([message.content for message in messages])
             for message, text in zip(messages, texts, strict=True):
                 # Descriptions come with masks of their own. A repository's files may hold the very word.
@@ -62,26 +63,42 @@ class Filter:
         self._withheld.read(())
         return mask_spans(text, self._unless_public(text, self._withheld.everything()))
 
-    def masks_part_of(self, task: Task, files: Sequence[str]) -> bool:
-        return True
-
     def mask(self, text: str) -> str:
         """For text that quotes data and is kept on disk."""
         return self.outgoing([Message("user", text)])[0].content
 
+    def masks_part_of(self, task: Task, files: Sequence[str]) -> bool:
+        """Whether the task's inputs, its environment or these files may hold anything that it masks."""
+        if task.hosts:
+            return True
+        with self._lock:
+            withheld = self._withheld
+            withheld.read(task.inputs)
+            known = {*self._secrets.values, *withheld.scalars(), *withheld.password_like()}
+            text = suspects.text_of(task, files, known.union(withheld.travelling()))
+            return text is None or self._masked([text]) != [encodable(text)]
+
     def storable(self, run: Run) -> Run | None:
-        """The run without secrets in its tests or assumptions, or None if its task or its code holds one.
+        """The run without secrets in what is stored beside its code, or None if its task or its code holds one.
 
         No more data is searched than was for the model, so that a replay stays quick.
         """
         second = run.second_opinion.code if run.second_opinion else ""
         needed = [run.task, run.code, run.step.retry, second, run.tests if run.tests_by == "model" else ""]
+        others = [run.tests, *run.assumptions]
+        others += (text for each in run.clarifications for text in (each.question, each.answer))
+        others += (text for reading in run.readings for text in (reading.text, reading.code))
         with self._lock:
-            kept = self._masked([*needed, run.tests, *run.assumptions])
-        if kept[: len(needed)] != needed or (self._secrets.quoted and MASK in run.code):
+            masked = dict(zip([*needed, *others], self._masked([*needed, *others]), strict=True))
+        if any(masked[text] != text for text in needed) or (self._secrets.quoted and MASK in run.code):
             return None
-        tests, *assumptions = kept[len(needed) :]
-        return replace(run, tests=tests, attempts=[replace(a, assumptions=assumptions) for a in run.attempts])
+        return replace(
+            run,
+            tests=masked[run.tests],
+            attempts=[replace(a, assumptions=[masked[t] for t in run.assumptions]) for a in run.attempts],
+            clarifications=map_text(run.clarifications, masked.__getitem__),
+            readings=[each for each in run.readings if MASK not in masked[each.text] + masked[each.code]],
+        )
 
     def _masked(self, texts: list[str]) -> list[str]:
         """A large column is searched once for all the texts."""
