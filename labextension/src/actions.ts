@@ -8,6 +8,7 @@ import {
   commandOf,
   type Insertion,
   isAgentCell,
+  isExplain,
   partsOf,
   withCheck,
   withFlags,
@@ -112,7 +113,7 @@ export function refine(owner: Owner, saved: SavedRun, words: string): void {
     const at = source.trimEnd().length;
     write(cell, { at, text: `${/(retry|[.?!])$/.test(source.slice(0, at)) ? '' : '.'} ${words}` });
   } else {
-    owner = insertCells(owner, [`%agent retry ${words}`]);
+    owner = insertCells(owner, [`%agent ${isExplain(source) ? 'explain' : 'retry'} ${words}`]);
   }
   run(owner);
 }
@@ -167,7 +168,7 @@ export function isReplaceable(cell: Cell, code: string): boolean {
   return !isLocked(cell) && comment?.edited === false && comment.title === stepComment(code)?.title;
 }
 
-function write(cell: Cell, { at, text }: Insertion): true {
+export function write(cell: Cell, { at, text }: Insertion): true {
   cell.model.sharedModel.updateSource(at, at, text);
   return true;
 }

@@ -2,12 +2,16 @@
 
 import type { Cell } from '@jupyterlab/cells';
 import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
+import { type Kernel, KernelMessage } from '@jupyterlab/services';
 
 import { dropOutdated } from './actions';
 import { showsError, sourceOf } from './cells';
-import { commandOf, isAgentCell } from './syntax';
+import { outputText } from './outputs';
+import { commandOf, isAgentCell, isExplain } from './syntax';
 
 const COMMAND = /^[ \t]*%agent[ \t]/m; // on any line, as in agentnb/cell/magic_line.py
+
+type Execution = ReturnType<Kernel.IKernelConnection['requestExecute']>;
 
 export function connect(notebooks: INotebookTracker): void {
   const below = new WeakMap<Cell, Cell | undefined>(); // the cell that stood below each when it was sent
@@ -35,14 +39,33 @@ export async function load(panel: NotebookPanel): Promise<void> {
   execute(panel, '%load_ext agentnb');
 }
 
+/** Run a `%agent` line with no cell. Returns what it printed, or throws why it failed. */
+export async function command(panel: NotebookPanel, line: string): Promise<string> {
+  const future = execute(panel, `get_ipython().run_line_magic("agent", ${JSON.stringify(line)})`);
+  let printed = '';
+  if (future) {
+    future.onIOPub = message => {
+      printed += KernelMessage.isStreamMsg(message) ? message.content.text : '';
+    };
+  }
+  const reply = (await future?.done)?.content;
+  if (reply?.status !== 'ok') {
+    throw new Error(reply?.status === 'error' ? reply.evalue : 'This needs a running kernel.');
+  }
+  return printed;
+}
+
 /** This request is sent just ahead of the cell's own, and the kernel takes them in order. */
 function announce(panel: NotebookPanel, cell: Cell): void {
   const cells = panel.content.widgets;
-  const detailed = agentSource(cell) ? [] : cells; // only `%agent fix` needs to know of plain cells
+  const detailed = agentSource(cell) ? [] : cells; // only a command needs to know of plain cells
+  const above = isExplain(sourceOf(cell)) ? cells.slice(0, cells.indexOf(cell)) : [];
+  const explained = above.findLast(other => other.model.type === 'code' && !isExplain(sourceOf(other)));
   const details = {
     notebook: panel.sessionContext.session?.id ?? '',
     sources: Object.fromEntries(detailed.map(other => [other.model.id, sourceOf(other)])),
-    errors: detailed.filter(showsError).map(other => other.model.id)
+    errors: detailed.filter(showsError).map(other => other.model.id),
+    ...(explained && { outputs: { [explained.model.id]: outputText(explained) } })
   };
   const order = cells.map(other => [other.model.id, agentSource(other)]);
   execute(panel, `${call('notebook_cells', order)}\n${call('notebook_details', details)}`);
@@ -58,8 +81,9 @@ function call(method: string, argument: unknown): string {
   return `getattr(${magics}, "${method}", "".count)(${JSON.stringify(JSON.stringify(argument))})`;
 }
 
-function execute(panel: NotebookPanel, code: string): void {
+function execute(panel: NotebookPanel, code: string): Execution | undefined {
   const kernel = panel.sessionContext.session?.kernel;
   const future = kernel?.requestExecute({ code, silent: true, stop_on_error: false });
   future?.done.catch(() => undefined); // the kernel has gone
+  return future;
 }
