@@ -234,8 +234,8 @@ class RunState:
         status = "passed" if passed else _STATUSES.get(stop, "failed")
         if not passed:
             self.run = replace(self.run.without_values(), edits=[])
-        if not passed and stop != "strict":  # whose result is worth seeing beside the doubts about it
-            self.run = replace(self.run, previews=[], answer=None, readings=[])
+        if not passed and stop not in ("strict", "answered"):  # whose result is worth seeing all the same
+            self.run = replace(self.run, previews=[], answer=None, readings=[], summary="")
         self._set(status=status, stop=stop, reason=reason, phase="", waiting="", draft=None)
 
     def report(self, event: Event) -> None:
