@@ -3,30 +3,23 @@
 Code, documents and repositories all go through here.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from agentnb.agent.agent import Agent
 from agentnb.agent.proposals import Answer, LookRequest, Objection, Proposal, Question, Words
+from agentnb.agent.result import Result
 from agentnb.agent.review import Reviewer
 from agentnb.errors import AgentError
-from agentnb.record import Attempt, Reading, RunWarning, Stop
+from agentnb.record import Attempt, Reading
 from agentnb.state import Finding, Note, Phase, Review, RunState, Stopped
 from agentnb.values.text import count
-from agentnb.verifiers.code.warnings import strict_rejection
 from agentnb.verifiers.interface import V
-from agentnb.workspace.readings import reading_of
 from agentnb.workspace.workspace import Workspace
 
-MOST_READINGS = 3
-_FIRST = "As first written, before the revision"
-_REPAIRED = "The stored code failed, and the model changed it. See that it still does what you meant."
-_TIMED_OUT = (
-    "Earlier code ran out of time, so this may do less than you asked, such as use a sample. "
-    "If so, raise `timeout` and add `--no-replay`."
-)
+_FIRST_STANDS = "The model revised its code, but that did not pass, so the first result stands."
 
 
 @dataclass
@@ -38,24 +31,21 @@ class Loop(Generic[V]):
     reviewer: Reviewer | None = None
     redraft: Callable[[str], str] | None = None  # gives new tests, where a model wrote the last
     consult: Callable[[V], Iterable[Finding | Reading]] | None = None  # gets a second opinion
-    # The pass that stands so far.
-    _passed: V = field(init=False)
-    _review: Review = field(init=False)
 
     def run(self, start: Answer | None = None) -> Review | None:
-        """Go on until the result stands or the budget ends. `start` is tried first, and costs no attempt."""
+        """Go on until a result stands or the budget ends. `start` is tried first, and costs no attempt."""
         if not (solved := self._solve(start)):
             return None
-        answer, verdict = solved
-        self._adopt(verdict)
-        if answer.origin == "model" or self._review.may_rerun:
-            self._try("Not every reading was run", lambda: self._add_readings(answer.readings))
-        if self.reviewer and answer.origin == "model" and self.reviewer.is_due(self._review):
-            self._try("The model did not finish looking over the result", self._reflect)
+        answer, passed = solved
+        result, is_new = Result(passed, self.workspace, self.state), answer.origin == "model"
+        if is_new or result.review.may_rerun:
+            result.improve(lambda: result.try_readings(answer.readings), "Not every reading was run")
+        if is_new and (reviewer := self.reviewer) and reviewer.is_due(result.review):
+            result.improve(lambda: self._reflect(result, reviewer), "The model did not finish its review")
         if consult := self.consult:
-            self._try("There is no second opinion", lambda: self._add(*consult(self._passed)))
-        self._finish()
-        return self._review
+            result.improve(lambda: result.add(*consult(result.verdict)), "There is no second opinion")
+        result.keep(self.strict)
+        return result.review
 
     def _solve(self, start: Answer | None) -> tuple[Answer, V] | None:
         """Return the first answer that passes, or else end the run."""
@@ -83,30 +73,24 @@ class Loop(Generic[V]):
         state.budget.check_time()
         raise Stopped("max_iters", f"no pass in {count(state.run.max_iters, 'attempt')} (max_iters)")
 
-    def _reflect(self) -> None:
+    def _reflect(self, result: Result[V], reviewer: Reviewer) -> None:
         """Show the model its result. It may revise once, and then sees that result and can only comment."""
-        assert self.reviewer
-        first, may_revise = self._passed, self._attempts_left > 0
-        self.agent.hear(self.reviewer.message(first, self._review, self.agent.looks_left, may_revise))
-        reply = self._propose() if may_revise else self.agent.comment()
-        if isinstance(reply, Answer) and not self.workspace.is_same(reply.text, first.attempt.code):
+        agent, may_revise = self.agent, self._attempts_left > 0
+        agent.hear(reviewer.message(result.verdict, result.review, agent.looks_left, may_revise))
+        reply = self._propose() if may_revise else agent.comment()
+        if isinstance(reply, Answer) and not self.workspace.is_same(reply.text, result.verdict.attempt.code):
             if not (revised := self._attempt(reply)).attempt.passed:
-                self._add(
-                    Note("The model revised its code, but that did not pass, so the first result stands.")
-                )
+                result.add(Note(_FIRST_STANDS))
                 return
-            self._adopt(
-                revised, reading_of(Reading(_FIRST, first.attempt.code, origin="first"), first, revised)
-            )
-            self._add_readings(reply.readings)
-            if self._review.interrupted:
+            result.revise(revised)
+            result.try_readings(reply.readings)
+            if result.review.interrupted:
                 return
-            self.agent.hear(self.reviewer.message(revised, self._review, 0, may_revise=False))
-            reply = self.agent.comment()
+            agent.hear(reviewer.message(revised, result.review, looks_left=0, may_revise=False))
+            reply = agent.comment()
         assert isinstance(reply, Answer | Words)
-        words = reply.text if isinstance(reply, Words) else reply.prose
-        self._show(summary="" if words.strip("`*.") == "OK" else words)
-        self._add_readings(reply.readings)
+        result.summarise(reply.text if isinstance(reply, Words) else reply.prose)
+        result.try_readings(reply.readings)
 
     def _propose(self) -> Proposal:
         """Ask the model, and run its looks, until it has something else to say."""
@@ -140,64 +124,6 @@ class Loop(Generic[V]):
             raise Stopped("contradiction", f"the model says that the tests contradict the task: {reason}")
         self.agent.hear_tests(redraft(reason))
         self.workspace.forget_verdicts()
-
-    def _adopt(self, passed: V, first: Reading | None = None) -> None:
-        self._review, self._passed = self.workspace.review(passed), passed
-        self._show(accepted=len(self.state.run.attempts) - 1, readings=[first] if first else [])
-
-    def _add_readings(self, offered: Sequence[Reading]) -> None:
-        for reading in offered:
-            tried = self._review.tried
-            if self._review.interrupted or any(
-                self.workspace.is_same(reading.code, t.code) for t, _ in tried
-            ):
-                continue
-            if len(tried) == MOST_READINGS:
-                return self._add(
-                    Note(f"The model gave more than {MOST_READINGS} readings. The rest were not run.")
-                )
-            self.state.report(Phase("trying other readings"))
-            found = self.workspace.reading(reading, self._passed)
-            self._show(tried=[*tried, (reading, "shown" if isinstance(found, Reading) else found)])
-            if isinstance(found, Reading):
-                self._add(found)
-        return None
-
-    def _add(self, *findings: Finding | Reading) -> None:
-        self._show(
-            findings=[*self._review.findings, *(each for each in findings if not isinstance(each, Reading))],
-            readings=[*self._review.readings, *(each for each in findings if isinstance(each, Reading))],
-        )
-
-    def _show(self, **changes: object) -> None:
-        self._review = replace(self._review, **changes)  # type: ignore[arg-type]
-        self.state.show(self._review)
-
-    def _try(self, what_if_not: str, step: Callable[[], None]) -> None:
-        """Whatever goes wrong after a pass, the pass stands."""
-        try:
-            if not self._review.interrupted:
-                step()
-        except KeyboardInterrupt:
-            self._show(interrupted=True)
-            self._add(Note(f"{what_if_not}: interrupted."))
-        except (Stopped, AgentError) as cause:
-            self._add(Note(f"{what_if_not}: {str(cause).splitlines()[0].rstrip('.')}."))
-
-    def _finish(self) -> None:
-        state, review, attempt = self.state, self._review, self._passed.attempt
-        state.report(Phase("finishing"))
-        if not (rejection := strict_rejection(review.findings) if self.strict else ""):
-            review.commit()
-        state.accept(review)
-        if (first := state.run.attempts[0]).origin == "replay" and first.code != state.run.code:
-            state.report(RunWarning("repaired", _REPAIRED))
-        if self.workspace.has_timed_out:
-            state.report(RunWarning("timed-out", _TIMED_OUT))
-        checks = attempt.score[0]
-        reason = rejection or (f"passed {count(checks, 'check')}" if checks else "ran, unchecked")
-        stop: Stop = "interrupt" if review.interrupted else "strict" if rejection else "pass"
-        state.end(stop, reason, passed=not rejection)
 
 
 @contextmanager

@@ -1,0 +1,92 @@
+"""The pass that stands so far. It is only shown, until the run ends and it is kept."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Generic
+
+from agentnb.errors import AgentError
+from agentnb.record import Reading, RunWarning, Stop
+from agentnb.state import Finding, Note, Phase, RunState, Stopped
+from agentnb.values.text import count
+from agentnb.verifiers.code.warnings import strict_rejection
+from agentnb.verifiers.interface import V
+from agentnb.workspace.readings import reading_of
+from agentnb.workspace.workspace import Workspace
+
+_MOST_READINGS = 3
+_TOO_MANY = f"The model gave more than {_MOST_READINGS} readings. The rest were not run."
+_FIRST = "As first written, before the revision"
+_REPAIRED = "The stored code failed, and the model changed it. See that it still does what you meant."
+_TIMED_OUT = (
+    "Earlier code ran out of time, so this may do less than you asked, such as use a sample. "
+    "If so, raise `timeout` and add `--no-replay`."
+)
+
+
+class Result(Generic[V]):
+    def __init__(self, passed: V, workspace: Workspace[V], state: RunState) -> None:
+        self._workspace, self._state = workspace, state
+        self._take(passed)
+
+    def revise(self, revised: V) -> None:
+        """The first result stays on as a reading. Its own readings go, since they may share its fault."""
+        first = reading_of(Reading(_FIRST, self.verdict.attempt.code, origin="first"), self.verdict, revised)
+        self._take(revised)
+        self.add(*filter(None, [first]))
+
+    def try_readings(self, offered: Sequence[Reading]) -> None:
+        for reading in offered if not self.review.interrupted else ():
+            tried = self.review.tried
+            if any(self._workspace.is_same(reading.code, other.code) for other, _ in tried):
+                continue
+            if len(tried) == _MOST_READINGS:
+                self.add(Note(_TOO_MANY))
+                break
+            self._state.report(Phase("trying other readings"))
+            if isinstance(found := self._workspace.reading(reading, self.verdict), Reading):
+                self.add(found)
+            self._show(tried=[*tried, (reading, "shown" if isinstance(found, Reading) else found)])
+
+    def add(self, *found: Finding | Reading) -> None:
+        self._show(
+            findings=[*self.review.findings, *(each for each in found if not isinstance(each, Reading))],
+            readings=[*self.review.readings, *(each for each in found if isinstance(each, Reading))],
+        )
+
+    def summarise(self, words: str) -> None:
+        self._show(summary="" if words.strip("`*.") == "OK" else words)
+
+    def improve(self, step: Callable[[], None], otherwise: str) -> None:
+        """Take a further step. However that fails, the pass stands, with a line that starts `otherwise`."""
+        try:
+            if not self.review.interrupted:
+                step()
+        except KeyboardInterrupt:
+            self._show(interrupted=True)
+            self.add(Note(f"{otherwise}: interrupted."))
+        except (Stopped, AgentError) as cause:
+            self.add(Note(f"{otherwise}: {str(cause).splitlines()[0].rstrip('.')}."))
+
+    def keep(self, strict: bool) -> None:
+        """Write its files, and end the run with its values and warnings."""
+        state, review = self._state, self.review
+        state.report(Phase("finishing"))
+        if not (rejection := strict_rejection(review.findings) if strict else ""):
+            review.commit()
+        state.accept(review)
+        if (first := state.run.attempts[0]).origin == "replay" and first.code != state.run.code:
+            state.report(RunWarning("repaired", _REPAIRED))
+        if self._workspace.has_timed_out:
+            state.report(RunWarning("timed-out", _TIMED_OUT))
+        checks = self.verdict.attempt.score[0]
+        reason = rejection or (f"passed {count(checks, 'check')}" if checks else "ran, unchecked")
+        stop: Stop = "interrupt" if review.interrupted else "strict" if rejection else "pass"
+        state.end(stop, reason, passed=not rejection)
+
+    def _take(self, passed: V) -> None:
+        self.review, self.verdict = self._workspace.review(passed), passed
+        self._show(accepted=len(self._state.run.attempts) - 1)
+
+    def _show(self, **changes: Any) -> None:
+        self.review = replace(self.review, **changes)
+        self._state.show(self.review)
