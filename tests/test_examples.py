@@ -141,7 +141,7 @@ def test_the_conversation_is_saved_as_it_ran_and_run_all_replays_it(model):
     assert [run.status for run in saved] == ["passed"] * 5
     model.says(saved[0].looks[0].code, *(run.code for run in saved))
     path = shutil.copy(NOTEBOOKS / "conversation.ipynb", ".")
-    for calls in (6, 0):
+    for calls in (6 + 4, 0):  # the four with no tests are reviewed
         comments, island, chart, refined, checked = runs = runs_of(run_all(path))
         assert sum(len(run.sent) for run in runs) == calls
         assert (comments.answer.summary, "Biscoe" in island.answer.summary) == ("13", True)
@@ -152,7 +152,7 @@ def test_the_conversation_is_saved_as_it_ran_and_run_all_replays_it(model):
 def test_from_a_database_to_a_model_a_chart_and_a_file_and_again_with_no_model(model):
     model.says(*MODELLING)
     path = shutil.copy(NOTEBOOKS / "model.ipynb", ".")
-    for calls in (4, 0):
+    for calls in (4 + 1, 0):  # the chart is reviewed
         _, fitted, chart, saved = runs = runs_of(run_all(path))
         assert sum(len(run.sent) for run in runs) == calls
         assert {warning.kind for run in runs for warning in run.warnings} <= {"weak-tests", "unchecked"}

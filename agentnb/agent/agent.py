@@ -9,9 +9,8 @@ from agentnb.agent.calls import Model
 from agentnb.agent.conversation import Conversation
 from agentnb.agent.feedback import look_feedback
 from agentnb.agent.proposals import Answer, Objection, Proposal, Words, objection, words_in
-from agentnb.context.sharing import GAP
 from agentnb.record import Attempt, Clarification, Look, Message
-from agentnb.values.text import abridge, fence_for
+from agentnb.values.text import fence_for
 from agentnb.verifiers.evidence import Evidence, error_text
 from agentnb.verifiers.interface import V
 
@@ -109,7 +108,7 @@ class Agent(Generic[V]):
         if self._has_begun:
             parts.append(self._account(room or _ACCOUNT))
         if self._has_begun or not (given.base or self._stored):
-            parts.append(abridge(given.hint, room, GAP) if room else given.hint)
+            parts.append(self._model.abridge(given.hint, room) if room else given.hint)
         return [Message("system", system), Message("user", "\n\n".join(filter(None, parts)))]
 
     def _earlier(self) -> str:
@@ -134,12 +133,13 @@ class Agent(Generic[V]):
             code=kept.text if isinstance(kept, Answer) else "",
             language=self.brief.language,
             looks=[
-                Look(abridge(k.code, each, GAP), feedback=abridge(k.feedback, each, GAP)) for k in self._looks
+                Look(self._model.abridge(k.code, each), feedback=self._model.abridge(k.feedback, each))
+                for k in self._looks
             ],
             left=self.looks_left,
             failures=list(dict.fromkeys(attempt.gist for attempt in self._failures))[-3:],
             count=len(self._failures),
-            feedback=abridge(self._failures[-1].feedback, room, GAP) if self._is_stuck else "",
+            feedback=self._model.abridge(self._failures[-1].feedback, room) if self._is_stuck else "",
         )
 
     def _revise(self, attempt: Attempt) -> str:

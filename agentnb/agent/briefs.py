@@ -9,7 +9,7 @@ from agentnb.agent import replies
 from agentnb.agent.calls import Model
 from agentnb.agent.edit_replies import read_edits
 from agentnb.agent.feedback import Feedback
-from agentnb.agent.proposals import Answer, LookRequest, Proposal, proposal_in
+from agentnb.agent.proposals import Answer, LookRequest, Proposal, Words, proposal_in
 from agentnb.agent.request import code_request
 from agentnb.agent.tidy import standalone, with_imports
 from agentnb.cell.task import Task
@@ -70,6 +70,7 @@ class CodeBrief:
     tests_by: str
     is_compared: bool = False  # as a second opinion is, which must give one result
     only_words: bool = False
+    has_code: bool = False  # in the store, for these words; a reply in words would drop out of `verify`
     language = "python"
 
     @property
@@ -78,7 +79,12 @@ class CodeBrief:
 
     @property
     def takes_words(self) -> bool:
-        return self.task.takes_words and not (self.task.maybe_outputs or self.is_compared)
+        return self.task.takes_words and not (self.task.maybe_outputs or self.is_compared or self.has_code)
+
+    @property
+    def _takes_readings(self) -> bool:
+        """Code that nobody chose must not reach a host, where it may do more than read."""
+        return not (self.is_compared or self.only_words or self.task.hosts)
 
     def prompt(self, room: int | None) -> tuple[str, str]:
         task = self.task
@@ -88,7 +94,7 @@ class CodeBrief:
             no_values_shown=task.context.shared and not task.inputs,
             outputs=task.outputs,
             words=self.takes_words,
-            readings=not (self.is_compared or self.only_words),
+            readings=self._takes_readings,
         )
         return system, code_request("code", task, self.model, room, tests_by=self.tests_by)
 
@@ -99,10 +105,10 @@ class CodeBrief:
             lambda code: self.model.without_mask(standalone(code, self.task)),
             may_look=turn.may_look,
             may_talk=turn.has_passed or (self.takes_words and not turn.earlier),
-            may_ask=not turn.has_passed,
+            has_result=turn.has_passed,
             only_words=self.only_words,
         )
-        if isinstance(proposal, Answer) and self.is_compared:
+        if isinstance(proposal, Answer | Words) and not self._takes_readings:
             return replace(proposal, readings=())
         if not isinstance(proposal, LookRequest):
             return proposal
@@ -110,7 +116,7 @@ class CodeBrief:
         return LookRequest(f"{marker}\n{with_imports(code, self.task, [look.code for look in turn.looks])}")
 
     def explain(self, failed: CodeVerdict) -> Attempt:
-        feedback = Feedback(failed.tests.task, self.model.sharing, self.model.prompts)
+        feedback = Feedback(failed.tests.task, self.model)
         found = failed.evidence
         return replace(failed.attempt, feedback=feedback.text(found), gist=feedback.gist(found))
 
@@ -137,7 +143,7 @@ class DocumentBrief:
         return Answer(self.model.without_mask(replies.document(reply, self.spec.kind)))
 
     def explain(self, failed: DocumentVerdict) -> Attempt:
-        feedback, found = Feedback(self.task, self.model.sharing, self.model.prompts), failed.evidence
+        feedback, found = Feedback(self.task, self.model), failed.evidence
         gists = [*failed.problems, feedback.gist(found)] if found.failed or found.ended else failed.problems
         gist = abridge(" ".join("; ".join(gists or [feedback.gist(found)]).split()), 400, GAP)
         return replace(failed.attempt, feedback=feedback.text(found, failed.problems), gist=gist)

@@ -8,7 +8,7 @@ from agentnb.agent.prompts import Prompts
 from agentnb.agent.replies import UnusableReply, streaming_answer
 from agentnb.agent.thoughts import without_reasoning
 from agentnb.context.filter import Filter
-from agentnb.context.sharing import sharing_policy
+from agentnb.context.sharing import GAP, sharing_policy
 from agentnb.model import usage
 from agentnb.model.endpoint import Endpoint
 from agentnb.model.stream import Delta
@@ -16,6 +16,7 @@ from agentnb.record import Message, Usage
 from agentnb.settings import Settings
 from agentnb.state import Asked, Budget, Note, Phase, Progress, Replying, Stopped, Waiting
 from agentnb.values.masking import MASK
+from agentnb.values.text import abridge
 
 LONGEST_REPLY = 100_000  # characters; past it a model is repeating itself
 CHARACTERS_PER_TOKEN = 4  # for servers that report no usage
@@ -74,6 +75,10 @@ class Model:
                 "read it from a variable"
             )
         return answer
+
+    def abridge(self, text: str, limit: int) -> str:
+        """Mask before cutting, since the filter may not know half of a secret."""
+        return text if len(text) <= limit else abridge(self.filter.mask(text), limit, GAP)
 
     def call(self, messages: Sequence[Message], phase: str) -> Reply:
         self.require("no passing code is stored")

@@ -7,11 +7,10 @@ from typing import TypeVar
 from agentnb.agent.calls import Model, Reply, size_of
 from agentnb.agent.replies import UnusableReply, blocks
 from agentnb.agent.thoughts import without_reasoning
-from agentnb.context.sharing import GAP
 from agentnb.errors import ContextFull
 from agentnb.record import Message, RunWarning
 from agentnb.state import Note, Said, Stopped
-from agentnb.values.text import abridge, clip
+from agentnb.values.text import clip
 
 ASKS = 3  # for one answer, while replies hold none
 _LONGEST_UNUSABLE = 1500  # characters of such a reply that stay in the conversation
@@ -59,7 +58,7 @@ class Conversation:
                 return found
             if reply.is_whole and said and not blocks(said):
                 self._model.progress(Said(clip(said, 4000)))
-            self.add(Message("assistant", abridge(said, _LONGEST_UNUSABLE, GAP) or "(nothing)"))
+            self.add(Message("assistant", self._model.abridge(said, _LONGEST_UNUSABLE) or "(nothing)"))
             self.add(Message("user", self._model.prompts.render("again", why=why)))
         raise Stopped("no-answer", f"{ASKS} replies in a row were unusable; the last because {why}")
 
@@ -97,7 +96,7 @@ class Conversation:
         """The model's own code stays whole, since it could not mend a part."""
         if not self._limit or message.role == "assistant":
             return message
-        return replace(message, content=abridge(message.content, self._limit // 6, GAP))
+        return replace(message, content=self._model.abridge(message.content, self._limit // 6))
 
     @property
     def _size(self) -> int:

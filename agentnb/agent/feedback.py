@@ -5,7 +5,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from agentnb.agent.calls import Model
-from agentnb.agent.prompts import Prompts
 from agentnb.cell.task import Task, words
 from agentnb.context.sharing import GAP, SharingPolicy
 from agentnb.protocol.job import Fault
@@ -22,7 +21,7 @@ def look_feedback(evidence: Evidence, task: Task, model: Model) -> str:
     """Where no value may be shared, a look shows the outline of its last expression."""
     printed = model.sharing.data(_printed(evidence))
     if not evidence.passed:
-        failure = Feedback(task, model.sharing, model.prompts).text(replace(evidence, output=""))
+        failure = Feedback(task, model).text(replace(evidence, output=""))
         return f"{printed}\n\n{failure}".lstrip("\n")
     outlines = [model.sharing.summary(found, task, evidence.code) for found in evidence.summaries]
     withheld = ["You cannot be shown values, only the outline of the last expression.", *outlines]
@@ -32,13 +31,16 @@ def look_feedback(evidence: Evidence, task: Task, model: Model) -> str:
 @dataclass(frozen=True)
 class Feedback:
     _task: Task
-    _sharing: SharingPolicy
-    _prompts: Prompts
+    _model: Model
+
+    @property
+    def _sharing(self) -> SharingPolicy:
+        return self._model.sharing
 
     def text(self, evidence: Evidence, others: Collection[str] = ()) -> str:
         """`others` are failures from outside the tests. They are already fit to be shared."""
         failures = [*others, *(self._failure(result, evidence.code) for result in self._visible(evidence))]
-        return self._prompts.render(
+        return self._model.prompts.render(
             "failures",
             error=self._error(evidence),
             failures=failures[: MOST_FAILURES + len(others)],
@@ -50,7 +52,7 @@ class Feedback:
                 if summary.name in words(evidence.code) and not self._is_described(summary, evidence)
             ],
             causes=self._advice(evidence.fault) if evidence.fault else [],
-            output=self._sharing.data(abridge(_printed(evidence), _LONGEST_OUTPUT, GAP)),
+            output=self._sharing.data(self._model.abridge(_printed(evidence), _LONGEST_OUTPUT)),
         )
 
     def gist(self, evidence: Evidence) -> str:

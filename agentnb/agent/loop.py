@@ -13,13 +13,15 @@ from agentnb.agent.proposals import Answer, LookRequest, Objection, Proposal, Qu
 from agentnb.agent.result import Result
 from agentnb.agent.review import Reviewer
 from agentnb.errors import AgentError
-from agentnb.record import Attempt, Reading
-from agentnb.state import Finding, Note, Phase, Review, RunState, Stopped
+from agentnb.record import Attempt, Reading, RunWarning
+from agentnb.state import Finding, Phase, Review, RunState, Stopped
 from agentnb.values.text import count
 from agentnb.verifiers.interface import V
 from agentnb.workspace.workspace import Workspace
 
-_FIRST_STANDS = "The model revised its code, but that did not pass, so the first result stands."
+_UNMENDED = (
+    "The model saw its result and tried to revise it, but that did not pass. This is the first result."
+)
 
 
 @dataclass
@@ -75,22 +77,25 @@ class Loop(Generic[V]):
 
     def _reflect(self, result: Result[V], reviewer: Reviewer) -> None:
         """Show the model its result. It may revise once, and then sees that result and can only comment."""
-        agent, may_revise = self.agent, self._attempts_left > 0
+        agent, may_revise = self.agent, reviewer.may_revise and self._attempts_left > 0
         agent.hear(reviewer.message(result.verdict, result.review, agent.looks_left, may_revise))
-        reply = self._propose() if may_revise else agent.comment()
-        if isinstance(reply, Answer) and not self.workspace.is_same(reply.text, result.verdict.attempt.code):
-            if not (revised := self._attempt(reply)).attempt.passed:
-                result.add(Note(_FIRST_STANDS))
-                return
-            result.revise(revised)
-            result.try_readings(reply.readings)
-            if result.review.interrupted:
-                return
-            agent.hear(reviewer.message(revised, result.review, looks_left=0, may_revise=False))
-            reply = agent.comment()
-        assert isinstance(reply, Answer | Words)
-        result.summarise(reply.text if isinstance(reply, Words) else reply.prose)
-        result.try_readings(reply.readings)
+        match self._propose() if may_revise else agent.comment():
+            case Answer() as reply if not self.workspace.is_same(reply.text, result.verdict.attempt.code):
+                self._revise(result, reply, reviewer)
+            case Answer(prose=words, readings=readings) | Words(words, readings):
+                result.summarise(words)
+                result.try_readings(readings)
+
+    def _revise(self, result: Result[V], revision: Answer, reviewer: Reviewer) -> None:
+        if not (revised := self._attempt(revision, instead_of=result.verdict)).attempt.passed:
+            result.add(RunWarning("unmended", _UNMENDED))
+            result.summarise(revision.prose)
+            return
+        result.revise(revised)
+        result.try_readings(revision.readings)
+        if not result.review.interrupted:
+            self.agent.hear(reviewer.message(revised, result.review, looks_left=0, may_revise=False))
+            result.summarise(self.agent.comment().text)
 
     def _propose(self) -> Proposal:
         """Ask the model, and run its looks, until it has something else to say."""
@@ -99,11 +104,11 @@ class Loop(Generic[V]):
             self.state.add_look(self.agent.hear_look(proposal.code, self.workspace.look(proposal.code)))
         return proposal
 
-    def _attempt(self, answer: Answer) -> V:
+    def _attempt(self, answer: Answer, instead_of: V | None = None) -> V:
         self.state.budget.check_time()
         self.state.begin_attempt(Attempt(answer.text, origin=answer.origin))
         try:
-            verdict = self.workspace.attempt(answer.text)
+            verdict = self.workspace.attempt(answer.text, instead_of)
         except (KeyboardInterrupt, Stopped):
             self.state.abandon_attempt()
             raise

@@ -16,6 +16,9 @@ from agentnb.values.text import clip
 _LONGEST_PROSE, _LONGEST_WORDS = 4000, 12_000  # characters
 _MOST_ASSUMPTIONS = 10
 _LOOK = re.compile(r"(?i)\s*#[ \t]*look[ \t]*(?:[.:].*)?\n")
+# A comment such as `# Look up the price` may also begin an answer.
+_MAYBE_LOOK = re.compile(r"\s*#[ \t]*(?:look|(?i:look at))\b")
+_REMARK = re.compile(r"\s*\w+ \(.*\)\s*")  # "Yes (mostly)" parses as a call
 # Models dress a keyword in bullets, numbers and bold.
 _LEAD = r"(?m)^[ \t>*_#\d.)-]*"
 _QUESTION = re.compile(_LEAD + r"(?:QUESTION|Question)[*_ ]*:[*_\s]*((?s:.+))")
@@ -68,30 +71,30 @@ def proposal_in(
     *,
     may_look: bool = True,
     may_talk: bool = False,
-    may_ask: bool = True,
+    has_result: bool = False,
     only_words: bool = False,
 ) -> Proposal:
     """Read a reply to a request for code that defines `wanted`. Answers and readings pass `prepare`."""
     reply = without_reasoning(reply)
     fenced = [block.text for block in blocks(reply)]
     code = fenced or [block.text for block in tagged(reply)]
-    looks = [text for text in code if _LOOK.match(text)]
+    looks = [text for text in code if _LOOK.match(text) or (may_look and _MAYBE_LOOK.match(text))]
     if asked := looks or _bare_look(reply):
         if may_look:
             return LookRequest("\n".join(asked).strip())
         if len(looks) == len(code):
             raise UnusableReply("there are no looks left, so answer with what you have seen")
-    if only_words and reply.strip():
+    if reply.strip() and (only_words or (may_talk and _REMARK.fullmatch(reply))):
         return Words(clip(reply.strip(), _LONGEST_WORDS))
-    if may_ask and not code and (question := _QUESTION.search(reply)):
-        return Question(clip(question[1].strip(), _LONGEST_PROSE))
+    if not (has_result or code) and (question := _QUESTION.search(reply)):
+        is_in_passing = may_talk and reply[: question.start()].strip() and "QUESTION" not in reply
+        if not is_in_passing:
+            return Question(clip(question[1].strip(), _LONGEST_PROSE))
     readings = list(_readings(code, prepare))
     try:
         program = python_code(reply if fenced else _ASSUMPTION.sub("", reply), wanted)
     except UnusableReply:
-        if not (may_talk and reply.strip()) or (
-            readings and may_ask
-        ):  # with no result yet, readings of nothing
+        if not (may_talk and reply.strip()) or (readings and not has_result):
             raise
         return Words(_beside_the_code(reply) if readings else clip(reply.strip(), _LONGEST_WORDS), readings)
     if re.search(r"(?im)^#[ \t]*otherwise[ \t]*:", program):  # what follows would replace the answer

@@ -35,17 +35,20 @@ class Result(Generic[V]):
         self.add(*filter(None, [first]))
 
     def try_readings(self, offered: Sequence[Reading]) -> None:
-        for reading in offered if not self.review.interrupted else ():
+        """One that has the words of an earlier one takes its place."""
+        if len(offered) > _MOST_READINGS:
+            self.add(Note(_TOO_MANY))
+        for reading in offered[:_MOST_READINGS] if not self.review.interrupted else ():
             tried = self.review.tried
             if any(self._workspace.is_same(reading.code, other.code) for other, _ in tried):
                 continue
-            if len(tried) == _MOST_READINGS:
-                self.add(Note(_TOO_MANY))
-                break
             self._state.report(Phase("trying other readings"))
-            if isinstance(found := self._workspace.reading(reading, self.verdict), Reading):
-                self.add(found)
+            found = self._workspace.reading(reading, self.verdict)
             self._show(tried=[*tried, (reading, "shown" if isinstance(found, Reading) else found)])
+            if isinstance(found, Reading):
+                self._show(
+                    readings=[*(kept for kept in self.review.readings if kept.text != found.text), found]
+                )
 
     def add(self, *found: Finding | Reading) -> None:
         self._show(
@@ -76,7 +79,7 @@ class Result(Generic[V]):
         state.accept(review)
         if (first := state.run.attempts[0]).origin == "replay" and first.code != state.run.code:
             state.report(RunWarning("repaired", _REPAIRED))
-        if self._workspace.has_timed_out:
+        if self._follows_time_out:
             state.report(RunWarning("timed-out", _TIMED_OUT))
         checks = self.verdict.attempt.score[0]
         reason = rejection or (f"passed {count(checks, 'check')}" if checks else "ran, unchecked")
@@ -85,6 +88,7 @@ class Result(Generic[V]):
 
     def _take(self, passed: V) -> None:
         self.review, self.verdict = self._workspace.review(passed), passed
+        self._follows_time_out = self._workspace.has_timed_out
         self._show(accepted=len(self._state.run.attempts) - 1)
 
     def _show(self, **changes: Any) -> None:

@@ -1,15 +1,12 @@
 """What the model is shown of its own result, and when."""
 
-import csv
-import io
 from dataclasses import dataclass
 
 from agentnb.agent.calls import Model
 from agentnb.cell.task import Task, words
-from agentnb.context.sharing import GAP
+from agentnb.context.results import preview_text
 from agentnb.record import ANSWER, Message, Preview
 from agentnb.state import Review
-from agentnb.values.text import abridge
 from agentnb.verifiers.code.previews import answer_of
 from agentnb.verifiers.code.verifier import CodeVerdict
 from agentnb.verifiers.code.warnings import doubts_among
@@ -24,6 +21,7 @@ _MOST_RESULTS, _MOST_FIGURES = 8, 4
 class Reviewer:
     model: Model
     has_users_tests: bool
+    may_revise: bool  # not where code can reach a host, since it would do there again what it has done
 
     def is_due(self, review: Review) -> bool:
         when = self.model.settings.review
@@ -43,12 +41,12 @@ class Reviewer:
             tested=bool(task.suite),
             results=self._results(passed, review),
             files=list(passed.files)[:20],
-            output=abridge(passed.evidence.output.lstrip("\n").rstrip(), _PRINTED, GAP),
+            output=self.model.abridge(passed.evidence.output.lstrip("\n").rstrip(), _PRINTED),
             figures=len(images),
             unseen=len(attempt.figures) - len(images) + len(attempt.charts),
             doubts=[doubt.message for doubt in doubts_among(review.findings)],
             readings={
-                reading.text: abridge("\n".join(map(_text, reading.previews)), _ONE_READING, GAP)
+                reading.text: self.model.abridge("\n".join(map(preview_text, reading.previews)), _ONE_READING)
                 for reading in review.readings
                 if reading.origin == "otherwise"
             },
@@ -66,9 +64,9 @@ class Reviewer:
             name, summary = preview.name or ANSWER, "\n".join([preview.summary, *preview.ledger])
             if name in passed.results:
                 found[preview.name] = self._result(made[name], preview, passed.tests.task, room)
-            elif name in made and len(text := _text(answer_of(made[name]))) <= _BY_PRODUCT:
+            elif name in made and len(text := preview_text(answer_of(made[name]))) <= _BY_PRODUCT:
                 found[preview.name] = text
-            elif name in made or name not in review.inferred or not passed.results:
+            elif name in made or name in passed.objects:
                 found[preview.name] = summary
         return found
 
@@ -76,10 +74,6 @@ class Reviewer:
         shown = answer_of(value)
         is_whole = not any("…" in row for row in shown.rows) and len(shown.summary) < room // 2
         profile = "" if is_whole else self.model.sharing.describe(value, words(task.text), room // 2, True)
-        return "\n".join(filter(None, [abridge(_text(shown), room // 2, GAP), profile, *preview.ledger]))
-
-
-def _text(preview: Preview) -> str:
-    rows = io.StringIO()
-    csv.writer(rows, lineterminator="\n").writerows(preview.rows)
-    return f"{preview.summary}\n{rows.getvalue()}".rstrip()
+        return "\n".join(
+            filter(None, [self.model.abridge(preview_text(shown), room // 2), profile, *preview.ledger])
+        )

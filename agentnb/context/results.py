@@ -40,4 +40,9 @@ def outcome_of(run: Run, task: Task) -> Outcome:
 
 def _as_text(preview: Preview) -> str:
     title = f"`{preview.name}`" if preview.name else "The answer"
-    return "\n".join([f"{title}: {preview.summary}", *map(" | ".join, preview.rows), *preview.ledger])
+    return f"{title}: {preview_text(preview)}"
+
+
+def preview_text(preview: Preview) -> str:
+    """No cell is escaped, since the filter looks for a secret as it is written."""
+    return "\n".join([preview.summary, *map(" | ".join, preview.rows), *preview.ledger])

@@ -99,7 +99,8 @@ def run_text(run: Run) -> str:
     if wording.is_exploration(run) and run.best:
         return "\n".join(filter(None, [inert(run.best.output.rstrip()), summary_text(run)]))
     attempts = [attempt_text(run, position, code=False) for position in range(len(run.attempts))]
-    return "\n".join([*attempts, summary_text(run)])
+    printed = run.best.output.rstrip() if run.best and run.status == "passed" and run.kind == "code" else ""
+    return "\n".join(filter(None, [*attempts, inert(printed), summary_text(run)]))
 
 
 def _table(rows: list[list[str]]) -> list[str]:

@@ -37,6 +37,7 @@ class Recalled:
     guidance: Guidance = field(default_factory=Guidance)
     notes: list[str] = field(default_factory=list)
     refusal: Stopped | None = None  # where nothing can be replayed, and the model may not be asked
+    has_code: bool = False  # as in `Query`
     # For code that may be this cell's, on other columns. Only its pass could mislead, so its crash is shown.
     if_it_crashes: "Recalled | None" = None
 
@@ -71,13 +72,15 @@ def recall(request: Request, kind: str, store: Store, settings: Settings) -> Rec
     query, retry = _query(request, kind, settings), request.retry
     may_replay = (settings.replay or settings.offline) and request.missing_tests != "draft"
     applied = _applied(request)
-    ranked = query.ranked([*applied, *store.known_to(query)]) if may_replay or request.step else []
+    entries = [*applied, *store.known_to(query)]
+    ranked = query.ranked(entries) if may_replay or request.step else []
     ranked = [pair for pair in ranked if request.task.takes_words or not pair[0].is_words]
     closest, differences = ranked[0] if ranked else (None, [])
     stored = None if differences else closest
     old = None if closest and not query.is_anothers(closest) else _before_the_edit(request, kind, store)
     guidance = Guidance(hint=retry.hint if retry else request.hint)
     known = Recalled(query, _step(request, query, closest, differences, old), stored, guidance=guidance)
+    known = replace(known, has_code=query.has_code(entries) and not request.only_words)
 
     if closest and closest.is_words:
         if settings.offline or is_verifying():

@@ -17,7 +17,7 @@ from agentnb.cell.task import Task
 from agentnb.cell.variables import refuse_misspelt_names
 from agentnb.context.documents import store_of
 from agentnb.errors import AgentError
-from agentnb.record import Run, RunWarning
+from agentnb.record import READING, Run, RunWarning
 from agentnb.run.grants import refuse_ungranted_files
 from agentnb.run.recall import Recalled, recall
 from agentnb.run.request import Request
@@ -130,11 +130,13 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         progress(RunWarning("disputed", f"The model disputed its tests, and they were drafted again: {why}"))
         return verifier.task.suite.tests.strip()
 
-    brief = CodeBrief(model, verifier, by, only_words=request.only_words)
+    brief = CodeBrief(model, verifier, by, only_words=request.only_words, has_code=known.has_code)
+    workspace = Workspace(_writing(verifier, known, services) if task.write else verifier, scratchpad)
+    workspace.has_timed_out = bool(known.start and known.entry and known.entry.timed_out)
     return Setup(
         Agent(model, brief, known.guidance, settings.max_looks),
-        Workspace(_writing(verifier, known, services) if task.write else verifier, scratchpad),
-        reviewer=Reviewer(model, has_users_tests=by == "user"),
+        workspace,
+        reviewer=Reviewer(model, has_users_tests=by == "user", may_revise=not task.hosts),
         redraft=redraft if by == "model" else None,
         consult=Consultation(tests, services, known).compare if settings.second_opinion else None,
     )
@@ -142,7 +144,8 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
 
 def _writing(verifier: CodeVerifier, known: Recalled, services: Services) -> Verifier[CodeVerdict]:
     task = verifier.task
-    files = WrittenFiles(services.settings.store, known.step, services.secrets.mask(task.text), task.write)
+    words = services.secrets.mask(task.text).partition(f"\n{READING}")[0]  # a reading is the same step
+    files = WrittenFiles(services.settings.store, known.step, words, task.write)
     if not known.start:
         refuse_to_overwrite(files)
     return FileWriter(verifier, files, services.progress)

@@ -32,6 +32,7 @@ class Entry:
     footprint: Footprint | None = field(default=None, compare=False)
     readings: list[Reading] = field(default_factory=list, compare=False)  # without their results
     clarifications: list[Clarification] = field(default_factory=list)
+    timed_out: bool = False  # an earlier attempt or look, so that the code may have been cut down
 
     @property
     def is_words(self) -> bool:
@@ -59,6 +60,7 @@ class Entry:
             footprint=run.footprint,
             readings=[replace(reading, previews=[], value=None) for reading in run.readings],
             clarifications=run.clarifications,
+            timed_out=any(warning.kind == "timed-out" for warning in run.warnings),
         )
 
     @property

@@ -126,9 +126,19 @@ class Query:
     def ranked(self, known: Sequence[Entry]) -> list[tuple[Entry, list[str]]]:
         """List the entries with this cell's words, each with what differs. The best comes first."""
         known = [*known, *self.own]
-        found = [(entry, self._differences(entry, known)) for entry in known if self._has_words(entry)]
+        has_code = self.has_code(known)
+        candidates = (
+            entry for entry in known if self._has_words(entry) and not (has_code and entry.is_words)
+        )
+        found = [(entry, self._differences(entry, known)) for entry in candidates]
         return sorted(
             found, key=lambda pair: (not pair[1], self.closeness(pair[0]), -len(pair[1])), reverse=True
+        )
+
+    def has_code(self, known: Sequence[Entry]) -> bool:
+        """Say whether code has been stored for this cell's words, whatever else has changed."""
+        return any(
+            self._has_words(e) and not (e.is_words or self.is_anothers(e)) for e in [*known, *self.own]
         )
 
     def best(self, known: Sequence[Entry]) -> Entry | None:

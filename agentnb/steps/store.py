@@ -20,7 +20,7 @@ FORMAT = 1
 # Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.
 FALLBACK_VARIABLE = "AGENTNB_VERIFY_FALLBACK"
 _LARGEST = 2**22
-_ONLY_IF_SET = ("second", "signature", "readings", "clarifications")
+_ONLY_IF_SET = ("second", "signature", "readings", "clarifications", "timed_out")
 _OPTIONAL = ("inferred", "assumptions", "edits", "step", "inserted", "footprint", *_ONLY_IF_SET)
 
 

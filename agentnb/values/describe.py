@@ -85,7 +85,12 @@ def _bare(cell: Any, width: int = _PREVIEW_WIDTH) -> str:
         return clip(cell[: width + 1].replace("\n", "\\n"), width)
     if isinstance(cell, Decimal):  # as is each of DuckDB's sums of integers
         return clip(str(cell), width)
-    return repr(float(f"{cell:.12g}")) if isinstance(cell, float) else show(cell, width)
+    return repr(float(without_noise(cell))) if isinstance(cell, float) else show(cell, width)
+
+
+def without_noise(number: float) -> str:
+    """A whole number keeps its digits: it may be an id, or a card's, which the filter knows only whole."""
+    return f"{number:.0f}" if number.is_integer() and abs(number) < 1e19 else f"{number:.12g}"
 
 
 def printable(value: Any) -> Any:

@@ -1,6 +1,6 @@
 """What a verifier is: it turns an answer into a verdict, and looks over a pass."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
@@ -16,7 +16,9 @@ class Verdict:
     attempt: Attempt
     evidence: Evidence = field(default_factory=lambda: Evidence(""))
     results: Mapping[str, object] = field(default_factory=dict)  # the data that was asked for, after a pass
-    files: Mapping[str, memoryview] = field(default_factory=dict)  # and the files, by path
+    objects: Collection[str] = ()  # the names of what was asked for and is not data
+    names: Collection[str] = ()  # of all that it made or changed, with the by-products
+    files: Mapping[str, memoryview] = field(default_factory=dict)  # that it wrote, by path
     withheld: str = ""  # what only the user can grant, so that no retry helps
 
 

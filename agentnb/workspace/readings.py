@@ -1,10 +1,11 @@
 """How one passing answer's result differs from another's."""
 
 from dataclasses import replace
+from math import isclose, isnan
 
 from agentnb.cell.task import Task
 from agentnb.record import ANSWER, Preview, Reading
-from agentnb.values.text import abridge, clip
+from agentnb.values.text import abridge, clip, joined, quoted
 from agentnb.verifiers.code.difference import difference
 from agentnb.verifiers.code.previews import answer_of, preview_of
 from agentnb.verifiers.interface import Verdict
@@ -17,12 +18,14 @@ def reading_of(offered: Reading, other: Verdict, shown: Verdict) -> Reading | No
     previews = [
         answer_of(value) if name == ANSWER else preview_of(name, value, Task(""))
         for name, value in other.results.items()
-        if name not in shown.results or difference(shown.results[name], value) != ""
+        if name not in shown.results or _differ(shown.results[name], value)
     ]
+    previews += (Preview(name, "not comparable") for name in other.objects)
     previews += (
         Preview(path, "different") for path in other.files if other.files[path] != shown.files.get(path)
     )
-    if not other.results and (printed := other.evidence.output.strip()) != shown.evidence.output.strip():
+    printed = other.evidence.output.strip()
+    if ANSWER not in other.results and printed not in ("", shown.evidence.output.strip()):
         previews.append(Preview("", abridge(printed, _LONGEST_OUTPUT)))
     draws = [(verdict.attempt.figures, verdict.attempt.charts) for verdict in (other, shown)]
     if not previews and draws[0] == draws[1]:
@@ -30,6 +33,31 @@ def reading_of(offered: Reading, other: Verdict, shown: Verdict) -> Reading | No
     # The words may become a line of the task, where a name in backticks would grant a variable.
     text = clip(" ".join(offered.text.replace("`", "").split()), _LONGEST_TEXT)
     return replace(offered, text=text, previews=previews, value=_value(dict(other.results)))
+
+
+def lacking(revised: Verdict, first: Verdict) -> str:
+    """With no tests any code passes, also a line that the model only meant to quote."""
+    if first.files:
+        return ""  # code that writes none does not pass
+    if first.attempt.figures or first.attempt.charts:
+        return "" if revised.attempt.figures or revised.attempt.charts else "a chart"
+    if gone := [name for name in (*first.results, *first.objects) if name not in revised.names]:
+        return "an answer" if ANSWER in gone else joined(quoted(gone))
+    is_silent = not (
+        revised.names or revised.evidence.output.strip() or revised.attempt.figures or revised.attempt.charts
+    )
+    return "any output" if is_silent and first.evidence.output.strip() else ""
+
+
+def _differ(first: object, second: object) -> bool:
+    """`difference` forgives a part in a million, which in a large total is real money."""
+    if (
+        isinstance(first, float)
+        and isinstance(second, float)
+        and not isclose(first, second, rel_tol=1e-10, abs_tol=1e-12)
+    ):
+        return not (isnan(first) and isnan(second))
+    return difference(first, second) != ""
 
 
 def _value(results: dict[str, object]) -> object:

@@ -9,7 +9,7 @@ from agentnb.record import Reading
 from agentnb.state import Review
 from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.interface import V, Verifier
-from agentnb.workspace.readings import reading_of
+from agentnb.workspace.readings import lacking, reading_of
 from agentnb.workspace.scratchpad import Scratchpad
 
 
@@ -27,8 +27,8 @@ class Workspace(Generic[V]):
         self.has_timed_out |= found.timed_out
         return found
 
-    def attempt(self, answer: str) -> V:
-        """Run an answer, from a clean start, unless it has been tried before."""
+    def attempt(self, answer: str, instead_of: V | None = None) -> V:
+        """Run an answer clean, unless it has been tried. A revision must give what its pass did."""
         position = self._positions.setdefault(self._verifier.identity(answer), len(self.verdicts))
         if position < len(self.verdicts):
             twin = self.verdicts[position]
@@ -36,6 +36,8 @@ class Workspace(Generic[V]):
             verdict = replace(twin, attempt=replace(quiet, code=answer, repeats=position + 1))
         else:
             verdict = self._verifier.verify(answer, self.verdicts)
+        if instead_of and verdict.attempt.passed and (lack := lacking(verdict, instead_of)):
+            verdict = replace(verdict, attempt=replace(verdict.attempt, error=f"It no longer gives {lack}."))
         self.verdicts.append(verdict)
         self.has_timed_out |= verdict.evidence.timed_out
         return verdict

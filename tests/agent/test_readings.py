@@ -140,3 +140,28 @@ def test_a_retry_adopts_a_reading(kernel, model):
     model.says(offering(MEAN, median=MEDIAN))
     kernel.ok(f"%%agent\n{QUESTION}")
     assert (kernel.ok("%agent retry Reading: median").run.sent, kernel.value("_")) == ([], "2")
+
+
+def test_a_reading_that_is_given_again_replaces_the_first(model):
+    model.says(offering(MEAN, median="max(numbers)", a="numbers[7]", b="numbers[8]"))
+    model.comments(offering("", median=MEDIAN))
+    assert shown(ask()) == [("median", 2)]
+    assert ask(f"{QUESTION}\nReading: median", offline=True).value == 2
+
+
+def test_a_small_part_of_a_large_total_is_another_result(model):
+    model.says(offering("12_345_678.9 + numbers[0]", less="12_345_668.9 + numbers[0]"))
+    assert len(ask().readings) == 1
+
+
+def test_a_function_cannot_be_compared_so_its_reading_shows(model):
+    model.says(offering("def f(x):\n    return x + 2", three="def f(x):\n    return x + 3"))
+    run = agentnb.solve("Write `f`.", "assert f(0) > 1", audit=False)
+    assert [reading.text for reading in run.readings] == ["three"]
+
+
+def test_a_reading_may_replace_the_steps_own_file(model):
+    model.says(offering("open('out.txt', 'w').write('one');", two="open('out.txt', 'w').write('two');"))
+    ask(task := "Write a word to out.txt.", write="out.txt")
+    ask(f"{task}\nReading: two", write="out.txt", offline=True)
+    assert Path("out.txt").read_text() == "two"

@@ -102,13 +102,12 @@ def test_when_the_model_sees_its_result(model, code, settings, reviews):
 @pytest.mark.parametrize(
     "reply",
     [
-        "numbers[7]",
         Reply(status=400, body={"message": "no"}),
         Reply(""),
         Reply("I will not.", finish="content_filter"),
         "# look\nopen('private.txt')",
     ],
-    ids=["revision", "endpoint", "empty", "refusal", "withheld"],
+    ids=["endpoint", "empty", "refusal", "withheld"],
 )
 def test_whatever_fails_in_the_review_the_first_pass_stands(model, reply):
     Path("private.txt").touch()
@@ -216,3 +215,53 @@ def test_a_figure_is_sent_unless_the_code_read_what_the_filter_masks(model, colu
 def test_a_pass_after_a_time_out_warns(model):
     model.says("while True: pass", MEDIAN)
     assert "timed-out" in [warning.kind for warning in ask(timeout=1).warnings]
+    assert "timed-out" in [warning.kind for warning in ask(offline=True).warnings]
+
+
+def test_a_time_out_after_the_pass_says_nothing_of_it(model):
+    model.says(MEAN)
+    model.comments("# look\nwhile True: pass", Reply("OK"))
+    assert [warning.kind for warning in ask(timeout=1).warnings] == ["unchecked"]
+
+
+@pytest.mark.parametrize(
+    ("first", "revision"),
+    [
+        (MEAN, "numbers[7]"),
+        (MEAN, "digits = 2"),
+        ("numbers.pop();", "len(numbers)"),
+        ("print(4)", "digits = 2"),
+    ],
+)
+def test_a_revision_that_fails_or_gives_less_leaves_the_first_with_a_warning(model, first, revision):
+    model.says(first)
+    model.comments(Reply(f"That counts the 9.\n```python\n{revision}\n```"))
+    run = ask()
+    assert (run.code, run.summary, run.warnings[-1].kind) == (first, "That counts the 9.", "unmended")
+    again = ask(offline=True)
+    assert (again.code, again.summary) == (first, run.summary)
+
+
+def test_a_block_that_starts_by_looking_at_something_is_no_revision(model):
+    model.says(MEAN)
+    model.comments("# look at the spread first\nmax(numbers)", Reply("OK"))
+    run = ask()
+    assert (run.value, len(run.looks)) == (4, 1)
+
+
+def test_code_that_can_reach_a_host_has_no_reading_and_no_revision(model):
+    model.says(Reply(f"```python\n{MEAN}\n```\n```python\n# otherwise: the most\nmax(numbers)\n```"))
+    model.comments(MEDIAN)
+    run = ask(allow_hosts=model.url.split("/")[2])
+    assert (run.value, run.readings, len(run.attempts), "otherwise" in model.prompt(0)) == (4, [], 1, False)
+
+
+@pytest.mark.parametrize(
+    "code", ["pay", "pay.T", "pay.paid_with[0]", "print(' '.join(['4012888888881881'] * 400))"]
+)
+def test_no_rounding_quoting_or_cut_hides_a_secret_from_the_filter(model, code):
+    cards = [4012888888881881, 4111111111111111, None]
+    pay = pd.DataFrame({"paid_with": cards, "password": ['p,"q"hunter2z', "tr0ub4dor&3", "n0t-a-word"]})
+    model.says(code.replace("'4012888888881881'", "str(int(pay.paid_with[0]))"))
+    agentnb.solve("Show `pay`.", inputs={"pay": pay})
+    assert [part for part in ("0128888", "8881881", "hunter2z") if part in model.heard] == []

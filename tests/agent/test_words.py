@@ -75,3 +75,15 @@ def test_a_question_is_kept_with_its_answer(kernel, model, answer):
     assert kernel.ok(cell + tests, "a").run.clarifications == kept
     kernel.ok(cell + tests.replace("6", "7"), "a")
     assert "In which currency?\nYour colleague answered: In euros." in model.prompt(0)
+
+
+@pytest.mark.parametrize("words", ["Yes (mostly)", "It is the 9.\nQuestion: is that an error? Probably not."])
+def test_words_are_not_taken_for_code_or_a_question(model, words):
+    model.says(Reply(words))
+    assert ask().summary == words
+
+
+def test_words_never_take_the_place_of_stored_code(model):
+    model.says("max(numbers)", Reply(WORDS))
+    ask()
+    assert (ask(replay=False).stop, ask(offline=True).value) == ("no-answer", 9)

@@ -7,7 +7,6 @@ from itertools import takewhile
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.magic_line import split_agent_cell
 from agentnb.cell.parse import parse_cell
-from agentnb.context.sharing import sharing_policy
 from agentnb.errors import RunFailed
 from agentnb.notebook.commands.cell import run_cell
 from agentnb.notebook.commands.insert import insert_once
@@ -39,10 +38,11 @@ def retry(session: Session, text: str, place: Place) -> None:
     memory.retry_cells.update(filter(None, [place.id]))
     request, start = session.request(memory, place, settings)
     said = memory.outcome.words and f"You said: {memory.outcome.words}"
-    gave = f"{abridge(memory.outcome.result, 3000)}\n{said}".strip() if memory.has_code else ""
+    gave = f"{abridge(memory.outcome.result, 3000)}\n{said}".strip()
+    gave = gave if memory.has_code and settings.review != "never" else ""
     request = replace(
         request,
-        retry=Retry(memory.run, memory.hint, memory.failed, sharing_policy(settings.share).data(gave)),
+        retry=Retry(memory.run, memory.hint, memory.failed, gave),
         step=replace(memory.run.step, cell=cell_digest(place.id), retry=label),
         signature=with_hints(request.signature, [*hints, hint]),
     )

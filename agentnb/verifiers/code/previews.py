@@ -8,7 +8,7 @@ import numpy as np
 from agentnb.cell.task import Task
 from agentnb.record import Preview
 from agentnb.values.compare import same
-from agentnb.values.describe import answer_rows, preview
+from agentnb.values.describe import answer_rows, preview, without_noise
 from agentnb.values.lazy.tables import eager, labels_of
 from agentnb.values.outline import Outline, outline
 from agentnb.values.profile import profile_rows
@@ -55,7 +55,7 @@ def _answer_text(value: object) -> str:
     """As a person would write it: text with no quotes, and 3.5 for np.float64(3.5)."""
     if isinstance(value, list | tuple | set | dict):
         return show(value, _LONGEST_ANSWER)
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
+    return without_noise(value) if isinstance(value, float) else str(value)
 
 
 def edit_of(name: str, old: object, new: object) -> Preview:
@@ -84,6 +84,8 @@ def _size(shape: Outline) -> str:
 def _short_repr(value: object) -> str:
     if isinstance(value, StandIn):
         return f"a stand-in for {value.__reference__.description.label}"
+    if isinstance(value, np.integer | np.float64 | np.bool_):
+        value = value.item()
     short = reprlib.Repr()
     short.maxstring = short.maxother = 200
     short.maxlong = 60

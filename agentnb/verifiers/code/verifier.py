@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentnb.cell.syntax import parse
-from agentnb.cell.task import Task
 from agentnb.context.sharing import sharing_policy
 from agentnb.record import ANSWER, Attempt
 from agentnb.sandbox.uploads import fingerprint
@@ -67,10 +66,15 @@ class CodeVerifier:
             footprint=footprint_of(task, execution),
             files_read=None if execution.files_read is None else (len(execution.files_read), len(task.files)),
         )
+        names = [output.name for output in (*outcome.report.outputs, *outcome.report.edits)]
+        # Beside an answer or a named output, a variable that shares a word with the task is a by-product.
+        asked = [name for name in names if name in {ANSWER, *task.outputs, *task.maybe_outputs}] or names
         return CodeVerdict(
             attempt=figures.with_figures(attempt, outcome.report.drawn),
             evidence=found,
-            results=_asked_for(execution.results, task),
+            results={name: execution.results[name] for name in asked if name in execution.results},
+            objects=[name for name in asked if name not in execution.results],
+            names=names,
             files=execution.contents,
             withheld="" if found.passed else reads.withheld(found, task, unnamed),
             execution=execution,
@@ -150,12 +154,6 @@ class CodeVerifier:
         if task.suite:
             self._progress(Phase("auditing"))
             yield from auditor.findings(is_doubted=bool(found or hidden))
-
-
-def _asked_for(results: dict[str, object], task: Task) -> dict[str, object]:
-    """Beside an answer or a named output, a variable that shares a word with the task is a by-product."""
-    named = {ANSWER, *task.outputs, *task.maybe_outputs}
-    return {name: value for name, value in results.items() if name in named} or results
 
 
 def _digest(passed: CodeVerdict) -> str:
