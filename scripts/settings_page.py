@@ -93,14 +93,14 @@ as the variable's is.
 |---|---|
 | Real work | A hosted model that is good at code, such as the default |
 | Data that must not leave | `qwen3-coder:30b` on Ollama with a 24 GB GPU, or `gpt-oss:20b` with 16 GB |
-| A first try, no account | The demo's Granite 3.3 2B, which [solves only simple tasks](benchmarks.md#model) |
+| A first try, no account | The demo's Granite 3.3 2B, which solves only simple tasks |
 
 The default, `{model}` with `reasoning` at `{effort}`, is the model that OpenAI recommends for everyday coding
 and uses in its package's examples. It always reasons and reads figures, which the review of a result needs.
 It [lists at](https://developers.openai.com/api/docs/models/{model}) $2 for a million tokens in, $0.10 cached
 and $10 out. `gpt-6.1-terra` costs half of that.
 
-Only Granite has been measured with agentnb. `make bench-model` scores whichever endpoint is configured.
+Only Granite has been run with agentnb. `make bench-model` scores whichever endpoint is configured.
 
 ### When a call fails
 
