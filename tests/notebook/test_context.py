@@ -35,7 +35,7 @@ HOLDERS = ["text", "settings", "account", "raw", "nested", "connect", "reveal", 
 
 def test_the_model_is_told_of_tables_numbers_functions_and_imports_but_of_no_value(kernel, model):
     kernel.ok(TABLES)
-    for _ in range(3):
+    for _ in range(6):  # until its source is no longer among the recent cells
         kernel.ok("pass")
     model.says(
         "best = flights[flights.delay.map(late) & (flights.delay < limit)]\nbest.merge(airlines).name[0]"
