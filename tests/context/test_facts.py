@@ -18,7 +18,9 @@ WIDE = pd.DataFrame({f"column_{n}": range(5) for n in range(150)})
 
 
 def request(task, room=None, **more):
-    return Prompts(".agentnb", "").render("code", **facts.for_code(task, Settings(), room), **more)
+    return Prompts(".agentnb", "").render(
+        "code", **facts.for_code(task, Settings(), room), sample=None, **more
+    )
 
 
 @pytest.fixture
