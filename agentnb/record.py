@@ -15,7 +15,7 @@ from agentnb.errors import AgentError
 FORMAT = 1
 MIME_TYPE = "application/vnd.agentnb.run+json"
 ANSWER = "<answer>"  # stands where a name would, for the value of the code's last expression
-READING = "Reading:"
+READING, ASKED, ANSWERED = "Reading:", "Asked:", "Answer:"  # in lines that are added to a task
 
 Status = Literal["running", "passed", "answered", "failed", "interrupted"]
 Stop = Literal[

@@ -6,6 +6,8 @@ import re
 from collections.abc import Collection
 
 from agentnb.cell.task import words
+from agentnb.record import ANSWERED, ASKED, READING
+from agentnb.values.text import quoted
 
 SPAN = r"`([^`\n]+)`"
 _CALLED_A_COLUMN = re.compile(
@@ -16,10 +18,19 @@ _BEFORE_A_RESULT = (
     r"|calculate|return|write|give|new|(?:store|save|put|keep|assign|bind)\b[^.;]* (?:in|to))"
     r"(?: (?:an?|the)(?: \w+){1,2}| \w+)? (?:`\w+`(?:, and|,| and) )*"
 )
+_THE_MODELS = re.compile(rf"(?m)^(?:{READING} .*|{ASKED} .*? {ANSWERED} )")
 _NO_NAME = re.compile(
     r"(?<=[\w`])['\N{RIGHT SINGLE QUOTATION MARK}](s|t|d|m|re|ve|ll)\b"
     r"|\b(e\.g|i\.e)\.|\b\d\w*"
 )
+
+
+def users_words(text: str) -> str:
+    """Leave out a reading or a question that the model wrote, so that a name in it grants nothing.
+
+    Those come with no backticks, so any that they have now are the user's.
+    """
+    return _THE_MODELS.sub(lambda part: " ".join(quoted(re.findall(SPAN, part[0]))), text)
 
 
 def spoken_words(text: str) -> list[str]:

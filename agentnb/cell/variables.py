@@ -10,7 +10,15 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from agentnb.cell.mentions import SPAN, asks_for, called_columns, meant, quoted_names, spoken_words
+from agentnb.cell.mentions import (
+    SPAN,
+    asks_for,
+    called_columns,
+    meant,
+    quoted_names,
+    spoken_words,
+    users_words,
+)
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import CONVENTIONAL_IMPORTS, PROVIDED, Context, Task, words
@@ -38,7 +46,7 @@ def named_variables(text: str, available: Mapping[str, object]) -> list[str]:
 
 def raw_tables(text: str, available: Mapping[str, object]) -> list[str]:
     """The plain words of a task that name a table typed in as a dict of columns or a list of rows."""
-    return [word for word in spoken_words(text) if _is_raw_table(available.get(word))]
+    return [word for word in spoken_words(users_words(text)) if _is_raw_table(available.get(word))]
 
 
 def _is_raw_table(value: object) -> bool:
@@ -86,6 +94,7 @@ def resolve_task(
     for name in (*offered, *inputs, *outputs):
         if not name.isidentifier() or keyword.iskeyword(name):
             raise AgentError(f"{name!r} cannot be a variable's name. Use letters, digits and underscores.")
+    whole, text = text, users_words(text)
     spoken = spoken_words(text)
     modules = {name: name for name in _used_as_modules(suite) if name not in quoted_names(text)}
     aliases = {**modules, **CONVENTIONAL_IMPORTS, **(imports or {})}
@@ -106,7 +115,7 @@ def resolve_task(
     new = _new_names(text, {*available, *aliases, *made}, available)
     asked = [name for name in new if asks_for(text, name)]
     return Task(
-        text,
+        whole,
         suite,
         inputs={name: available[name] for name in given if name not in secret},
         hidden_inputs={name: available[name] for name in secret},

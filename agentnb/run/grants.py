@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from agentnb.cell.mentions import users_words
 from agentnb.cell.task import Task
 from agentnb.errors import AgentError
 from agentnb.sandbox.files import find_files, output_path
@@ -50,9 +51,10 @@ def refuse_ungranted_files(task: Task) -> None:
 
 def _paths(task: Task) -> Iterator[tuple[str, bool]]:
     """What may be a path in the task, or in a variable that it names, and whether it is to be written."""
-    spaced = [f"({re.escape(path.name)})" for path in Path().glob("* *.*") if path.name in task.text]
-    for match in re.finditer("|".join([*spaced, _PATH]), task.text):
+    text = users_words(task.text)
+    spaced = [f"({re.escape(path.name)})" for path in Path().glob("* *.*") if path.name in text]
+    for match in re.finditer("|".join([*spaced, _PATH]), text):
         word = next(filter(None, match.groups()))
         if isinstance(path := task.inputs.get(word, word), str | Path):
-            clause = re.split(r"[.;!?]\s", task.text[max(0, match.start() - 300) : match.start()])[-1]
+            clause = re.split(r"[.;!?]\s", text[max(0, match.start() - 300) : match.start()])[-1]
             yield str(path)[:1000], any(_VERB.findall(clause)[-1:])

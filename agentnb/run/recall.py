@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from agentnb.agent.agent import Guidance
 from agentnb.agent.proposals import Answer, Words
-from agentnb.record import READING, Clarification, Run, Signature, Step
+from agentnb.record import ANSWERED, ASKED, READING, Clarification, Run, Signature, Step
 from agentnb.run.request import Request, Retry
 from agentnb.settings import Settings, is_attended
 from agentnb.state import Stopped
@@ -177,11 +177,9 @@ def _answered_in_task(request: Request) -> list[Clarification]:
     if not (request.previous and request.previous.question):
         return []
     before, now = request.previous.task, request.task.text
-    return [
-        Clarification(
-            request.previous.question, now.removeprefix(before).strip() if now.startswith(before) else ""
-        )
-    ]
+    added = now.removeprefix(before).strip() if now.startswith(before) else ""
+    answer = added.partition(f" {ANSWERED} ")[2] if added.startswith(ASKED) else added
+    return [Clarification(request.previous.question, answer)]
 
 
 def _retrying(known: Recalled, retry: Retry) -> Recalled:

@@ -104,11 +104,11 @@ export function apply(owner: Owner, saved: SavedRun, code: string): void {
   }
 }
 
-export function refine(owner: Owner, saved: SavedRun, words: string): void {
+export function refine(owner: Owner, saved: SavedRun, words: string, question = ''): void {
   const cell = cellOf(owner);
   const source = sourceOf(cell);
   if (cell && !isLocked(cell) && isAgentCell(source)) {
-    write(cell, withRefinement(source, words, saved.drafted));
+    write(cell, withRefinement(source, words, saved.drafted, question));
   } else if (cell && !isLocked(cell) && commandOf(source) === 'retry') {
     const at = source.trimEnd().length;
     write(cell, { at, text: `${/(retry|[.?!])$/.test(source.slice(0, at)) ? '' : '.'} ${words}` });

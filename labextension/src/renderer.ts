@@ -164,7 +164,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     const asked = this.node.querySelector('.agentnb-question');
     const invitation = asked ? 'Answer' : this.node.querySelector(ANSWERS) ? 'Ask for a change' : 'Say more';
     const refine = box(`${invitation}, and press Enter`, words =>
-      this.withOwner(owner => actions.refine(owner, saved, words))
+      this.withOwner(owner => actions.refine(owner, saved, words, asked?.textContent ?? ''))
     );
     const buttons = code ? this.replaceButtons(saved, code) : [];
     if (code) {

@@ -5,6 +5,7 @@ export type Part = 'magic' | 'prose' | 'rule' | 'tests';
 export const RULE =
   /^\s*(?:#+\s*(?=[-\u2014\u2013]+\s*hidden))?(?:-{3,}|[\u2014\u2013]-*)\s*(hidden(?: (?:test|check)s?)?|(?:test|check)s?)?:?[\s\u2014\u2013-]*$/i;
 const CHECK = /^\s*(assert\b(?!( [A-Za-z]+){3})|expect\(|def test_|with pytest\.|@pytest\.)/;
+const LONGEST_QUESTION = 500; // characters
 const SETUP = /^\s*($|#|import \w|from \S+ import |[\w, ]+ = )/;
 
 export function isAgentCell(source: string): boolean {
@@ -32,14 +33,21 @@ export function withFlags(source: string, flags: string[]): Insertion {
   return { at: line ? line.index + line[0].length : 0, text: added.map(flag => ` ${flag}`).join('') };
 }
 
-/** Words join the task as its last line. A check joins the tests. */
-export function withRefinement(source: string, words: string, drafted: string): Insertion {
+/** Words join the task as its last line, after any question that they answer. A check joins the tests. */
+export function withRefinement(source: string, words: string, drafted: string, question = ''): Insertion {
   if (CHECK.test(words)) {
     return withCheck(source, words, drafted);
   }
   const lines = source.split('\n');
   const task = lines.slice(0, testsStart(lines)).join('\n').trimEnd();
-  return { at: task.length, text: RULE.test(words) ? '' : `\n${words}` };
+  // The question is the model's. agentnb/cell/mentions.py takes a name in backticks for the user's.
+  const plain = question
+    .replace(/`|Answer:/g, '')
+    .replace(/\s+/g, ' ')
+    .trim()
+    .slice(0, LONGEST_QUESTION);
+  const line = plain ? `Asked: ${plain} Answer: ${words}` : words;
+  return { at: task.length, text: RULE.test(words) ? '' : `\n${line}` };
 }
 
 /** The part of each line. */

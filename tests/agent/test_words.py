@@ -58,7 +58,14 @@ def test_code_takes_the_place_of_earlier_words(model):
 
 
 @pytest.mark.parametrize(
-    "answer", ["%agent retry In euros.", "%%agent\nSet `total` to the price.\nIn euros."]
+    "answer",
+    [
+        "%agent retry In euros.",
+        *(
+            f"%%agent\nSet `total` to the price.\n{asked}In euros."
+            for asked in ("", "Asked: In which currency? Answer: ")
+        ),
+    ],
 )
 def test_a_question_is_kept_with_its_answer(kernel, model, answer):
     cell, tests = "%%agent\nSet `total` to the price.", "\n---\nassert total == 6"

@@ -46,7 +46,9 @@ def test_the_box_answers_a_question_and_refines_the_task(open_notebook, model):
     say(notebook, 1, "add no decimals")
     expect(notebook.page.locator(".agentnb-value")).to_have_text("6")
     assert "# in kg" in model.prompt()
-    assert notebook.sources[1:] == ["%%agent\nWhat is the top mass?\nkg\nadd no decimals"]
+    assert notebook.sources[1:] == [
+        "%%agent\nWhat is the top mass?\nAsked: In which unit? Answer: kg\nadd no decimals"
+    ]
 
 
 def test_inserted_code_applies_its_change_once_and_gives_way_to_newer_code(open_notebook, model):

@@ -3,6 +3,7 @@ import pytest
 
 from agentnb import AgentError
 from agentnb.cell.parse import parse_cell
+from agentnb.cell.suite import Suite
 from agentnb.cell.variables import raw_tables, refuse_misspelt_names, resolve_task
 
 SALES = pd.DataFrame({"qty": [1]})
@@ -99,3 +100,18 @@ def test_a_new_column_that_is_named_like_a_variable_is_no_slip(body):
     refuse_misspelt_names(settled(body))
     with pytest.raises(AgentError, match="Did you mean `sales`"):
         refuse_misspelt_names(settled("Sum `sale`, as `out`.\n---\nassert out > 0"))
+
+
+@pytest.mark.parametrize(
+    ("line", "inputs"),
+    [
+        ("Reading: join customers first", ["orders"]),
+        ("Asked: Should I join customers? Answer: no", ["orders"]),
+        ("Asked: With what? Answer: with customers", ["orders", "customers"]),
+        ("Reading: join `customers` first", ["orders", "customers"]),
+    ],
+)
+def test_a_name_in_the_models_words_grants_nothing(line, inputs):
+    tables = dict.fromkeys(["orders", "customers"], pd.DataFrame({"a": [1]}))
+    task = resolve_task(text := f"Count `orders`.\n{line}", Suite(), tables)
+    assert (sorted(task.inputs), task.text) == (sorted(inputs), text)
