@@ -16,8 +16,8 @@ from agentnb.values.text import clip
 _LONGEST_PROSE, _LONGEST_WORDS = 4000, 12_000  # characters
 _MOST_ASSUMPTIONS = 10
 _LOOK = re.compile(r"(?i)\s*#[ \t]*look[ \t]*(?:[.:].*)?\n")
-# A comment such as `# Look up the price` may also begin an answer.
-_MAYBE_LOOK = re.compile(r"\s*#[ \t]*(?:look|(?i:look at))\b")
+# With more words it may also begin an answer, and does so with a capital: `# Look up the price`.
+_MAYBE_LOOK = re.compile(r"\s*#[ \t]*look\b")
 _REMARK = re.compile(r"\s*\w+ \(.*\)\s*")  # "Yes (mostly)" parses as a call
 # Models dress a keyword in bullets, numbers and bold.
 _LEAD = r"(?m)^[ \t>*_#\d.)-]*"
