@@ -265,3 +265,12 @@ def test_no_rounding_quoting_or_cut_hides_a_secret_from_the_filter(model, code):
     model.says(code.replace("'4012888888881881'", "str(int(pay.paid_with[0]))"))
     agentnb.solve("Show `pay`.", inputs={"pay": pay})
     assert [part for part in ("0128888", "8881881", "hunter2z") if part in model.heard] == []
+
+
+def test_a_review_of_a_figure_goes_on_without_it_and_the_user_is_told(model):
+    model.says("import matplotlib.pyplot as plt\nplt.plot([1, 2])")
+    model.comments(Reply(status=400, body={"message": "x is not a multimodal model"}), Reply("It rises."))
+    run = agentnb.solve("Plot a line.")
+    assert (run.status, run.summary) == ("passed", "It rises.")
+    assert ["image_url" in str(review) for review in model.reviews] == [True, False]
+    assert sum("without the figures" in note for note in run.notes) == 1

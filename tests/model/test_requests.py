@@ -2,7 +2,6 @@
 
 import pytest
 
-import agentnb
 from agentnb import AgentError
 from agentnb.errors import ContextFull
 from agentnb.model.endpoint import OPENAI_MODEL, Endpoint
@@ -292,12 +291,3 @@ def test_other_limits_are_not_the_context(answer, endpoint):
     with pytest.raises(AgentError) as raised:
         list(client().stream(HELLO))
     assert not isinstance(raised.value, ContextFull)
-
-
-def test_a_review_of_a_figure_goes_on_without_it_and_the_user_is_told(model):
-    model.says("import matplotlib.pyplot as plt\nplt.plot([1, 2])")
-    model.comments(refusal(400, "x is not a multimodal model"), Reply("It rises."))
-    run = agentnb.solve("Plot a line.")
-    assert (run.status, run.summary) == ("passed", "It rises.")
-    assert ["image_url" in str(review) for review in model.reviews] == [True, False]
-    assert sum("without the figures" in note for note in run.notes) == 1
