@@ -229,6 +229,9 @@ class Usage:
         tokens = self.input + other.input, self.cached + other.cached, self.output + other.output
         return Usage(*tokens, sum(costs) if costs else None)
 
+    def __str__(self) -> str:
+        return f"{self.input:,} in ({self.cached:,} cached), {self.output:,} out"
+
 
 @dataclass(frozen=True)
 class Run:
@@ -324,7 +327,7 @@ class Run:
 
 
 def to_json(run: Run) -> dict[str, Any]:
-    saved = dataclasses.asdict(run.without_values())
+    saved = dataclasses.asdict(dataclasses.replace(run.without_values(), sent=[]))
     names = [f.name for f in dataclasses.fields(Run) if f.metadata.get("saved", True)]
     return {"format": FORMAT} | {name: saved[name] for name in names} | folded(run.sent)
 

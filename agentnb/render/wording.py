@@ -158,8 +158,7 @@ def _dollars(cost: float | None) -> str:
 
 
 def usage(run: Run) -> str:
-    used = run.usage
-    return f"Tokens: {used.input:,} in ({used.cached:,} cached), {used.output:,} out" if used.input else ""
+    return f"Tokens: {run.usage}" if run.usage.input else ""
 
 
 def warnings(run: Run) -> list[RunWarning]:

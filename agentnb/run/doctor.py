@@ -48,9 +48,7 @@ def examine(settings: Settings) -> list[Diagnosis]:
 def _tokens() -> Diagnosis:
     used = usage.total()
     cost = "" if used.cost is None else f", ${used.cost:,.4f}"
-    return Diagnosis(
-        "tokens", f"{used.input:,} in ({used.cached:,} cached), {used.output:,} out{cost}, in this kernel"
-    )
+    return Diagnosis("tokens", f"{used}{cost}, in this kernel")
 
 
 def _described(settings: Settings, state: str) -> str:
