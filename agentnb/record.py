@@ -1,14 +1,11 @@
 """The record of a run. Widgets, saved HTML, the model's feedback and the store all derive from it."""
 
 import dataclasses
-import json
-import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import chain, pairwise, repeat, takewhile
 from operator import eq
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from agentnb.errors import AgentError
 
@@ -21,9 +18,8 @@ Status = Literal["running", "passed", "answered", "failed", "interrupted"]
 Stop = Literal[
     "", "pass", "max_iters", "token_budget", "deadline", "interrupt",
     "contradiction", "no-answer", "offline", "strict", "drafted", "error", "question", "withheld",
-    "refused", "no-repair", "not-written", "answered", "skipped", "context",
+    "refused", "no-repair", "not-written", "answered", "skipped", "context", "drift",
 ]  # fmt: skip
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -77,7 +73,7 @@ class Attempt:
     seconds: float = 0.0
     feedback: str = ""  # all that the model may be told about this attempt
     gist: str = ""  # the same in a line; equal gists are the same failure
-    origin: Literal["model", "replay", "earlier"] = "model"
+    origin: Literal["model", "replay", "earlier", "user"] = "model"
     repeats: int | None = None  # the number of an attempt with this very code, whose result this is
     used: list[str] = field(default_factory=list)  # the notebook's variables that the code reads
     assumptions: list[str] = field(default_factory=list)
@@ -85,6 +81,7 @@ class Attempt:
     charts: list[Chart] = field(default_factory=list)
     footprint: Footprint | None = None
     files_read: tuple[int, int] | None = None  # of the granted files: those that it opened, and all
+    cached: bool = False  # the code was not run: its result is that of an earlier run on the same inputs
 
     @property
     def failed_checks(self) -> list[Check]:
@@ -153,7 +150,7 @@ class RunWarning:
 
 @dataclass(frozen=True)
 class Suggestion:
-    check: str  # of the result's structure, with a comment that says what it assumes
+    check: str  # with a comment that says what it assumes
     catches: int  # kinds of damage, beyond those that the tests and the suggestions before it catch
 
 
@@ -238,7 +235,7 @@ class Run:
     """What `solve` returns, and what a notebook saves."""
 
     task: str
-    kind: Literal["code", "json", "text", "patch"] = "code"
+    kind: Literal["code", "json", "text", "patch", "check"] = "code"  # the last is of the user's own code
     tests: str = ""
     hidden: str = ""
     tests_by: Literal["user", "model", "nobody"] = "user"
@@ -275,6 +272,7 @@ class Run:
     readings: list[Reading] = field(default_factory=list)
     clarifications: list[Clarification] = field(default_factory=list)
     usage: Usage = Usage()
+    suggested: list[Suggestion] | None = None  # by the model, if it was asked for checks
     # Not saved: the values themselves, and what is happening right now.
     outputs: dict[str, Any] = field(default_factory=dict, compare=False, metadata={"saved": False})
     # The answer and the edits, which no name is bound to.
@@ -368,45 +366,3 @@ def from_json(saved: Mapping[str, Any]) -> Run:
         raise AgentError(
             f"This saved run is damaged ({where}: {first['msg']}). Run its cell again."
         ) from None
-
-
-def map_text(record: T, change: Callable[[str], str]) -> T:
-    """The same record with `change` applied to all its text. Values that are not saved are left alone."""
-    result: Any = record
-    if isinstance(record, str):
-        result = change(record)
-    elif isinstance(record, list):
-        result = [map_text(item, change) for item in record]
-    elif isinstance(record, Chart):
-        result = Chart(record.kind, _map_strings(record.spec, change))
-    elif dataclasses.is_dataclass(record) and not isinstance(record, type):
-        texts = (f.name for f in dataclasses.fields(record) if f.name not in _NOT_TEXT)
-        result = dataclasses.replace(record, **{n: map_text(getattr(record, n), change) for n in texts})
-    return result  # type: ignore[no-any-return]
-
-
-def _map_strings(spec: str, change: Callable[[str], str]) -> str:
-    """Change each string of a JSON text as it reads, not as it is escaped. Base64 is not text."""
-
-    @cache
-    def changed(literal: str) -> str:
-        text = json.loads(literal)
-        return literal if (new := change(text)) == text else json.dumps(new)
-
-    return _JSON_STRING.sub(lambda found: changed(found[1]) if found[1] else found[0], spec)
-
-
-_JSON_STRING = re.compile(r'"bdata": ?"[\w+/=\\]*"|"data:image[\w+/=\\;,]*"|("(?:[^"\\]++|\\.)*+")')
-_NOT_TEXT = {
-    "figures",
-    "kind",
-    "origin",
-    "role",
-    "signature",
-    "status",
-    "step",
-    "stop",
-    "tests_by",
-    "value",
-    "verdict",
-}

@@ -97,6 +97,13 @@ def _variable(value: Any) -> str:
     return _text(value)
 
 
+def _modules(value: Any) -> tuple[str, ...]:
+    names = re.findall(r"[^\s,]+", value) if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(str(name).isidentifier() for name in names):
+        raise ValueError("names of top-level modules, as they are imported, such as teamlib,helpers")
+    return tuple(sorted(set(names)))
+
+
 def _command(value: Any) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise ValueError("a shell command, as one string")
@@ -169,6 +176,7 @@ class SandboxSettings:
         "", _text, "The Kubernetes namespace of the sandbox's pod. Default: the current one."
     )
     base_image: str = _setting("", _text, "Build the sandbox's image from this base instead of mounting.")
+    packages: tuple[str, ...] = _setting((), _modules, "Your own modules, which the sandbox may import.")
     fresh: bool = _setting(False, _switch, "A new sandbox for every attempt.")
 
 
@@ -185,10 +193,14 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
     second_opinion: bool = _setting(
         False, _switch, "Have a second solution written unseen, and compare them."
     )
+    suggest: bool = _setting(
+        False, _switch, "After a pass, have the model suggest checks, with no sight of the code."
+    )
     strict: bool = _setting(
         False, _switch, "Always audit, and fail a pass whose warnings put it in question."
     )
     replay: bool = _setting(True, _switch, "Try the last passing code before asking the model.")
+    cache: bool = _setting(False, _switch, "Reuse a step's result while all that it is given is unchanged.")
     repair: bool | None = _setting(
         None,
         _switch,
@@ -269,7 +281,7 @@ def explain(name: str) -> str:
     """A setting's help, with its default."""
     definition = DEFINITIONS[name]
     default, parse = definition.default, definition.metadata["parse"]
-    if default in (None, ""):
+    if default in (None, "", ()):
         return str(definition.metadata["help"])
     wordings: dict[Any, Callable[[Any], str]] = {
         _size: size_text,

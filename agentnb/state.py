@@ -21,8 +21,8 @@ from agentnb.record import (
     Stop,
     Strength,
     Usage,
-    map_text,
 )
+from agentnb.record_text import map_text
 from agentnb.settings import BudgetSettings
 from agentnb.values.masking import Secrets
 from agentnb.values.text import encodable

@@ -17,7 +17,7 @@ import click
 sys.path.insert(0, str(Path(__file__).parent.parent))  # for the tests' scripted model
 
 import agentnb
-from agentnb.verifiers.code.weak_tests import PINNED
+from agentnb.review.score import PINNED
 from tests.scripted import ScriptedModel
 
 ROOT = Path(__file__).resolve().parent.parent

@@ -9,7 +9,17 @@ import pytest
 import agentnb
 
 LAYERS = [
-    *("errors", "values", "checks", "record settings", "cell", "protocol steps", "standins", "guest state"),
+    *(
+        "errors",
+        "values",
+        "checks",
+        "record settings",
+        "record_text",
+        "cell",
+        "protocol steps",
+        "review standins",
+        "guest state",
+    ),
     *("sandbox", "context model", "render", "verifiers", "workspace", "agent", "run"),
     *("api cli notebook server", "__init__ __main__"),
 ]

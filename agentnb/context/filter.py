@@ -10,7 +10,8 @@ from agentnb.cell.task import Task, words
 from agentnb.context import shapes, suspects
 from agentnb.context.printed_tables import secret_cells
 from agentnb.context.withheld import Withheld, found_in, is_common
-from agentnb.record import Message, Run, map_text
+from agentnb.record import Message, Run
+from agentnb.record_text import map_text
 from agentnb.values.masking import MASK, Secrets, Span, mask_spans
 from agentnb.values.outline import DTYPES
 from agentnb.values.table import column_labels

@@ -14,11 +14,11 @@ from agentnb.agent.proposals import Answer, Proposal
 from agentnb.cell.step_comment import step_comment
 from agentnb.errors import AgentError
 from agentnb.record import ANSWER, Reading, Run, RunWarning, SecondOpinion
+from agentnb.review.difference import difference
 from agentnb.run.recall import Recalled
 from agentnb.run.start import Services
 from agentnb.state import Asked, Consulted, Event, Finding, Note, Phase, Review, RunState
 from agentnb.values.text import joined, quoted
-from agentnb.verifiers.code.difference import difference
 from agentnb.verifiers.code.verifier import CodeVerdict, CodeVerifier
 from agentnb.verifiers.inline_tests import InlineTests
 from agentnb.workspace.readings import reading_of

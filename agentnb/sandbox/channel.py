@@ -21,7 +21,7 @@ from agentnb.sandbox.uploads import Blob
 _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
     *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "record.py"),
-    *("checks/*.py", "guest/**/*.py", "protocol/*.py", "standins/*.py", "values/**/*.py"),
+    *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "standins/*.py", "values/**/*.py"),
 )
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
 _PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20}

@@ -7,7 +7,7 @@ from pathlib import Path
 from types import GenericAlias
 from typing import Any, Generic, TypeVar
 
-from agentnb.record import map_text
+from agentnb.record_text import map_text
 from agentnb.steps.store_file import put_in_store
 from agentnb.values.validation import validator
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from agentnb.record import MIME_TYPE, Attempt, Chart, from_json, map_text, to_json
+from agentnb.record import MIME_TYPE, Attempt, Chart, from_json, to_json
+from agentnb.record_text import map_text
 from agentnb.render import text
 from agentnb.render.bundle import outputs
 from agentnb.render.charts.output import chart_output

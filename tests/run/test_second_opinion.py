@@ -11,7 +11,7 @@ import pytest
 import agentnb
 from agentnb.render import wording
 from agentnb.render.html import run_html
-from agentnb.verifiers.code.difference import difference
+from agentnb.review.difference import difference
 from tests.scripted import Reply, code, held
 
 SALES = pd.DataFrame({"city": list("aab"), "price": [1.0, None, 4.0]})

@@ -9,7 +9,18 @@ import click
 from agentnb.settings import DEFINITIONS, Settings, explain, is_switch
 
 # These are about notebooks: stored code, tables and their audit, and a sandbox that waits for the next cell.
-_INAPPLICABLE = {"audit", "idle", "offline", "repair", "replay", "sample", "strict"}
+_INAPPLICABLE = {
+    "audit",
+    "cache",
+    "idle",
+    "offline",
+    "packages",
+    "repair",
+    "replay",
+    "sample",
+    "strict",
+    "suggest",
+}
 _REWORDED = {
     "timeout": f"Time for one run of the check. Default: {Settings.timeout:g} s.",
     "share": "Must be `sample`: the model reads files and the check's output.",

@@ -24,11 +24,11 @@ from agentnb.guest.jobs.patches import undoing_patches
 from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.result_writer import ResultWriter
 from agentnb.guest.jobs.workspace import SetupError, Workspace
-from agentnb.guest.mutation.alter_inputs import altered
 from agentnb.protocol.job import JobInputs
 from agentnb.protocol.results import ValueSummary
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
+from agentnb.review.damage.alter_inputs import altered
 from agentnb.standins import generators
 from agentnb.values.compare import is_table
 from agentnb.values.describe import printable

@@ -14,6 +14,7 @@ from agentnb.cell.task import words
 from agentnb.errors import AgentError
 from agentnb.protocol.audit import OVERTIME, Audit, AuditReport
 from agentnb.record import RunWarning
+from agentnb.review.score import strength_of, weak_test_warnings
 from agentnb.settings import Settings
 from agentnb.state import Note, Stopped
 from agentnb.values.compare import alike, is_data
@@ -25,7 +26,6 @@ from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.code.intermediates import doubts_before_aggregating, hides_rows
 from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.rerun import rerun
-from agentnb.verifiers.code.weak_tests import strength_of, weak_test_warnings
 from agentnb.verifiers.inline_tests import InlineTests
 
 SECONDS = 3.0  # for damaging the result

@@ -11,7 +11,8 @@ from agentnb.context.screen import Screen
 from agentnb.errors import AgentError
 from agentnb.protocol.figures import Drawn
 from agentnb.protocol.serve import Reply
-from agentnb.record import Attempt, Chart, map_text
+from agentnb.record import Attempt, Chart
+from agentnb.record_text import map_text
 from agentnb.render.bundle import chart_bundle
 from agentnb.render.text import inert
 from agentnb.sandbox.host import Grants, host_for

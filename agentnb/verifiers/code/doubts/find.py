@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from agentnb.protocol.intermediates import GROUPING
 from agentnb.record import RunWarning
+from agentnb.review.cells import Named
 from agentnb.values.lazy.tables import eager
 from agentnb.values.table import as_table
-from agentnb.verifiers.code.doubts.columns import Named
 from agentnb.verifiers.code.doubts.left_out import left_out
 from agentnb.verifiers.code.doubts.lost_signs import lost_signs
 from agentnb.verifiers.code.doubts.lost_values import lost_values

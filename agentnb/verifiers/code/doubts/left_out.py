@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from agentnb.record import RunWarning
+from agentnb.review.cells import Cells
 from agentnb.values.text import count
-from agentnb.verifiers.code.doubts.columns import Cells
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.readings import (
     amount_in,

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from agentnb.record import RunWarning
+from agentnb.review.cells import Cells, Rows, spread
 from agentnb.values.text import count
-from agentnb.verifiers.code.doubts.columns import Cells, Rows, spread
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.readings import is_amount, is_read_from
 from agentnb.verifiers.code.doubts.step import Step, examples, subject

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentnb.record import RunWarning
+from agentnb.review.cells import Cells, Rows, spread
 from agentnb.values.text import count
-from agentnb.verifiers.code.doubts.columns import Cells, Rows, spread
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.readings import (
     as_typed,

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agentnb.verifiers.code.doubts.columns import Cells, Named, Rows, codes, spread
+from agentnb.review.cells import Cells, Named, Rows, codes, spread
 
 _MOST_COMPARED = 30  # columns of each table
 _MOST_KEYS = 6

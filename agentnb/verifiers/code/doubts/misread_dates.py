@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from agentnb.record import RunWarning
-from agentnb.verifiers.code.doubts.columns import Cells, Named, Rows, spread
+from agentnb.review.cells import Cells, Named, Rows, spread
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.readings import DateText
 from agentnb.verifiers.code.doubts.step import Step, subject

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agentnb.record import RunWarning
+from agentnb.review.cells import Cells, Named, Rows, codes, spread
 from agentnb.values.text import count, joined, quoted
-from agentnb.verifiers.code.doubts.columns import Cells, Named, Rows, codes, spread
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.step import ON_THE_WAY, Step, examples, subject
 

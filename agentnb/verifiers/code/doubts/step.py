@@ -9,8 +9,8 @@ from functools import cached_property
 from agentnb.cell.syntax import mentioned_names, tree_of
 from agentnb.cell.task import Task, words
 from agentnb.record import ANSWER, RunWarning
+from agentnb.review.cells import Cells
 from agentnb.values.scalars import show
-from agentnb.verifiers.code.doubts.columns import Cells
 from agentnb.verifiers.code.doubts.readings import letters
 
 ON_THE_WAY = "(on the way)"  # the name of a table that the code went on to aggregate

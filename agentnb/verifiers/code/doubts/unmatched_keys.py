@@ -7,9 +7,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from agentnb.record import RunWarning
+from agentnb.review.cells import Cells, Named, spread
 from agentnb.values.scalars import show
 from agentnb.values.text import count, joined, quoted
-from agentnb.verifiers.code.doubts.columns import Cells, Named, spread
 from agentnb.verifiers.code.doubts.matching import Pair
 from agentnb.verifiers.code.doubts.step import Step, subject
 

@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agentnb.review.cells import Cells, Named, Rows, codes
 from agentnb.values.compare import same
 from agentnb.values.lazy.tables import eager
 from agentnb.values.scalars import plain, show
 from agentnb.values.table import Table, as_table
 from agentnb.values.text import count, joined, quoted
-from agentnb.verifiers.code.doubts.columns import Cells, Named, Rows, codes
 
 _NOISE, _ZERO = 1e-6, 1e-12
 _ROWS_SHOWN, _CELLS_SHOWN = 2, 5

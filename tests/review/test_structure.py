@@ -7,8 +7,8 @@ import pyarrow as pa
 import pytest
 
 from agentnb import expect
-from agentnb.guest.mutation.damage import damages
-from agentnb.guest.mutation.structure import Structure
+from agentnb.review.damage.kinds import damages
+from agentnb.review.damage.structure import Structure
 
 DAYS = pd.to_datetime("2024-01-25") + pd.to_timedelta([9, 0, 14, 1, 5, 20, 2, 12, 30, 7, 16, 21], unit="D")
 SALES = pd.DataFrame({

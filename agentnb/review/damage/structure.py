@@ -13,7 +13,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from agentnb.guest.mutation.damage import DOUBLED, DROPPED, NULLED, REPEATED, SWAPPED, Damage
+from agentnb.review.damage.kinds import DOUBLED, DROPPED, NULLED, REPEATED, SWAPPED, Damage
 from agentnb.values.compare import is_table
 from agentnb.values.lazy.tables import eager, engine_of
 from agentnb.values.table import Column, as_table

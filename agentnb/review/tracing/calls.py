@@ -1,0 +1,137 @@
+"""Hear of the calls that some code makes to a library. The library is patched only while that code runs."""
+
+import builtins
+import functools
+import sys
+import sysconfig
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from operator import attrgetter
+from types import FrameType
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Call:
+    """One that has returned."""
+
+    name: str  # such as "pandas.DataFrame.merge"
+    args: tuple[Any, ...]  # a method's start with its object
+    kwargs: Mapping[str, Any]
+    result: Any
+    line: int  # of the watched code, also if a function that it calls made this call
+
+
+Watchers = Mapping[str, Callable[[Call], None]]  # by a call's name
+
+
+@contextmanager
+def watching(watchers: Watchers, is_watched: Callable[[str], bool], names: dict[str, Any]) -> Iterator[None]:
+    """Watch the code whose filename `is_watched`, and whose globals are `names`.
+
+    A library's own calls are not reported. Nothing that a watcher raises or warns reaches the code.
+    """
+    with ExitStack() as undo:
+        patches = _Patches(watchers, is_watched, names, undo)
+        patches.apply()
+        if patches.waiting:  # for a library that the code has yet to import
+            patches.replace(builtins, "__import__", patches.importing(builtins.__import__))
+        yield
+
+
+class _Patches:
+    def __init__(
+        self, watchers: Watchers, is_watched: Callable[[str], bool], names: dict[str, Any], undo: ExitStack
+    ) -> None:
+        self.waiting, self._is_watched, self._names, self._undo = dict(watchers), is_watched, names, undo
+        self._thread: int | None = threading.get_ident()  # none while a watcher runs, and afterwards
+        undo.callback(setattr, self, "_thread", None)
+
+    def apply(self) -> None:
+        for name in list(self.waiting):
+            library, *path, attribute = name.split(".")
+            if (module := sys.modules.get(library)) is None:
+                continue
+            watcher = self.waiting.pop(name)
+            with suppress(AttributeError):  # not in this version of the library
+                owner = attrgetter(".".join(path))(module) if path else module
+                original = getattr(owner, attribute)
+                wrapper = self._wrap(name, original, watcher, module.__file__)
+                self.replace(owner, attribute, wrapper)
+                if not path:  # a function is also known where it is defined, and where it was imported
+                    for names in (vars(sys.modules[original.__module__]), self._names):
+                        _rebind(names, original, wrapper)
+                        self._undo.callback(_rebind, names, wrapper, original)
+
+    def replace(self, owner: Any, attribute: str, new: object) -> None:
+        old = vars(owner).get(attribute)
+        setattr(owner, attribute, new)
+        self._undo.callback(_restore, owner, attribute, new, old)
+
+    def importing(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            try:
+                module = original(*args, **kwargs)
+            except BaseException as error:
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+            if self._line(sys._getframe(1)):
+                self.apply()
+            return module
+
+        # Python leaves its import machinery out of a warning's stack.
+        wrapper.__code__ = wrapper.__code__.replace(co_filename="<frozen importlib._bootstrap>")
+        return wrapper
+
+    def _wrap(self, name: str, original: Any, watcher: Callable[[Call], None], home: str | None) -> Any:
+        takes_level = name.endswith(".query")  # it looks for `@name` among its caller's variables
+
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            try:
+                deeper = {"level": kwargs.get("level", 0) + 1} if takes_level else {}
+                result = original(*args, **kwargs | deeper)
+            except BaseException as error:
+                error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
+                raise
+            if line := self._line(sys._getframe(1)):
+                self._tell(watcher, Call(name, args, kwargs, result, line))
+            return result
+
+        # A library puts its warnings on the first line outside its own files, which must stay the user's.
+        wrapper.__code__ = wrapper.__code__.replace(co_filename=home or "")
+        return functools.wraps(original)(wrapper)
+
+    def _line(self, caller: FrameType) -> int:
+        """Return the watched line that this call is made for, or 0."""
+        if self._thread != threading.get_ident() or _is_library(caller.f_code.co_filename):
+            return 0
+        frame: FrameType | None = caller
+        while frame and not self._is_watched(frame.f_code.co_filename):
+            frame = frame.f_back
+        return frame.f_lineno if frame else 0
+
+    def _tell(self, watcher: Callable[[Call], None], call: Call) -> None:
+        thread, self._thread = self._thread, None
+        try:
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                watcher(call)
+        finally:
+            self._thread = thread
+
+
+@functools.cache
+def _is_library(filename: str) -> bool:
+    return "-packages" in filename or filename.startswith((sysconfig.get_path("stdlib"), "<frozen "))
+
+
+def _rebind(names: dict[str, Any], old: object, new: object) -> None:
+    names.update({name: new for name, value in list(names.items()) if value is old})
+
+
+def _restore(owner: Any, attribute: str, ours: object, old: object) -> None:
+    """A patch that the code itself made is left to it."""
+    if vars(owner).get(attribute) is ours:
+        delattr(owner, attribute) if old is None else setattr(owner, attribute, old)
