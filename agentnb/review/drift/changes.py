@@ -1,0 +1,218 @@
+"""How a table differs from its baseline. A change counts if it is both large and more than chance."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from agentnb.review.drift.profile import uncounted
+from agentnb.values.table_profile import Cells, Key, Sizes, TableProfile
+from agentnb.values.text import count, digest, first_few
+
+_CHANCE = 0.005  # of a false alarm, in each test
+_RARE = 0.01  # the share under which a value may come and go
+_JUMP = 0.4  # in Cohen's h: from 0% to 4%, from 5% to 17%, or from 50% to 69%
+_ORDER = 0.5  # in powers of ten: a ratio that is nearer to 10 than to 1
+_MOST_CODES = 12  # whole numbers that are taken for categories
+
+
+@dataclass(frozen=True)
+class Change:
+    subject: str  # a column in backticks, or "the rows"
+    text: str  # which may quote data
+    matters: bool  # to the result, as far as is known
+
+
+def changes(then: TableProfile, now: TableProfile) -> Iterator[Change]:
+    """`then` is a baseline, which has digests for values."""
+    yield from fewer_rows(then.rows, now.rows)
+    for label in then.columns.keys() - now.columns.keys() and then.columns:
+        if label not in now.columns:
+            yield Change(f"`{label}`", "is gone", now.is_read_whole)
+    for label, column in now.columns.items():
+        if not (old := then.columns.get(label)):
+            # Code that names a new column was written for it.
+            yield Change(f"`{label}`", "is a new column", now.is_read_whole)
+        elif old.type and column.type and old.type != column.type:
+            yield Change(f"`{label}`", f"was {old.type}, and is now {column.type}", bool(column.cells))
+        elif old.cells and column.cells:
+            growth = (now.rows or 1) / (then.rows or 1)
+            is_partial = old.cells.key is not None and old.cells.key.among + old.cells.nulls < (then.rows or 0)
+            found = _of_cells(old.cells, column.cells, growth, is_partial)
+            yield from (Change(f"`{label}`", text, True) for text in found if text)
+
+
+def fewer_rows(then: int | None, now: int | None) -> Iterator[Change]:
+    if then and now is not None and now < then / 2:
+        yield Change("the rows", f"fell from about {then:,} to {f'{now:,}' if now else 'none'}", True)
+
+
+def digests(cells: Cells) -> dict[str, int]:
+    """Give a small set as a baseline has it."""
+    found = Counter[str]()
+    for value, rows in cells.values.items():
+        found[_digest(value, cells)] += rows
+    return dict(sorted(found.items())) if cells.forms or len(found) <= _MOST_CODES or not cells.sizes else {}
+
+
+def _digest(value: str, cells: Cells) -> str:
+    return digest(value if cells.sizes else uncounted(value))[:8]
+
+
+def _of_cells(then: Cells, now: Cells, growth: float, is_partial: bool) -> Iterator[str]:
+    yield _nulls(then, now)
+    if then.key and now.key:
+        yield _repeats(then.key, now.key, is_partial)
+    if then.sizes and now.sizes:
+        found = [_sign(then.sizes, now.sizes), _magnitude(then.sizes, now.sizes, growth)]
+        yield from found if any(found) else [_new_values(then, now)]
+    elif not (then.sizes or now.sizes):
+        yield _new_values(then, now) or _new_forms(then, now)
+        if then.date_order in ("day first", "month first") and now.date_order not in ("", then.date_order):
+            yield f"had dates with the {then.date_order}, and now has them with the {now.date_order}"
+
+
+def _is_more(then: int, of_then: int, now: int, of_now: int) -> bool:
+    """Say whether the share has risen by more than chance, by Fisher's exact test."""
+    if not (of_then and of_now) or now / of_now <= then / of_then:
+        return False
+
+    def ways(among: int, chosen: int) -> float:
+        return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)
+
+    both, every = then + now, ways(of_then + of_now, then + now)
+    splits = range(now, min(both, of_now, now + 2_000) + 1)  # the terms beyond are next to nothing
+    return sum(math.exp(ways(of_now, n) + ways(of_then, both - n) - every) for n in splits) < _CHANCE
+
+
+def _nulls(then: Cells, now: Cells) -> str:
+    if not _is_more(then.nulls, then.among, now.nulls, now.among):
+        return ""
+    old, new = then.nulls / then.among, now.nulls / now.among
+    is_jump = 2 * (math.asin(new**0.5) - math.asin(old**0.5)) >= _JUMP or (not old and new >= _RARE)
+    return f"is null or blank in {_percent(new)} of rows, up from {_percent(old)}" if is_jump else ""
+
+
+def _repeats(then: Key, now: Key, is_partial: bool) -> str:
+    """Could values that nothing keeps apart have given no repeat then, and so many now?"""
+    if then.repeats or not now.repeats:
+        return ""
+    before = max(then.by_chance, is_partial)  # rows that were not drawn may have held repeats
+    expected = before * (now.among / then.among) ** 2
+    is_beyond = expected and now.repeats > expected
+    tail = now.repeats * math.log(expected) - math.lgamma(now.repeats + 1) - expected if is_beyond else 0
+    if expected and tail - before >= math.log(_CHANCE):
+        return ""
+    return f"was unique, and now has {count(now.repeats, 'repeat')} in {count(now.among, 'value')}"
+
+
+def _new_values(then: Cells, now: Cells) -> str:
+    if not then.values or (then.key and not then.key.repeats):
+        return ""
+    if not now.values:
+        is_small = _is_closed(then.values) and len(then.values) > 1 and not then.sizes and _is_spelt(then, now)
+        return f"had {count(len(then.values), 'value')}, and now has hundreds" if is_small else ""
+    new = {value: rows for value, rows in now.values.items() if _digest(value, now) not in then.values}
+    known = [value for value in now.values if value not in new]
+    if now.sizes:
+        new = {value: rows for value, rows in new.items() if _is_odd_code(int(value), known, then, now)}
+    else:
+        respelt = {value: rows for value, rows in new.items() if _is_respelt(value, known, then)}
+    is_replaced = not known and 1 < len(then.values) <= sum(then.values.values()) / 2
+    if not (is_replaced or _are_many(sum(new.values()), then.values, now.values)):
+        new = {} if now.sizes else respelt
+    if not new:
+        return ""
+    text = f"has {'a new value' if len(new) == 1 else 'new values'}: {_listed(new, now.values)}"
+    present = {_digest(value, now) for value in now.values}
+    if gone := [rows for value, rows in then.values.items() if value not in present]:
+        share = _percent(sum(gone) / sum(then.values.values()))
+        text += f". It has lost {len(gone)} of its {len(then.values)} earlier values, which had {share} of rows"
+    return text
+
+
+def _is_spelt(then: Cells, now: Cells) -> bool:
+    """Whether its values differ by their letters. Ids of one form are only more of the same."""
+    return not any("9" in form for form in now.forms)
+
+
+def _is_odd_code(code: int, known: list[str], then: Cells, now: Cells) -> bool:
+    """A number that counts on from the others is next month's, or a new id. A flag has no next value."""
+    if then.values.keys() == {_digest("0", now), _digest("1", now)}:
+        return True
+    is_next = str(code - 1) in now.values and code > 0
+    return len(then.values) > 1 and bool(known) and not (is_next or 0 <= code <= max(map(int, known)))
+
+
+def _is_respelt(value: str, known: list[str], then: Cells) -> bool:
+    """However rare, `Y`, `YES` or `yes ` is no new category beside `yes`."""
+    bare = value.strip()
+    if any(_digest(each, then) in then.values for each in (bare, bare.lower(), bare.upper(), bare.title())):
+        return True
+    folded = (sorted([bare.casefold(), other.strip().casefold()], key=len) for other in known)
+    return any(short == long or (len(short) == 1 and long.startswith(short)) for short, long in folded)
+
+
+def _new_forms(then: Cells, now: Cells) -> str:
+    """Words have no form to keep, where their small set has been compared."""
+    if not then.forms or (then.values and now.values and _is_spelt(then, now) and _is_spelt(now, then)):
+        return ""
+    new = {form: rows for form, rows in now.forms.items() if form not in then.forms}
+    is_replaced = len(then.forms) == 1 and new == now.forms and sum(then.forms.values()) > 1
+    if not (new and (is_replaced or _are_many(sum(new.values()), then.forms, now.forms))):
+        return ""
+    old = first_few([f"`{form}`" for form in then.forms], 3)
+    return f"has text of a new form: {_listed(new, now.forms)}, where it had {old}"
+
+
+def _is_closed(counts: dict[str, int]) -> bool:
+    """Whether a rare value would have shown, and none did."""
+    total = sum(counts.values())
+    return total >= 1 / _RARE and min(counts.values()) > max(1, _RARE * total)
+
+
+def _are_many(new: int, then: dict[str, int], now: dict[str, int]) -> bool:
+    """By Good and Turing, new values are expected in the share of those that were seen once."""
+    once, total = sum(rows == 1 for rows in then.values()), sum(now.values())
+    evidence = [new >= _RARE * total, _is_more(once, sum(then.values()), new, total)]
+    return any(evidence) if _is_closed(then) else all(evidence)
+
+
+def _sign(then: Sizes, now: Sizes) -> str:
+    """A measurement that merely crosses zero, as a temperature does, stays close to it."""
+    old, new = then.negative / then.among, now.negative / now.among
+    is_flipped = abs(new - old) > 0.9 and min(then.among, now.among) > 2
+    has_gained = not old and new >= _RARE and _is_more(0, then.among, now.negative, now.among)
+    if not (is_flipped or (has_gained and now.negative_middle >= then.middle / 2)):
+        return ""
+    return f"is negative in {_percent(new)} of its numbers, where it was in {_percent(old)}"
+
+
+def _magnitude(then: Sizes, now: Sizes, growth: float) -> str:
+    """Another unit scales the numbers and their spread alike. Ids and dates move on, and keep theirs."""
+    if min(then.low, now.low, then.spread, now.spread) <= 0:
+        return ""
+    low, middle, high, spread = (
+        math.log10(getattr(now, name)) - math.log10(getattr(then, name))
+        for name in ("low", "middle", "high", "spread")
+    )
+    fewest = min(then.among, now.among)
+    scatter = max(math.log10(each.high) - math.log10(each.low) for each in (then, now)) / 2.56 + 1 / fewest
+    least = max(_ORDER, 2.8 * scatter * math.sqrt(1 / then.among + 1 / now.among))  # 2.8 is for `_CHANCE`
+    # A running number grows with the table.
+    counted = math.log10(max(growth, 1)) if then.is_whole and now.is_whole else 0
+    if (middle >= least + counted and spread >= _ORDER / 2) or (middle <= -least and spread <= -_ORDER / 2):
+        return f"is of another magnitude: its middle size went from about {then.middle:,g} to {now.middle:,.4g}"
+    if fewest >= 50 and abs(middle) < _ORDER and (low <= -least * 2 or min(high, spread) >= least * 2):
+        old, new = (f"{each.low:,.3g} to {each.high:,.3g}" for each in (then, now))
+        return f"is in part of another magnitude: most sizes were from {old}, and are now from {new}"
+    return ""
+
+
+def _listed(new: dict[str, int], counts: dict[str, int]) -> str:
+    total, ranked = sum(counts.values()), Counter(new).most_common()
+    return first_few([f"{value!r} ({_percent(rows / total)} of rows)" for value, rows in ranked], 5)
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.{0 if share >= 0.1 or not share else 1 if share >= 0.001 else 3}f}%"

@@ -1,0 +1,200 @@
+"""Profile a table, of any library. A large one is known by a random sample, which is the same each time."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Collection
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from agentnb.values.lazy import tables
+from agentnb.values.lazy.engine import SEED
+from agentnb.values.secret_labels import JUDGED, are_secrets
+from agentnb.values.table import Column, table_or_array
+from agentnb.values.table_profile import Cells, ColumnProfile, Key, Sizes
+
+SAMPLE = 50_000
+_KEY_SAMPLE = 300_000  # a repeat shows only if both of its rows are drawn
+_FORM_SAMPLE = 2_000
+_SMALL_SET, _LONGEST_VALUE = 250, 60
+_MOST_FORMS = 20
+MOST_COLUMNS = 2_000
+
+_CALENDAR = "january february march april may june july august september october november december"
+_CALENDAR += " monday tuesday wednesday thursday friday saturday sunday"
+_NAMES = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _CALENDAR.split())
+_COUNTED = re.compile(rf"[0-9a-f]*\d[0-9a-f]*|(?<![A-Za-z])(?i:{_NAMES})(?![A-Za-z])")
+_TOKEN = re.compile(r"(?P<date>(\d{4}|\d\d?)[-/.](\d\d?)[-/.](?:\d{4}|\d\d?)(?![\d.])T?)|[^\W_]+")
+_TYPES = {
+    "number": (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal),
+    "text": (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view),
+    "boolean": (pa.types.is_boolean,),
+    "date with a time zone": (lambda kind: getattr(kind, "tz", None),),
+    "date": (pa.types.is_date, pa.types.is_timestamp),
+    "duration": (pa.types.is_duration,),
+    "nested": (pa.types.is_nested,),
+}
+
+
+def labels_in(value: Any) -> list[str]:
+    if tables.engine_of(value):
+        return tables.labels_of(value)
+    table = table_or_array(value)
+    return list(map(str, [*table.labels, *table.index_names]))
+
+
+def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile]]:
+    """Give its rows and its columns. Those that are not `read` get only their type."""
+    value = tables.eager(value)
+    if engine := tables.engine_of(value):
+        return _lazy(engine, value, read)
+    table = table_or_array(value)
+    levels = table.index_columns() if table.index_names else []
+    columns = [*map(table.at, range(len(table.labels))), *(c for c in levels if c.label is not None)]
+    columns = [c for at, c in enumerate(columns) if at < MOST_COLUMNS or str(c.label) in read]
+    draw = _drawing(table.rows)
+    return table.rows, {str(c.label): _column(c, draw, str(c.label) in read) for c in columns}
+
+
+def _lazy(engine: Any, table: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile]]:
+    """The engine counts and samples, so that no more than that is ever fetched."""
+    with tables.querying():
+        rows, columns = engine.count(table), profile(engine.collect(table.limit(JUDGED), math.inf).table, ())[1]
+        if picked := [label for label in columns if label in read]:
+            part = nw.from_native(table).select(picked).to_native()
+            part = part if rows <= _KEY_SAMPLE else engine.sample(part, SAMPLE, by_position=True)
+            columns |= profile(engine.collect(part, math.inf).table, read)[1]
+    return rows, columns
+
+
+def _drawing(rows: int) -> Callable[[Column, int], Any]:
+    """Make a function that gives about so many of a column's cells, with null for NaN and for blank text."""
+    drawn: dict[int, Any] = {}
+
+    def draw(column: Column, size: int) -> Any:
+        if rows > size and size not in drawn:
+            positions = np.random.default_rng(SEED).geometric(size / rows, 2 * size).cumsum() - 1
+            drawn[size] = positions[positions < rows]
+        return _as_arrow(column.native, drawn.get(size))
+
+    return draw
+
+
+def _as_arrow(cells: Any, positions: Any) -> Any:
+    if positions is not None:
+        cells = cells.take(positions) if hasattr(type(cells), "take") else cells[positions]
+    try:
+        if not isinstance(cells, pa.ChunkedArray):
+            cells = cells.to_arrow() if hasattr(type(cells), "to_arrow") else pa.array(cells, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # of several types, which its forms then show
+        cells = pa.array(cells.map(str, na_action="ignore"), from_pandas=True)
+    if pa.types.is_dictionary(cells.type):
+        cells = cells.cast(cells.type.value_type)
+    if (kind := _type(cells.type)) == "text":
+        cells = cells.cast(pa.large_string())
+        return pc.if_else(pc.equal(pc.utf8_trim_whitespace(cells), ""), None, cells)
+    if kind == "number" and not pa.types.is_integer(cells.type):
+        cells = cells.cast(pa.float64())
+        return pc.if_else(pc.is_finite(cells), cells, None)
+    return cells
+
+
+def _type(kind: Any) -> str:
+    return next((name for name, tests in _TYPES.items() if any(test(kind) for test in tests)), "other")
+
+
+def _column(column: Column, draw: Callable[[Column, int], Any], is_read: bool) -> ColumnProfile:
+    drawn = draw(column, SAMPLE if is_read else JUDGED)
+    present = drawn.drop_null()
+    kind, counts = _type(drawn.type) if len(present) else "", (len(drawn), drawn.null_count)
+    if not is_read:
+        return ColumnProfile(kind)
+    if kind not in ("number", "text", "date", "date with a time zone") or are_secrets(
+        column.label, present[:JUDGED].to_pylist()
+    ):
+        return ColumnProfile(kind, Cells(*counts))
+    numbers = np.asarray(present, dtype="float64") if kind == "number" else None
+    if numbers is not None and (numbers % 1).any():
+        return ColumnProfile(kind, Cells(*counts, sizes=_sizes(numbers, is_whole=False)))
+    distinct = pc.value_counts(present)
+    if len(distinct) == len(present) and len(column.native) > SAMPLE:
+        present = draw(column, _KEY_SAMPLE).drop_null()
+        key = _key(present, len(present) - pc.count_distinct(present).as_py())
+    else:
+        key = _key(present, len(present) - len(distinct))
+    if kind == "text":
+        texts = present.take(np.linspace(0, len(present) - 1, min(len(present), _FORM_SAMPLE), dtype=int))
+        forms, order = _forms(Counter(text[:200] for text in texts.to_pylist()))
+        return ColumnProfile(kind, Cells(*counts, _small_set(distinct), forms, order, key))
+    if numbers is None:
+        return ColumnProfile(kind, Cells(*counts, key=key))
+    return ColumnProfile(kind, Cells(*counts, _small_set(distinct), key=key, sizes=_sizes(numbers, True)))
+
+
+def _small_set(distinct: Any) -> dict[str, int]:
+    if len(distinct) > _SMALL_SET:
+        return {}
+    pairs = zip(distinct.field("values").to_pylist(), distinct.field("counts").to_pylist(), strict=True)
+    found = Counter[str]()
+    for value, rows in pairs:
+        found[value[:_LONGEST_VALUE] if isinstance(value, str) else str(int(value))] += rows
+    return dict(found)
+
+
+def uncounted(text: str) -> str:
+    """Blank what counts on from month to month: numbers, ids, and the names of months and days."""
+    return _COUNTED.sub("9", text)
+
+
+def _key(present: Any, repeats: int) -> Key:
+    size = len(present)
+    if pa.types.is_large_string(present.type):
+        # Names may coincide, and having seen no repeat only bounds how often. Codes are made not to.
+        has_words = pc.mean(pc.match_substring(present[:JUDGED], " ")).as_py() > 0.5
+        return Key(size, repeats, float(has_words or size < 10))
+    points = np.unique(np.asarray(present).astype("int64")) if not repeats else np.array([])
+    if len(points) < 4:
+        return Key(size, repeats, 1.0)
+    # The birthday problem, from how full the middle of its range is.
+    step, quarter = float(np.gcd.reduce(np.diff(points))), len(points) // 4
+    slots = (float(points[-1 - quarter]) - float(points[quarter])) / step
+    taken = min((len(points) - 1 - 2 * quarter) / max(slots, 1), size / (size + 1))
+    return Key(size, repeats, size * (-math.log1p(-taken) / taken - 1))
+
+
+def _sizes(numbers: Any, is_whole: bool) -> Sizes | None:
+    if not len(sizes := np.abs(numbers[numbers != 0])):
+        return None
+    low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9]).tolist()
+    spread, negative = float(np.abs(sizes - middle).mean()), -numbers[numbers < 0]
+    negative_middle = float(np.median(negative)) if len(negative) else 0.0
+    return Sizes(len(sizes), low, middle, high, min(spread, 1e300), len(negative), negative_middle, is_whole)
+
+
+def _forms(texts: Counter[str]) -> tuple[dict[str, int], str]:
+    """Count the forms, if they are few, and say whether the day or the month comes first in dates."""
+    forms, orders = Counter[str](), set()
+    for text, rows in texts.items():
+        forms[form_of(text)] += rows
+        if (date := _TOKEN.match(text)) and date["date"] and len(date[2]) <= 2:
+            orders |= {order for order, day in (("day first", 2), ("month first", 3)) if int(date[day]) > 12}
+    return dict(forms) if len(forms) <= _MOST_FORMS else {}, " and ".join(sorted(orders))
+
+
+def form_of(text: str) -> str:
+    """Write `31/01/2024` as 9/9/9999, `New York` as Aa and `N14228` as a9. It holds no letter or digit."""
+
+    def token(found: re.Match[str]) -> str:
+        word = found[0]
+        if found["date"]:
+            return re.sub(r"\d+", lambda digits: "9999" if len(digits[0]) == 4 else "9", word)
+        if not word.isalpha():
+            return "9" if word.isdigit() else "a9"
+        return "A" if word.isupper() else "a" if word.islower() else "Aa"
+
+    shape = _TOKEN.sub(token, text)
+    return re.sub(r"\b(A|a|Aa)(?: (?:A|a|Aa)\b)+", r"\1", shape)[:40]
