@@ -6,6 +6,7 @@ from typing import Literal
 from agentnb.cell.suite import Suite
 from agentnb.protocol.figures import Drawn
 from agentnb.protocol.job import JobInputs
+from agentnb.protocol.observations import Observation
 from agentnb.protocol.results import JudgeReport, Output
 
 
@@ -24,6 +25,7 @@ class CodeReport(JudgeReport):
     files: list[str] = field(default_factory=list)
     to_write: list[str] = field(default_factory=list)  # of those, the ones at the paths of `write`
     files_read: list[str] | None = None  # of the granted ones, if that is known
+    observations: list[Observation] = field(default_factory=list)
 
     @property
     def inexact(self) -> list[Output]:
@@ -48,7 +50,7 @@ class RunCode:
     overwrites: tuple[str, ...] = ()  # the user's variables that it sets without reading them
     untested: tuple[str, ...] = ()  # results that the task names and the tests do not, so no judge gets them
     room: int = 0  # bytes for the edits and the objects, after the data; with none, neither comes out
-    intermediates: bool = False  # its outputs are the tables on the way, and not its results
+    traced: bool = False
     report_type = CodeReport
 
     @property

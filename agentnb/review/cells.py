@@ -1,7 +1,6 @@
 """A table's columns in a few Arrow types, so that pandas and polars are compared alike."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +14,6 @@ from agentnb.values.table import Column, Table
 from agentnb.values.text import encodable
 
 Rows = NDArray[np.int64]
-_MOST_SUMMED = 12  # columns
 _KINDS = {"int": "number", "uint": "number", "float": "number", "decimal": "number", "bool": "flag"}
 _NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal, pa.types.is_boolean
 
@@ -25,10 +23,6 @@ class Cells:
 
     def __init__(self, column: Column) -> None:
         self.label, self._column = "index" if column.label is None else str(column.label), column
-
-    @property
-    def is_category(self) -> bool:
-        return self._column.dtype == "category"
 
     @cached_property
     def nulls(self) -> NDArray[np.bool_]:
@@ -83,23 +77,6 @@ class Cells:
             self._column.series.to_arrow().cast(pa.timestamp("us", "UTC"), safe=False) if is_zoned else None
         )
 
-    @cached_property
-    def keys(self) -> Any:
-        """As `array`, but text is the same whatever its case and outer spaces."""
-        return pc.utf8_lower(pc.utf8_trim_whitespace(self.array)) if self.kind == "text" else self.array
-
-    @cached_property
-    def distinct(self) -> Any:
-        return pc.unique(self.keys)
-
-    def at(self, rows: Rows) -> list[Any]:
-        cells: list[Any] = self.array.take(pa.array(rows)).to_pylist()
-        return cells
-
-    def sample(self, most: int) -> list[Any]:
-        """Return values from all over the column, none of them null."""
-        return self.at(spread(np.flatnonzero(~self.nulls), most))
-
 
 def _is_date(held: Any) -> bool:
     return bool(pa.types.is_timestamp(held) or pa.types.is_date(held))
@@ -113,35 +90,9 @@ def _as_text(cells: Iterable[Any]) -> Any:
     return pa.array([None if is_null(cell) else encodable(str(cell)) for cell in cells], pa.large_string())
 
 
-@dataclass(frozen=True)
-class Named:
-    name: str
-    table: Table
-
-    @cached_property
-    def columns(self) -> list[Cells]:
-        """With any index that is more than row numbers."""
-        own = map(self.table.at, range(len(self.table.labels)))
-        return [Cells(column) for column in (*self.table.index_columns(), *own)]
-
-    @cached_property
-    def totals(self) -> dict[str, float]:
-        """Its first numeric columns' sums, by label. Under "" is that of all, as for a pivot."""
-        numbers = (cells for cells in self.columns[:_MOST_SUMMED] if cells.kind == "number")
-        own = {cells.label: float(np.nansum(cells.array.to_numpy(False))) for cells in numbers}
-        whole = {"": sum(own.values())}
-        return whole if self.table.is_series else own | whole if len(own) > 1 else own
-
-    def title_of(self, cells: Cells) -> str:
-        """A series goes by its variable. Its own name may be data, as that of a row is."""
-        return self.name if self.table.is_series else cells.label
-
-    def labelled(self, label: str) -> Cells | None:
-        return self._by_label.get(label)
-
-    @cached_property
-    def _by_label(self) -> dict[str, Cells]:
-        return {cells.label: cells for cells in self.columns}
+def columns_of(table: Table) -> list[Column]:
+    """List its columns, after any index that is more than row numbers."""
+    return [*table.index_columns(), *map(table.at, range(len(table.labels)))]
 
 
 def codes(left: Sequence[Any], right: Sequence[Any]) -> tuple[Rows, Rows]:

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from agentnb.review.cells import Cells, Named, Rows, codes
+from agentnb.review.cells import Cells, Rows, codes, columns_of
 from agentnb.values.compare import same
 from agentnb.values.lazy.tables import eager
 from agentnb.values.scalars import plain, show
@@ -114,7 +114,7 @@ def _are_close(a: Any, b: Any) -> Any:
 def _of_tables(first: Table, second: Table) -> str:
     if not first.rows and not second.rows:
         return ""
-    ours, theirs = Named("", first).columns, Named("", second).columns
+    ours, theirs = ([*map(Cells, columns_of(table))] for table in (first, second))
     if _are_aligned(first, second):
         ours, theirs = ([Cells(t.index_columns(numbered=True)[0]), Cells(t.at(0))] for t in (first, second))
     rows = f"has {count(first.rows, 'row')} here, and {second.rows:,} there."

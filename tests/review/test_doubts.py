@@ -7,8 +7,8 @@ import pytest
 
 from agentnb.cell.suite import Suite
 from agentnb.cell.task import Task
-from agentnb.verifiers.code.doubts.find import doubts
-from agentnb.verifiers.code.doubts.step import Step
+from agentnb.review.doubts import doubts
+from agentnb.review.tracing.start import tracing
 
 ORDERS = pd.DataFrame({
     "id": range(101, 113),
@@ -38,11 +38,9 @@ SWAP = "pd.to_datetime(orders.day, format='%Y-%d-%m', errors='coerce').fillna(pd
 
 def found(code, tests="", task="Clean it.", inputs=INPUTS, shares=True):
     namespace = {"pd": pd, "pl": pl, "np": np, **inputs}
-    exec(code, namespace)
-    step = Step(Task(task, Suite.of(tests)), code, shares)
-    return doubts(
-        step, {name: inputs[name] for name in inputs if name in step.words}, {"out": namespace["out"]}
-    )
+    with tracing(code, "<step>".__eq__, namespace, ["out"]) as trace:
+        exec(compile(code, "<step>", "exec"), namespace)
+    return doubts(trace.observations, Task(task, Suite.of(tests), inputs), shares)
 
 
 LOST = {

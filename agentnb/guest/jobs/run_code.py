@@ -5,7 +5,6 @@ import linecache
 import math
 import sys
 import traceback
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +15,6 @@ from agentnb.cell.task import words
 from agentnb.guest.jobs.edits import is_edited
 from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.figures import Figures
-from agentnb.guest.jobs.intermediates import Intermediates
 from agentnb.guest.jobs.judge import any_failed, summaries
 from agentnb.guest.jobs.module_state import ModuleState
 from agentnb.guest.jobs.mutated import mutated
@@ -29,6 +27,7 @@ from agentnb.protocol.results import ValueSummary
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
 from agentnb.review.damage.alter_inputs import altered
+from agentnb.review.tracing.start import tracing
 from agentnb.standins import generators
 from agentnb.values.compare import is_table
 from agentnb.values.describe import printable
@@ -40,8 +39,6 @@ MOST_FILES = 50
 
 def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     granted, namespace = prepare(job.given, workspace, job.altered)
-    if job.intermediates:
-        return _intermediates(job, namespace, workspace)
     report, values = _make(job, workspace, granted, namespace)
     report = replace(report, files_read=workspace.files_read())  # only now has a lazy result read its files
     if not job.beside or report.fault or report.missing:
@@ -58,10 +55,13 @@ def _make(
     """Run the code, and encode its results. They are returned too, for tests that run beside it."""
     figures, given = Figures(job.code), dict(namespace)
     start, seeds = ModuleState.read(), generators.read()
-    error = _execute(job, namespace, figures)
+    wanted = [*job.outputs, *job.untested] if job.outputs and not job.given.write else []
+    with tracing(job.code, CODE_FILENAME.__eq__, namespace, wanted) if job.traced else nullcontext() as trace:
+        error = _execute(job, namespace, figures)
     drawn = figures.finish(namespace)
     files = workspace.written(granted)[:MOST_FILES]
     report = CodeReport(drawn=drawn, files=files, to_write=workspace.written_at(job.given.write, granted))
+    report = replace(report, observations=trace.observations if trace else [])
     if error:
         report = replace(report, mutated=mutated(job, workspace, given))
         return replace(report, fault=fault_of(error), summaries=tables_at(error, job.code)), {}
@@ -101,14 +101,6 @@ def results_of(job: RunCode, workspace: Workspace) -> dict[str, object]:
     return {name: namespace[name] for name in job.outputs}
 
 
-def _intermediates(job: RunCode, namespace: dict[str, Any], workspace: Workspace) -> CodeReport:
-    kept = Intermediates(namespace)
-    _execute(job, namespace, Figures(job.code), kept.watch)
-    with open(workspace.result, "wb") as file:
-        result = ResultWriter(file, 0)
-        return CodeReport(outputs=[result.output(n, table, as_data=True) for n, table in kept.tables.items()])
-
-
 def prepare(given: JobInputs, workspace: Workspace, alter: str = "") -> tuple[set[Path], dict[str, Any]]:
     """The granted files, and the namespace that the code runs in."""
     try:
@@ -128,12 +120,7 @@ def _namespace(inputs: dict[str, object]) -> dict[str, Any]:
     return vars(main)
 
 
-def _execute(
-    job: RunCode,
-    namespace: dict[str, Any],
-    figures: Figures,
-    rewrite: Callable[[ast.Module], None] = lambda _: None,
-) -> BaseException | None:
+def _execute(job: RunCode, namespace: dict[str, Any], figures: Figures) -> BaseException | None:
     """Run as a cell would be. Its last expression is shown, unless it is to come out as the answer."""
     code = job.code
     linecache.cache[CODE_FILENAME] = (0, None, code.splitlines(keepends=True), CODE_FILENAME)
@@ -144,7 +131,7 @@ def _execute(
 
     namespace.setdefault("display", display)
     try:
-        rewrite(tree := ast.parse(code, CODE_FILENAME))
+        tree = ast.parse(code, CODE_FILENAME)
         last = tree.body[-1] if tree.body else None
         shown = ast.Expression(last.value) if isinstance(last, ast.Expr) and tree.body.pop() else None
         body = compile(tree, CODE_FILENAME, "exec")

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import pkgutil
 import sys
 import sysconfig
 import threading
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from operator import attrgetter
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any
 
 
@@ -61,10 +62,9 @@ class _Patches:
                 original = getattr(owner, attribute)
                 wrapper = self._wrap(name, original, watcher, module.__file__)
                 self.replace(owner, attribute, wrapper)
-                if not path:  # a function is also known where it is defined, and where it was imported
-                    for names in (vars(sys.modules[original.__module__]), self._names):
-                        _rebind(names, original, wrapper)
-                        self._undo.callback(_rebind, names, wrapper, original)
+                if not path:  # `from pandas import merge` may have run already, or run meanwhile
+                    _rebind(self._names, original, wrapper)
+                    self._undo.callback(_rebind, self._names, wrapper, original)
 
     def replace(self, owner: Any, attribute: str, new: object) -> None:
         old = vars(owner).get(attribute)
@@ -102,7 +102,7 @@ class _Patches:
 
         # A library puts its warnings on the first line outside its own files, which must stay the user's.
         wrapper.__code__ = wrapper.__code__.replace(co_filename=home or "")
-        return functools.wraps(original)(wrapper)
+        return functools.wraps(original)(_Wrapper(wrapper))
 
     def _line(self, caller: FrameType) -> int:
         """Return the watched line that this call is made for, or 0."""
@@ -120,6 +120,18 @@ class _Patches:
                 watcher(call)
         finally:
             self._thread = thread
+
+
+class _Wrapper(functools.partial[Any]):
+    """The code may keep one, as a fitted pipeline keeps its functions. It is saved as what it wraps."""
+
+    __wrapped__: Any
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return pkgutil.resolve_name, (f"{self.__wrapped__.__module__}:{self.__wrapped__.__qualname__}",)
 
 
 @functools.cache

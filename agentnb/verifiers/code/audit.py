@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Sized
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -21,9 +21,7 @@ from agentnb.values.compare import alike, is_data
 from agentnb.values.input_kinds.engines import engine_of
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers.code.audit_cache import AuditFinding
-from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution
-from agentnb.verifiers.code.intermediates import doubts_before_aggregating, hides_rows
 from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.rerun import rerun
 from agentnb.verifiers.inline_tests import InlineTests
@@ -60,17 +58,6 @@ class Auditor:
         except (Stopped, AgentError) as cause:
             self.was_cut_short = True
             yield self.unfinished(f"The audit was cut short: {cause}")
-
-    def doubts_on_the_way(self, step: Step, inputs: Mapping[str, object]) -> list[RunWarning]:
-        """This takes a rerun, but no tests."""
-        may_rerun = (self._settings.audit or self._settings.strict) and not self.why_no_rerun()
-        if not may_rerun or self._sandbox.uploads.spark or not hides_rows(step, inputs, self._passed.results):
-            return []
-        try:
-            return doubts_before_aggregating(step, inputs, self._passed, self._sandbox, self._rerun_seconds)
-        except (Stopped, AgentError):
-            self.was_cut_short = True
-            return []
 
     def unfinished(self, why: str) -> AuditFinding:
         """An audit that did not run is not a clean one, which matters most to `strict`."""

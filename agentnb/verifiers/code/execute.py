@@ -81,6 +81,7 @@ class Executor:
             overwrites=() if task.suite else tuple(theirs),
             untested=tuple(new) if task.suite else (),
             room=self._settings.max_input,
+            traced=True,
         )
         done = self._sandbox.attempt(lambda: self._try(job))
         if not (why := done.evidence.beside):

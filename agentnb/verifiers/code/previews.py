@@ -1,12 +1,15 @@
-"""A result as people check it: a preview, and what changed between each input table and it."""
+"""A result as people check it: a preview, with its ledger."""
 
 import reprlib
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
 from agentnb.cell.task import Task
+from agentnb.protocol.observations import Observation
 from agentnb.record import Preview
+from agentnb.review.ledger import changes, ledger
 from agentnb.values.compare import same
 from agentnb.values.describe import answer_rows, preview, without_noise
 from agentnb.values.lazy.tables import eager, labels_of
@@ -21,12 +24,11 @@ _LONGEST_ANSWER = 4000  # characters
 _FEW_CELLS = 12  # of an array, which are shown whole
 
 
-def preview_of(name: str, value: object, task: Task) -> Preview:
+def preview_of(name: str, value: object, task: Task, observations: Sequence[Observation] = ()) -> Preview:
     shape = outline(value)
     if not (rows := preview(value)):
         return _array_preview(name, value) or Preview(name, _short_repr(value))
-    changes = {source: _changes(table, shape) for source, table in task.inputs.items()}
-    lines = [f"from {source}: {text}" for source, text in changes.items() if text]
+    lines = ledger(task.inputs, shape, observations)
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:
         lines.append(f"nulls in {name}: {first_few(nulls, 6)}")
     table = as_table(eager(value))
@@ -60,11 +62,12 @@ def _answer_text(value: object) -> str:
 
 def edit_of(name: str, old: object, new: object) -> Preview:
     before, after = outline(old), outline(new)
-    if not ((before.columns or labels_of(old)) and (rows := preview(new))):
+    labels = [column.label for column in before.columns] or labels_of(old)
+    if not (labels and (rows := preview(new))):
         return Preview(name, f"would become {_short_repr(new)}")
     changed = _columns_changed(old, new) if before.rows == after.rows else []
     details = [f"other values in {first_few(changed, 6)}"] if changed else []
-    return Preview(name, _size(after), rows, ["; ".join([_changes(old, after), *details])])
+    return Preview(name, _size(after), rows, ["; ".join([changes(before, labels, after), *details])])
 
 
 def _columns_changed(old: object, new: object) -> list[str]:
@@ -92,26 +95,3 @@ def _short_repr(value: object) -> str:
     with suppress(ValueError):  # Python will not print an integer of thousands of digits
         return short.repr(value)[:400]
     return outline(value).kind
-
-
-def _changes(source: object, after: Outline) -> str:
-    """Of a lazy table only the columns are known, since counting would run its query again."""
-    before = outline(source)
-    old, new = ({column.label: column.nulls for column in shape.columns} for shape in (before, after))
-    if not (labels := [*old] or labels_of(source)):
-        return ""
-    rows_before, rows_after = before.rows or 0, after.rows or 0
-    change = f"{rows_after - rows_before:+,}" if rows_after != rows_before else "the same"
-    parts = {
-        "added": [label for label in new if label not in labels],
-        "dropped": [label for label in labels if label not in new and label not in after.index],
-        "nulls": [
-            f"{label} {old[label]:,} → {new[label]:,}"
-            for label in new
-            if old.get(label, new[label]) != new[label]
-        ],
-    }
-    details = [f"{what} {first_few(items, 6)}" for what, items in parts.items() if items]
-    if before.rows is None:
-        return "; ".join(details) or "the same columns"
-    return "; ".join([f"{rows_before:,} → {rows_after:,} rows ({change})", *details])

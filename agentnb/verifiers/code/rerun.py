@@ -11,17 +11,15 @@ from agentnb.sandbox.client import SandboxClient
 from agentnb.values.encoding import Malformed
 
 
-def rerun(
-    job: RunCode, sandbox: SandboxClient, seconds: float, largest: int, most: int | None = None
-) -> dict[str, object]:
-    """Return up to `most` outputs; none if it fails, or if they are over `largest` bytes."""
-    job = replace(job, suite=Suite(), beside=False, room=0)
+def rerun(job: RunCode, sandbox: SandboxClient, seconds: float, largest: int) -> dict[str, object]:
+    """Return its outputs; none if it fails, or if they are over `largest` bytes."""
+    job = replace(job, suite=Suite(), beside=False, room=0, traced=False)
 
     def work() -> dict[str, object]:
         outcome = sandbox.run(job, keep=RESULT, seconds=seconds)
         with suppress(Malformed):
             if outcome.kept <= largest:
-                return decode_outputs(sandbox.fetch(outcome.kept), outcome.report.outputs[:most])
+                return decode_outputs(sandbox.fetch(outcome.kept), outcome.report.outputs)
         return {}
 
     return sandbox.attempt(work)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from agentnb.cell.syntax import parse
 from agentnb.context.sharing import sharing_policy
 from agentnb.record import ANSWER, Attempt
+from agentnb.review.doubts import doubts
 from agentnb.sandbox.uploads import fingerprint
 from agentnb.settings import Settings
 from agentnb.state import Finding, Phase, Progress, Review
@@ -17,8 +18,6 @@ from agentnb.verifiers import evidence
 from agentnb.verifiers.code import figures, reads, warnings
 from agentnb.verifiers.code.audit import Auditor
 from agentnb.verifiers.code.audit_cache import AuditCache, AuditFinding, audit_key
-from agentnb.verifiers.code.doubts.find import doubts
-from agentnb.verifiers.code.doubts.step import Step
 from agentnb.verifiers.code.execute import Execution, Executor
 from agentnb.verifiers.code.footprint import footprint_of
 from agentnb.verifiers.code.own_objects import irreplaceable
@@ -103,11 +102,12 @@ class CodeVerifier:
         answer = {ANSWER: execution.values[ANSWER]} if ANSWER in execution.values else {}
         names = [output.name for output in execution.outputs if output.name != ANSWER]
         declared = {*task.outputs, *task.maybe_outputs, *(task.inputs.keys() - task.context.variables.keys())}
+        observations = execution.outcome.report.observations
         review = Review(
             values,
             output_names=names,
             unbound=[name for name in names if name not in values],
-            previews=[preview_of(name, value, task) for name, value in values.items()],
+            previews=[preview_of(name, value, task, observations) for name, value in values.items()],
             findings=findings,
             interrupted=interrupted,
             inferred=[name for name in (*task.inputs, *names) if name not in declared],
@@ -145,15 +145,11 @@ class CodeVerifier:
             self._audits.put(key, found)
 
     def _audit(self, passed: CodeVerdict, auditor: Auditor) -> Iterator[AuditFinding]:
-        task, code = passed.tests.task, passed.attempt.code
-        read = {name: task.inputs[name] for name in reads.names_read(code, task) if name in task.inputs}
-        step = Step(task, code, self._shares_values)
-        yield from (found := doubts(step, read, passed.execution.results))
-        raised = {doubt.kind for doubt in found}
-        yield from (hidden := [d for d in auditor.doubts_on_the_way(step, read) if d.kind not in raised])
+        task = passed.tests.task
+        yield from (found := doubts(passed.execution.outcome.report.observations, task, self._shares_values))
         if task.suite:
             self._progress(Phase("auditing"))
-            yield from auditor.findings(is_doubted=bool(found or hidden))
+            yield from auditor.findings(is_doubted=bool(found))
 
 
 def _digest(passed: CodeVerdict) -> str:

@@ -1,19 +1,24 @@
 """Numbers and dates as people type them."""
 
-import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date
 from typing import Any
+
+from agentnb.values.scalars import is_number, show
 
 _YEAR_FIRST = re.compile(r"\s*(\d{4})([-/.])(\d\d?)\2(\d\d?)(?!\d)")
 _YEAR_LAST = re.compile(r"\s*(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
-_AMOUNT = re.compile(r"(?i)[^\w<>]*([a-z]{3}\W*|[a-z]{1,2}[$ ]\W*)?\d[\d,.':\s]*\W*([a-z]{1,7}\W*)?")
+_AMOUNT = re.compile(
+    r"(?i)\W*([a-z]{3}\W*|[a-z]{1,2}[$ ]\W*)?(\d[\d\W]*(?![\d\W])([a-z]{1,9}\W*(?!\W))?){1,3}"
+)
+_SPELT_OUT = re.compile(r"(?i)zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
 _MONTH = re.compile(r"(?i)jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec")
 _NO_VALUE = re.compile(
     r"(?i)[\W_]*(n/?a|n\.a|nan|nat|nd|nil|null|none|missing|unknown|unk|tb[acd]|blank|empty|undefined|x+"
-    r"|not (available|applicable|recorded|known)|no data|-9{2,}(\.[09]+)?|9{3,}(\.[09]+)?"
+    r"|not? [a-z]+|other|un\w+ed|-9{2,}(\.[09]+)?|9{3,}(\.[09]+)?"
     r"|(0000-00-00|9999-12-31|00/00/0000)\b.*)?[\W_]*"
 )
 
@@ -33,7 +38,7 @@ class DateText:
             return cls(int(found[4]) % 100, int(found[1]), int(found[3]), found[2])
         return None
 
-    def order_in(self, read: datetime) -> str:
+    def order_in(self, read: date) -> str:
         """Say how it was read: "month" or "day" first, "either", or nothing if that is another date."""
         orders = {"month": (read.month, read.day), "day": (read.day, read.month)}
         fits = [name for name, parts in orders.items() if parts == (self.first, self.second)]
@@ -48,15 +53,8 @@ def stands_for_null(raw: Any) -> bool:
 
 
 def is_amount(text: str) -> bool:
-    return bool(_AMOUNT.fullmatch(text.strip()[:60]))
-
-
-def amount_in(text: str, point: str) -> float:
-    """Read it with this decimal point, as negative if it has a minus or brackets. NaN if it is no number."""
-    with suppress(ValueError):
-        size = float(re.sub(rf"[^\d{point}]", "", text).replace(point, "."))
-        return -size if re.search("[-\N{MINUS SIGN}(]", text) else size
-    return math.nan
+    """Say whether it is a number in any notation, such as `($1,200)`, `2h 5m` or `twelve`."""
+    return bool(_AMOUNT.fullmatch(text := text.strip()[:60]) or _SPELT_OUT.fullmatch(text))
 
 
 def could_be_a_date(text: str) -> bool:
@@ -76,22 +74,29 @@ def form_of(raw: Any) -> object:
 
 def is_read_from(raw: Any, value: Any) -> bool:
     """Say whether the value is the raw one, parsed, tidied or in another unit."""
-    if isinstance(value, datetime) and not isinstance(raw, datetime):
+    if isinstance(value, date):
         numbers = {int(number) for number in re.findall(r"\d{1,4}", as_typed(raw))}
         is_compact = f"{value:%Y%m%d}" in as_typed(raw)
         return is_compact or (value.day in numbers and not numbers.isdisjoint([value.year, value.year % 100]))
-    if isinstance(value, float):
-        return _digits(raw) == _digits(value) and any(map(str.isdigit, as_typed(raw)))
-    return letters(raw) == letters(value)
+    return is_number(value) and digits(raw) == digits(value) and any(map(str.isdigit, as_typed(raw)))
 
 
 def as_typed(raw: Any) -> str:
     return f"{raw:.12g}" if isinstance(raw, float) else str(raw)
 
 
-def _digits(raw: Any) -> str:
+def digits(raw: Any) -> str:
     return re.sub(r"\D", "", as_typed(raw)).strip("0")
 
 
-def letters(raw: Any) -> str:
-    return re.sub(r"[\W_]", "", as_typed(raw)).casefold()
+def tidy(raw: Any) -> str:
+    """Two spellings of one value differ in case, spaces, leading zeros or a closing `.0`."""
+    text = " ".join(as_typed(raw).casefold().split())
+    return number[1] if (number := re.fullmatch(r"0*(\d+)(\.0+)?", text)) else text
+
+
+def examples(values: Iterable[object], most: int = 8) -> list[str]:
+    """Quote a few, one of each form first."""
+    distinct = list(dict.fromkeys(values))
+    forms = {re.sub(r"\d+", "9", str(value)): value for value in reversed(distinct)}
+    return [show(value) for value in list(dict.fromkeys([*reversed(forms.values()), *distinct]))[:most]]

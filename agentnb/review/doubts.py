@@ -1,0 +1,200 @@
+"""What tracing saw, in words: for the user, and for the model if they ask it to mend the code."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from agentnb.cell.task import Task
+from agentnb.protocol.observations import Fact, Observation
+from agentnb.record import RunWarning
+from agentnb.review.pins import pins_nulls, pins_rows
+from agentnb.values.table import column_labels
+from agentnb.values.text import clip, count, joined, quoted
+
+MOST_DOUBTS = 6
+_SHOWN = 4  # examples in a message
+
+
+class _Words(NamedTuple):
+    kind: str
+    message: str
+    problem: str  # which has no figure
+    remedy: str
+
+
+def _lost(message: str, problem: str, remedy: str) -> _Words:
+    return _Words("lost-values", message, problem, remedy)
+
+
+def _misread(message: str, problem: str, remedy: str) -> _Words:
+    return _Words("misread-dates", message, problem, remedy)
+
+
+_WORDS: dict[Fact, _Words] = {
+    "unread": _lost(
+        "{values} of {column} became null", "Some values of {column} became null", "Read those too."
+    ),
+    "zeroed": _lost(
+        "{values} of {column} could not be read, and got a default",
+        "Some values of {column} were not read",
+        "Read those too.",
+    ),
+    "unmapped": _lost(
+        "{values} of {column} had no entry in the mapping, and became null",
+        "Some values of {column} became null",
+        "Map those too.",
+    ),
+    "unbinned": _lost(
+        "{values} of {column} fell in no bin, and became null",
+        "Some values of {column} fell in no bin",
+        "Give those a bin too.",
+    ),
+    "sign": _lost(
+        "{values} of {column} lost a sign",
+        "Some negative amounts in {column} were read as positive",
+        "Keep them negative.",
+    ),
+    "unit": _lost(
+        "{values} of {column} lost a unit that the others do not have",
+        "Some values of {column} are in another unit",
+        "Convert those.",
+    ),
+    "comma": _lost(
+        "{values} of {column} lost a decimal comma",
+        "Some values of {column} have a decimal comma that was dropped",
+        "Read it as the decimal mark.",
+    ),
+    "spelling": _lost(
+        "{values} of {column} did not match, only for another spelling",
+        "Some values of {column} did not match because of their spelling",
+        "Match those too.",
+    ),
+    "split": _lost(
+        "values of {column} that differ only in case or spaces are in separate groups",
+        "Spellings of one value of {column} were grouped apart",
+        "Group them together.",
+    ),
+    "near-keys": _lost(
+        "{rows} of {left} found no match in {right}, only for another spelling of {column}",
+        "Some keys in {column} found no match because of their spelling",
+        "Match those too.",
+    ),
+    "null-filter": _lost(
+        "the filter also dropped {rows} where {column} is null, since a null fails every comparison",
+        "The filter dropped the rows where {column} is null",
+        "Keep them.",
+    ),
+    "null-columns": _lost(
+        "{rows} went only for a null in {column}, which the step has no other use for",
+        "Rows were dropped for nulls in {column}",
+        "Drop a row only for the columns that matter.",
+    ),
+    "null-groups": _lost(
+        "the groups leave out {rows} where {column} is null",
+        "The rows where {column} is null were left out of the groups",
+        "Give them a group of their own.",
+    ),
+    "null-compared": _lost(
+        "the comparison is false for {rows} where {column} is null, and the share counts them",
+        "The rows where {column} is null count towards the share",
+        "Leave them out of it.",
+    ),
+    "swapped": _misread(
+        "{dates} of {column} had day and month swapped",
+        "Dates in {column} that start with the year had their day and month swapped",
+        "Read those as year, month, day.",
+    ),
+    "two-orders": _misread(
+        "dates of one form in {column} were read both day first and month first",
+        "Dates of one form in {column} were read in two orders",
+        "Read each in the order that it was written in.",
+    ),
+    "guessed": _misread(
+        "every date in {column} fits both orders of day and month, and the parser chose one",
+        "The order of day and month in {column} was left to the parser",
+        "Give the format.",
+    ),
+    "january": _misread(
+        "{column} seems to hold months, read as days of January",
+        "Dates in {column} that are the first of a month became days of January",
+        "Swap the day and the month.",
+    ),
+    "century": _misread(
+        "{dates} of {column} came out a century late",
+        "Two-digit years in {column} were put in the future",
+        "Put them in the century that fits.",
+    ),
+    "epoch": _misread(
+        "the numbers in {column} were read as nanoseconds since 1970",
+        "The numbers in {column} became dates in 1970",
+        "Give their unit or their format.",
+    ),
+    "text-order": _misread(
+        "the dates in {column} were sorted as text",
+        "The dates in {column} were sorted as text",
+        "Parse them before you sort.",
+    ),
+    "repeated": _Words(
+        "multiplied-rows",
+        "the join repeated rows of {left}, which adds {rows}. "
+        "{apart}{right} has these values of {column} more than once",
+        "The join repeated rows, because {right} has some values of {column} more than once",
+        "Keep each row of {left} once.",
+    ),
+    "inflated": _Words(
+        "multiplied-rows",
+        "the join repeated rows of {left}, so the total of {others} counts them again. "
+        "{right} has these values of {column} more than once",
+        "The join repeated rows, because {right} has some values of {column} more than once",
+        "Count each row of {left} once.",
+    ),
+}
+
+
+def doubts(observations: Sequence[Observation], task: Task, shares_values: bool) -> list[RunWarning]:
+    """Leave out what the tests show to be meant. A refinement quotes data only if that may be shared."""
+    found = (seen for seen in observations if seen.fact in _WORDS and not _is_pinned(seen, task))
+    return [_warning(seen, task, shares_values) for seen in found][:MOST_DOUBTS]
+
+
+def _is_pinned(seen: Observation, task: Task) -> bool:
+    if seen.fact == "repeated":
+        return any(pins_rows(task.suite, result) for result, _ in seen.shows_in)
+    return any(pins_nulls(task.suite, result, label) for result, label in seen.shows_in)
+
+
+def _warning(seen: Observation, task: Task, shares_values: bool) -> RunWarning:
+    words, parts = _WORDS[seen.fact], _parts(seen, task)
+    message = words.message.format(**parts)
+    message = f"Line {seen.line}: {message}" if seen.line else message[0].upper() + message[1:]
+    glue = ", but " if seen.fact == "two-orders" else ", "
+    examples = [clip(example, 100) for example in seen.examples[:8]]
+    shown = glue.join(examples[:_SHOWN]) + " and others" * (len(examples) > _SHOWN)
+    if not shares_values:  # a label that no input has may be data
+        labels = column_labels(task.inputs.values())
+        parts["column"] = joined([label for label in seen.columns if label in labels] or ["a column"])
+    such_as = f", such as {glue.join(examples)}" if examples and shares_values else ""
+    refinement = f"{words.problem.format(**parts)}{such_as}. {words.remedy.format(**parts)}"
+    return RunWarning(
+        words.kind,
+        f"{message}: {shown}." if shown else f"{message}.",
+        refinement=refinement.replace("`", "'"),
+    )
+
+
+def _parts(seen: Observation, task: Task) -> dict[str, str]:
+    def labels(names: list[str]) -> str:
+        return joined(quoted(clip(name, 60) for name in names[:6] if name) or ["a column"])
+
+    left, right = (f"`{name}`" if name in task.inputs else "" for name in [*seen.tables, "", ""][:2])
+    least = "at least " * seen.is_partial
+    apart = f"Its key leaves out {labels(seen.others)}, which both tables have, so " * bool(seen.others)
+    right = right or "the other table"
+    return {
+        **{f"{noun}s": least + count(seen.count, noun) for noun in ("value", "row", "date")},
+        "column": labels(seen.columns),
+        "others": labels(seen.others),
+        "left": left or "one table",
+        "right": right,
+        "apart": apart
+        or ("Whole rows are there twice, so " if seen.numbers.get("copies") else "That is because "),
+    }

@@ -1,0 +1,76 @@
+"""Date text that a conversion read against its own form."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from itertools import pairwise
+
+from agentnb.protocol.observations import Fact, Observation
+from agentnb.review.tracing.conversions import Conversion
+from agentnb.review.tracing.texts import DateText
+from agentnb.values.scalars import is_number, show
+
+
+@dataclass(frozen=True)
+class _Reading:
+    raw: str
+    date: date
+    form: str
+    order: str
+    times: int
+
+    def __str__(self) -> str:
+        return f"{show(self.raw.strip())} became {self.date.day} {self.date:%b %Y}"
+
+
+def misread_dates(conversion: Conversion, others: list[Conversion]) -> Iterator[Observation]:
+    dates = [(raw, value, n) for (raw, value), n in conversion.pairs.items() if isinstance(value, date)]
+    if not dates or (conversion.how == "unseen" and any(other.how != "unseen" for other in others)):
+        return
+    readings = [
+        _Reading(raw, value, text.form, order, times)
+        for raw, value, times in dates
+        if isinstance(raw, str) and (text := DateText.of(raw)) and (order := text.order_in(value))
+    ]
+    if all(is_number(raw) and raw > 0 and f"{value:%F}" == "1970-01-01" for raw, value, _ in dates):
+        is_a_time = all(getattr(value, "second", 0) > 2 for _, value, _ in dates[-1:])
+        readings = [] if is_a_time else [_Reading(str(raw), value, "", "", n) for raw, value, n in dates]
+        found: list[tuple[Fact, list[_Reading]]] = [("epoch", readings)]
+    else:
+        is_by_row = len(conversion.kept) < len(dates)  # one text gave two dates, so another column decides
+        found = [] if is_by_row else [*_faults(readings, conversion.how == "guess")]
+    for fact, misread in [(fact, misread) for fact, misread in found if misread][:1]:
+        shown = list(dict.fromkeys(map(str, misread)))[: 2 if fact == "two-orders" else 3]
+        count = sum(reading.times for reading in misread)
+        yield Observation(fact, conversion.line, [conversion.label], count, shown, conversion.is_partial)
+
+
+def _faults(readings: list[_Reading], is_guess: bool) -> Iterator[tuple[Fact, list[_Reading]]]:
+    yield "swapped", [reading for reading in readings if (reading.form, reading.order) == ("ISO", "day")]
+    for form in dict.fromkeys(reading.form for reading in readings if reading.form != "ISO"):
+        day, month = (
+            [r for r in readings if (r.form, r.order) == (form, order)] for order in ("day", "month")
+        )
+        if day and month:
+            yield "two-orders", [day[0], *month, *day[1:]]
+        if _are_months(one_way := day or month):
+            yield "january", one_way
+        if is_guess and all(reading.date.day <= 12 for reading in one_way):
+            yield "guessed", one_way
+    yield "century", _a_century_late(readings)
+
+
+def _a_century_late(readings: list[_Reading]) -> list[_Reading]:
+    """A parser splits two-digit years at a fixed one. Those above a wide gap then join on below the rest."""
+    short = [reading for reading in readings if not re.search(r"\d{4}", reading.raw)]
+    years = sorted({reading.date.year for reading in short})
+    gap, first = max(((after - before, after) for before, after in pairwise(years)), default=(0, 0))
+    is_split = first > date.today().year and gap > 2 * (years[0] + 100 - years[-1]) > 0
+    return [reading for reading in short if is_split and reading.date.year >= first]
+
+
+def _are_months(readings: list[_Reading]) -> bool:
+    """Each fits both orders, but nobody's data is of 1 to 12 January, year after year."""
+    days = {(reading.date.month, reading.date.day) for reading in readings}
+    return days == {(1, day) for day in range(2, 13)} and len({reading.date.year for reading in readings}) > 1

@@ -1,0 +1,278 @@
+"""The calls of pandas that are traced, and what each has to tell."""
+
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from inspect import signature
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+
+from agentnb.review.tracing import rows
+from agentnb.review.tracing.calls import Call
+from agentnb.review.tracing.conversions import How
+from agentnb.review.tracing.joins import Join, Side
+from agentnb.review.tracing.trace import Trace
+from agentnb.values.table import Column, Table, as_table
+
+_STRINGS, _GROUPS = "core.strings.accessor.StringMethods", "core.groupby"
+_TEXTUAL = ("str", "object", "category")
+_MOST_COLUMNS = 30
+
+
+def watchers() -> dict[str, Callable[[Trace, Call], None]]:
+    groups: list[tuple[str, str, Callable[[Trace, Call], None]]] = [
+        ("", "to_numeric to_timedelta", partial(_convert, "parse")),
+        ("", "to_datetime", _to_datetime),
+        ("", "cut", partial(_convert, "bins")),
+        (_STRINGS, "replace strip lstrip rstrip removeprefix removesuffix", partial(_convert, "text")),
+        (_STRINGS, "lower upper title casefold translate slice get __getitem__", partial(_convert, "text")),
+        (_STRINGS, "startswith endswith contains match fullmatch", partial(_convert, "test")),
+        (_STRINGS, "extract", _extract),
+        ("Series DataFrame", "astype", _astype),
+        ("Series DataFrame", "replace", _replace),
+        ("Series DataFrame", "map apply", _map),
+        ("DataFrame", "applymap", _map),
+        ("Categorical", "__init__", _categorical),
+        ("core.arrays.categorical.CategoricalAccessor", "set_categories", _set_categories),
+        ("Series", "fillna combine_first", _fill),
+        ("Series", "__eq__ __ne__ eq ne isin", _match),
+        ("Series", "__lt__ __le__ __gt__ __ge__ lt le gt ge between", _compare),
+        (f"Series {_GROUPS}.SeriesGroupBy", "mean", _mean),
+        (" DataFrame", "merge", _merge),
+        ("DataFrame", "join", _join),
+        ("DataFrame", "dropna", _dropna),
+        ("DataFrame", "drop_duplicates query __getitem__", _narrow),
+        ("core.indexing._LocIndexer", "__getitem__", _narrow),
+        (
+            f"{_GROUPS}.DataFrameGroupBy {_GROUPS}.SeriesGroupBy",
+            "first last head tail idxmin idxmax nunique",
+            _choose,
+        ),
+        ("Series DataFrame", "groupby", _group),
+        ("Series DataFrame", "sort_values", _sort),
+    ]
+    return {
+        ".".join(filter(None, ["pandas", owner, name])): watcher
+        for owners, names, watcher in groups
+        for owner in owners.split(" ")
+        for name in names.split()
+    }
+
+
+def _pandas() -> Any:
+    return sys.modules["pandas"]
+
+
+def _arguments(call: Call) -> dict[str, Any]:
+    """Return those that were given, by name."""
+    function = attrgetter(call.name.removeprefix("pandas."))(_pandas())
+    return signature(function).bind(*call.args, **call.kwargs).arguments
+
+
+def _subject(call: Call) -> Any:
+    """Return the values that it was called on, also through `.str` or `.cat`."""
+    first = call.args[0] if call.args else next(iter(_arguments(call).values()))
+    is_accessor = type(first).__name__ in ("StringMethods", "CategoricalAccessor")
+    return (first._orig if hasattr(first, "_orig") else first._parent) if is_accessor else first
+
+
+def _column(values: Any) -> Column:
+    series = values if isinstance(values, _pandas().Series) else _pandas().Series(values)
+    return Column(series.name, series)
+
+
+def _add(trace: Trace, how: How, call: Call, before: Any, after: Any, known: Any = ()) -> None:
+    """Frames go column by column. Numbers are followed only into dates, bins or codes."""
+    if np.ndim(before) == np.ndim(after) == 2 and before.shape == after.shape:
+        texts = [n for n, dtype in enumerate(before.dtypes) if dtype.kind in "OU"]
+        for n in texts[:_MOST_COLUMNS]:
+            if before.dtypes.iloc[n] != after.dtypes.iloc[n] or how == "text":
+                _add(trace, how, call, before.iloc[:, n], after.iloc[:, n], known)
+    elif np.ndim(before) == np.ndim(after) == 1 and len(before) == len(after) > 0:
+        old, new = _column(before), _column(after)
+        if (
+            old.dtype in _TEXTUAL
+            or how in ("bins", "look-up")
+            or new.dtype.startswith("date") > old.dtype.startswith("date")
+        ):
+            trace.conversions.add(how, call.line, old, new, known)
+
+
+def _convert(how: How, trace: Trace, call: Call) -> None:
+    _add(trace, how, call, _subject(call), call.result)
+
+
+def _to_datetime(trace: Trace, call: Call) -> None:
+    if np.ndim(call.result):
+        given = _arguments(call)
+        is_told = "%" in (given.get("format") or "") or "dayfirst" in given
+        _convert("parse" if is_told else "guess", trace, call)
+
+
+def _extract(trace: Trace, call: Call) -> None:
+    """A value is lost only if no group has a part of it, as each makes up for the others."""
+    groups = _pandas().DataFrame(call.result)
+    for n in range(groups.shape[1]):
+        _add(trace, "parse", call, _subject(call), groups.iloc[:, n])
+
+
+def _astype(trace: Trace, call: Call) -> None:
+    if isinstance(dtype := getattr(call.result, "dtype", None), _pandas().CategoricalDtype):
+        _add(trace, "look-up", call, call.args[0], call.result, set(dtype.categories))
+    else:
+        is_text = getattr(dtype, "kind", "") in ("O", "U")
+        _convert("text" if is_text else "parse", trace, call)
+
+
+def _replace(trace: Trace, call: Call) -> None:
+    """Only a pattern tidies text. What is replaced by name is the code's own choice."""
+    if _arguments(call).get("regex"):
+        _convert("text", trace, call)
+
+
+def _map(trace: Trace, call: Call) -> None:
+    values, result = call.args[0], call.result
+    mapping = call.args[1] if len(call.args) > 1 else next(iter(call.kwargs.values()))
+    if isinstance(mapping, Mapping):
+        _add(trace, "look-up", call, values, result, set(mapping))
+    elif isinstance(mapping, _pandas().Series):
+        keys = _column(mapping.index)
+        sides = Side("", _table(values), [_column(values)]), Side("", _table(mapping), [keys])
+        trace.joined(Join(call.line, "left", *sides, _table(result), matches_nulls=True))
+    elif values.ndim == 2 and np.ndim(result) == 1 and _arguments(call).get("axis") in (1, "columns"):
+        for n in range(min(values.shape[1], _MOST_COLUMNS)):
+            _add(trace, "unseen", call, values.iloc[:, n], result)
+    else:
+        is_guess = (
+            getattr(mapping, "__name__", "") == "to_datetime" and len(call.kwargs) < 2 > len(call.args) - 1
+        )
+        _add(
+            trace,
+            "guess" if is_guess and call.kwargs.keys() <= {"errors"} else "function",
+            call,
+            values,
+            result,
+        )
+
+
+def _categorical(trace: Trace, call: Call) -> None:
+    made = call.args[0]
+    _add(trace, "look-up", call, _arguments(call)["values"], made, set(made.categories))
+
+
+def _set_categories(trace: Trace, call: Call) -> None:
+    _add(trace, "look-up", call, _subject(call), call.result, set(call.result.cat.categories))
+
+
+def _fill(trace: Trace, call: Call) -> None:
+    filler = call.args[1] if len(call.args) > 1 else next(iter(call.kwargs.values()))
+    trace.conversions.fill(call.line, _column(call.args[0]), _column(call.result), not np.ndim(filler))
+
+
+def _match(trace: Trace, call: Call) -> None:
+    other = call.args[1]
+    if isinstance(other, str) or call.name.endswith("isin"):
+        _add(
+            trace,
+            "match",
+            call,
+            call.args[0],
+            call.result,
+            {other} if isinstance(other, str) else set(other[:100_000] if hasattr(other, "iloc") else other),
+        )
+
+
+def _compare(trace: Trace, call: Call) -> None:
+    if call.result.dtype == bool:
+        trace.nulls.compared(call.line, _column(call.args[0]), call.result.to_numpy())
+
+
+def _mean(trace: Trace, call: Call) -> None:
+    if (values := getattr(call.args[0], "obj", call.args[0])).dtype == bool:
+        trace.observations += trace.nulls.averaged(values.to_numpy())
+
+
+def _table(value: Any) -> Table:
+    table = as_table(value)
+    assert table
+    return table
+
+
+def _keys(frame: Any, on: Any) -> list[Column]:
+    """Each key is a column, a level of the index, or values. With none, it is the index."""
+    if on is None:
+        return _table(frame).index_columns(numbered=True)
+    found = []
+    for key in on if isinstance(on, list) else [on]:
+        if not np.ndim(key):
+            key = (
+                frame[key] if frame.ndim == 2 and key in frame.columns else frame.index.get_level_values(key)
+            )
+        found.append(_column(key))
+    return found
+
+
+def _merge(trace: Trace, call: Call) -> None:
+    given = _arguments(call)
+    left, right = (_pandas().DataFrame(side) for side in list(given.values())[:2])
+    on = given.get("on")
+    if on is None and not any(given.get(name) is not None for name in ("left_on", "right_on", "left_index")):
+        on = [label for label in left.columns if label in right.columns]
+    keys = [
+        _keys(side, given.get(name) if on is None else on)
+        for side, name in [(left, "left_on"), (right, "right_on")]
+    ]
+    _joined(trace, call, left, right, keys, given.get("how", "inner"))
+
+
+def _join(trace: Trace, call: Call) -> None:
+    given = _arguments(call)
+    left, right = call.args[0], _pandas().DataFrame(given["other"])
+    _joined(
+        trace, call, left, right, [_keys(left, given.get("on")), _keys(right, None)], given.get("how", "left")
+    )
+
+
+def _joined(trace: Trace, call: Call, left: Any, right: Any, keys: list[list[Column]], how: str) -> None:
+    declared = str(call.kwargs.get("validate")).endswith(("to_many", ":m"))
+    how = {"left_anti": "anti"}.get(how, how)
+    trace.joined(
+        Join(
+            call.line,
+            how,
+            *trace.sides(_table(left), _table(right), keys),
+            _table(call.result),
+            True,
+            declared,
+        )
+    )
+
+
+def _dropna(trace: Trace, call: Call) -> None:
+    if call.result is not None and len(_arguments(call)) == 1 and len(call.result) < len(call.args[0]):
+        trace.nulls.dropped(call.line, _table(call.args[0]))
+
+
+def _narrow(trace: Trace, call: Call) -> None:
+    if trace.repeats:
+        trace.narrowed(call.args[0] if call.result is None else call.result)
+
+
+def _choose(trace: Trace, call: Call) -> None:
+    for repeats in trace.repeats:
+        repeats.is_undone |= len(call.args[0].obj) == repeats.rows
+
+
+def _group(trace: Trace, call: Call) -> None:
+    given = _arguments(call)
+    if given.get("by") is not None:
+        for key in _keys(call.args[0], given["by"]):
+            trace.observations += rows.grouped(call.line, key, drops_nulls="dropna" not in given)
+
+
+def _sort(trace: Trace, call: Call) -> None:
+    given, values = _arguments(call), call.args[0]
+    for key in () if given.get("key") else _keys(values, given.get("by", values)):
+        trace.observations += rows.sorted_as_text(call.line, key)

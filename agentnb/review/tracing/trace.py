@@ -1,0 +1,131 @@
+"""All that is seen of one run of some code, and what that comes to once the code has ended."""
+
+import ast
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from agentnb.protocol.observations import Observation
+from agentnb.review.cells import columns_of
+from agentnb.review.tracing.conversions import Conversions
+from agentnb.review.tracing.joins import Join, Repeats, Side, study
+from agentnb.review.tracing.lost_values import lost_values
+from agentnb.review.tracing.misread_dates import misread_dates
+from agentnb.review.tracing.rows import Nulls
+from agentnb.values.lazy.tables import labels_of
+from agentnb.values.table import Column, Table, as_table
+
+_MOST_CALLS = 24  # of one function on one line, as in a loop
+_MOST_OBSERVATIONS = 40
+
+
+class Trace:
+    def __init__(self, tree: ast.Module, inputs: Mapping[str, object], idle: Collection[int]) -> None:
+        self.conversions = Conversions()
+        self.nulls = Nulls()
+        self.repeats: list[Repeats] = []
+        self.observations: list[Observation] = []  # complete once `finish` has run
+        self._tree, self._idle, self._calls = tree, idle, Counter[tuple[str, int]]()
+        self._labels = {name: labels for name, value in inputs.items() if (labels := _labels_of(value))}
+
+    def admits(self, name: str, line: int) -> bool:
+        self._calls[name, line] += 1
+        return line not in self._idle and self._calls[name, line] <= _MOST_CALLS
+
+    def sides(self, left: Table, right: Table, keys: Sequence[Sequence[Column]]) -> tuple[Side, Side]:
+        return Side(self._source_of(left), left, keys[0]), Side(self._source_of(right), right, keys[1])
+
+    def _source_of(self, table: Table) -> str:
+        """Name the input whose columns are most like this table's, if one stands out."""
+        labels = _labels_of(table.native)
+        alike = {name: len(labels & its) / len(labels | its) for name, its in self._labels.items()}
+        best = [name for name in alike if 0 < alike[name] == max(alike.values())]
+        return best[0] if len(best) == 1 else ""
+
+    def joined(self, join: Join) -> None:
+        for found in study(join):
+            if isinstance(found, Repeats):
+                self.repeats.append(found)
+            else:
+                self.observations.append(found)
+
+    def narrowed(self, value: object) -> None:
+        if table := as_table(value):
+            for repeats in self.repeats:
+                repeats.narrow(table)
+
+    def names(self, label: object) -> bool:
+        """Say whether a line that counts names this column, also inside the text of a query."""
+        return bool(self._words.issuperset(re.findall(r"\w+", str(label))))
+
+    @cached_property
+    def _words(self) -> set[str]:
+        nodes = (node for each in self._tree.body if each.lineno not in self._idle for node in ast.walk(each))
+        texts = (getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes)
+        return {word for text in texts if isinstance(text, str) for word in re.findall(r"\w+", text)}
+
+    def finish(self, made: Mapping[str, object], compare: Callable[[Table], None]) -> None:
+        """No value, however odd, may cost the user a pass."""
+        results = {name: table for name, value in made.items() if (table := _as_table(value))}
+        for table in results.values():
+            with suppress(Exception):
+                compare(table)
+        kept = {label for table in results.values() for label in _labels_of(table.native)}
+        finders = [self.nulls.needless(lambda label: label in kept or self.names(label))]
+        for conversion in self.conversions:
+            others = self.conversions.beside(conversion)
+            finders += [lost_values(conversion, others), misread_dates(conversion, others)]
+        for finder in (*finders, *(repeats.doubt(results) for repeats in self.repeats)):
+            with suppress(Exception):
+                self.observations += finder
+        self.observations = [
+            _placed(seen, results) for seen in _merged(self.observations)[:_MOST_OBSERVATIONS]
+        ]
+
+
+def _merged(found: Iterable[Observation]) -> list[Observation]:
+    """A fact is told once of a column, at its first line. What a loop does again is added up."""
+    first: dict[object, Observation] = {}
+    for seen in sorted(found, key=lambda seen: seen.line or np.inf):
+        key = seen.fact, *seen.columns, *seen.tables, seen.line if seen.fact == "joined" else 0
+        if (old := first.setdefault(key, seen)) is not seen and old.line == seen.line:
+            first[key] = replace(old, is_partial=True) if old.examples != seen.examples else old
+    return list(first.values())
+
+
+def _placed(seen: Observation, results: Mapping[str, Table]) -> Observation:
+    """Add the result's columns that have just the nulls that the conversion left."""
+    if not (nulls := seen.numbers.get("nulls")) or seen.fact == "emptied":
+        return seen
+    return replace(seen, shows_in=[*_columns_with(nulls, results)])
+
+
+def _columns_with(nulls: int, results: Mapping[str, Table]) -> Iterator[tuple[str, str]]:
+    for name, table in results.items():
+        for column in columns_of(table)[:200]:
+            with suppress(Exception):
+                if column.count_nulls() == nulls:
+                    yield name, "" if table.is_series else str(column.label)
+
+
+def _labels_of(value: object) -> set[str]:
+    table = as_table(value)
+    return set(map(str, [*table.labels, *table.index_names] if table else labels_of(value)))
+
+
+def _as_table(value: Any) -> Table | None:
+    """A number may be a total, and an array a column."""
+    with suppress(Exception):
+        if labels := labels_of(value):  # of a lazy table, which is not run for this
+            return as_table(pa.table({label: pa.nulls(0) for label in labels}))
+        is_cells = isinstance(value, Real | np.ndarray)
+        return as_table(pa.array(np.ravel(value)) if is_cells else value)
+    return None
