@@ -74,7 +74,7 @@ class Result(Generic[V]):
         """Write its files, and end the run with its values and warnings."""
         state, review = self._state, self.review
         state.report(Phase("finishing"))
-        if not (rejection := strict_rejection(review.findings) if strict else ""):
+        if not (rejection := review.drift or (strict_rejection(review.findings) if strict else "")):
             review.commit()
         state.accept(review)
         if (first := state.run.attempts[0]).origin == "replay" and first.code != state.run.code:
@@ -83,7 +83,8 @@ class Result(Generic[V]):
             state.report(RunWarning("timed-out", _TIMED_OUT))
         checks = self.verdict.attempt.score[0]
         reason = rejection or (f"passed {count(checks, 'check')}" if checks else "ran, unchecked")
-        stop: Stop = "interrupt" if review.interrupted else "strict" if rejection else "pass"
+        refused: Stop = "drift" if review.drift else "strict"
+        stop: Stop = "interrupt" if review.interrupted else refused if rejection else "pass"
         state.end(stop, reason, passed=not rejection)
 
     def _take(self, passed: V) -> None:

@@ -1,25 +1,40 @@
-"""Compare what a pass has read with its step's baseline. It needs no sandbox and no model.
+"""Compare what a pass has read with its step's baseline. It needs no sandbox and no model."""
 
-survey = Survey(code, variables, outputs)  # with tests alone, they are the code
-with tracing(code, is_watched, names, also=survey.watchers): ...
-drift = check_drift(survey.tables(), request, step, settings, code)
-"""
-
+import logging
+import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 
-from agentnb.record import Step
+from agentnb.errors import AgentError
+from agentnb.record import RunWarning, Signature, Step
+from agentnb.review.drift.changes import Change
+from agentnb.review.drift.compare import compare, stored
 from agentnb.run.request import Request
-from agentnb.settings import Settings
-from agentnb.state import Finding
+from agentnb.run.secrets import filter_of, secrets_of
+from agentnb.settings import Settings, is_attended
+from agentnb.state import Finding, Note, Progress, Review
+from agentnb.steps.baseline import ACCEPT_VARIABLE, Baseline, Owner, find_baseline, new_baseline
+from agentnb.steps.query import Variables
+from agentnb.steps.store import is_verifying
 from agentnb.values.table_profile import TableProfile
+from agentnb.values.text import clip, digest, joined
+from agentnb.verifiers.code.verifier import CodeVerdict
+from agentnb.verifiers.interface import Verifier
+
+_MOST_LINES = 12
+_HOW = "`%agent accept` or `agentnb verify --accept`"
+_MISSING = "This step has no baseline, so drift in its tables would go unnoticed. {} stores one."
+
+# What Accept would store, by a step's id, for each step that has run in this kernel. The latest is last.
+_waiting: dict[str, Callable[[], Baseline] | None] = {}
 
 
 @dataclass(frozen=True)
 class Drift:
     findings: list[Finding] = field(default_factory=list)
     refusal: str = ""  # why the run must end with the stop "drift"
-    commit: Callable[[], None] = lambda: None  # stores a first baseline, once the pass stands
+    commit: Callable[[], list[RunWarning]] = list  # stores a first baseline, once the pass stands
 
 
 def check_drift(
@@ -29,4 +44,124 @@ def check_drift(
 
     Of `request` it uses `task` (text, inputs, outputs), `step`, `signature`, `maker`, `cells` and `others`.
     """
-    return Drift()
+    _waiting.pop(step.id, None)
+    _waiting[step.id] = None
+    notes: list[Finding] = [
+        Note(f"`{table.name}` is not watched for drift, since it could not be profiled ({table.problem}).")
+        for table in tables
+        if table.problem
+    ]
+    if not (tables := [table for table in tables if not table.problem]):
+        return Drift(notes)
+    me, twins = _owner(tables, request, step, code)
+    found = find_baseline(settings.store, me, tables, request.cells, twins)
+    own_filter = cache(lambda: filter_of(request.task, settings, secrets_of(request.task, settings)))
+
+    def mask(text: str) -> str:
+        return own_filter().mask(text)
+
+    def renewed() -> Baseline:
+        kept = [stored(table, mask) for table in tables]
+        owner = replace(me, cell=me.cell or (found.owner.cell if found else ""))
+        return Baseline((found or new_baseline(settings.store, me, kept)).path, owner, kept)
+
+    accepts, may_write = bool(os.environ.get(ACCEPT_VARIABLE)), not (settings.offline or is_verifying())
+    if not found and (accepts or may_write):
+        return Drift(notes, commit=lambda: _save(renewed()))
+    if not found:
+        _waiting[step.id] = renewed
+        missing = _MISSING.format("`agentnb verify --accept`" if is_verifying() else "`%agent accept`")
+        return Drift([*notes, RunWarning("no-baseline", missing) if is_verifying() else Note(missing)])
+    if found.problem:
+        message = f"The baseline {found.path} was not used: {found.problem}. Restore it, or accept today's tables."
+        refusal = f"its baseline {found.path} cannot be used"
+    elif (comparison := compare(found.tables, tables, mask)).changes:
+        message = _message(comparison.changes)
+        subjects = list(dict.fromkeys(change.subject for _, change in comparison.changes if change.matters))
+        refusal = f"there is drift in {joined(subjects)}" if subjects else ""
+    else:
+        # Code that is the user's own has no entry, by which a job would know it again once it is edited.
+        whole = replace(found, tables=comparison.completed, owner=me if code and me.cell else found.owner)
+        return Drift(notes, commit=partial(_save, whole) if whole != found and (accepts or may_write) else list)
+    if accepts:
+        return Drift([*notes, RunWarning("accepted", message)], commit=lambda: _save(renewed()))
+    _waiting[step.id] = renewed
+    if not request.step:  # a script may never look at the run's warnings
+        logging.getLogger("agentnb").warning("Drift: %s", mask(message))
+    is_stopped = refusal and (is_verifying() or not is_attended())
+    refusal = f"{refusal}, so nothing was bound or written. If the data is right, use {_HOW}"
+    return Drift([*notes, RunWarning("drift", message)], refusal if is_stopped else "")
+
+
+def accept(step: str) -> str:
+    """Make the tables of a step's last run its baseline, and say so. By default it is the last step."""
+    if not _waiting or (step and step not in _waiting):
+        raise AgentError(f"No step{f' {step}' * bool(step)} has passed its checks in this kernel. Run its cell first.")
+    step = step or next(reversed(_waiting))
+    if not (renewed := _waiting[step]):
+        return "That run has no drift to accept."
+    if failed := _save(baseline := renewed()):
+        raise AgentError(failed[0].message)
+    _waiting[step] = None
+    return f"Accepted. Later runs are compared with today's tables, in {baseline.path}."
+
+
+class DriftWatch:
+    """A verifier whose review of a pass also compares the tables that it read with the baseline."""
+
+    def __init__(
+        self, verifier: Verifier[CodeVerdict], request: Request, step: Step, settings: Settings, progress: Progress
+    ) -> None:
+        self.identity, self.verify, self._review = verifier.identity, verifier.verify, verifier.review
+        self._request, self._step, self._settings, self._progress = request, step, settings, progress
+
+    def review(self, passed: CodeVerdict) -> Review:
+        review, sampled = self._review(passed), passed.tests.sandbox.uploads.sampled
+        # Under `--sample` the rows are those of the user's table. Of one in a dict they are not known.
+        tables = [
+            replace(table, rows=sampled.get(table.name)) if table.name.partition("[")[0] in sampled else table
+            for table in passed.execution.outcome.report.tables
+        ]
+        drift = check_drift(tables, replace(self._request, task=passed.tests.task), self._step, self._settings)
+
+        def commit() -> None:
+            review.commit()
+            for finding in drift.commit():
+                self._progress(finding)
+
+        return replace(review, findings=[*drift.findings, *review.findings], drift=drift.refusal, commit=commit)
+
+
+def _owner(tables: Sequence[TableProfile], request: Request, step: Step, code: str) -> tuple[Owner, set[str]]:
+    """Also give the sources of the other cells with these words, where there are no ids to tell them by."""
+    task = request.task
+    words = digest((task.text or code).split())
+    if not request.step:
+        return Owner(words), set()
+
+    def source(of: Signature) -> str:
+        return digest([of.origin, of.grants]) if of.origin or of.grants else ""
+
+    names = [table.name for table in tables if table.name in task.inputs]
+    origin = Variables({}, {}, request.maker, ()).origin(names)
+    mine, outputs = replace(request.signature, origin=origin), sorted({*task.outputs, *task.maybe_outputs})
+    twins = {source(e.signature) for e in request.others if e.signature and e.task.split() == task.text.split()}
+    me = Owner(words, step.id, request.step.cell, mine.notebook, source(mine), digest(outputs) if outputs else "")
+    return me, twins - {""}
+
+
+def _message(changes: Sequence[tuple[str, Change]]) -> str:
+    """Those that matter come first."""
+    ranked = sorted(changes, key=lambda pair: not pair[1].matters)
+    lines = [clip(f"In {table}, {change.subject} {change.text}.", 600) for table, change in ranked[:_MOST_LINES]]
+    more = [f"And {len(changes) - len(lines):,} more."] if len(changes) > len(lines) else []
+    return "\n".join([*lines, *more])
+
+
+def _save(baseline: Baseline) -> list[RunWarning]:
+    try:
+        baseline.save()
+    except OSError as error:
+        advice = "Set `store` to a folder that you can write."
+        return [RunWarning("store", f"{baseline.path} could not be saved ({error.strerror}). {advice}")]
+    return []

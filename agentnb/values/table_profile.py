@@ -3,6 +3,12 @@
 from dataclasses import dataclass, field
 
 
+def _require(holds: bool) -> None:
+    """A profile may come from a sandbox or from a file. Whatever is built can be compared."""
+    if not holds:
+        raise ValueError("its counts do not add up")
+
+
 @dataclass(frozen=True)
 class Key:
     """A column with few repeats, or none."""
@@ -10,6 +16,9 @@ class Key:
     among: int  # the values that were counted
     repeats: int
     by_chance: float  # how many repeats to expect, if nothing keeps its values apart
+
+    def __post_init__(self) -> None:
+        _require(0 <= self.repeats < self.among < 2**32 and 0 <= self.by_chance < 2**40)
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,10 @@ class Sizes:
     negative_middle: float
     is_whole: bool
 
+    def __post_init__(self) -> None:
+        _require(0 < self.low <= self.middle <= self.high and self.spread >= 0)
+        _require(0 <= self.negative <= self.among and 0 < self.among < 2**32)
+
 
 @dataclass(frozen=True)
 class Cells:
@@ -37,6 +50,10 @@ class Cells:
     date_order: str = ""  # where 31/01 or 01/31 shows it
     key: Key | None = None
     sizes: Sizes | None = None
+
+    def __post_init__(self) -> None:
+        _require(0 <= self.nulls <= self.among < 2**32)
+        _require(all(0 < rows <= self.among for rows in (*self.values.values(), *self.forms.values())))
 
 
 @dataclass(frozen=True)
@@ -53,3 +70,11 @@ class TableProfile:
     columns: dict[str, ColumnProfile] = field(default_factory=dict)
     is_read_whole: bool = False  # so that the code reads columns that it does not name
     problem: str = ""  # why no more is known
+
+    def __post_init__(self) -> None:
+        _require(0 <= (self.rows or 0) < 2**63)
+
+    def is_like(self, other: "TableProfile") -> bool:
+        """Say whether both have at least half of the narrower one's columns."""
+        shared = len(self.columns.keys() & other.columns.keys())
+        return shared > 0 and 2 * shared >= min(len(self.columns), len(other.columns))

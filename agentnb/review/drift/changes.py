@@ -1,6 +1,7 @@
 """How a table differs from its baseline. A change counts if it is both large and more than chance."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ class Change:
 def changes(then: TableProfile, now: TableProfile) -> Iterator[Change]:
     """`then` is a baseline, which has digests for values."""
     yield from fewer_rows(then.rows, now.rows)
-    for label in then.columns.keys() - now.columns.keys() and then.columns:
+    for label in then.columns:
         if label not in now.columns:
             yield Change(f"`{label}`", "is gone", now.is_read_whole)
     for label, column in now.columns.items():
@@ -52,7 +53,7 @@ def digests(cells: Cells) -> dict[str, int]:
     found = Counter[str]()
     for value, rows in cells.values.items():
         found[_digest(value, cells)] += rows
-    return dict(sorted(found.items())) if cells.forms or len(found) <= _MOST_CODES or not cells.sizes else {}
+    return dict(sorted(found.items())) if len(found) <= _MOST_CODES or not cells.sizes else {}
 
 
 def _digest(value: str, cells: Cells) -> str:
@@ -107,20 +108,16 @@ def _repeats(then: Key, now: Key, is_partial: bool) -> str:
 
 
 def _new_values(then: Cells, now: Cells) -> str:
-    if not then.values or (then.key and not then.key.repeats):
-        return ""
-    if not now.values:
-        is_small = _is_closed(then.values) and len(then.values) > 1 and not then.sizes and _is_spelt(then, now)
-        return f"had {count(len(then.values), 'value')}, and now has hundreds" if is_small else ""
+    if not (then.values and now.values):
+        is_outgrown = len(then.values) > 1 and _is_closed(then.values) and now.key and _are_words(now)
+        return f"had {len(then.values)} values, and now has hundreds" if is_outgrown else ""
     new = {value: rows for value, rows in now.values.items() if _digest(value, now) not in then.values}
     known = [value for value in now.values if value not in new]
     if now.sizes:
-        new = {value: rows for value, rows in new.items() if _is_odd_code(int(value), known, then, now)}
-    else:
-        respelt = {value: rows for value, rows in new.items() if _is_respelt(value, known, then)}
-    is_replaced = not known and 1 < len(then.values) <= sum(then.values.values()) / 2
+        new = {value: rows for value, rows in new.items() if _is_odd_code(value, known, then, now)}
+    is_replaced = not known and 1 < len(then.values) < sum(then.values.values())
     if not (is_replaced or _are_many(sum(new.values()), then.values, now.values)):
-        new = {} if now.sizes else respelt
+        new = {v: rows for v, rows in new.items() if not now.sizes and _is_respelt(v, known, then)}
     if not new:
         return ""
     text = f"has {'a new value' if len(new) == 1 else 'new values'}: {_listed(new, now.values)}"
@@ -131,17 +128,17 @@ def _new_values(then: Cells, now: Cells) -> str:
     return text
 
 
-def _is_spelt(then: Cells, now: Cells) -> bool:
-    """Whether its values differ by their letters. Ids of one form are only more of the same."""
-    return not any("9" in form for form in now.forms)
+def _are_words(cells: Cells) -> bool:
+    return not (cells.sizes or any("9" in form for form in cells.forms))
 
 
-def _is_odd_code(code: int, known: list[str], then: Cells, now: Cells) -> bool:
+def _is_odd_code(value: str, known: list[str], then: Cells, now: Cells) -> bool:
     """A number that counts on from the others is next month's, or a new id. A flag has no next value."""
     if then.values.keys() == {_digest("0", now), _digest("1", now)}:
         return True
-    is_next = str(code - 1) in now.values and code > 0
-    return len(then.values) > 1 and bool(known) and not (is_next or 0 <= code <= max(map(int, known)))
+    code, *codes = (int(each) if re.fullmatch(r"\d{1,18}", each) else -1 for each in (value, *known))
+    is_next = str(code - 1) in now.values
+    return len(then.values) > 1 and bool(codes) and not (is_next or 0 <= code <= max(codes))
 
 
 def _is_respelt(value: str, known: list[str], then: Cells) -> bool:
@@ -155,7 +152,7 @@ def _is_respelt(value: str, known: list[str], then: Cells) -> bool:
 
 def _new_forms(then: Cells, now: Cells) -> str:
     """Words have no form to keep, where their small set has been compared."""
-    if not then.forms or (then.values and now.values and _is_spelt(then, now) and _is_spelt(now, then)):
+    if not then.forms or (then.values and now.values and _are_words(then) and _are_words(now)):
         return ""
     new = {form: rows for form, rows in now.forms.items() if form not in then.forms}
     is_replaced = len(then.forms) == 1 and new == now.forms and sum(then.forms.values()) > 1
@@ -190,7 +187,7 @@ def _sign(then: Sizes, now: Sizes) -> str:
 
 def _magnitude(then: Sizes, now: Sizes, growth: float) -> str:
     """Another unit scales the numbers and their spread alike. Ids and dates move on, and keep theirs."""
-    if min(then.low, now.low, then.spread, now.spread) <= 0:
+    if not (then.spread and now.spread):
         return ""
     low, middle, high, spread = (
         math.log10(getattr(now, name)) - math.log10(getattr(then, name))

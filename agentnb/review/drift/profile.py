@@ -14,12 +14,13 @@ import pyarrow.compute as pc
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import SEED
 from agentnb.values.secret_labels import JUDGED, are_secrets
-from agentnb.values.table import Column, table_or_array
+from agentnb.values.table import Column, as_table
 from agentnb.values.table_profile import Cells, ColumnProfile, Key, Sizes
 
 SAMPLE = 50_000
 _KEY_SAMPLE = 300_000  # a repeat shows only if both of its rows are drawn
-_FORM_SAMPLE = 2_000
+_CELLS = 400_000  # so that less is drawn of each column of a wide table
+_FORM_SAMPLE = 1_000
 _SMALL_SET, _LONGEST_VALUE = 250, 60
 _MOST_FORMS = 20
 MOST_COLUMNS = 2_000
@@ -40,23 +41,24 @@ _TYPES = {
 }
 
 
+def is_table(value: object) -> bool:
+    return bool(as_table(value) or tables.engine_of(value))
+
+
 def labels_in(value: Any) -> list[str]:
-    if tables.engine_of(value):
-        return tables.labels_of(value)
-    table = table_or_array(value)
-    return list(map(str, [*table.labels, *table.index_names]))
+    table = as_table(value)
+    return list(map(str, [*table.labels, *table.index_names])) if table else tables.labels_of(value)
 
 
 def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile]]:
     """Give its rows and its columns. Those that are not `read` get only their type."""
     value = tables.eager(value)
-    if engine := tables.engine_of(value):
-        return _lazy(engine, value, read)
-    table = table_or_array(value)
+    if not (table := as_table(value)):
+        return _lazy(tables.engine_of(value), value, read)
     levels = table.index_columns() if table.index_names else []
     columns = [*map(table.at, range(len(table.labels))), *(c for c in levels if c.label is not None)]
     columns = [c for at, c in enumerate(columns) if at < MOST_COLUMNS or str(c.label) in read]
-    draw = _drawing(table.rows)
+    draw = _drawing(table.rows, min(1, max(_CELLS / SAMPLE / max(1, len(read)), 0.04)))
     return table.rows, {str(c.label): _column(c, draw, str(c.label) in read) for c in columns}
 
 
@@ -71,15 +73,16 @@ def _lazy(engine: Any, table: Any, read: Collection[str]) -> tuple[int, dict[str
     return rows, columns
 
 
-def _drawing(rows: int) -> Callable[[Column, int], Any]:
+def _drawing(rows: int, scale: float) -> Callable[[Column, int], Any]:
     """Make a function that gives about so many of a column's cells, with null for NaN and for blank text."""
-    drawn: dict[int, Any] = {}
+    chosen: dict[int, Any] = {}
 
     def draw(column: Column, size: int) -> Any:
-        if rows > size and size not in drawn:
+        size = max(int(size * scale), JUDGED)
+        if rows > size and size not in chosen:
             positions = np.random.default_rng(SEED).geometric(size / rows, 2 * size).cumsum() - 1
-            drawn[size] = positions[positions < rows]
-        return _as_arrow(column.native, drawn.get(size))
+            chosen[size] = positions[positions < rows]
+        return _as_arrow(column.native, chosen.get(size))
 
     return draw
 
@@ -121,7 +124,7 @@ def _column(column: Column, draw: Callable[[Column, int], Any], is_read: bool) -
     if numbers is not None and (numbers % 1).any():
         return ColumnProfile(kind, Cells(*counts, sizes=_sizes(numbers, is_whole=False)))
     distinct = pc.value_counts(present)
-    if len(distinct) == len(present) and len(column.native) > SAMPLE:
+    if len(distinct) == len(present) and len(column.native) > len(drawn):
         present = draw(column, _KEY_SAMPLE).drop_null()
         key = _key(present, len(present) - pc.count_distinct(present).as_py())
     else:

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from agentnb.review.drift.columns_read import ColumnsRead
-from agentnb.review.drift.profile import SAMPLE, labels_in, profile
+from agentnb.review.drift.profile import SAMPLE, is_table, labels_in, profile
 from agentnb.review.tracing.calls import Call, Watchers
-from agentnb.values.compare import is_table
 from agentnb.values.lazy.engine import SEED
 from agentnb.values.lazy.tables import engine_of
 from agentnb.values.table_profile import TableProfile
