@@ -73,7 +73,9 @@ def check_drift(
         missing = _MISSING.format("`agentnb verify --accept`" if is_verifying() else "`%agent accept`")
         return Drift([*notes, RunWarning("no-baseline", missing) if is_verifying() else Note(missing)])
     if found.problem:
-        message = f"The baseline {found.path} was not used: {found.problem}. Restore it, or accept today's tables."
+        message = (
+            f"The baseline {found.path} was not used: {found.problem}. Restore it, or accept today's tables."
+        )
         refusal = f"its baseline {found.path} cannot be used"
     elif (comparison := compare(found.tables, tables, mask)).changes:
         message = _message(comparison.changes)
@@ -82,7 +84,9 @@ def check_drift(
     else:
         # Code that is the user's own has no entry, by which a job would know it again once it is edited.
         whole = replace(found, tables=comparison.completed, owner=me if code and me.cell else found.owner)
-        return Drift(notes, commit=partial(_save, whole) if whole != found and (accepts or may_write) else list)
+        return Drift(
+            notes, commit=partial(_save, whole) if whole != found and (accepts or may_write) else list
+        )
     if accepts:
         return Drift([*notes, RunWarning("accepted", message)], commit=lambda: _save(renewed()))
     _waiting[step.id] = renewed
@@ -96,7 +100,9 @@ def check_drift(
 def accept(step: str) -> str:
     """Make the tables of a step's last run its baseline, and say so. By default it is the last step."""
     if not _waiting or (step and step not in _waiting):
-        raise AgentError(f"No step{f' {step}' * bool(step)} has passed its checks in this kernel. Run its cell first.")
+        raise AgentError(
+            f"No step{f' {step}' * bool(step)} has passed its checks in this kernel. Run its cell first."
+        )
     step = step or next(reversed(_waiting))
     if not (renewed := _waiting[step]):
         return "That run has no drift to accept."
@@ -110,7 +116,12 @@ class DriftWatch:
     """A verifier whose review of a pass also compares the tables that it read with the baseline."""
 
     def __init__(
-        self, verifier: Verifier[CodeVerdict], request: Request, step: Step, settings: Settings, progress: Progress
+        self,
+        verifier: Verifier[CodeVerdict],
+        request: Request,
+        step: Step,
+        settings: Settings,
+        progress: Progress,
     ) -> None:
         self.identity, self.verify, self._review = verifier.identity, verifier.verify, verifier.review
         self._request, self._step, self._settings, self._progress = request, step, settings, progress
@@ -122,14 +133,18 @@ class DriftWatch:
             replace(table, rows=sampled.get(table.name)) if table.name.partition("[")[0] in sampled else table
             for table in passed.execution.outcome.report.tables
         ]
-        drift = check_drift(tables, replace(self._request, task=passed.tests.task), self._step, self._settings)
+        drift = check_drift(
+            tables, replace(self._request, task=passed.tests.task), self._step, self._settings
+        )
 
         def commit() -> None:
             review.commit()
             for finding in drift.commit():
                 self._progress(finding)
 
-        return replace(review, findings=[*drift.findings, *review.findings], drift=drift.refusal, commit=commit)
+        return replace(
+            review, findings=[*drift.findings, *review.findings], drift=drift.refusal, commit=commit
+        )
 
 
 def _owner(tables: Sequence[TableProfile], request: Request, step: Step, code: str) -> tuple[Owner, set[str]]:
@@ -145,15 +160,21 @@ def _owner(tables: Sequence[TableProfile], request: Request, step: Step, code: s
     names = [table.name for table in tables if table.name in task.inputs]
     origin = Variables({}, {}, request.maker, ()).origin(names)
     mine, outputs = replace(request.signature, origin=origin), sorted({*task.outputs, *task.maybe_outputs})
-    twins = {source(e.signature) for e in request.others if e.signature and e.task.split() == task.text.split()}
-    me = Owner(words, step.id, request.step.cell, mine.notebook, source(mine), digest(outputs) if outputs else "")
+    twins = {
+        source(e.signature) for e in request.others if e.signature and e.task.split() == task.text.split()
+    }
+    me = Owner(
+        words, step.id, request.step.cell, mine.notebook, source(mine), digest(outputs) if outputs else ""
+    )
     return me, twins - {""}
 
 
 def _message(changes: Sequence[tuple[str, Change]]) -> str:
     """Those that matter come first."""
     ranked = sorted(changes, key=lambda pair: not pair[1].matters)
-    lines = [clip(f"In {table}, {change.subject} {change.text}.", 600) for table, change in ranked[:_MOST_LINES]]
+    lines = [
+        clip(f"In {table}, {change.subject} {change.text}.", 600) for table, change in ranked[:_MOST_LINES]
+    ]
     more = [f"And {len(changes) - len(lines):,} more."] if len(changes) > len(lines) else []
     return "\n".join([*lines, *more])
 

@@ -41,7 +41,9 @@ class Baseline:
         tables = [asdict(table, dict_factory=_without_empty) for table in self.tables]
         saved = {"format": FORMAT, "owner": asdict(self.owner, dict_factory=_without_empty), "tables": tables}
         text = json.dumps(saved, indent=1, ensure_ascii=False)
-        put_in_store(self.path.parents[1], Path(_FOLDER, self.path.name), f"{text}\n".encode(errors="replace"))
+        put_in_store(
+            self.path.parents[1], Path(_FOLDER, self.path.name), f"{text}\n".encode(errors="replace")
+        )
 
 
 def new_baseline(store: str, owner: Owner, tables: Sequence[TableProfile]) -> Baseline:
@@ -59,7 +61,9 @@ def find_baseline(
         then = found.owner
         if found.problem:
             words, step, *_ = f"{found.path.name}-".split("-")
-            return (False, False, True) if words == me.words or (me.step and step == _step_in_name(me)) else ()
+            return (
+                (False, False, True) if words == me.words or (me.step and step == _step_in_name(me)) else ()
+            )
         if me.cell and then.cell:
             if then.cell == me.cell:
                 return True, then.words == me.words
@@ -75,7 +79,9 @@ def find_baseline(
         is_own = then.words == me.words or has_step
         return False, has_source and is_own, False, has_step, then.words == me.words
 
-    claims = {path: (claim(found := _read(path)), found) for path in sorted(Path(store, _FOLDER).glob("*.json"))}
+    claims = {
+        path: (claim(found := _read(path)), found) for path in sorted(Path(store, _FOLDER).glob("*.json"))
+    }
     best, found = max(claims.values(), key=lambda pair: pair[0], default=((), None))
     return found if best else None
 
@@ -96,7 +102,10 @@ def _read(path: Path) -> Baseline:
         saved = json.loads(path.read_bytes()) if path.is_file() and path.stat().st_size <= _LARGEST else {}
         if saved["format"] > FORMAT:
             return Baseline(path, Owner(""), problem="a newer agentnb wrote it")
-        return Baseline(path, *validator(tuple[Owner, list[TableProfile]]).validate_python((saved["owner"], saved["tables"])))
+        return Baseline(
+            path,
+            *validator(tuple[Owner, list[TableProfile]]).validate_python((saved["owner"], saved["tables"])),
+        )
     except OSError as error:
         return Baseline(path, Owner(""), problem=f"it cannot be read ({error.strerror})")
     except (ValueError, LookupError, TypeError, RecursionError):

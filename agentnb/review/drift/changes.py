@@ -38,7 +38,9 @@ def changes(then: TableProfile, now: TableProfile) -> Iterator[Change]:
             yield Change(f"`{label}`", f"was {old.type}, and is now {column.type}", bool(column.cells))
         elif old.cells and column.cells:
             growth = (now.rows or 1) / (then.rows or 1)
-            is_partial = old.cells.key is not None and old.cells.key.among + old.cells.nulls < (then.rows or 0)
+            is_partial = old.cells.key is not None and old.cells.key.among + old.cells.nulls < (
+                then.rows or 0
+            )
             found = _of_cells(old.cells, column.cells, growth, is_partial)
             yield from (Change(f"`{label}`", text, True) for text in found if text)
 
@@ -124,7 +126,9 @@ def _new_values(then: Cells, now: Cells) -> str:
     present = {_digest(value, now) for value in now.values}
     if gone := [rows for value, rows in then.values.items() if value not in present]:
         share = _percent(sum(gone) / sum(then.values.values()))
-        text += f". It has lost {len(gone)} of its {len(then.values)} earlier values, which had {share} of rows"
+        text += (
+            f". It has lost {len(gone)} of its {len(then.values)} earlier values, which had {share} of rows"
+        )
     return text
 
 
@@ -199,7 +203,9 @@ def _magnitude(then: Sizes, now: Sizes, growth: float) -> str:
     # A running number grows with the table.
     counted = math.log10(max(growth, 1)) if then.is_whole and now.is_whole else 0
     if (middle >= least + counted and spread >= _ORDER / 2) or (middle <= -least and spread <= -_ORDER / 2):
-        return f"is of another magnitude: its middle size went from about {then.middle:,g} to {now.middle:,.4g}"
+        return (
+            f"is of another magnitude: its middle size went from about {then.middle:,g} to {now.middle:,.4g}"
+        )
     if fewest >= 50 and abs(middle) < _ORDER and (low <= -least * 2 or min(high, spread) >= least * 2):
         old, new = (f"{each.low:,.3g} to {each.high:,.3g}" for each in (then, now))
         return f"is in part of another magnitude: most sizes were from {old}, and are now from {new}"

@@ -26,16 +26,22 @@ def compare(
             completed.append(stored(now, mask))
             continue
         # One of a series has drifted only if it is like none of the series.
-        its, then = min(((list(changes(_unmasked(c, now), now)), c) for c in candidates), key=lambda p: len(p[0]))
+        its, then = min(
+            ((list(changes(_unmasked(c, now), now)), c) for c in candidates), key=lambda p: len(p[0])
+        )
         found += [(now.name, change) for change in its]
         rows.setdefault(() if now.is_variable else tuple(then.columns), []).append(now)
         if unknown := [k for k, c in now.columns.items() if c.cells and not then.columns.get(k, c).cells]:
             more = stored(replace(now, columns={label: now.columns[label] for label in unknown}), mask)
             completed[baseline.index(then)] = replace(then, columns=then.columns | more.columns)
     for columns, files in rows.items():
-        if len(earlier := [t for t in baseline if not t.is_variable and tuple(t.columns) == columns]) > len(files):
+        if len(earlier := [t for t in baseline if not t.is_variable and tuple(t.columns) == columns]) > len(
+            files
+        ):
             totals = (sum(table.rows or 0 for table in tables) for tables in (earlier, files))
-            found += [(f"{len(files)} files, where there were {len(earlier)}", c) for c in fewer_rows(*totals)]
+            found += [
+                (f"{len(files)} files, where there were {len(earlier)}", c) for c in fewer_rows(*totals)
+            ]
     return Comparison(found, completed)
 
 
@@ -50,7 +56,12 @@ def _counterparts(
         if now.is_variable and "[" not in now.name:
             return then.name == now.name, is_alike and is_free, False, False
         is_in_series = uncounted(then.name) == uncounted(now.name)
-        return is_alike and then.name == now.name, is_alike and is_in_series, is_alike, is_free or is_in_series
+        return (
+            is_alike and then.name == now.name,
+            is_alike and is_in_series,
+            is_alike,
+            is_free or is_in_series,
+        )
 
     known = [(likeness(then), then) for then in baseline if then.is_variable == now.is_variable]
     closest = [then for each, then in known if any(each) and each == max(like for like, _ in known)]

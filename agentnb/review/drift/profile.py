@@ -65,7 +65,10 @@ def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnPro
 def _lazy(engine: Any, table: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile]]:
     """The engine counts and samples, so that no more than that is ever fetched."""
     with tables.querying():
-        rows, columns = engine.count(table), profile(engine.collect(table.limit(JUDGED), math.inf).table, ())[1]
+        rows, columns = (
+            engine.count(table),
+            profile(engine.collect(table.limit(JUDGED), math.inf).table, ())[1],
+        )
         if picked := [label for label in columns if label in read]:
             part = nw.from_native(table).select(picked).to_native()
             part = part if rows <= _KEY_SAMPLE else engine.sample(part, SAMPLE, by_position=True)
@@ -92,7 +95,9 @@ def _as_arrow(cells: Any, positions: Any) -> Any:
         cells = cells.take(positions) if hasattr(type(cells), "take") else cells[positions]
     try:
         if not isinstance(cells, pa.ChunkedArray):
-            cells = cells.to_arrow() if hasattr(type(cells), "to_arrow") else pa.array(cells, from_pandas=True)
+            cells = (
+                cells.to_arrow() if hasattr(type(cells), "to_arrow") else pa.array(cells, from_pandas=True)
+            )
     except (pa.ArrowException, OverflowError):  # of several types, which its forms then show
         cells = pa.array(cells.map(str, na_action="ignore"), from_pandas=True)
     if pa.types.is_dictionary(cells.type):

@@ -67,7 +67,9 @@ class Survey:
     def _hear(self, call: Call) -> None:
         source = next(iter([*call.args, *call.kwargs.values()]))
         sources = source if isinstance(source, list | tuple) else [source]
-        paths = [each if isinstance(each, str | os.PathLike) else getattr(each, "name", "") for each in sources]
+        paths = [
+            each if isinstance(each, str | os.PathLike) else getattr(each, "name", "") for each in sources
+        ]
         self._paths.update(map(os.path.abspath, map(str, paths)))
         name = "a query" if call.name in _QUERIES else _shown(str(paths[-1]))
         if isinstance(sheet := call.kwargs.get("sheet_name"), str | int):
