@@ -173,6 +173,7 @@ class Review:
     is_sampled: bool = False  # so that no value may be kept
     may_rerun: bool = False  # such code is quick and reaches no host, so a replay can afford its readings
     digest: str = ""  # of the result, if that is known
+    drift: str = ""  # why the pass cannot stand, with nobody there to see a warning
     commit: Callable[[], None] = lambda: None  # writes its files, once it stands
     # From the loop.
     accepted: int | None = None

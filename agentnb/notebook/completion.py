@@ -11,7 +11,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from agentnb.cell.flags import spellings
 from agentnb.settings import DEFINITIONS
 
-_COMMANDS = ("apply", "explain", "fix", "insert", "remember", "retry", "status", "stop")
+_COMMANDS = ("accept", "apply", "explain", "fix", "insert", "remember", "retry", "status", "stop")
 _TAKE_NAMES = ("-i", "--input", "-o", "--output", "--verifier")
 _CHOICES = {
     "--produce": ("json", "text"),

@@ -172,7 +172,7 @@ def raise_if_failed(run: Run, flags: Flags) -> None:
     advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
     if run.stop == "question":
         advice = " Answer it in the task, or with `%agent retry ANSWER`."
-    elif run.stop in ("withheld", "no-repair", "not-written") or not run.code:
+    elif run.stop in ("withheld", "no-repair", "not-written", "drift") or not run.code:
         advice = ""
     # The model's words stay in the run's own output, since JupyterLab makes links of the URLs in an error.
     reason = run.reason.partition(": ")[0] if run.stop in ("contradiction", "refused") else run.reason

@@ -8,6 +8,7 @@ from agentnb.protocol.figures import Drawn
 from agentnb.protocol.job import JobInputs
 from agentnb.protocol.observations import Observation
 from agentnb.protocol.results import JudgeReport, Output
+from agentnb.values.table_profile import TableProfile
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class CodeReport(JudgeReport):
     to_write: list[str] = field(default_factory=list)  # of those, the ones at the paths of `write`
     files_read: list[str] | None = None  # of the granted ones, if that is known
     observations: list[Observation] = field(default_factory=list)
+    tables: list[TableProfile] = field(default_factory=list)  # that the code read
 
     @property
     def inexact(self) -> list[Output]:

@@ -18,6 +18,7 @@ from agentnb.cell.variables import refuse_misspelt_names
 from agentnb.context.documents import store_of
 from agentnb.errors import AgentError
 from agentnb.record import READING, Run, RunWarning
+from agentnb.run.drift import DriftWatch
 from agentnb.run.grants import refuse_ungranted_files
 from agentnb.run.recall import Recalled, recall
 from agentnb.run.request import Request
@@ -131,7 +132,8 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         return verifier.task.suite.tests.strip()
 
     brief = CodeBrief(model, verifier, by, only_words=request.only_words, has_code=known.has_code)
-    workspace = Workspace(_writing(verifier, known, services) if task.write else verifier, scratchpad)
+    writing = _writing(verifier, known, services) if task.write else verifier
+    workspace = Workspace(DriftWatch(writing, request, known.step, settings, progress), scratchpad)
     workspace.has_timed_out = bool(known.start and known.entry and known.entry.timed_out)
     return Setup(
         Agent(model, brief, known.guidance, settings.max_looks),

@@ -21,6 +21,9 @@ _FILE = click.Path(path_type=Path, readable=False)
 @click.argument("notebooks", nargs=-1, required=True, type=_FILE, metavar="NOTEBOOK...")
 @click.option("--junit", "--junit-xml", type=_FILE, help="Write a JUnit XML report to this file.")
 @click.option("--repair", is_flag=True, help="Let the model mend what fails, and write NAME.repaired.ipynb.")
+@click.option(
+    "--accept", is_flag=True, help="Make today's tables the baseline of steps that drift or have none."
+)
 @click.option("-o", "--output", type=_FILE, help="With --repair and one notebook: the new notebook's name.")
 @click.option("--force", is_flag=True, help="With --repair: replace an earlier repaired notebook.")
 @click.option("--kernel", metavar="NAME", help="Use this kernel instead of the notebook's own.")
@@ -29,6 +32,7 @@ def verify(
     notebooks: tuple[Path, ...],
     junit: Path | None,
     repair: bool,
+    accept: bool,
     output: Path | None,
     force: bool,
     kernel: str | None,
@@ -45,7 +49,7 @@ def verify(
     \b
     Exit codes:
       0  every agent cell passed
-      1  a check failed, or a cell has no passing code
+      1  a check failed, the data has drifted, or a cell has no passing code
       2  something could not run
     """
     from agentnb.cli import notebook_file
@@ -60,7 +64,7 @@ def verify(
     for path in dict.fromkeys(notebooks):
         click.echo(path)
         target = (output or path.parent / f"{path.stem}.repaired.ipynb") if repair else None
-        for verdict in _verify(path, Options(repair, kernel, timeout), target, force):
+        for verdict in _verify(path, Options(repair, kernel, timeout, accept), target, force):
             _progress("")
             click.echo(f"  {verdict}")
             found.setdefault(str(path), []).append(verdict)

@@ -20,6 +20,7 @@ from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.wording import as_cell
 from agentnb.settings import OFFLINE_VARIABLE
+from agentnb.steps.baseline import ACCEPT_VARIABLE
 from agentnb.steps.store import FALLBACK_VARIABLE, Store
 
 # There is no front end to insert into, and the new notebook must not gain a second copy.
@@ -33,6 +34,7 @@ class Options:
     repair: bool = False
     kernel: str | None = None
     timeout: int | None = None  # seconds for one cell
+    accept: bool = False
 
 
 class _Stop(Exception):
@@ -133,6 +135,7 @@ class Rerun:
             for cell in filter(is_run, notebook.node.cells):
                 cell.update(outputs=[], execution_count=None)
             env = os.environ | {FALLBACK_VARIABLE: folder, OFFLINE_VARIABLE: "" if options.repair else "1"}
+            env[ACCEPT_VARIABLE] = "1" if options.accept else ""
             if os.name == "posix" and len(folder) < _LONGEST_SOCKET_FOLDER:
                 # Unlike a TCP port, a socket in our own folder is closed to the machine's other users.
                 client.config.KernelManager.update(transport="ipc", ip=os.path.join(folder, "kernel"))

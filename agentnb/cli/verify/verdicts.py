@@ -16,7 +16,10 @@ from agentnb.render.text import inert
 State = Literal["passed", "failed", "error", "skipped"]
 EXIT_CODES: dict[State, int] = {"passed": 0, "skipped": 0, "failed": 1, "error": 2}
 _MOST_CHECKS = 10
-_SPELT_OUT = ("store", "not-written", "lost-values", "misread-dates", "multiplied-rows", "disagreement")
+_SPELT_OUT = (
+    *("store", "not-written", "lost-values", "misread-dates", "multiplied-rows", "disagreement"),
+    *("drift", "accepted", "no-baseline"),
+)
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ from agentnb.protocol.results import ValueSummary
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
 from agentnb.review.damage.alter_inputs import altered
+from agentnb.review.drift.survey import Survey
+from agentnb.review.tracing.calls import Watchers
 from agentnb.review.tracing.start import tracing
 from agentnb.standins import generators
 from agentnb.values.compare import is_table
@@ -39,8 +41,12 @@ MOST_FILES = 50
 
 def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     granted, namespace = prepare(job.given, workspace, job.altered)
-    report, values = _make(job, workspace, granted, namespace)
+    kept = [*job.outputs, *job.optional, *job.overwrites, *job.untested]
+    survey = Survey(job.code, namespace, kept) if job.traced else None
+    report, values = _make(job, workspace, granted, namespace, survey.watchers if survey else {})
     report = replace(report, files_read=workspace.files_read())  # only now has a lazy result read its files
+    if survey and not (report.fault or report.missing):
+        report = replace(report, tables=survey.tables(report.files_read or ()))
     if not job.beside or report.fault or report.missing:
         return report
     workspace.enter(job.given)
@@ -50,13 +56,14 @@ def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
 
 
 def _make(
-    job: RunCode, workspace: Workspace, granted: set[Path], namespace: dict[str, Any]
+    job: RunCode, workspace: Workspace, granted: set[Path], namespace: dict[str, Any], also: Watchers
 ) -> tuple[CodeReport, dict[str, object]]:
     """Run the code, and encode its results. They are returned too, for tests that run beside it."""
     figures, given = Figures(job.code), dict(namespace)
     start, seeds = ModuleState.read(), generators.read()
     wanted = [*job.outputs, *job.untested] if job.outputs and not job.given.write else []
-    with tracing(job.code, CODE_FILENAME.__eq__, namespace, wanted) if job.traced else nullcontext() as trace:
+    traced = tracing(job.code, CODE_FILENAME.__eq__, namespace, wanted, also)
+    with traced if job.traced else nullcontext() as trace:
         error = _execute(job, namespace, figures)
     drawn = figures.finish(namespace)
     files = workspace.written(granted)[:MOST_FILES]

@@ -3,6 +3,7 @@
 from IPython.core.interactiveshell import InteractiveShell
 
 from agentnb.errors import AgentError
+from agentnb.notebook.commands.accept import accept
 from agentnb.notebook.commands.apply import apply
 from agentnb.notebook.commands.cell import run_cell
 from agentnb.notebook.commands.explain import explain
@@ -36,6 +37,8 @@ class Commands:
                 retry(self._session, rest.strip(), place)
             case "apply":
                 apply(self._session, rest.strip())
+            case "accept":
+                accept(rest.strip())
             case "fix":
                 fix(self._session, rest.strip(), place)
             case "explain":
@@ -54,8 +57,8 @@ class Commands:
                 )
             case _:
                 raise AgentError(
-                    "`%agent` takes insert [N], retry [hint], apply, fix, explain [words], remember TEXT, "
-                    "status or stop. A task goes in a cell that starts with `%%agent`."
+                    "`%agent` takes insert [N], retry [hint], apply, accept, fix, explain [words], "
+                    "remember TEXT, status or stop. A task goes in a cell that starts with `%%agent`."
                 )
 
     def begin(self, cell: PlainCell) -> None:
