@@ -38,6 +38,7 @@ bench: setup
 
 bench-trust: .venv/dev.installed
 	$(BIN)/python scripts/sandboxes.py any python benchmarks/trust.py $(ARGS)
+	$(BIN)/python scripts/sandboxes.py any python benchmarks/drift.py
 
 bench-model: .venv/dev.installed
 	@$(WITH_MODEL) python benchmarks/model.py $(ARGS)
