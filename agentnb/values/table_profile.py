@@ -29,7 +29,7 @@ class Sizes:
     low: float  # the first, fifth and ninth decile
     middle: float
     high: float
-    spread: float  # the mean distance from the middle
+    spread: float  # the mean distance from the median, with signs and zeros
     negative: int
     negative_middle: float
     is_whole: bool
@@ -47,6 +47,7 @@ class Cells:
     nulls: int
     values: dict[str, int] = field(default_factory=dict)  # of a small set; a baseline has their digests
     forms: dict[str, int] = field(default_factory=dict)  # of text, such as 9999-9-9
+    examples: dict[str, str] = field(default_factory=dict)  # of each form; a baseline has none
     date_order: str = ""  # where 31/01 or 01/31 shows it
     key: Key | None = None
     sizes: Sizes | None = None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from agentnb.review.drift.profile import uncounted
 from agentnb.values.table_profile import Cells, Key, Sizes, TableProfile
-from agentnb.values.text import count, digest, first_few
+from agentnb.values.text import count, digest, first_few, joined
 
 _CHANCE = 0.005  # of a false alarm, in each test
 _RARE = 0.01  # the share under which a value may come and go
@@ -38,9 +38,8 @@ def changes(then: TableProfile, now: TableProfile) -> Iterator[Change]:
             yield Change(f"`{label}`", f"was {old.type}, and is now {column.type}", bool(column.cells))
         elif old.cells and column.cells:
             growth = (now.rows or 1) / (then.rows or 1)
-            is_partial = old.cells.key is not None and old.cells.key.among + old.cells.nulls < (
-                then.rows or 0
-            )
+            counted = old.cells.nulls + (old.cells.key.among if old.cells.key else 0)
+            is_partial = counted < 0.99 * (then.rows or math.inf)  # since its rows are rounded
             found = _of_cells(old.cells, column.cells, growth, is_partial)
             yield from (Change(f"`{label}`", text, True) for text in found if text)
 
@@ -70,7 +69,7 @@ def _of_cells(then: Cells, now: Cells, growth: float, is_partial: bool) -> Itera
         found = [_sign(then.sizes, now.sizes), _magnitude(then.sizes, now.sizes, growth)]
         yield from found if any(found) else [_new_values(then, now)]
     elif not (then.sizes or now.sizes):
-        yield _new_values(then, now) or _new_forms(then, now)
+        yield _new_forms(then, now) or _new_values(then, now)
         if then.date_order in ("day first", "month first") and now.date_order not in ("", then.date_order):
             yield f"had dates with the {then.date_order}, and now has them with the {now.date_order}"
 
@@ -155,15 +154,17 @@ def _is_respelt(value: str, known: list[str], then: Cells) -> bool:
 
 
 def _new_forms(then: Cells, now: Cells) -> str:
-    """Words have no form to keep, where their small set has been compared."""
-    if not then.forms or (then.values and now.values and _are_words(then) and _are_words(now)):
+    """Prose has no form to keep. Nor have words, whose small set is compared."""
+    is_prose = len(then.forms) > 3 and not _is_closed(then.forms)
+    if not then.forms or is_prose or (then.values and now.values and _are_words(then) and _are_words(now)):
         return ""
     new = {form: rows for form, rows in now.forms.items() if form not in then.forms}
+    were_dates = all("9999" in form for form in then.forms)  # among which one other is too many
     is_replaced = len(then.forms) == 1 and new == now.forms and sum(then.forms.values()) > 1
-    if not (new and (is_replaced or _are_many(sum(new.values()), then.forms, now.forms))):
+    if not (new and (were_dates or is_replaced or _are_many(sum(new.values()), then.forms, now.forms))):
         return ""
-    old = first_few([f"`{form}`" for form in then.forms], 3)
-    return f"has text of a new form: {_listed(new, now.forms)}, where it had {old}"
+    shown = _listed({now.examples.get(form, form): rows for form, rows in new.items()}, now.forms)
+    return f"has text of another form, such as {shown}. Its form was {joined(list(then.forms), 'or')}"
 
 
 def _is_closed(counts: dict[str, int]) -> bool:
@@ -175,8 +176,9 @@ def _is_closed(counts: dict[str, int]) -> bool:
 def _are_many(new: int, then: dict[str, int], now: dict[str, int]) -> bool:
     """By Good and Turing, new values are expected in the share of those that were seen once."""
     once, total = sum(rows == 1 for rows in then.values()), sum(now.values())
-    evidence = [new >= _RARE * total, _is_more(once, sum(then.values()), new, total)]
-    return any(evidence) if _is_closed(then) else all(evidence)
+    is_common, is_more = new >= _RARE * total, _is_more(once, sum(then.values()), new, total)
+    # A yes or a no has no rare third.
+    return (is_common or (is_more and len(then) <= 2)) if _is_closed(then) else is_common and is_more
 
 
 def _sign(then: Sizes, now: Sizes) -> str:
@@ -202,19 +204,22 @@ def _magnitude(then: Sizes, now: Sizes, growth: float) -> str:
     least = max(_ORDER, 2.8 * scatter * math.sqrt(1 / then.among + 1 / now.among))  # 2.8 is for `_CHANCE`
     # A running number grows with the table.
     counted = math.log10(max(growth, 1)) if then.is_whole and now.is_whole else 0
-    if (middle >= least + counted and spread >= _ORDER / 2) or (middle <= -least and spread <= -_ORDER / 2):
-        return (
-            f"is of another magnitude: its middle size went from about {then.middle:,g} to {now.middle:,.4g}"
-        )
+    is_scaled = abs(spread) >= _ORDER and 3 * spread * middle >= 2 * middle**2
+    if is_scaled and (middle >= least + counted or middle <= -least):
+        return f"has another magnitude: typically {_number(now.middle)}, where it was {_number(then.middle)}"
     if fewest >= 50 and abs(middle) < _ORDER and (low <= -least * 2 or min(high, spread) >= least * 2):
-        old, new = (f"{each.low:,.3g} to {each.high:,.3g}" for each in (then, now))
-        return f"is in part of another magnitude: most sizes were from {old}, and are now from {new}"
+        old, new = (f"{_number(each.low)} to {_number(each.high)}" for each in (then, now))
+        return f"has in part another magnitude: most sizes were from {old}, and are now from {new}"
     return ""
 
 
 def _listed(new: dict[str, int], counts: dict[str, int]) -> str:
     total, ranked = sum(counts.values()), Counter(new).most_common()
     return first_few([f"{value!r} ({_percent(rows / total)} of rows)" for value, rows in ranked], 5)
+
+
+def _number(size: float) -> str:
+    return f"{float(f'{size:.2g}'):,.15g}"
 
 
 def _percent(share: float) -> str:

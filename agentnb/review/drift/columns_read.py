@@ -27,7 +27,8 @@ _NEEDS = {
 }
 _NEEDS_AN_ARGUMENT = ("drop_nulls", "unique")
 _SELECTORS = {"all", "exclude", "nth", "first", "last", "selectors"}
-_WILDCARD = re.compile(r"(?i)(^|[,.])\s*\*|^\^.*\$$|columns\s*\(|#\d")
+_WILDCARD = re.compile(r"(?i)(^|[,.])\s*\*(\s|,|$)|^\^.*\$$|columns\s*\(|#\d")
+_EXPRESSIONS = ("Expr", "Selector", "Column", "Expression")
 _TAKE_SQL = ("eval", "query", "sql", "execute")
 
 
@@ -49,6 +50,16 @@ class ColumnsRead:
             if len(piece := re.sub(r"%\w", "", _text(node)).strip()) > 1
         ]
         self._made = literals.union(k.arg or "" for call in self._calls("assign") for k in call.keywords)
+        self._assigned: dict[str, list[ast.AST]] = {}
+        self._opaque = {
+            name for name, v in variables.items() if callable(v) or type(v).__name__ in _EXPRESSIONS
+        }
+        for node in self._nodes:
+            match node:
+                case ast.Assign([ast.Name(name)], value):
+                    self._assigned.setdefault(name, []).extend(ast.walk(value))
+                case ast.FunctionDef(name):
+                    self._opaque.add(name)
         self._sql = {
             word
             for call in self._calls(*_TAKE_SQL)
@@ -124,13 +135,19 @@ class ColumnsRead:
 
     def _through(self, arguments: ast.AST, onward: list[ast.AST]) -> list[ast.AST] | None:
         """An argument may select columns without naming them, or be a function that is given the table."""
-        for node in ast.walk(arguments):
+        nodes = list(ast.walk(arguments))
+        for node in nodes:
             match node:
+                case ast.Name(name) if name in self._opaque:
+                    return None
+                case ast.Name(name):
+                    nodes += (each for each in self._assigned.get(name, ()) if each not in nodes)
                 case ast.Lambda(ast.arguments(args=[first, *_])):
                     onward += self._loads(first.arg)
-                case ast.Attribute(ast.Name("pl" | "polars" | "cs" as module), name):
-                    if module == "cs" or name in _SELECTORS:
-                        return None
+                case ast.Attribute(ast.Name(owner), name) if name == "columns" or owner == "cs":
+                    return None
+                case ast.Attribute(ast.Name("pl" | "polars"), name) if name in _SELECTORS:
+                    return None
                 case ast.Call(args=[ast.Attribute() | ast.Call(), *_]) if _called(node) == "col":
                     return None
                 case ast.Constant(str(text)) if _WILDCARD.search(text):

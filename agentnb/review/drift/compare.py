@@ -29,7 +29,7 @@ def compare(
         its, then = min(
             ((list(changes(_unmasked(c, now), now)), c) for c in candidates), key=lambda p: len(p[0])
         )
-        found += [(now.name, change) for change in its]
+        found += [(f"`{now.name}`" if now.is_variable else now.name, change) for change in its]
         rows.setdefault(() if now.is_variable else tuple(then.columns), []).append(now)
         if unknown := [k for k, c in now.columns.items() if c.cells and not then.columns.get(k, c).cells]:
             more = stored(replace(now, columns={label: now.columns[label] for label in unknown}), mask)
@@ -88,8 +88,10 @@ def _stored_column(column: ColumnProfile) -> ColumnProfile:
     if sizes:
         sizes = Sizes(**{k: _rounded(v, 2) if isinstance(v, float) else v for k, v in asdict(sizes).items()})
     key = replace(key, by_chance=_rounded(key.by_chance, 2)) if key and not key.repeats else None
-    forms = dict(sorted(cells.forms.items()))
-    return replace(column, cells=replace(cells, values=digests(cells), forms=forms, key=key, sizes=sizes))
+    values, forms = digests(cells), dict(sorted(cells.forms.items()))
+    return replace(
+        column, cells=replace(cells, values=values, forms=forms, examples={}, key=key, sizes=sizes)
+    )
 
 
 def _unmasked(then: TableProfile, now: TableProfile) -> TableProfile:

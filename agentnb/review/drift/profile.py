@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import narwhals as nw
@@ -13,17 +14,19 @@ import pyarrow.compute as pc
 
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import SEED
-from agentnb.values.secret_labels import JUDGED, are_secrets
+from agentnb.values.scalars import is_null
+from agentnb.values.secret_labels import JUDGED, are_secrets, secrecy
 from agentnb.values.table import Column, as_table
 from agentnb.values.table_profile import Cells, ColumnProfile, Key, Sizes
+from agentnb.values.text import clip, encodable
 
 SAMPLE = 50_000
-_KEY_SAMPLE = 300_000  # a repeat shows only if both of its rows are drawn
+_KEY_SAMPLE = 200_000  # a repeat shows only if both of its rows are drawn
 _CELLS = 400_000  # so that less is drawn of each column of a wide table
 _FORM_SAMPLE = 1_000
-_SMALL_SET, _LONGEST_VALUE = 250, 60
+_SMALL_SET, _LONGEST_VALUE = 250, 80
 _MOST_FORMS = 20
-MOST_COLUMNS = 2_000
+_MOST_COLUMNS = 2_000
 
 _CALENDAR = "january february march april may june july august september october november december"
 _CALENDAR += " monday tuesday wednesday thursday friday saturday sunday"
@@ -57,7 +60,7 @@ def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnPro
         return _lazy(tables.engine_of(value), value, read)
     levels = table.index_columns() if table.index_names else []
     columns = [*map(table.at, range(len(table.labels))), *(c for c in levels if c.label is not None)]
-    columns = [c for at, c in enumerate(columns) if at < MOST_COLUMNS or str(c.label) in read]
+    columns = [c for at, c in enumerate(columns) if at < _MOST_COLUMNS or str(c.label) in read]
     draw = _drawing(table.rows, min(1, max(_CELLS / SAMPLE / max(1, len(read)), 0.04)))
     return table.rows, {str(c.label): _column(c, draw, str(c.label) in read) for c in columns}
 
@@ -94,14 +97,13 @@ def _as_arrow(cells: Any, positions: Any) -> Any:
     if positions is not None:
         cells = cells.take(positions) if hasattr(type(cells), "take") else cells[positions]
     try:
-        if not isinstance(cells, pa.ChunkedArray):
-            cells = (
+        if not isinstance(arrow := cells, pa.ChunkedArray):
+            arrow = (
                 cells.to_arrow() if hasattr(type(cells), "to_arrow") else pa.array(cells, from_pandas=True)
             )
-    except (pa.ArrowException, OverflowError):  # of several types, which its forms then show
-        cells = pa.array(cells.map(str, na_action="ignore"), from_pandas=True)
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.cast(cells.type.value_type)
+        cells = arrow.cast(arrow.type.value_type) if pa.types.is_dictionary(arrow.type) else arrow
+    except (pa.ArrowException, OverflowError, UnicodeError):  # of several types, which its forms then show
+        cells = pa.array([None if is_null(cell) else encodable(str(cell)) for cell in cells])
     if (kind := _type(cells.type)) == "text":
         cells = cells.cast(pa.large_string())
         return pc.if_else(pc.equal(pc.utf8_trim_whitespace(cells), ""), None, cells)
@@ -121,35 +123,29 @@ def _column(column: Column, draw: Callable[[Column, int], Any], is_read: bool) -
     kind, counts = _type(drawn.type) if len(present) else "", (len(drawn), drawn.null_count)
     if not is_read:
         return ColumnProfile(kind)
-    if kind not in ("number", "text", "date", "date with a time zone") or are_secrets(
-        column.label, present[:JUDGED].to_pylist()
-    ):
+    is_secret = secrecy(column.label) and are_secrets(column.label, present[:JUDGED].to_pylist())
+    if is_secret or not kind.startswith(("number", "text", "date")):
         return ColumnProfile(kind, Cells(*counts))
     numbers = np.asarray(present, dtype="float64") if kind == "number" else None
-    if numbers is not None and (numbers % 1).any():
+    if numbers is not None and (numbers != np.floor(numbers)).any():
         return ColumnProfile(kind, Cells(*counts, sizes=_sizes(numbers, is_whole=False)))
     distinct = pc.value_counts(present)
-    if len(distinct) == len(present) and len(column.native) > len(drawn):
-        present = draw(column, _KEY_SAMPLE).drop_null()
-        key = _key(present, len(present) - pc.count_distinct(present).as_py())
-    else:
-        key = _key(present, len(present) - len(distinct))
-    if kind == "text":
-        texts = present.take(np.linspace(0, len(present) - 1, min(len(present), _FORM_SAMPLE), dtype=int))
-        forms, order = _forms(Counter(text[:200] for text in texts.to_pylist()))
-        return ColumnProfile(kind, Cells(*counts, _small_set(distinct), forms, order, key))
-    if numbers is None:
-        return ColumnProfile(kind, Cells(*counts, key=key))
-    return ColumnProfile(kind, Cells(*counts, _small_set(distinct), key=key, sizes=_sizes(numbers, True)))
+    repeats = len(present) - len(distinct)
+    key = Key(len(present), repeats, 0) if repeats else _key(draw(column, _KEY_SAMPLE).drop_null())
+    values = _counted(distinct) if len(distinct) <= _SMALL_SET and kind in ("number", "text") else {}
+    if kind != "text":
+        sizes = None if numbers is None else _sizes(numbers, is_whole=True)
+        return ColumnProfile(kind, Cells(*counts, values, key=key, sizes=sizes))
+    if len(distinct) > _FORM_SAMPLE:
+        distinct = pc.value_counts(present.take(np.linspace(0, len(present) - 1, _FORM_SAMPLE, dtype=int)))
+    return ColumnProfile(kind, _with_forms(Cells(*counts, values, key=key), _counted(distinct)))
 
 
-def _small_set(distinct: Any) -> dict[str, int]:
-    if len(distinct) > _SMALL_SET:
-        return {}
+def _counted(distinct: Any) -> dict[str, int]:
     pairs = zip(distinct.field("values").to_pylist(), distinct.field("counts").to_pylist(), strict=True)
     found = Counter[str]()
     for value, rows in pairs:
-        found[value[:_LONGEST_VALUE] if isinstance(value, str) else str(int(value))] += rows
+        found[clip(value, _LONGEST_VALUE) if isinstance(value, str) else str(int(value))] += rows
     return dict(found)
 
 
@@ -158,43 +154,48 @@ def uncounted(text: str) -> str:
     return _COUNTED.sub("9", text)
 
 
-def _key(present: Any, repeats: int) -> Key:
+def _key(present: Any) -> Key:
     size = len(present)
     if pa.types.is_large_string(present.type):
         # Names may coincide, and having seen no repeat only bounds how often. Codes are made not to.
-        has_words = pc.mean(pc.match_substring(present[:JUDGED], " ")).as_py() > 0.5
-        return Key(size, repeats, float(has_words or size < 10))
-    points = np.unique(np.asarray(present).astype("int64")) if not repeats else np.array([])
-    if len(points) < 4:
+        first = present[:JUDGED].to_pylist()
+        has_words = 2 * sum(" " in text for text in first) > len(first)
+        is_code = size >= 16 or all(re.fullmatch(r"\D*\d+", text) for text in first)
+        return Key(size, size - len(present.unique()), float(has_words or not is_code))
+    points = np.asarray(present)
+    gaps = np.diff(np.sort(points.astype("int64") if points.dtype.kind != "f" else points))
+    if (repeats := size - 1 - int(np.count_nonzero(gaps))) or size < 5:
         return Key(size, repeats, 1.0)
     # The birthday problem, from how full the middle of its range is.
-    step, quarter = float(np.gcd.reduce(np.diff(points))), len(points) // 4
-    slots = (float(points[-1 - quarter]) - float(points[quarter])) / step
-    taken = min((len(points) - 1 - 2 * quarter) / max(slots, 1), size / (size + 1))
-    return Key(size, repeats, size * (-math.log1p(-taken) / taken - 1))
+    gaps = gaps.clip(1, 2**52).astype("int64")
+    taken = min(float(np.gcd.reduce(gaps) / gaps[size // 4 : -(size // 4)].mean()), size / (size + 1))
+    return Key(size, 0, max(0.0, size * (-math.log1p(-taken) / taken - 1)))
 
 
 def _sizes(numbers: Any, is_whole: bool) -> Sizes | None:
     if not len(sizes := np.abs(numbers[numbers != 0])):
         return None
     low, middle, high = np.quantile(sizes, [0.1, 0.5, 0.9]).tolist()
-    spread, negative = float(np.abs(sizes - middle).mean()), -numbers[numbers < 0]
+    spread, negative = float(np.abs(numbers - np.median(numbers)).mean()), -numbers[numbers < 0]
     negative_middle = float(np.median(negative)) if len(negative) else 0.0
     return Sizes(len(sizes), low, middle, high, min(spread, 1e300), len(negative), negative_middle, is_whole)
 
 
-def _forms(texts: Counter[str]) -> tuple[dict[str, int], str]:
-    """Count the forms, if they are few, and say whether the day or the month comes first in dates."""
-    forms, orders = Counter[str](), set()
+def _with_forms(cells: Cells, texts: dict[str, int]) -> Cells:
+    """Count the forms, if they are few, and see whether the day or the month comes first in dates."""
+    forms, examples, orders = Counter[str](), dict[str, str](), set[str]()
     for text, rows in texts.items():
-        forms[form_of(text)] += rows
+        forms[form := _form_of(text)] += rows
+        examples.setdefault(form, text)
+        if len(forms) > _MOST_FORMS:
+            return cells
         if (date := _TOKEN.match(text)) and date["date"] and len(date[2]) <= 2:
             orders |= {order for order, day in (("day first", 2), ("month first", 3)) if int(date[day]) > 12}
-    return dict(forms) if len(forms) <= _MOST_FORMS else {}, " and ".join(sorted(orders))
+    return replace(cells, forms=dict(forms), examples=examples, date_order=" and ".join(sorted(orders)))
 
 
-def form_of(text: str) -> str:
-    """Write `31/01/2024` as 9/9/9999, `New York` as Aa and `N14228` as a9. It holds no letter or digit."""
+def _form_of(text: str) -> str:
+    """Write `31/01/2024` as 9/9/9999, `New York` as Aa and `N14228` as a9."""
 
     def token(found: re.Match[str]) -> str:
         word = found[0]

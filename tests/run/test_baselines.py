@@ -1,0 +1,189 @@
+"""A step's baseline: whose it is, when it is written, and what drift does to a run."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import agentnb
+from agentnb.cell.task import Task
+from agentnb.record import Signature, Step
+from agentnb.review.drift.survey import Survey
+from agentnb.run import drift
+from agentnb.run.request import Request
+from agentnb.settings import Settings
+from agentnb.steps.baseline import ACCEPT_VARIABLE
+from agentnb.steps.entry import Entry
+from agentnb.steps.query import Variables
+from agentnb.steps.store import FALLBACK_VARIABLE
+from tests import notebooks
+
+TASK, TESTS = "The share of violations in `df`, as `rate`.", "assert 0 <= rate <= 1"
+CODE = "rate = (df.violation == 'Yes').mean()"
+GOOD = pd.DataFrame({"violation": ["Yes", "No", "No", "No"] * 50, "amount": 1.5, "city": "Oslo"})
+BAD = GOOD.assign(violation=GOOD.violation.str[0])
+
+
+def baselines():
+    return {path: path.read_text() for path in Path(".agentnb/baselines").glob("*")}
+
+
+def passes(df, words=TASK, cell="", code=CODE, loader="load()", **request):
+    """What a pass of this cell is told, with no sandbox."""
+    task, step = Task(words, inputs={"df": df}, outputs=("rate",)), Step(cell[:6] or "id", cell)
+    asked = Request(task, step=step, maker=lambda _: loader, **request)
+    found = drift.check_drift(Survey(code, task.inputs, []).tables(), asked, step, Settings.load())
+    return replace(found, findings=[*found.findings, *found.commit()])
+
+
+def kinds(found):
+    return [getattr(finding, "kind", "note") for finding in found.findings]
+
+
+@pytest.fixture
+def unattended(monkeypatch):
+    monkeypatch.setattr(drift, "is_attended", lambda: False)
+
+
+def test_the_warning_stays_until_it_is_accepted():
+    assert kinds(passes(GOOD)) == []
+    first = baselines()
+    assert "Yes" not in str(first) and kinds(passes(pd.concat([GOOD, GOOD]))) == []
+    assert kinds(passes(BAD)) == kinds(passes(BAD)) == ["drift"] and baselines() == first
+    assert drift.accept("id").startswith("Accepted.")
+    assert baselines().keys() == first.keys() and kinds(passes(BAD)) == []
+    assert drift.accept("") == "That run has no drift to accept."
+    with pytest.raises(agentnb.AgentError, match="No step other has passed"):
+        drift.accept("other")
+
+
+def test_unattended_only_what_the_code_reads_stops_it(unattended):
+    passes(GOOD)
+    assert "`violation`" in passes(BAD).refusal and "the rows" in passes(GOOD.head(8)).refusal
+    unread = passes(GOOD.drop(columns="city").assign(amount="much", note=1))
+    assert (unread.refusal, len(unread.findings[0].message.splitlines())) == ("", 3)
+
+
+@pytest.mark.parametrize("damage", ["<<<<<<< HEAD\n{}", "[]", '{"format": 2}', '{"format": 1, "tables": 3}'])
+def test_a_damaged_baseline_is_named_and_waits_for_accept(unattended, damage):
+    passes(GOOD)
+    [path] = baselines()
+    path.write_text(damage)
+    found = passes(GOOD)
+    assert str(path) in found.findings[0].message and found.refusal and baselines() == {path: damage}
+    drift.accept("")
+    assert list(baselines()) == [path] and kinds(passes(GOOD)) == []
+
+
+def test_a_baseline_whose_counts_do_not_add_up_is_damaged():
+    passes(GOOD)
+    [(path, text)] = baselines().items()
+    path.write_text(text.replace('"nulls": 0', '"nulls": 900'))
+    assert "damaged" in passes(GOOD).findings[0].message
+
+
+@pytest.mark.parametrize("cell", ["a-cell", ""])
+def test_other_words_code_or_loader_do_not_reset_it(cell):
+    passes(GOOD, cell="a-cell")
+    assert kinds(passes(BAD, "Reworded.", cell, "rate = df['violation'].size")) == ["drift"]
+    assert kinds(passes(BAD, cell=cell, loader="load('feb')")) == ["drift"]
+
+
+def test_a_column_that_the_code_comes_to_read_is_added_to_it():
+    passes(GOOD)
+    both = f"{CODE} * df.city.size"
+    assert kinds(passes(GOOD, code=both)) == []
+    assert "'OSLO'" in passes(GOOD.assign(city="OSLO"), code=both).findings[0].message
+
+
+def test_two_cells_with_the_same_words_have_their_own():
+    origin = Variables({}, {}, lambda _: "load()", ()).origin(["df"])
+    first = Entry.of(agentnb.Run(TASK, signature=Signature(origin=origin)))
+    for _ in range(2):
+        assert kinds(passes(GOOD, cell="first", cells={"first", "second"})) == []
+        assert kinds(passes(BAD, cell="second", cells={"first", "second"}, loader="other()")) == []
+    assert kinds(passes(GOOD)) == kinds(passes(BAD, loader="other()", others=[first])) == []
+    assert kinds(passes(GOOD, loader="other()", others=[first])) == ["drift"]
+    assert kinds(passes(pd.DataFrame({"x": [1]}), loader="third()")) == [] and len(baselines()) == 3
+
+
+def test_a_secret_label_is_not_stored_and_is_still_known(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", key := "sk-a1B2c3D4e5F6g7H8i9J0")
+    passes(GOOD.assign(**{key: 1}))
+    assert key not in str(baselines()) and kinds(passes(GOOD.assign(**{key: 1}))) == []
+
+
+def test_a_store_that_refuses_is_named():
+    Path(".agentnb").mkdir()
+    Path(".agentnb/baselines").symlink_to(Path.cwd())
+    assert kinds(passes(GOOD)) == ["store"] and not list(Path().glob("*.json"))
+
+
+def solve(df, **settings):
+    return agentnb.solve(TASK, TESTS, {"df": df}, audit=False, **settings)
+
+
+def test_solve_warns_and_strict_fails(model, caplog):
+    model.says(CODE)
+    assert solve(GOOD).warnings == []
+    run = solve(BAD)
+    assert (run.status, run.warnings[0].kind) == ("passed", "drift")
+    assert "`violation` has new values: 'N' (75% of rows), 'Y' (25% of rows)" in caplog.text
+    run = solve(BAD, strict=True)
+    assert (run.stop, run.outputs) == ("strict", {}) and "drift" in run.reason
+
+
+def test_sampling_is_no_drift(model):
+    model.says("rate = (df.violation == 'Yes').mean() * (df.ref != '').mean()")
+    df = GOOD.assign(ref=[f"R{n % 190}" for n in range(200)])
+    assert ["drift" in str(solve(df, sample=rows).warnings) for rows in (12, None, 30)] == [False] * 3
+    assert "the rows fell from about 200 to 60" in str(solve(df.head(60), sample=12).warnings)
+
+
+def test_a_bad_month_stops_papermill_before_anything_is_written(model):
+    pytest.importorskip("papermill")
+    GOOD.to_csv("in.csv")
+    model.says(
+        f"import pandas as pd\ndf = pd.read_csv('in.csv')\n{CODE}\nopen('rate.txt', 'w').write(str(rate))"
+    )
+    cell = f"%%agent --file in.csv --write rate.txt --no-audit\nThe share of violations, as `rate`.\n---\n{TESTS}"
+    path = notebooks.write("job.ipynb", notebooks.LOAD, cell)
+
+    def papermill():
+        command = [sys.executable, "-m", "papermill", "-k", "python3", path, "out.ipynb"]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    assert papermill().returncode == 0
+    first = baselines()
+    BAD.to_csv("in.csv")
+    stopped = papermill()
+    assert stopped.returncode and "drift in `violation`, so nothing was bound or written" in stopped.stderr
+    assert (Path("rate.txt").read_text(), baselines()) == ("0.25", first)
+    accepted = notebooks.agentnb("verify", "--accept", path)
+    assert accepted.exit_code == 0 and "In in.csv, `violation` has new values: 'N'" in accepted.output
+    assert Path("rate.txt").read_text() == "0.0"
+    assert baselines().keys() == first.keys() and baselines() != first
+
+
+def test_verify_names_a_missing_baseline_and_writes_one_only_to_accept(monkeypatch):
+    monkeypatch.setenv(FALLBACK_VARIABLE, "saved")
+    assert kinds(passes(GOOD)) == ["no-baseline"] and not baselines()
+    with monkeypatch.context() as accepting:
+        accepting.setenv(ACCEPT_VARIABLE, "1")
+        assert kinds(passes(GOOD)) == [] and baselines()
+    assert passes(BAD).refusal
+
+
+def test_accept_in_a_notebook(kernel, model):
+    model.says(CODE)
+    cell = f"%%agent --no-audit\n{TASK}\n---\n{TESTS}"
+    kernel.ok("import pandas as pd\ndf = pd.DataFrame({'violation': ['Yes', 'No'] * 9})")
+    kernel.ok(cell, "a")
+    kernel.ok("df['violation'] = df.violation.str[0]")
+    run = kernel.ok(cell, "a").run
+    assert run.warnings[0].kind == "drift" and kernel.value("float(rate)") == 0
+    assert kernel.ok(f"%agent accept {run.step.id}").printed.startswith("Accepted.")
+    assert "drift" not in [warning.kind for warning in kernel.ok(cell, "a").run.warnings]
