@@ -79,11 +79,9 @@ def find_baseline(
         is_own = then.words == me.words or has_step
         return False, has_source and is_own, False, has_step, then.words == me.words
 
-    claims = {
-        path: (claim(found := _read(path)), found) for path in sorted(Path(store, _FOLDER).glob("*.json"))
-    }
-    best, found = max(claims.values(), key=lambda pair: pair[0], default=((), None))
-    return found if best else None
+    return max(
+        filter(claim, map(_read, sorted(Path(store, _FOLDER).glob("*.json")))), key=claim, default=None
+    )
 
 
 def _are_alike(then: Sequence[TableProfile], now: Sequence[TableProfile]) -> bool:

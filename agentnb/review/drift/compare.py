@@ -1,12 +1,13 @@
 """Today's tables against a baseline's: which is which, what has changed, and what a baseline keeps."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import median
+from typing import Any
 
 from agentnb.review.drift.changes import Change, changes, digests, fewer_rows
 from agentnb.review.drift.profile import uncounted
-from agentnb.values.table_profile import ColumnProfile, Sizes, TableProfile
+from agentnb.values.table_profile import ColumnProfile, TableProfile
 from agentnb.values.text import digest
 
 
@@ -86,7 +87,8 @@ def _stored_column(column: ColumnProfile) -> ColumnProfile:
         return column
     key, sizes = cells.key, cells.sizes
     if sizes:
-        sizes = Sizes(**{k: _rounded(v, 2) if isinstance(v, float) else v for k, v in asdict(sizes).items()})
+        rounded: dict[str, Any] = {k: _rounded(v, 2) for k, v in vars(sizes).items() if isinstance(v, float)}
+        sizes = replace(sizes, **rounded)
     key = replace(key, by_chance=_rounded(key.by_chance, 2)) if key and not key.repeats else None
     values, forms = digests(cells), dict(sorted(cells.forms.items()))
     return replace(
