@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Fact = Literal[
-    "unread", "zeroed", "unmapped", "unbinned", "sign", "unit", "comma", "spelling", "split", "near-keys",
-    "null-filter", "null-columns", "null-groups", "null-compared",
+    "unread", "zeroed", "unmapped", "unbinned", "sign", "unit", "comma", "truthy",
+    "spelling", "split", "near-keys", "unmatched",
+    "null-filter", "null-columns", "null-groups", "null-compared", "null-mixed", "null-twins",
     "swapped", "two-orders", "guessed", "january", "century", "epoch", "text-order",
     "repeated", "inflated",
     "joined", "emptied",

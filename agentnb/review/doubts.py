@@ -63,20 +63,40 @@ _WORDS: dict[Fact, _Words] = {
         "Some values of {column} have a decimal comma that was dropped",
         "Read it as the decimal mark.",
     ),
+    "truthy": _lost(
+        "{values} of {column} became true, as any text does",
+        "Text in {column} that means no became true",
+        "Read it as false.",
+    ),
     "spelling": _lost(
         "{values} of {column} did not match, only for another spelling",
         "Some values of {column} did not match because of their spelling",
         "Match those too.",
     ),
     "split": _lost(
-        "values of {column} that differ only in case or spaces are in separate groups",
-        "Spellings of one value of {column} were grouped apart",
-        "Group them together.",
+        "values of {column} that differ only in case or spaces were told apart",
+        "Spellings of one value of {column} were told apart",
+        "Treat them as one.",
     ),
     "near-keys": _lost(
         "{rows} of {left} found no match in {right}, only for another spelling of {column}",
         "Some keys in {column} found no match because of their spelling",
         "Match those too.",
+    ),
+    "unmatched": _lost(
+        "the join is inner by default, so it dropped {rows} of {left} whose {column} is not in {right}",
+        "The join dropped the rows whose {column} has no match",
+        "Keep them.",
+    ),
+    "null-twins": _lost(
+        "{rows} where {column} is null were taken for duplicates of each other",
+        "The rows where {column} is null were dropped as duplicates",
+        "Keep them all.",
+    ),
+    "null-mixed": _lost(
+        "a group's first or last value skips nulls, so {values} of {column} came from another row",
+        "Nulls in {column} were filled from other rows of their group",
+        "Keep whole rows.",
     ),
     "null-filter": _lost(
         "the filter also dropped {rows} where {column} is null, since a null fails every comparison",
@@ -129,9 +149,9 @@ _WORDS: dict[Fact, _Words] = {
         "Give their unit or their format.",
     ),
     "text-order": _misread(
-        "the dates in {column} were sorted as text",
-        "The dates in {column} were sorted as text",
-        "Parse them before you sort.",
+        "the dates in {column} were ordered as text",
+        "The dates in {column} were ordered as text",
+        "Parse them first.",
     ),
     "repeated": _Words(
         "multiplied-rows",
@@ -157,7 +177,7 @@ def doubts(observations: Sequence[Observation], task: Task, shares_values: bool)
 
 
 def _is_pinned(seen: Observation, task: Task) -> bool:
-    if seen.fact == "repeated":
+    if seen.fact in ("repeated", "unmatched"):
         return any(pins_rows(task.suite, result) for result, _ in seen.shows_in)
     return any(pins_nulls(task.suite, result, label) for result, label in seen.shows_in)
 

@@ -2,6 +2,7 @@
 
 import builtins
 import functools
+import inspect
 import pkgutil
 import sys
 import sysconfig
@@ -37,6 +38,7 @@ def watching(watchers: Watchers, is_watched: Callable[[str], bool], names: dict[
     """
     with ExitStack() as undo:
         patches = _Patches(watchers, is_watched, names, undo)
+        undo.callback(_unwrap, names, set(sys.modules))
         patches.apply()
         if patches.waiting:  # for a library that the code has yet to import
             patches.replace(builtins, "__import__", patches.importing(builtins.__import__))
@@ -62,9 +64,10 @@ class _Patches:
                 original = getattr(owner, attribute)
                 wrapper = self._wrap(name, original, watcher, module.__file__)
                 self.replace(owner, attribute, wrapper)
-                if not path:  # `from pandas import merge` may have run already, or run meanwhile
-                    _rebind(self._names, original, wrapper)
-                    self._undo.callback(_rebind, self._names, wrapper, original)
+                if not path:  # `from pandas import merge` may have run already
+                    self._names.update(
+                        {key: wrapper for key, value in self._names.items() if value is original}
+                    )
 
     def replace(self, owner: Any, attribute: str, new: object) -> None:
         old = vars(owner).get(attribute)
@@ -127,6 +130,10 @@ class _Wrapper(functools.partial[Any]):
 
     __wrapped__: Any
 
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)  # from which pandas learns what to pass
+
     def __get__(self, instance: object, owner: object = None) -> Any:
         return self if instance is None else MethodType(self, instance)
 
@@ -139,8 +146,13 @@ def _is_library(filename: str) -> bool:
     return "-packages" in filename or filename.startswith((sysconfig.get_path("stdlib"), "<frozen "))
 
 
-def _rebind(names: dict[str, Any], old: object, new: object) -> None:
-    names.update({name: new for name, value in list(names.items()) if value is old})
+def _unwrap(names: dict[str, Any], old_modules: set[str]) -> None:
+    """The code, or a module that it imported, may have bound a wrapper to a name."""
+    new = (getattr(sys.modules.get(name), "__dict__", {}) for name in sys.modules.keys() - old_modules)
+    for space in (names, *new):
+        space.update(
+            {key: value.__wrapped__ for key, value in list(space.items()) if type(value) is _Wrapper}
+        )
 
 
 def _restore(owner: Any, attribute: str, ours: object, old: object) -> None:

@@ -4,18 +4,22 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import Any, Literal
 
 import numpy as np
 
+from agentnb.protocol.observations import Fact, Observation
 from agentnb.review.cells import Rows, spread
+from agentnb.review.tracing.texts import examples, is_read_from
 from agentnb.values.scalars import plain
 from agentnb.values.table import Column
 
 MOST_ROWS = 10_000  # of each sort that are read: from all over the column, lost, and kept
+_PROBED = 200
 How = Literal[
     "text",  # trims or replaces
-    "test",  # asks something of the text
+    "test",  # asks something of the text, or takes a slice of it
     "match",  # compares it with some values
     "parse",  # reads a number or a date, or picks out a part
     "guess",  # the same, and leaves the order of day and month to the parser
@@ -27,7 +31,7 @@ How = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Conversion:
     how: How
     line: int
@@ -39,6 +43,7 @@ class Conversion:
     is_partial: bool = False  # some rows were not read
     has_all_lost: bool = True
     inputs: dict[int, Any] = field(default_factory=dict)  # by position: what this call was given
+    parent: "Conversion | None" = None  # which made that
 
     @cached_property
     def pairs(self) -> Counter[tuple[Any, Any]]:
@@ -56,6 +61,25 @@ class Conversion:
     def origins(self) -> dict[Any, Any]:
         """For each text that it made, one of those that were typed."""
         return {value: raw for raw, value in self.kept.items() if isinstance(value, str)}
+
+    @cached_property
+    def is_parser(self) -> bool:
+        """Whether what it gave is mostly the number or the date that the text spells, or else nothing."""
+        pairs = list(islice(((raw, value) for raw, value in self.kept.items() if value), _PROBED))
+        return sum(is_read_from(*pair) for pair in pairs) > len(pairs) / 2 if pairs else self.how != "unseen"
+
+    def observe(self, fact: Fact, raws: Collection[Any]) -> Iterator[Observation]:
+        if found := [(raw, value, times) for (raw, value), times in self.pairs.items() if raw in raws]:
+            is_null = all(value is None for _, value, _ in found)
+            yield Observation(
+                fact,
+                self.line,
+                [self.label],
+                sum(times for *_, times in found),
+                examples(raw for raw, *_ in found),
+                not self.has_all_lost if is_null else self.is_partial,
+                numbers={"nulls": self.nulls} if is_null else {},
+            )
 
     def made(self, size: int, values: dict[int, Any]) -> bool:
         """Say whether these are, row for row, what it gave."""
@@ -79,7 +103,7 @@ class Conversions:
         known: Collection[Any] = (),
         is_sample: bool = False,
     ) -> None:
-        size, label = len(before.native), "" if before.label is None else str(before.label)
+        size, label = len(before.native), label_of(before)
         rows, has_all_lost = _rows_to_read(before, after)
         given = {row: raw for row, raw in cells(before, rows).items() if raw is not None}
         typed, earlier = given, [each for each in reversed(self._all) if each.origins]
@@ -100,6 +124,7 @@ class Conversions:
                 is_partial=is_sample or len(rows) < size,
                 has_all_lost=has_all_lost and not is_sample,
                 inputs=given,
+                parent=parent,
             )
         )
 
@@ -118,8 +143,15 @@ class Conversions:
         return None
 
     def beside(self, conversion: Conversion) -> list[Conversion]:
-        """List the others that began with the same column."""
-        return [each for each in self._all if each is not conversion and each.label == conversion.label]
+        """List the others that began with the same column, but for those that led to this one."""
+        chain = [conversion]
+        while parent := chain[-1].parent:
+            chain.append(parent)
+        return [each for each in self._all if each not in chain and each.label == conversion.label]
+
+
+def label_of(column: Column) -> str:
+    return "" if column.label is None else str(column.label)
 
 
 def cells(column: Column, rows: Rows) -> dict[int, Any]:

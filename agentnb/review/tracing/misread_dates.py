@@ -24,22 +24,19 @@ class _Reading:
         return f"{show(self.raw.strip())} became {self.date.day} {self.date:%b %Y}"
 
 
-def misread_dates(conversion: Conversion, others: list[Conversion]) -> Iterator[Observation]:
+def misread_dates(conversion: Conversion) -> Iterator[Observation]:
     dates = [(raw, value, n) for (raw, value), n in conversion.pairs.items() if isinstance(value, date)]
-    if not dates or (conversion.how == "unseen" and any(other.how != "unseen" for other in others)):
+    if not dates:
         return
     readings = [
         _Reading(raw, value, text.form, order, times)
         for raw, value, times in dates
         if isinstance(raw, str) and (text := DateText.of(raw)) and (order := text.order_in(value))
     ]
-    if all(is_number(raw) and raw > 0 and f"{value:%F}" == "1970-01-01" for raw, value, _ in dates):
-        is_a_time = all(getattr(value, "second", 0) > 2 for _, value, _ in dates[-1:])
-        readings = [] if is_a_time else [_Reading(str(raw), value, "", "", n) for raw, value, n in dates]
-        found: list[tuple[Fact, list[_Reading]]] = [("epoch", readings)]
-    else:
-        is_by_row = len(conversion.kept) < len(dates)  # one text gave two dates, so another column decides
-        found = [] if is_by_row else [*_faults(readings, conversion.how == "guess")]
+    is_by_row = len(conversion.kept) < len(dates)  # one text gave two dates, so another column decides
+    found = [] if is_by_row else [*_faults(readings, conversion.how == "guess")]
+    if all(is_number(raw) and f"{value:%F %H}" == "1970-01-01 00" for raw, value, _ in dates):
+        found = [("epoch", [_Reading(str(raw), value, "", "", n) for raw, value, n in dates if raw > 3600])]
     for fact, misread in [(fact, misread) for fact, misread in found if misread][:1]:
         shown = list(dict.fromkeys(map(str, misread)))[: 2 if fact == "two-orders" else 3]
         count = sum(reading.times for reading in misread)

@@ -4,19 +4,22 @@ import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from inspect import signature
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from agentnb.protocol.observations import Observation
 from agentnb.review.tracing import rows
 from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import How
-from agentnb.review.tracing.joins import Join, Side
+from agentnb.review.tracing.joins import MOST_COMPARED, Join, Side
 from agentnb.review.tracing.trace import Trace
 from agentnb.values.table import Column, Table, as_table
 
-_STRINGS, _GROUPS = "core.strings.accessor.StringMethods", "core.groupby"
+_STRINGS = "core.strings.accessor.StringMethods"
+_GROUPS = "core.groupby.DataFrameGroupBy core.groupby.SeriesGroupBy"
 _TEXTUAL = ("str", "object", "category")
 _MOST_COLUMNS = 30
 
@@ -27,8 +30,9 @@ def watchers() -> dict[str, Callable[[Trace, Call], None]]:
         ("", "to_datetime", _to_datetime),
         ("", "cut", partial(_convert, "bins")),
         (_STRINGS, "replace strip lstrip rstrip removeprefix removesuffix", partial(_convert, "text")),
-        (_STRINGS, "lower upper title casefold translate slice get __getitem__", partial(_convert, "text")),
+        (_STRINGS, "lower upper title casefold translate", partial(_convert, "text")),
         (_STRINGS, "startswith endswith contains match fullmatch", partial(_convert, "test")),
+        (_STRINGS, "slice get __getitem__", partial(_convert, "test")),
         (_STRINGS, "extract", _extract),
         ("Series DataFrame", "astype", _astype),
         ("Series DataFrame", "replace", _replace),
@@ -39,18 +43,17 @@ def watchers() -> dict[str, Callable[[Trace, Call], None]]:
         ("Series", "fillna combine_first", _fill),
         ("Series", "__eq__ __ne__ eq ne isin", _match),
         ("Series", "__lt__ __le__ __gt__ __ge__ lt le gt ge between", _compare),
-        (f"Series {_GROUPS}.SeriesGroupBy", "mean", _mean),
+        ("Series", "mean", _aggregate),
         (" DataFrame", "merge", _merge),
         ("DataFrame", "join", _join),
         ("DataFrame", "dropna", _dropna),
-        ("DataFrame", "drop_duplicates query __getitem__", _narrow),
+        ("DataFrame", "drop_duplicates", _drop_duplicates),
+        ("DataFrame", "query __getitem__", _narrow),
         ("core.indexing._LocIndexer", "__getitem__", _narrow),
-        (
-            f"{_GROUPS}.DataFrameGroupBy {_GROUPS}.SeriesGroupBy",
-            "first last head tail idxmin idxmax nunique",
-            _choose,
-        ),
         ("Series DataFrame", "groupby", _group),
+        ("Series", "value_counts nunique", _count_values),
+        (_GROUPS, "size sum count mean agg aggregate", _aggregate),
+        (_GROUPS, "first last head tail idxmin idxmax nunique", _choose),
         ("Series DataFrame", "sort_values", _sort),
     ]
     return {
@@ -92,11 +95,8 @@ def _add(trace: Trace, how: How, call: Call, before: Any, after: Any, known: Any
                 _add(trace, how, call, before.iloc[:, n], after.iloc[:, n], known)
     elif np.ndim(before) == np.ndim(after) == 1 and len(before) == len(after) > 0:
         old, new = _column(before), _column(after)
-        if (
-            old.dtype in _TEXTUAL
-            or how in ("bins", "look-up")
-            or new.dtype.startswith("date") > old.dtype.startswith("date")
-        ):
+        makes_dates = new.dtype.startswith("date") and not old.dtype.startswith("date")
+        if old.dtype in _TEXTUAL or how in ("bins", "look-up") or makes_dates:
             trace.conversions.add(how, call.line, old, new, known)
 
 
@@ -145,16 +145,8 @@ def _map(trace: Trace, call: Call) -> None:
         for n in range(min(values.shape[1], _MOST_COLUMNS)):
             _add(trace, "unseen", call, values.iloc[:, n], result)
     else:
-        is_guess = (
-            getattr(mapping, "__name__", "") == "to_datetime" and len(call.kwargs) < 2 > len(call.args) - 1
-        )
-        _add(
-            trace,
-            "guess" if is_guess and call.kwargs.keys() <= {"errors"} else "function",
-            call,
-            values,
-            result,
-        )
+        is_guess = mapping is _pandas().to_datetime and call.kwargs.keys() <= {"errors"}
+        _add(trace, "guess" if is_guess else "function", call, values, result)
 
 
 def _categorical(trace: Trace, call: Call) -> None:
@@ -172,26 +164,18 @@ def _fill(trace: Trace, call: Call) -> None:
 
 
 def _match(trace: Trace, call: Call) -> None:
-    other = call.args[1]
-    if isinstance(other, str) or call.name.endswith("isin"):
-        _add(
-            trace,
-            "match",
-            call,
-            call.args[0],
-            call.result,
-            {other} if isinstance(other, str) else set(other[:100_000] if hasattr(other, "iloc") else other),
-        )
+    values, other = call.args
+    if values.dtype.kind == "O" and (isinstance(other, str) or call.name.endswith("isin")):
+        known = [other] if isinstance(other, str) else list(islice(other, MOST_COMPARED + 1))
+        if len(known) <= MOST_COMPARED:
+            _add(trace, "match", call, values, call.result, set(known))
 
 
 def _compare(trace: Trace, call: Call) -> None:
+    column = _column(call.args[0])
+    trace.observations += rows.ordered_as_text(call.line, [column])
     if call.result.dtype == bool:
-        trace.nulls.compared(call.line, _column(call.args[0]), call.result.to_numpy())
-
-
-def _mean(trace: Trace, call: Call) -> None:
-    if (values := getattr(call.args[0], "obj", call.args[0])).dtype == bool:
-        trace.observations += trace.nulls.averaged(values.to_numpy())
+        trace.nulls.compared(call.line, column, call.result.to_numpy())
 
 
 def _table(value: Any) -> Table:
@@ -217,36 +201,23 @@ def _keys(frame: Any, on: Any) -> list[Column]:
 def _merge(trace: Trace, call: Call) -> None:
     given = _arguments(call)
     left, right = (_pandas().DataFrame(side) for side in list(given.values())[:2])
-    on = given.get("on")
-    if on is None and not any(given.get(name) is not None for name in ("left_on", "right_on", "left_index")):
+    on, own = given.get("on"), [given.get("left_on"), given.get("right_on")]
+    if on is None and own[0] is own[1] is None and not given.get("left_index"):
         on = [label for label in left.columns if label in right.columns]
-    keys = [
-        _keys(side, given.get(name) if on is None else on)
-        for side, name in [(left, "left_on"), (right, "right_on")]
-    ]
-    _joined(trace, call, left, right, keys, given.get("how", "inner"))
+    _joined(trace, call, [left, right], own if on is None else [on, on], given.get("how"))
 
 
 def _join(trace: Trace, call: Call) -> None:
     given = _arguments(call)
-    left, right = call.args[0], _pandas().DataFrame(given["other"])
-    _joined(
-        trace, call, left, right, [_keys(left, given.get("on")), _keys(right, None)], given.get("how", "left")
-    )
+    frames = [call.args[0], _pandas().DataFrame(given["other"])]
+    _joined(trace, call, frames, [given.get("on"), None], given.get("how", "left"))
 
 
-def _joined(trace: Trace, call: Call, left: Any, right: Any, keys: list[list[Column]], how: str) -> None:
+def _joined(trace: Trace, call: Call, frames: list[Any], on: list[Any], how: str | None) -> None:
+    sides = trace.sides(_table(frames[0]), _table(frames[1]), [*map(_keys, frames, on)])
     declared = str(call.kwargs.get("validate")).endswith(("to_many", ":m"))
-    how = {"left_anti": "anti"}.get(how, how)
     trace.joined(
-        Join(
-            call.line,
-            how,
-            *trace.sides(_table(left), _table(right), keys),
-            _table(call.result),
-            True,
-            declared,
-        )
+        Join(call.line, how and how.removeprefix("left_"), *sides, _table(call.result), True, declared)
     )
 
 
@@ -255,24 +226,58 @@ def _dropna(trace: Trace, call: Call) -> None:
         trace.nulls.dropped(call.line, _table(call.args[0]))
 
 
+def _drop_duplicates(trace: Trace, call: Call) -> None:
+    _narrow(trace, call)
+    if (subset := _arguments(call).get("subset")) is not None:
+        trace.deduplicated(call.line, _keys(call.args[0], subset))
+
+
 def _narrow(trace: Trace, call: Call) -> None:
     if trace.repeats:
         trace.narrowed(call.args[0] if call.result is None else call.result)
 
 
-def _choose(trace: Trace, call: Call) -> None:
-    for repeats in trace.repeats:
-        repeats.is_undone |= len(call.args[0].obj) == repeats.rows
-
-
 def _group(trace: Trace, call: Call) -> None:
-    given = _arguments(call)
-    if given.get("by") is not None:
-        for key in _keys(call.args[0], given["by"]):
-            trace.observations += rows.grouped(call.line, key, drops_nulls="dropna" not in given)
+    given, trace.nulls.ungrouped = _arguments(call), []
+    keys = [] if given.get("by") is None else _keys(call.args[0], given["by"])
+    trace.observations += rows.spelt_apart(call.line, keys)
+    if "dropna" not in given:
+        trace.nulls.ungrouped += rows.null_keys("null-groups", call.line, keys)
+
+
+def _count_values(trace: Trace, call: Call) -> None:
+    trace.observations += rows.spelt_apart(call.line, [_column(call.args[0])])
+
+
+def _aggregate(trace: Trace, call: Call) -> None:
+    """A function is named by the method, by an argument, or by one that names its column too."""
+    values, method = call.args[0], call.name.rpartition(".")[2]
+    values = values if isinstance(values, _pandas().Series) else values.obj
+    asked = [
+        each if isinstance(each, tuple) else (None, each)
+        for each in (method, *call.args[1:], *call.kwargs.values())
+    ]
+    for label, function in (each for each in asked if isinstance(each[1], str)):
+        if function in ("size", "sum", "count"):
+            trace.observations += trace.nulls.ungrouped
+        elif function == "mean" and (flags := values if label is None else values[label]).dtype == bool:
+            trace.observations += trace.nulls.averaged(flags.to_numpy())
+
+
+def _choose(trace: Trace, call: Call) -> None:
+    groups, method = call.args[0], call.name.rpartition(".")[2]
+    for repeats in trace.repeats:
+        repeats.is_undone |= len(groups.obj) == repeats.rows
+    if method in ("first", "last") and call.result.ndim == 2 and "skipna" not in call.kwargs:
+        true = (groups.head(1) if method == "first" else groups.tail(1)).isna().sum()
+        filled = (true - call.result.isna().sum()).loc[lambda nulls: nulls > 0]
+        if len(filled):
+            trace.observations.append(
+                Observation("null-mixed", call.line, [*map(str, filled.index[:6])], int(filled.sum()))
+            )
 
 
 def _sort(trace: Trace, call: Call) -> None:
     given, values = _arguments(call), call.args[0]
-    for key in () if given.get("key") else _keys(values, given.get("by", values)):
-        trace.observations += rows.sorted_as_text(call.line, key)
+    if not given.get("key"):
+        trace.observations += rows.ordered_as_text(call.line, _keys(values, given.get("by", values)))

@@ -63,13 +63,13 @@ class PolarsCalls:
             ("Expr", "fill_null", builds("fill")),
             ("", "coalesce", builds("fill")),
             (_STRINGS, "to_date to_datetime to_time strptime to_integer to_decimal extract", builds("parse")),
-            (_STRINGS, "replace replace_all replace_many slice to_lowercase to_uppercase", builds("text")),
+            (_STRINGS, "replace replace_all replace_many to_lowercase to_uppercase", builds("text")),
             (
                 _STRINGS,
                 "strip_chars strip_chars_start strip_chars_end strip_prefix strip_suffix",
                 builds("text"),
             ),
-            (_STRINGS, "starts_with ends_with contains", builds("test")),
+            (_STRINGS, "starts_with ends_with contains slice", builds("test")),
             (_FRAMES, "select with_columns", self._evaluate),
             (_FRAMES, "filter", self._filter),
             (_FRAMES, "group_by", self._group),
@@ -79,7 +79,7 @@ class PolarsCalls:
                 self._aggregate,
             ),
             (_FRAMES, "sort", self._sort),
-            (_FRAMES, "unique", self._narrow),
+            (_FRAMES, "unique", self._unique),
             (_FRAMES, "drop_nulls", self._drop_nulls),
             (_FRAMES, "join", self._join),
             ("DataFrame", "cast", _cast),
@@ -193,8 +193,7 @@ class PolarsCalls:
     def _group(self, trace: Trace, call: Call) -> None:
         self._grouped = call.args[0]
         self._evaluate(trace, call)
-        for key in self._keys(call):
-            trace.observations += rows.grouped(call.line, key, drops_nulls=False)
+        trace.observations += rows.spelt_apart(call.line, self._keys(call))
 
     def _aggregate(self, trace: Trace, call: Call) -> None:
         frame, self._grouped = self._grouped, None
@@ -202,17 +201,20 @@ class PolarsCalls:
         text = "\n".join(map(str, _flat([*call.args[1:], *call.kwargs.values()])))
         if not call.name.endswith("agg") or (_CHOOSES.search(text) and ".sum()" not in text):
             for repeats in trace.repeats:
-                repeats.is_undone |= not set(frame.collect_schema()).isdisjoint(repeats.own)
+                repeats.is_undone |= not set(frame.collect_schema()).isdisjoint(repeats.their_labels)
 
     def _sort(self, trace: Trace, call: Call) -> None:
-        for key in self._keys(call):
-            trace.observations += rows.sorted_as_text(call.line, key)
+        trace.observations += rows.ordered_as_text(call.line, self._keys(call))
+
+    def _unique(self, trace: Trace, call: Call) -> None:
+        self._narrow(trace, call)
+        if len(keys := self._keys(call)) == len(_named(call)):
+            trace.deduplicated(call.line, keys)
 
     def _keys(self, call: Call) -> list[Column]:
         """Return the first rows of the text columns that it names."""
         frame = call.args[0]
-        names = [name for name in _flat([*call.args[1:], call.kwargs.get("by")]) if isinstance(name, str)]
-        texts = [name for name in names if str(frame.collect_schema()[name]) == "String"]
+        texts = [name for name in _named(call) if str(frame.collect_schema()[name]) == "String"]
         found = self._collect(frame.select(texts), _MOST_EVALUATED) if texts else None
         return [] if found is None else [Column(column.name, column) for column in found]
 
@@ -240,7 +242,7 @@ class PolarsCalls:
                 return
             tables.append(table)
             keys.append([Column(key.name, key) for each in _flat([on]) for key in frame.select(each)])
-        how = given.get("how", "inner").replace("full", "outer")
+        how = "outer" if given.get("how") == "full" else given.get("how")
         matches_nulls = bool(given.get("nulls_equal") or given.get("join_nulls"))
         sides = trace.sides(tables[0], tables[1], keys)
         declared = str(given.get("validate")).endswith(":m")
@@ -262,6 +264,11 @@ def _add(trace: Trace, built: _Built, before: Any, after: Any, is_sample: bool =
 
 def _flat(given: Any) -> list[Any]:
     return [item for each in given for item in (_flat(each) if isinstance(each, list | tuple) else [each])]
+
+
+def _named(call: Call) -> list[str]:
+    given = _flat([*call.args[1:], call.kwargs.get("by"), call.kwargs.get("subset")])
+    return [name for name in given if isinstance(name, str)]
 
 
 def _outputs(call: Call) -> Iterator[tuple[Any, str]]:

@@ -1,12 +1,12 @@
 """Rows that were left out or miscounted for their nulls, or grouped or sorted by how they are spelt."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from agentnb.protocol.observations import Observation
-from agentnb.review.tracing.conversions import MOST_ROWS
+from agentnb.protocol.observations import Fact, Observation
+from agentnb.review.tracing.conversions import MOST_ROWS, label_of
 from agentnb.review.tracing.texts import DateText, examples
 from agentnb.values.table import Column, Mask, Table
 
@@ -14,24 +14,26 @@ _MOST_COLUMNS = 200
 
 
 class Nulls:
+    """What a call did with nulls, where a later call or the result decides whether it matters."""
+
     def __init__(self) -> None:
+        self.ungrouped: list[Observation] = []  # by the last grouping, which matters to counts and sums
         self._compared: dict[tuple[int, int], Observation] = {}  # by its rows, and how many came out true
         self._dropped: list[tuple[int, dict[str, Mask]]] = []  # a line, and each column's nulls in its rows
 
     def compared(self, line: int, column: Column, result: Mask) -> None:
-        if nulls := column.count_nulls():
-            seen = Observation("null-compared", line, [_label(column)], nulls)
+        for seen in null_keys("null-compared", line, [column]):
             trues = int(np.count_nonzero(result))
             self._compared[len(result), trues] = self._compared[len(result), len(result) - trues] = seen
 
     def averaged(self, flags: Mask) -> Iterator[Observation]:
-        """A share of such flags has the rows that nobody knows of among all that it counts."""
+        """A share of such flags counts the rows that nobody knows of."""
         yield from filter(None, [self._compared.get((len(flags), int(np.count_nonzero(flags))))])
 
     def dropped(self, line: int, table: Table) -> None:
-        """All the rows with a null in any column were."""
+        """Every row with a null in any column was."""
         columns = map(table.at, range(min(len(table.labels), _MOST_COLUMNS)))
-        masks = {_label(column): column.nulls for column in columns if column.nulls.any()}
+        masks = {label_of(column): column.nulls for column in columns if column.nulls.any()}
         gone = np.any([*masks.values()], axis=0)
         self._dropped.append((line, {label: mask[gone] for label, mask in masks.items()}))
 
@@ -45,26 +47,33 @@ class Nulls:
                 yield Observation("null-columns", line, labels[:6], rows)
 
 
-def grouped(line: int, key: Column, drops_nulls: bool) -> Iterator[Observation]:
-    if drops_nulls and (nulls := key.count_nulls()):
-        yield Observation("null-groups", line, [_label(key)], nulls)
-    spellings: dict[str, list[str]] = {}
-    for text in _texts(key):
-        spellings.setdefault(" ".join(text.casefold().split()), []).append(text)
-    if split := [text for texts in spellings.values() if len(texts) > 1 for text in texts]:
-        yield Observation("split", line, [_label(key)], len(split), examples(split))
+def null_keys(fact: Fact, line: int, keys: Sequence[Column], least: int = 1) -> Iterator[Observation]:
+    for key in keys:
+        if (nulls := key.count_nulls()) >= least:
+            yield Observation(fact, line, [label_of(key)], nulls)
 
 
-def sorted_as_text(line: int, key: Column) -> Iterator[Observation]:
+def spelt_apart(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
+    for key in keys:
+        spellings: dict[str, list[str]] = {}
+        for text in _texts(key):
+            spellings.setdefault(" ".join(text.casefold().split()), []).append(text)
+        if split := [
+            text for plain, texts in spellings.items() if plain and len(texts) > 1 for text in texts
+        ]:
+            yield Observation("split", line, [label_of(key)], len(split), examples(split))
+
+
+def ordered_as_text(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
     """Dates that end in their year are in no order of time, whichever of day and month comes first."""
-    texts = _texts(key)
-    dates = [DateText.of(text) for text in texts[:20]]
-    if dates and all(dates) and any(date and date.form != "ISO" for date in dates):
-        known = [(text, date) for text in sorted(texts) if (date := DateText.of(text))]
-        step = -1 if any(date.first > 12 for _, date in known) else 1
-        days = [(text, (date.year, *(date.first, date.second)[::step])) for text, date in known]
-        if wrong := [f"{a!r} came before {b!r}" for (a, one), (b, other) in pairwise(days) if one > other]:
-            yield Observation("text-order", line, [_label(key)], examples=wrong[:1])
+    for key in keys:
+        probed = [DateText.of(text) for text in _texts(key.head(20))]
+        if any(date and date.form != "ISO" for date in probed):
+            dates = [(text, date) for text in sorted(_texts(key)) if (date := DateText.of(text))]
+            step = -1 if any(date.first > 12 for _, date in dates) else 1
+            days = [(text, (date.year, *(date.first, date.second)[::step])) for text, date in dates]
+            if wrong := [f"{a!r} came before {b!r}" for (a, one), (b, two) in pairwise(days) if one > two]:
+                yield Observation("text-order", line, [label_of(key)], examples=wrong[:1])
 
 
 def _texts(key: Column) -> list[str]:
@@ -72,7 +81,3 @@ def _texts(key: Column) -> list[str]:
         return []
     values = key.every(-(-len(key.native) // (10 * MOST_ROWS)) or 1).encoded[0]
     return [value for value in values[:MOST_ROWS] if isinstance(value, str)]
-
-
-def _label(column: Column) -> str:
-    return "" if column.label is None else str(column.label)

@@ -11,9 +11,7 @@ from agentnb.values.scalars import is_number, show
 
 _YEAR_FIRST = re.compile(r"\s*(\d{4})([-/.])(\d\d?)\2(\d\d?)(?!\d)")
 _YEAR_LAST = re.compile(r"\s*(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
-_AMOUNT = re.compile(
-    r"(?i)\W*([a-z]{3}\W*|[a-z]{1,2}[$ ]\W*)?(\d[\d\W]*(?![\d\W])([a-z]{1,9}\W*(?!\W))?){1,3}"
-)
+_AMOUNT = re.compile(r"(?i)\W*+([a-z]{3}\W*+|[a-z]{1,2}[$ ]\W*+)?(\d[\d\W]*+([a-z]{1,9}+\W*+)?){1,3}")
 _SPELT_OUT = re.compile(r"(?i)zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
 _MONTH = re.compile(r"(?i)jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec")
 _NO_VALUE = re.compile(
@@ -57,9 +55,10 @@ def is_amount(text: str) -> bool:
     return bool(_AMOUNT.fullmatch(text := text.strip()[:60]) or _SPELT_OUT.fullmatch(text))
 
 
-def could_be_a_date(text: str) -> bool:
-    if not (parts := DateText.of(text)):
-        return bool(_MONTH.search(text) and re.search(r"\d", text))
+def is_legible(raw: Any) -> bool:
+    """Say whether a person could read it as a number, a time or a date that exists."""
+    if not (parts := DateText.of(text := as_typed(raw))):
+        return not isinstance(raw, tuple) and bool(is_amount(text) or (_MONTH.search(text) and digits(text)))
     for month, day in [(parts.first, parts.second), (parts.second, parts.first)][: 1 + (parts.form != "ISO")]:
         with suppress(ValueError):
             return bool(date(2000 + parts.year, month, day))

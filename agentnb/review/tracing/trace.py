@@ -16,10 +16,12 @@ import pyarrow as pa
 from agentnb.protocol.observations import Observation
 from agentnb.review.cells import columns_of
 from agentnb.review.tracing.conversions import Conversions
-from agentnb.review.tracing.joins import Join, Repeats, Side, study
+from agentnb.review.tracing.joins import Join, Matching, Side
+from agentnb.review.tracing.lost_marks import lost_marks
 from agentnb.review.tracing.lost_values import lost_values
 from agentnb.review.tracing.misread_dates import misread_dates
-from agentnb.review.tracing.rows import Nulls
+from agentnb.review.tracing.repeats import Repeats
+from agentnb.review.tracing.rows import Nulls, null_keys, spelt_apart
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import Column, Table, as_table
 
@@ -28,13 +30,17 @@ _MOST_OBSERVATIONS = 40
 
 
 class Trace:
-    def __init__(self, tree: ast.Module, inputs: Mapping[str, object], idle: Collection[int]) -> None:
+    def __init__(self, tree: ast.Module, inputs: Mapping[str, Any], idle: Collection[int]) -> None:
         self.conversions = Conversions()
         self.nulls = Nulls()
         self.repeats: list[Repeats] = []
         self.observations: list[Observation] = []  # complete once `finish` has run
         self._tree, self._idle, self._calls = tree, idle, Counter[tuple[str, int]]()
-        self._labels = {name: labels for name, value in inputs.items() if (labels := _labels_of(value))}
+        self._inputs = {
+            name: (labels, len(value) if as_table(value) else None)
+            for name, value in inputs.items()
+            if (labels := _labels_of(value))
+        }
 
     def admits(self, name: str, line: int) -> bool:
         self._calls[name, line] += 1
@@ -46,16 +52,28 @@ class Trace:
     def _source_of(self, table: Table) -> str:
         """Name the input whose columns are most like this table's, if one stands out."""
         labels = _labels_of(table.native)
-        alike = {name: len(labels & its) / len(labels | its) for name, its in self._labels.items()}
-        best = [name for name in alike if 0 < alike[name] == max(alike.values())]
+        alike = {
+            name: (len(labels & its) / len(labels | its), rows == table.rows)
+            for name, (its, rows) in self._inputs.items()
+            if labels & its
+        }
+        best = [name for name in alike if alike[name] == max(alike.values())]
         return best[0] if len(best) == 1 else ""
 
     def joined(self, join: Join) -> None:
-        for found in study(join):
-            if isinstance(found, Repeats):
-                self.repeats.append(found)
-            else:
-                self.observations.append(found)
+        if join.is_costly:
+            return
+        matching = Matching(join)
+        if join.result and join.result.rows != matching.rows:  # it compares keys in some other way
+            return
+        self.observations += matching.observations()
+        if (matching.theirs > 1).any() and not (join.declares_repeats or join.how in ("semi", "anti")):
+            self.repeats.append(Repeats(matching))
+
+    def deduplicated(self, line: int, keys: Sequence[Column]) -> None:
+        self.observations += spelt_apart(line, keys)
+        if len(keys) == 1:
+            self.observations += null_keys("null-twins", line, keys, least=2)
 
     def narrowed(self, value: object) -> None:
         if table := as_table(value):
@@ -82,17 +100,21 @@ class Trace:
         finders = [self.nulls.needless(lambda label: label in kept or self.names(label))]
         for conversion in self.conversions:
             others = self.conversions.beside(conversion)
-            finders += [lost_values(conversion, others), misread_dates(conversion, others)]
-        for finder in (*finders, *(repeats.doubt(results) for repeats in self.repeats)):
+            finders += [
+                lost_values(conversion, others),
+                lost_marks(conversion, others),
+                misread_dates(conversion),
+            ]
+        for finder in (*finders, *(repeats.doubt(results, self.names) for repeats in self.repeats)):
             with suppress(Exception):
                 self.observations += finder
-        self.observations = [
-            _placed(seen, results) for seen in _merged(self.observations)[:_MOST_OBSERVATIONS]
-        ]
+        placed = (_placed(seen, results) for seen in _merged(self.observations)[:_MOST_OBSERVATIONS])
+        # An aggregate is often meant to be of the rows that have a match. The ledger counts the others.
+        self.observations = [seen for seen in placed if seen.shows_in or seen.fact != "unmatched"]
 
 
 def _merged(found: Iterable[Observation]) -> list[Observation]:
-    """A fact is told once of a column, at its first line. What a loop does again is added up."""
+    """A fact is told once of a column, at its first line. If a loop finds more, its count is partial."""
     first: dict[object, Observation] = {}
     for seen in sorted(found, key=lambda seen: seen.line or np.inf):
         key = seen.fact, *seen.columns, *seen.tables, seen.line if seen.fact == "joined" else 0
@@ -102,7 +124,9 @@ def _merged(found: Iterable[Observation]) -> list[Observation]:
 
 
 def _placed(seen: Observation, results: Mapping[str, Table]) -> Observation:
-    """Add the result's columns that have just the nulls that the conversion left."""
+    """Add the results that have just the join's rows, or the columns with just the conversion's nulls."""
+    if seen.fact == "unmatched":
+        return replace(seen, shows_in=[(n, "") for n, t in results.items() if t.rows == seen.numbers["rows"]])
     if not (nulls := seen.numbers.get("nulls")) or seen.fact == "emptied":
         return seen
     return replace(seen, shows_in=[*_columns_with(nulls, results)])

@@ -27,7 +27,11 @@ class Unseen:
         ]
 
     def compare(self, trace: Trace, result: Table) -> None:
-        traced = {conversion.label for conversion in trace.conversions if conversion.how != "text"}
+        traced = {
+            conversion.label
+            for conversion in trace.conversions
+            if conversion.how not in ("text", "test", "match")
+        }
         texts = [c for c in self._texts if len(c.native) == result.rows and str(c.label) not in traced]
         for before in [c for c in texts if trace.names(c.label)][:_MOST_COLUMNS]:
             for after in [c for c in columns_of(result) if self._is_new(c)][:_MOST_COLUMNS]:

@@ -1,0 +1,103 @@
+"""Rows that a join repeated. Whether that is a fault shows only in what the code goes on to do."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+
+from agentnb.protocol.observations import Observation
+from agentnb.review.cells import Cells, columns_of
+from agentnb.review.tracing.joins import MOST_COLUMNS, MOST_COMPARED, Matching, tally
+from agentnb.review.tracing.texts import is_amount
+from agentnb.values.table import Column, Table
+
+
+class Repeats:
+    """It keeps none of the tables, which may be large."""
+
+    def __init__(self, matching: Matching) -> None:
+        join, ours, theirs = matching.join, matching.ours, matching.theirs
+        left, right = join.left, join.right
+        if 0 < (ours > 1).mean() < 0.5 < (theirs > 1).mean():  # the look-up table stands on the left
+            left, right, ours, theirs = right, left, theirs, ours
+        self.rows, self.is_undone = matching.rows, False
+        self._is_one_to_many = not (ours > 1).any()
+        copies = theirs[~matching.is_null]
+        self._is_the_rule = bool(len(copies)) and ((copies > 1).mean() > 0.5 or copies.mean() > 1.5)
+
+        self._labels, self._twins = _labels(columns_of(left.table)), _twins(columns_of(left.table))
+        self.their_labels = [label for label in _labels(right.rest) if label not in self._labels]
+        self._their_kinds = _labels([column for column in right.rest if not _is_measure(column)])
+        self._measures = _labels([*filter(_is_measure, left.rest)])
+        self._totals = _totals(join.result) if join.result and self._is_one_to_many else {}
+
+        twins = _twins(right.keys)
+        exact = (column for column in right.rest if not column.dtype.startswith("float"))
+        self._telling = _labels([column for column in exact if _twins([*right.keys, column]) <= twins / 10])
+        self._seen = Observation(
+            "repeated",
+            join.line,
+            right.key_labels,
+            int(ours @ (theirs - 1)),
+            matching.keys_at(np.flatnonzero(theirs > 1)),
+            tables=[left.name, right.name],
+            others=[label for label in self._telling if label in self._labels],  # and so belong in the key
+            numbers={"copies": int(bool(right.rest) and _twins([*right.keys, *right.rest]) > twins / 2)},
+        )
+        self._is_by_accident = self._seen.numbers["copies"] or (theirs[matching.is_null] > 1).any()
+
+    def narrow(self, table: Table) -> None:
+        """The code has dropped rows, and this is left. See whether it is the join's, less the repeats."""
+        if table.rows < self.rows and set(map(str, table.labels)).intersection(self.their_labels):
+            ours = [column for column in columns_of(table) if str(column.label) in self._labels]
+            self.is_undone |= bool(ours) and _twins(ours) <= self._twins
+
+    def doubt(self, results: Mapping[str, Table], is_named: Callable[[str], bool]) -> Iterator[Observation]:
+        whole = [(name, "") for name, table in results.items() if table.rows == self.rows]
+        if self.is_undone and not whole:
+            return
+        shown = {label for table in results.values() for label in _all_labels(table)}
+        seen = replace(self._seen, shows_in=whole)
+        if not self._is_one_to_many:
+            # Pairs are meant where most keys repeat, and the result says which pair each row is.
+            if not (self._is_the_rule and shown.intersection(self._telling)) or seen.others:
+                yield seen
+        elif not self._is_the_rule:
+            if whole or self._is_by_accident or any(map(is_named, self._measures)):
+                yield seen
+        elif not whole and shown.isdisjoint(self._their_kinds):
+            # An order may be summed once for each of its items, but only in a breakdown by theirs.
+            made = [total for table in results.values() for total in _totals(table).values()]
+            for label in self._measures:
+                if self._totals.get(label) and np.isclose(made, self._totals[label], rtol=1e-6, atol=0).any():
+                    yield replace(seen, fact="inflated", others=[label])
+
+
+def _labels(columns: Sequence[Column]) -> list[str]:
+    return [str(column.label) for column in columns]
+
+
+def _all_labels(table: Table) -> list[str]:
+    """A pivot has one as the name of its columns."""
+    across = getattr(getattr(table.native, "columns", None), "names", [])
+    return [str(label) for label in (*table.labels, *table.index_names, *across)]
+
+
+def _is_measure(column: Column) -> bool:
+    if column.dtype != "str":
+        return column.dtype.startswith(("float", "int", "decimal"))
+    return all(is_amount(text) for text in column.head(20).encoded[0] if text)
+
+
+def _twins(columns: Sequence[Column]) -> int:
+    """Count the rows that repeat an earlier one."""
+    counts = tally([column.head(MOST_COMPARED) for column in columns[:MOST_COLUMNS]])[1]
+    return int(counts.sum()) - len(counts)
+
+
+def _totals(table: Table) -> dict[str, float]:
+    """Its numeric columns' sums, by label. Under "" is that of all, as for a pivot."""
+    cells = (Cells(table.at(n)) for n in range(min(len(table.labels), MOST_COLUMNS)))
+    sums = {each.label: pc.sum(each.array).as_py() or 0.0 for each in cells if each.kind == "number"}
+    return sums | {"": sum(sums.values())}
