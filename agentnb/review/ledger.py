@@ -39,7 +39,7 @@ def _steps(observations: Sequence[Observation], inputs: Mapping[str, object]) ->
             f"line {seen.line}: " * bool(seen.line),
             joined([clip(c, 60) for c in seen.columns[:6]] or [""]),
         )
-        if seen.fact == "joined":
+        if seen.fact == "joined" and not seen.is_partial:
             left, right, rows, alone, unused = (
                 seen.numbers.get(name, 0) for name in ("left", "right", "rows", "alone", "unused")
             )

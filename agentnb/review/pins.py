@@ -37,22 +37,25 @@ def _sides_of_equations(suite: Suite) -> Iterator[ast.expr]:
 def _is_given_to(suite: Suite, result: str, checks: set[str]) -> bool:
     """Say whether one of these checks takes the whole result, and an exact value."""
     for node in _nodes(suite):
-        if isinstance(node, ast.Call) and node.args and _parts(node.func, deep=False) & checks:
-            subject = node.func
-            while isinstance(subject, ast.Attribute) and subject.attr not in ("where", "warn"):
-                subject = subject.value
-                if isinstance(subject, ast.Call) and isinstance(subject.func, ast.Attribute):
-                    subject = subject.func
-            whole = {result, f"expect({result})"}
-            is_argument = "rows" not in _parts(node.func, deep=False) and result in map(
-                ast.unparse, node.args
-            )
-            if ast.unparse(subject) in whole or is_argument:
-                return True
+        match node:
+            case ast.Call(ast.Attribute(subject, check), [_, *_] as given) if check in checks:
+                compared = [_chain_start(subject), *(given if check in _COMPARES_ALL else ())]
+                if {result, f"expect({result})"}.intersection(map(ast.unparse, compared)):
+                    return True
     return False
 
 
-def _parts(node: ast.AST, deep: bool = True) -> set[object]:
+def _chain_start(node: ast.expr) -> ast.expr:
+    """Go back over the other checks of an `expect`, but not over one that narrows or softens it."""
+    match node:
+        case ast.Call(ast.Attribute(subject, check)) if check not in ("where", "warn"):
+            return start if isinstance(start := _chain_start(subject), ast.Call) else node
+    return node
+
+
+def _parts(node: ast.AST) -> set[object]:
     """Its names, attributes and constants."""
-    nodes = ast.walk(node) if deep else [node]
-    return {getattr(n, "id", None) or getattr(n, "attr", None) or getattr(n, "value", None) for n in nodes}
+    return {
+        getattr(n, "id", None) or getattr(n, "attr", None) or getattr(n, "value", None)
+        for n in ast.walk(node)
+    }

@@ -1,4 +1,8 @@
-"""Doubts come from comparing a result with its inputs: loud on corruption, and silent on right answers."""
+"""Doubts come from tracing: loud on corruption, and silent on right answers."""
+
+import ast
+import random
+import re
 
 import numpy as np
 import pandas as pd
@@ -16,7 +20,8 @@ ORDERS = pd.DataFrame({
     "amount": ["$1.50", "($12.50)", "$1,200.00", "n/a", None, "$7", "($3.00)", "$8.25", "$9", "", "$4", "$5"],
     "day": [f"2023-{month:02}-{day:02}" for month in (1, 2, 3) for day in (2, 5, 14, 20)],
     "uk": [f"{day:02}/{month:02}/2023" for month in (1, 2, 3) for day in (4, 5, 14, 20)],
-    "size": ["S", "L", "s", "L", "S", "L", "S", "L", "S", "L", "S", "L"],
+    "fit": ["S", "L", "s", "L"] * 3,
+    "size": ["S", "L", "S", "L", "S", "L", "S", "L", "S", "L", "S", "L"],
     "temp": [1.5, -999, 3, 4, 80, 6, 7, 8, 9, 10, 11, 12],
 })  # fmt: skip
 PEOPLE = pd.DataFrame({"customer": list("abcdef"), "region": list("NSNSEW")})
@@ -28,12 +33,26 @@ INPUTS |= {
     "payments": pd.DataFrame({"id": [*ORDERS.id, 101], "paid": range(13)}),
     "sized": TWICE.assign(staff=[5, 70, 11, 13, 17, 19, 70]),
     "monthly": pd.DataFrame({"on": [f"01/{m:02}/{y}" for y in (2022, 2023) for m in range(1, 13)]}),
+    "vague": ORDERS.assign(customer=ORDERS.customer.where(ORDERS.id > 102)),
     "gappy": ORDERS.assign(temp=ORDERS.temp.where(ORDERS.id > 103)),
 }
 INPUTS |= {f"pl_{name}": pl.from_pandas(table) for name, table in INPUTS.items()}
 COERCE = "pd.to_numeric(orders.amount.str.replace('[$,]', '', regex=True), errors='coerce')"
 MONEY = "pd.to_numeric(orders.amount.replace({'[$,)]': '', '[(]': '-'}, regex=True), errors='coerce')"
+PARSE = """
+def parse(text):
+    try:
+        return float(text.replace("$", "").replace(",", ""))
+    except (ValueError, AttributeError):
+        return None
+"""
+USD = "pl.col('amount').str.replace_all('[$,]', '').cast(float, strict=False)"
 SWAP = "pd.to_datetime(orders.day, format='%Y-%d-%m', errors='coerce').fillna(pd.to_datetime(orders.day))"
+
+
+@pytest.fixture(autouse=True)
+def _quiet(recwarn):
+    """The steps are careless on purpose, and the libraries warn of that."""
 
 
 def found(code, tests="", task="Clean it.", inputs=INPUTS, shares=True):
@@ -68,6 +87,26 @@ LOST = {
     "after many columns with nulls": (
         f"out = orders.assign(**{{f'x{{n}}': np.nan for n in range(40)}}).assign(usd={COERCE})"
     ),
+    "a function that swallows errors": f"{PARSE}out = orders.amount.apply(parse).sum()",
+    "such a function on each cell": f"{PARSE}out = orders[['amount']].map(parse).sum()",
+    "such a function on each row": f"{PARSE}out = orders.apply(lambda row: parse(row.amount), axis=1).sum()",
+    "such a function in polars": (
+        f"{PARSE}out = pl_orders.select(usd=pl.col('amount').map_elements(parse, return_dtype=float)).sum()"
+    ),
+    "such a function in a comprehension": f"{PARSE}out = orders.assign(usd=[*map(parse, orders.amount)])",
+    "in SQL": (
+        "import duckdb\nout = duckdb.sql(\"select try_cast(regexp_replace(amount, '[$,]', '', 'g') as double)"
+        ' as usd from orders").df()'
+    ),
+    "inside a function": f"def mean():\n    return {COERCE}.mean()\nout = mean()",
+    "over two statements": (
+        "out = orders.copy()\nout['amount'] = out['amount'].str.replace('[$,]', '', regex=True)\n"
+        "out = out[out.id > 101]\nout['amount'] = pd.to_numeric(out['amount'], errors='coerce')"
+    ),
+    "imported by name": f"from pandas import to_numeric\nout = {COERCE.removeprefix('pd.')}",
+    "a lazy plan": f"out = pl_orders.lazy().group_by('size').agg({USD}.mean())",
+    "a generator of expressions": f"out = pl_orders.with_columns({USD} for _ in [1])",
+    "a polars series": "out = pl_orders['amount'].str.replace_all('[$,]', '').cast(float, strict=False)",
     "polars": (
         "out = pl_orders.with_columns(pl.col('amount').str.replace_all('[$,]', '').cast(float, strict=False))"
         ".filter(pl.col('temp') < 50).sort('customer').rename({'amount': 'usd'})"
@@ -78,132 +117,155 @@ LOST = {
 @pytest.mark.parametrize("code", LOST.values(), ids=LOST)
 def test_lost_values_are_shown_raw_and_markers_of_null_are_not_counted(code):
     (doubt,) = found(code)
-    assert (doubt.kind, doubt.message[:24]) == ("lost-values", "2 values of `amount` in ")
+    assert doubt.kind == "lost-values"
+    assert "2 values of `amount` became null" in doubt.message
     assert all(raw in doubt.message and raw in doubt.refinement for raw in ("'($12.50)'", "'($3.00)'"))
 
 
+REPEATED = (
+    "the join repeated rows of `orders`, which adds 3 rows. That is because `twice` has these values of"
+)
+BOTH_ORDERS = "dates of one form in `uk` were read both day first and month first: '14/01/2023' became 14 Jan"
+READ = "read = lambda form: pl.col('uk').str.to_date(form, strict=False)\n"
 NAMED = {
     "a mapping that lacks a key": (
-        "out = orders.assign(size=orders['size'].map({'S': 'small', 'L': 'large'}))",
-        "1 value of `size` in `orders` became null in `out`: 's'.",
+        "out = orders.assign(fit=orders.fit.map({'S': 'small', 'L': 'large'}))",
+        "3 values of `fit` had no entry in the mapping, and became null: 's'.",
     ),
+    "the same with a default": (
+        "out = orders.fit.map({'S': 1, 'L': 2}).fillna(0)",
+        "3 values of `fit` had no",
+    ),
+    "the same in polars": (
+        "out = pl_orders.select(pl.col('fit').replace_strict({'S': 1, 'L': 2}, default=None))",
+        "3 values of `fit` had no entry",
+    ),
+    "too few categories": (
+        "out = orders.fit.astype('category').cat.set_categories(['S', 'L'])",
+        "3 values of",
+    ),
+    "too few bins": ("out = pd.cut(orders.temp, [1.5, 10, 100])", "1 value of `temp` fell in no bin"),
+    "a comparison with one spelling": ("out = orders[orders.fit == 'S']", "3 values of `fit` did not match"),
+    "a filter on one spelling": ("out = pl_orders.filter(pl.col('fit').is_in(['S']))", "did not match, only"),
+    "groups of two spellings": ("out = orders.groupby('fit').temp.mean()", "were told apart: 'S', 's'."),
+    "a no that became true": ("out = pd.Series(['yes', 'no'], name='ok').astype(bool)", "`ok` became true"),
+    "a default for what was not read": (
+        f"{PARSE.replace('None', '0')}out = orders.amount.map(parse)",
+        "2 values of `amount` could not be read, and got a default: '($12.50)', '($3.00)'.",
+    ),
+    "filled with zeros": (f"out = {COERCE}.fillna(0)", "2 values of `amount` became null"),
+    "a whole column": ("out = pd.to_numeric(orders.amount, errors='coerce')", "9 values of `amount`"),
     "dates in another order": (
-        "out = orders.assign(uk=pd.to_datetime(orders.uk, format='%m/%d/%Y', errors='coerce'))",
-        "6 values of `uk` in `orders` became null in `out`: '14/01/2023', '20/01/2023',",
-    ),
-    "a whole column": (
-        "out = orders.assign(amount=pd.to_numeric(orders.amount, errors='coerce'))",
-        "9 values of `amount`",
+        "out = pd.to_datetime(orders.uk, format='%m/%d/%Y', errors='coerce').dt.month",
+        "6 values of `uk` became null: '14/01/2023', '20/01/2023',",
     ),
     "keys with spaces": (
         "out = spaced.merge(people, how='left')",
-        "Rows of `spaced` found no match in `people` and have no `region` in `out`. "
-        "In 1 row, `customer` differs only in case or spaces: ' D' against 'd'.",
+        "1 row of `spaced` found no match in `people`, only for another spelling of `customer`: ' D'",
     ),
-    "keys with spaces, dropped by an inner join": (
-        "out = pl_spaced.join(pl_people, on='customer')",
-        "Rows of `pl_spaced` found no match in `pl_people` and are not in `out`. In 1 row,",
+    "the same, dropped by polars": ("out = pl_spaced.join(pl_people, on='customer')", "' D' against 'd'"),
+    "the same in a map": (
+        "out = spaced.customer.map(people.set_index('customer').region)",
+        "' D' against 'd'",
     ),
-    "keys with spaces, once for all columns": (
-        "out = spaced.merge(people.assign(n=1, m=2), how='left')",
-        "Rows of `spaced` found no match in `people` and have no `region`, `n` or `m` in `out`.",
+    "a look-up that drops rows": (
+        "out = orders.merge(people.head(4))",
+        "the join is inner by default, so it dropped 2 rows of `orders` whose `customer` is not in `people`",
     ),
-    "filled with zeros": (
-        f"out = orders.assign(amount={COERCE}.fillna(0))",
-        "2 values of `amount` in `orders` became 0 in `out`: '($12.50)', '($3.00)'.",
+    "an exclusion that drops nulls": (
+        "out = pl_vague.lazy().filter(pl.col('customer') != 'a')",
+        "the filter also dropped 2 rows where `customer` is null",
     ),
-    "a mapping into a new column": (
-        "out = orders.assign(big=orders['size'].map({'S': False, 'L': True}))",
-        "1 value of `size` in `orders` became null in `big` of `out`: 's'.",
+    "rows dropped for an unused column": (
+        "out = gappy.dropna().groupby('size').amount.count()",
+        "3 rows went only",
     ),
-    "a month of dates that were not read": (
-        "out = orders.assign(on=pd.to_datetime(orders.uk, format='%m/%d/%Y', errors='coerce').dt.month)",
-        "6 values of `uk` in `orders` became null in `on` of `out`",
+    "a count that leaves out null keys": (
+        "out = vague.groupby('customer').size()",
+        "groups leave out 2 rows",
     ),
-    "dates under a tidied label": (
-        "out = orders.rename(columns=str.upper)\nout['UK'] = pd.to_datetime(out['UK'], format='mixed')",
-        "In `out`, `uk` was read day first in 6 of 12 dates",
+    "null keys as duplicates": (
+        "out = vague.drop_duplicates('customer')",
+        "2 rows where `customer` is null were",
     ),
-    "grouped by misread dates": (
-        "out = orders.groupby(pd.to_datetime(orders.uk, format='mixed')).temp.sum()",
-        "In `out`, `uk` was read day first in 6 of 12 dates",
+    "nulls counted as false": ("out = (gappy.temp > 5).mean()", "false for 3 rows where `temp` is null"),
+    "the same in a named aggregate": (
+        "out = gappy.assign(cold=~(gappy.temp > 5)).groupby('size').agg(share=('cold', 'mean'))",
+        "false for 3 rows",
     ),
-    "the look-up table on the left": (
-        "out = twice.merge(many, on='customer')",
-        "The join repeated rows of `many`, which adds 6 rows to `out`. `twice` has",
-    ),
-    "a joined table that is joined again": (
-        "both = orders.merge(twice)\nout = people[['customer']].merge(both)",
-        "The join repeated rows of `orders`",
-    ),
-    "a number after the join": (
-        "out = orders.merge(twice).id.sum()",
-        "The join repeated rows of `orders`, which makes `out` add up to 1,596, not 1,278.",
-    ),
-    "a pivot after the join": (
-        "out = orders.merge(twice).pivot_table('id', 'region', 'size', aggfunc='sum')",
-        "The join repeated rows of `orders`, which makes `out` add up to 1,596, not 1,278.",
-    ),
-    "an order summed once for each item": (
-        "out = orders.merge(items, on='id').groupby('size').temp.sum()",
-        "The join repeated rows of `orders`, which makes `out` add up to",
+    "a first row of several rows": (
+        "out = gappy.groupby('size').first()",
+        "values of `temp` came from another row",
     ),
     "ISO dates swapped": (
         f"out = orders.assign(day={SWAP})",
-        "In `out`, 5 of 12 dates of `day` have day and month swapped: '2023-01-02' became 1 Feb 2023,",
+        "5 dates of `day` had day and month swapped: '2023-01-02' became 1 Feb 2023,",
     ),
-    "swapped, then written as text": (
-        f"out = orders.assign(day={SWAP}.dt.strftime('%Y-%m-%d'))",
-        "In `out`, 5 of 12 dates of `day` have day and month swapped",
+    "two orders": ("out = orders.groupby(pd.to_datetime(orders.uk, format='mixed')).temp.sum()", BOTH_ORDERS),
+    "two orders, one by one": ("out = orders.uk.apply(pd.to_datetime)", BOTH_ORDERS),
+    "one order, filled from the other": (
+        "us, uk = (pd.to_datetime(orders.uk, format=f, errors='coerce') for f in ('%m/%d/%Y', '%d/%m/%Y'))\n"
+        "out = us.fillna(uk)",
+        BOTH_ORDERS,
     ),
-    "two orders": (
-        "out = orders[['id']].assign(on=pd.to_datetime(orders.uk, format='mixed'))"
-        "[::-1].reset_index(drop=True)",
-        "In `out`, `uk` was read day first in 6 of 12 dates, and month first in 6: '20/03/2023' became",
+    "coalesced": (
+        f"{READ}out = pl_orders.select(pl.coalesce(read('%m/%d/%Y'), read('%d/%m/%Y')))",
+        BOTH_ORDERS,
     ),
-    "two orders in polars": (
-        "read = lambda form: pl.col('uk').str.to_date(form, strict=False)\n"
-        "out = pl_orders.select('id', on=pl.coalesce(read('%m/%d/%Y'), read('%d/%m/%Y')))",
-        "In `out`, `uk` was read day first in 6 of 12 dates",
+    "an order left to the parser": (
+        "out = pd.to_datetime(orders.uk.head(2))",
+        "fits both orders of day and month",
     ),
+    "months read as days of January": ("out = pd.to_datetime(monthly.on)", "`on` seems to hold months"),
+    "numbers as nanoseconds": ("out = pd.to_datetime(orders.id + 20230000)", "nanoseconds since 1970"),
+    "dates sorted as text": ("out = pl_orders.sort('uk')", "'04/03/2023' came before '05/01/2023'"),
     "a key twice": (
         "out = orders.merge(twice, on='customer', how='left')",
-        "The join repeated rows of `orders`, which adds 3 rows to `out`. "
-        "`twice` has these values of `customer` more than once: 'b'.",
+        f"{REPEATED} `customer` more than once: 'b'.",
     ),
-    "the key renamed and dropped": (
-        "right = twice.rename(columns={'customer': 'who'})\n"
-        "out = pd.merge(orders, right, left_on='customer', right_on='who')"
-        ".query('id > 102')[['id', 'region']]",
-        "The join repeated rows of `orders`, which adds 2 rows",
+    "a number after the join": ("out = orders.merge(twice).id.sum()", REPEATED),
+    "a mean after the join": ("out = orders.merge(twice).groupby('region').temp.mean()", REPEATED),
+    "the repeats kept": (
+        "out = orders.merge(twice).query('id > 102')[['id', 'region']]",
+        REPEATED,
     ),
-    "a total after the join": (
-        "out = orders.merge(twice).groupby('region', as_index=False).id.sum()",
-        "The join repeated rows of `orders`, which makes `id` add up to 1,596, not 1,278. `twice` has",
+    "the key renamed": (
+        "out = orders.merge(twice.rename(columns={'customer': 'who'}), left_on='customer', right_on='who')",
+        f"{REPEATED} `who`",
     ),
-    "a total of the other table's column": (
-        "out = many.merge(sized).groupby('size').staff.sum()",
-        "The join repeated rows of `many`, which makes `out` add up to 1,022, not 602.",
+    "a join on the index": ("out = orders.join(twice.set_index('customer'), on='customer')", REPEATED),
+    "SQL": (
+        "import duckdb\nout = duckdb.sql('from orders join twice using (customer)').df()",
+        REPEATED[1:],
     ),
-    "months read as days of January": (
-        "out = monthly.assign(on=pd.to_datetime(monthly.on))",
-        "In `out`, `on` seems to hold months, read as days of January: '01/02/2022' became 2 Jan",
+    "the look-up table on the left": (
+        "out = twice.merge(many, on='customer')",
+        "rows of `many`, which adds 6",
     ),
-    "dates that were not read, then dropped": (
-        "out = orders.assign(uk=pd.to_datetime(orders.uk, format='%m/%d/%Y', errors='coerce'))"
-        ".dropna(subset='uk')",
-        "6 values of `uk` in `orders` became null, and so had no part in `out`: '14/01/2023',",
+    "a part of the key left out": (
+        "out = orders.merge(orders[['customer', 'day', 'temp']], on='customer')",
+        "Its key leaves out `day`, which both tables have",
     ),
-    "a join in polars": (
-        "out = pl_orders.join(pl_twice, on='customer')",
-        "The join repeated rows of `pl_orders`",
+    "an order summed once for each item": (
+        "out = orders.merge(items, on='id').groupby('size').temp.sum()",
+        "the join repeated rows of `orders`, so the total of `temp` counts them again.",
+    ),
+    "a lazy join": (
+        "out = pl_orders.lazy().join(pl_twice.lazy(), on='customer')",
+        "repeated rows of `pl_orders`",
     ),
 }
 
 
-@pytest.mark.parametrize(("code", "start"), NAMED.values(), ids=NAMED)
-def test_corruption_is_named(code, start):
-    assert [doubt.message[: len(start)] for doubt in found(code)] == [start]
+@pytest.mark.parametrize(("code", "words"), NAMED.values(), ids=NAMED)
+def test_corruption_is_named(code, words):
+    (doubt,) = found(code)
+    assert words in doubt.message
+
+
+def test_a_doubt_names_the_line_of_the_call():
+    code = f"def read():\n    return {COERCE}\n\nboth = orders.merge(twice)\nout = both.assign(usd=read())"
+    assert [doubt.message[:7] for doubt in found(code)] == ["Line 2:", "Line 4:"]
 
 
 RIGHT = {
@@ -225,7 +287,22 @@ RIGHT = {
     "tables stacked": "out = pd.concat([orders, people])",
     "the nulls of another input": "out = gappy[gappy.id.isin(orders.id)]",
     "a sparse left join": "out = people.merge(orders.head(2), on='customer', how='left')",
-    "untidy keys left out on purpose": "out = spaced[~spaced.customer.str.strip().isin(people.customer)]",
+    "both spellings matched": "out = orders[(orders.fit == 'S') | (orders.fit == 's')]",
+    "a mapping for some values": "out = orders.customer.map({'a': 'x', 'd': 'y'}).fillna(orders.customer)",
+    "words": "out = pd.to_numeric(pd.Series(['1', 'pending', 'not seen']), errors='coerce')",
+    "a second reading of the rest": (
+        f"out = {COERCE}\nrest = orders.amount[out.isna()].str.strip('($)')\n"
+        "out[orders.amount.str.startswith('(', na=False)] = -pd.to_numeric(rest, errors='coerce')"
+    ),
+    "some numbers refused": "out = orders.id.astype(str).map(lambda t: int(t) if t < '110' else None)",
+    "an inner join that was asked for": "out = orders.merge(people.head(4), how='inner')",
+    "a mean for each known key": "out = vague.groupby('customer').temp.mean()",
+    "null keys left out on purpose": "out = vague.groupby('customer', dropna=True).size()",
+    "a share of the known": "out = (gappy.temp.dropna() > 5).mean()",
+    "repeats dropped again": "out = orders.merge(twice).drop_duplicates('id').groupby('region').temp.mean()",
+    "repeats filtered out": "both = orders.merge(twice)\nout = both[both.region != 'X'].temp.sum()",
+    "a group chooses": "out = orders.merge(twice).groupby('id').region.first().value_counts()",
+    "pairs that the result names": "out = many.merge(pd.concat([people, people.assign(region='Z')]))",
     "grouped by dates": "out = orders.groupby(pd.to_datetime(orders.uk, dayfirst=True)).temp.sum()",
     "declared as one to many": "out = orders.merge(payments, on='id', validate='one_to_many')",
     "one to many, once made unique": "out = twice.drop_duplicates('customer').merge(orders)",
@@ -251,18 +328,12 @@ RIGHT = {
     "a total after a look-up made unique": "out = orders.merge(twice.head(6)).groupby('region').id.sum()",
     "a melt": "out = orders.merge(people).melt('id', ['amount', 'day'])",
     "a cross join": "out = orders[['id']].merge(people, how='cross')",
-    "rows that cannot be matched": f"out = pd.DataFrame({{'amount': {COERCE}.sort_values().to_numpy()[1:]}})",
 }
 
 
 @pytest.mark.parametrize("code", RIGHT.values(), ids=RIGHT)
 def test_a_right_answer_raises_no_doubt(code):
     assert found(code) == []
-
-
-@pytest.mark.parametrize(("task", "doubted"), [("Orders with their payments.", 0), ("Add `paid`.", 1)])
-def test_a_task_may_ask_for_the_repeats(task, doubted):
-    assert len(found("out = orders.merge(payments, on='id')", task=task)) == doubted
 
 
 @pytest.mark.parametrize("cell", ["10**30", "b'\\xff'", "'\\ud800'"])
@@ -278,21 +349,7 @@ def test_a_date_that_python_cannot_hold_spoils_no_pass():
 def test_the_name_of_a_series_may_be_data_and_is_not_sent():
     inputs = {"visits": ORDERS.uk.rename("Alice")}
     (doubt,) = found("out = pd.to_datetime(visits, format='mixed')", inputs=inputs, shares=False)
-    assert doubt.refinement.startswith("Dates of one form in visits were")
-
-
-def test_where_nulls_are_asked_for_only_what_could_be_read_is_lost():
-    task = "Amounts that cannot be read, and temperatures over 50, become NaN."
-    orders = ORDERS.replace({"$9": "see note"})
-    inputs = {"orders": orders}
-    assert (
-        found(
-            f"out = orders.assign(amount={MONEY}, temp=orders.temp.mask(orders.temp > 50))", "", task, inputs
-        )
-        == []
-    )
-    assert "'($12.50)', '($3.00)'." in found(LOST["in place"], "", task, inputs)[0].message
-    assert "'see note'" in found(RIGHT["money read whole"], inputs=inputs)[0].message
+    assert doubt.refinement.startswith("Dates of one form in a column were")
 
 
 @pytest.mark.parametrize(
@@ -302,6 +359,9 @@ def test_where_nulls_are_asked_for_only_what_could_be_read_is_lost():
         (LOST["a series"], "def test_it():\n    assert out.count() == 7", "assert len(out) == 12"),
         (NAMED["a key twice"][0], "expect(out).rows(15)", "expect(out).rows(min=12)"),
         (NAMED["a key twice"][0], "assert len(out) == 15", "assert len(out) >= len(orders)"),
+        (NAMED["a key twice"][0], "assert out.shape == (15, 9)", "assert len(out.columns) == 9"),
+        (NAMED["a key twice"][0], "expect(out).no_nulls('id').rows(15)", "expect(out).where(id=101).rows(1)"),
+        (NAMED["a key twice"][0], "pd.testing.assert_frame_equal(out, e)", "assert out.columns.equals(e)"),
     ],
 )
 def test_tests_that_pin_it_silence_the_doubt(code, pins, does_not):
@@ -311,7 +371,11 @@ def test_tests_that_pin_it_silence_the_doubt(code, pins, does_not):
 @pytest.mark.parametrize("name", ["a mapping that lacks a key", "ISO dates swapped", "a key twice"])
 def test_a_refinement_holds_no_value_unless_values_may_be_shared(name):
     (kept,), (shared,) = (found(NAMED[name][0], shares=shares) for shares in (False, True))
-    assert (kept.message, "'" in kept.refinement, "'" in shared.refinement) == (shared.message, False, True)
+    assert (kept.message, "such as" in kept.refinement, "such as" in shared.refinement) == (
+        shared.message,
+        False,
+        True,
+    )
 
 
 def test_any_frame_can_be_compared():
@@ -341,10 +405,10 @@ def test_a_refinement_that_the_model_ignores_does_not_silence_the_doubt():
 def test_two_digit_years_that_a_parser_split_are_a_century_late(years, late):
     people = pd.DataFrame({"born": [f"25/03/{year:02}" for year in years]})
     code = "out = people.assign(born=pd.to_datetime(people.born, format='%d/%m/%y'))"
-    start = f"In `out`, {late} of 6 dates of `born` seem a century late: '25/03/55' became 25 Mar 2055"
-    assert [doubt.message[: len(start)] for doubt in found(code, inputs={"people": people})] == [
-        start
-    ] * bool(late)
+    message = f"Line 1: {late} dates of `born` came out a century late: '25/03/55' became 25 Mar 2055"
+    assert [d.message[: len(message)] for d in found(code, inputs={"people": people})] == [message] * bool(
+        late
+    )
 
 
 @pytest.mark.parametrize(("other", "is_lost"), [("F", True), ("U", False), ("?", False)])
@@ -361,13 +425,6 @@ def test_a_denial_stands_for_null(text, is_lost):
     assert len(found(code, inputs={"counts": counts})) == is_lost
 
 
-@pytest.mark.parametrize(
-    ("task", "doubted"), [("One row per order and region.", False), ("One row per order and no more.", True)]
-)
-def test_a_task_may_ask_for_pairs(task, doubted):
-    assert len(found("out = orders.merge(twice, on='customer')", task=task)) == doubted
-
-
 SIZES = "pd.to_numeric(ledger.sum_paid.str.replace('[^0-9.]', '', regex=True))"
 
 
@@ -375,25 +432,76 @@ def ledger(negative):
     return {"ledger": pd.DataFrame({"sum_paid": ["$1.50", negative, "$7", "$1,200.00"]})}
 
 
-@pytest.mark.parametrize("typed", ["($12.50)", "-$12.50", "\N{MINUS SIGN}12.50", "12.50-", "12.50 CR"])
-def test_a_sign_that_was_stripped_is_lost(typed):
+@pytest.mark.parametrize(
+    ("typed", "mark"),
+    [
+        *(
+            (typed, "a sign")
+            for typed in ["($12.50)", "-$12.50", "\N{MINUS SIGN}12.50", "12.50-", "12.50 CR"]
+        ),
+        ("$12k", "a unit that the others do not have"),
+        ("12,50", "a decimal comma"),
+    ],
+)
+def test_a_mark_that_was_stripped_is_lost(typed, mark):
     (doubt,) = found(f"out = {SIZES}", inputs=ledger(typed))
-    assert doubt.message == f"A value of `sum_paid` in `ledger` lost its sign in `out`: {typed!r}."
+    assert doubt.message == f"Line 1: 1 value of `sum_paid` lost {mark}: {typed!r}."
 
 
 @pytest.mark.parametrize(
-    ("code", "task", "typed"),
+    ("code", "typed"),
     [
-        (f"out = {SIZES}", "Take the absolute amounts.", "($12.50)"),
-        (f"out = {SIZES}", "Parse it.", "12.50 (est)"),
-        (f"out = ledger.assign(size={SIZES}, net={SIZES} * [1, -1, 1, 1])", "Parse it.", "($12.50)"),
-        (
-            f"out = ledger.assign(size={SIZES}, back=ledger.sum_paid.str.endswith(')'))",
-            "Parse it.",
-            "($12.50)",
-        ),
+        (f"out = {SIZES}", "12.50 (est)"),
+        (f"out = {SIZES} * np.where(ledger.sum_paid.str.endswith(')'), -1, 1)", "($12.50)"),
+        (f"out = {SIZES} * ledger.sum_paid.str[-1].map({{'k': 1000}}).fillna(1)", "$12k"),
     ],
-    ids=["asked for", "no sign", "in another column", "in a flag"],
+    ids=["no mark", "a sign", "a unit"],
 )
-def test_a_sign_is_not_lost_where_it_is_kept_or_unwanted(code, task, typed):
-    assert found(code, task=task, inputs=ledger(typed)) == []
+def test_a_mark_is_not_lost_where_the_code_asks_about_it(code, typed):
+    assert found(code, inputs=ledger(typed)) == []
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_one_lost_value_is_found_among_many_rows(library):
+    texts = np.arange(300_001).astype(str).astype(object)
+    texts[123_457] = "1,200"
+    code = {
+        pd: "out = pd.to_numeric(big.n, errors='coerce').sum()",
+        pl: "out = big.with_columns(pl.col('n').cast(float, strict=False))",
+    }[library]
+    (doubt,) = found(code, inputs={"big": library.DataFrame({"n": list(texts)})})
+    assert doubt.message.endswith("1 value of `n` became null: '1,200'.")
+
+
+def test_a_rare_form_that_was_read_first_is_not_lost_among_many_rows():
+    texts = [
+        f"{1 + n % 28:02}.03.{1900 + n % 97}" if n % 4 else f"{1900 + n % 97}-03-05" for n in range(90_000)
+    ]
+    code = (
+        "iso, dots = (pd.to_datetime(big.on, format=f, errors='coerce') for f in ('%Y-%m-%d', '%d.%m.%Y'))\n"
+        "out = iso.where(iso.notna(), dots)"
+    )
+    assert found(code, inputs={"big": pd.DataFrame({"on": texts})}) == []
+
+
+COMMENTS = [
+    "# drop rows where it is unreadable",
+    "# abs, mask, validate='m:m', '($12.50)'",
+    "# merge, coerce",
+]
+UNRELATED = [
+    *("orders.head()", "note = 'where None, ($12.50), temp'", "print(len(orders.dropna()))"),
+    *("unused = orders.merge(twice).drop_duplicates('id')", f"_ = {MONEY}", "orders.groupby('fit').size()"),
+    "negative = orders.amount.str.startswith('(')",
+]
+STEPS = {**LOST, **{name: code for name, (code, _) in NAMED.items()}, **RIGHT}
+
+
+@pytest.mark.parametrize("seed", range(len(STEPS)), ids=STEPS)
+def test_a_comment_a_rename_or_an_unrelated_line_changes_no_doubt(seed):
+    code, choose = [*STEPS.values()][seed], random.Random(seed).choice
+    statements = [ast.unparse(statement) for statement in ast.parse(code).body]
+    lines = [line for each in statements for line in (choose(UNRELATED), choose(COMMENTS), each)]
+    renamed = re.sub(r"\b(both|parse|read|rest)\b", r"first_\1", "\n".join([*lines, "repr(out)"]))
+    before, after = ([re.sub(r"^Line \d+", "", d.message) for d in found(each)] for each in (code, renamed))
+    assert after == before

@@ -55,7 +55,7 @@ def _make(
     """Run the code, and encode its results. They are returned too, for tests that run beside it."""
     figures, given = Figures(job.code), dict(namespace)
     start, seeds = ModuleState.read(), generators.read()
-    wanted = [*job.outputs, *job.untested] if job.outputs and not job.given.write else []
+    wanted = [*job.outputs, *job.optional, *job.untested, *job.overwrites, *[ANSWER] * bool(job.given.write)]
     with tracing(job.code, CODE_FILENAME.__eq__, namespace, wanted) if job.traced else nullcontext() as trace:
         error = _execute(job, namespace, figures)
     drawn = figures.finish(namespace)

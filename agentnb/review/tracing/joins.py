@@ -44,6 +44,7 @@ class Join:
     result: Table | None  # if it is not lazy
     matches_nulls: bool
     declares_repeats: bool = False
+    is_sample: bool = False  # the left has only its first rows
 
     @property
     def is_costly(self) -> bool:
@@ -82,7 +83,8 @@ class Matching:
 
     def observations(self) -> Iterator[Observation]:
         left, right = self.join.left, self.join.right
-        seen = Observation("joined", self.join.line, left.key_labels, tables=[left.name, right.name])
+        names, is_partial = [left.name, right.name], self.join.is_sample
+        seen = Observation("joined", self.join.line, left.key_labels, is_partial=is_partial, tables=names)
         sizes = {"left": left.table.rows, "right": right.table.rows, "rows": self.rows}
         is_look_up = int(self.theirs.max(initial=0) <= self.ours.max(initial=1))
         yield replace(
@@ -91,9 +93,15 @@ class Matching:
         if near := self._near_misses():
             shown = [f"{show(ours)} against {show(theirs)}" for ours, theirs in islice(near.values(), 3)]
             yield replace(seen, fact="near-keys", count=int(self._counts[list(near)].sum()), examples=shown)
-        elif self.alone and self.join.how is None and right.rest:  # with only keys, it is a filter
+        elif self.alone and self.join.how is None and self._adds_columns:
             shown = self._quoted(self._missing)
             yield replace(seen, fact="unmatched", count=self.alone, examples=shown, numbers=sizes)
+
+    @property
+    def _adds_columns(self) -> bool:
+        """Whether it looks something up in another table. With only keys there, it would be a filter."""
+        left, right = self.join.left, self.join.right
+        return bool(right.rest) and left.name != right.name and not (self.theirs > 1).any()
 
     def _near_misses(self) -> dict[int, tuple[Any, Any]]:
         """Find each key that has no match, but another spelling on the other side."""

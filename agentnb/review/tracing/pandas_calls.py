@@ -1,7 +1,7 @@
 """The calls of pandas that are traced, and what each has to tell."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from inspect import signature
 from itertools import islice
@@ -24,7 +24,11 @@ _TEXTUAL = ("str", "object", "category")
 _MOST_COLUMNS = 30
 
 
-def watchers() -> dict[str, Callable[[Trace, Call], None]]:
+def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call], None]]:
+    """pandas counts references to warn of a change to a mere copy, and a wrapper would add one.
+
+    So `fillna` and `replace` are left alone if they are among the methods that the code calls `in_place`.
+    """
     groups: list[tuple[str, str, Callable[[Trace, Call], None]]] = [
         ("", "to_numeric to_timedelta", partial(_convert, "parse")),
         ("", "to_datetime", _to_datetime),
@@ -61,6 +65,7 @@ def watchers() -> dict[str, Callable[[Trace, Call], None]]:
         for owners, names, watcher in groups
         for owner in owners.split(" ")
         for name in names.split()
+        if not (name in in_place and watcher in (_fill, _replace))
     }
 
 

@@ -22,16 +22,17 @@ from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import MOST_ROWS, How
 from agentnb.review.tracing.joins import Join
 from agentnb.review.tracing.trace import Trace
-from agentnb.values.table import Column, Table, as_table
+from agentnb.values.table import Column, as_table
 
 _MOST_EVALUATED, _MOST_COLLECTED = 100_000, 1_000_000  # rows
-_LAZY_SECONDS = 3.0  # for all the parts of lazy plans that are run again
+_LAZY_SECONDS = 1.0  # after which no further part of a lazy plan is run
 _STRINGS = "expr.string.ExprStringNameSpace series.string.StringNameSpace"
 _FRAMES = "DataFrame LazyFrame"
-# In polars' own text of a plan: what must not run twice, and what picks one row of a group.
+# In polars' own text of a plan: what must not run twice, names what to leave out, or picks a group's row.
 _IMPURE = re.compile(
     r"python_udf|OPAQUE_PYTHON|PYTHON SCAN|\.map(_list)?\(|\.shuffle\(|\.sample\(|\.random\(|SINK"
 )
+_EXCLUDES = re.compile(r'\) != \(("|String\().*\)\]$|\.not\(\)$')
 _CHOOSES = re.compile(r"\.(first|last|n_unique|head|tail|top_k\w*)\(")
 
 
@@ -142,7 +143,7 @@ class PolarsCalls:
         """Return rows from all over the frame, and where the result has new nulls. Say if it is a sample."""
         if not (table := as_table(frame)):
             roots = [built.before.meta.root_names() for built in used]
-            head = self._collect(frame.select(set().union(*roots)) if all(roots) else frame, _MOST_EVALUATED)
+            head = self._collect(frame.select(set().union(*roots)) if all(roots) else frame)
             return None if head is None else (head, len(head) == _MOST_EVALUATED)
         if table.rows <= _MOST_EVALUATED:
             return frame, False
@@ -155,40 +156,36 @@ class PolarsCalls:
                     picked.append(spread(emptied.arg_true().to_numpy(), _MOST_EVALUATED))
         return frame[np.unique(np.concatenate(picked))], True
 
-    def _collect(self, frame: Any, most: int = _MOST_COLLECTED) -> Any:
-        """Return a lazy frame's first rows, unless it has effects or takes long. An eager one is whole."""
+    def _collect(self, frame: Any, most: int = _MOST_EVALUATED) -> Any:
+        """Return a lazy frame's first rows, unless it has effects or time is up. An eager one is whole."""
         if as_table(frame):
             return frame
         if self._seconds <= 0 or _IMPURE.search(frame.explain(optimized=False)):
             return None
-        query, end = frame.head(most).collect(background=True), time.monotonic() + self._seconds
+        started = time.monotonic()
         try:
-            while (found := query.fetch()) is None and time.monotonic() < end:
-                time.sleep(0.001)
+            return frame.head(most).collect()  # a query in the background aborts the process if it is dropped
         finally:
-            query.cancel()
-            self._seconds = end - time.monotonic()
-        return found
+            self._seconds -= time.monotonic() - started
 
     def _filter(self, trace: Trace, call: Call) -> None:
         self._evaluate(trace, call)
         self._narrow(trace, call)
-        for test in _flat(call.args[1:]):
-            is_exclusion = re.search(r'\) != \(".*"\)\]$|\.not\(\)$', text := str(test))
-            if is_exclusion and not _IMPURE.search(text):
-                roots = sorted(set(test.meta.root_names()))
-                if set(map(str, call.args[0].select(roots).collect_schema().dtypes())) <= {
-                    "String",
-                    "Boolean",
-                }:
-                    others = [
-                        other
-                        for other in _flat(call.args[1:])
-                        if other is not test and not _IMPURE.search(str(other))
-                    ]
-                    frame = call.args[0].filter(*others) if others else call.args[0]
-                    if nulls := self._collect(frame.select(test.null_count())).item():
-                        trace.observations.append(Observation("null-filter", call.line, roots, nulls))
+        frame, tests = call.args[0], _flat(call.args[1:])
+        for test in (
+            test
+            for test in tests
+            if _EXCLUDES.search(str(test)) and not _IMPURE.search(" ".join(map(str, tests)))
+        ):
+            roots = sorted(set(test.meta.root_names()))
+            if {str(frame.collect_schema()[root]) for root in roots} <= {"String", "Boolean"}:
+                others = [other for other in tests if other is not test]
+                outcomes = self._collect((frame.filter(*others) if others else frame).select(test))
+                if nulls := outcomes.null_count().item():
+                    is_partial = not as_table(frame) and len(outcomes) == _MOST_EVALUATED
+                    trace.observations.append(
+                        Observation("null-filter", call.line, roots, nulls, [], is_partial)
+                    )
 
     def _group(self, trace: Trace, call: Call) -> None:
         self._grouped = call.args[0]
@@ -215,7 +212,7 @@ class PolarsCalls:
         """Return the first rows of the text columns that it names."""
         frame = call.args[0]
         texts = [name for name in _named(call) if str(frame.collect_schema()[name]) == "String"]
-        found = self._collect(frame.select(texts), _MOST_EVALUATED) if texts else None
+        found = self._collect(frame.select(texts)) if texts else None
         return [] if found is None else [Column(column.name, column) for column in found]
 
     def _narrow(self, trace: Trace, call: Call) -> None:
@@ -223,30 +220,31 @@ class PolarsCalls:
             trace.narrowed(self._collect(call.result))
 
     def _drop_nulls(self, trace: Trace, call: Call) -> None:
-        if (
-            len(call.args) == 1
-            and not call.kwargs
-            and (table := as_table(self._collect(call.args[0], _MOST_EVALUATED)))
-        ):
+        if len(call.args) == 1 and not call.kwargs and (table := as_table(self._collect(call.args[0]))):
             trace.nulls.dropped(call.line, table)
 
     def _join(self, trace: Trace, call: Call) -> None:
         given = dict(zip(("left", "other", "on", "how"), call.args, strict=False)) | dict(call.kwargs)
-        tables, keys = list[Table](), []
-        for side, name in ("left", "left_on"), ("other", "right_on"):
-            on = given[name] if given.get("on") is None else given["on"]
-            frame = self._collect(given[side])
-            if _IMPURE.search(str(_flat([on]))) or not (table := as_table(frame)):
-                return
-            if frame is not given[side] and table.rows == _MOST_COLLECTED:
-                return
-            tables.append(table)
-            keys.append([Column(key.name, key) for each in _flat([on]) for key in frame.select(each)])
+        left, right = self._collect(given["left"]), self._collect(given["other"], _MOST_COLLECTED)
+        on = [
+            _flat([given[side] if given.get("on") is None else given["on"]])
+            for side in ("left_on", "right_on")
+        ]
+        ours, theirs = as_table(left), as_table(right)
+        if not (ours and theirs) or _IMPURE.search(" ".join(map(str, _flat(on)))):
+            return
+        if right is not given["other"] and theirs.rows == _MOST_COLLECTED:
+            return
+        keys = [
+            [Column(key.name, key) for each in names for key in frame.select(each)]
+            for frame, names in zip((left, right), on, strict=True)
+        ]
         how = "outer" if given.get("how") == "full" else given.get("how")
         matches_nulls = bool(given.get("nulls_equal") or given.get("join_nulls"))
-        sides = trace.sides(tables[0], tables[1], keys)
         declared = str(given.get("validate")).endswith(":m")
-        trace.joined(Join(call.line, how, *sides, as_table(call.result), matches_nulls, declared))
+        is_sample = left is not given["left"] and ours.rows == _MOST_EVALUATED
+        sides = trace.sides(ours, theirs, keys)
+        trace.joined(Join(call.line, how, *sides, as_table(call.result), matches_nulls, declared, is_sample))
 
 
 def _cast(trace: Trace, call: Call) -> None:

@@ -41,6 +41,7 @@ class Repeats:
             right.key_labels,
             int(ours @ (theirs - 1)),
             matching.keys_at(np.flatnonzero(theirs > 1)),
+            is_partial=join.is_sample,
             tables=[left.name, right.name],
             others=[label for label in self._telling if label in self._labels],  # and so belong in the key
             numbers={"copies": int(bool(right.rest) and _twins([*right.keys, *right.rest]) > twins / 2)},

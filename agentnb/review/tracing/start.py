@@ -10,7 +10,7 @@ from agentnb.cell.syntax import bound_names, changed_names, mentioned_names, tre
 from agentnb.record import ANSWER
 from agentnb.review.tracing import pandas_calls
 from agentnb.review.tracing.calls import Call, Watchers, watching
-from agentnb.review.tracing.live import idle_lines
+from agentnb.review.tracing.live import live_statements, words_in
 from agentnb.review.tracing.polars_calls import PolarsCalls
 from agentnb.review.tracing.trace import Trace
 from agentnb.review.tracing.unseen import Unseen
@@ -26,20 +26,16 @@ def tracing(
 ) -> Iterator[Trace]:
     """The block runs `code` in `names`. If it does not raise, the trace then has its observations.
 
-    `outputs` are its results, if they are all known. `also` hear of calls too.
+    `outputs` are its new results, or else all that it sets and shows is one. `also` hear of calls too.
     """
-    tree = tree_of(code)
-    inputs = {name: names[name] for name in sorted(mentioned_names(tree)) if name in names}
-    trace, unseen = Trace(tree, inputs, idle_lines(tree, outputs)), Unseen(inputs)
-    # pandas counts references to warn of a change to a mere copy, and a wrapper would add one.
-    in_place = {node.func.attr for node in ast.walk(tree) if _is_in_place(node)} & {"fillna", "replace"}  # type: ignore[attr-defined]
-    ours = pandas_calls.watchers() | PolarsCalls().watchers()
-    ours = {
-        name: watcher
-        for name, watcher in ours.items()
-        if name.rpartition(".")[2] not in in_place or ".StringMethods" in name
-    }
-    others = also or {}
+    tree, others = tree_of(code), also or {}
+    changed = bound_names(tree) | changed_names(tree)
+    results = list(dict.fromkeys([*(outputs or [*sorted(changed), ANSWER]), *sorted(changed & names.keys())]))
+    live = live_statements(tree, results)
+    read = words_in(live).union(*map(mentioned_names, live))
+    inputs = {name: names[name] for name in sorted(read) if name in names}
+    trace, unseen = Trace(live, inputs), Unseen(inputs)
+    ours = pandas_calls.watchers(_called_in_place(tree)) | PolarsCalls().watchers()
 
     def tell(call: Call) -> None:
         with suppress(Exception):
@@ -50,10 +46,11 @@ def tracing(
 
     with watching(dict.fromkeys([*ours, *others], tell), is_watched, names):
         yield trace
-    wanted = [*(outputs or sorted(bound_names(tree) | changed_names(tree))), ANSWER]
-    trace.finish({name: names[name] for name in wanted if name in names}, partial(unseen.compare, trace))
+    trace.finish({name: names[name] for name in results if name in names}, partial(unseen.compare, trace))
 
 
-def _is_in_place(node: ast.AST) -> bool:
-    is_method = isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)
-    return is_method and any(keyword.arg == "inplace" for keyword in node.keywords)  # type: ignore[attr-defined]
+def _called_in_place(tree: ast.Module) -> set[str]:
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return {
+        getattr(call.func, "attr", "") for call in calls if any(k.arg == "inplace" for k in call.keywords)
+    }

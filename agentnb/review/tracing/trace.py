@@ -1,22 +1,22 @@
 """All that is seen of one run of some code, and what that comes to once the code has ended."""
 
 import ast
-import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from agentnb.cell.task import words
 from agentnb.protocol.observations import Observation
 from agentnb.review.cells import columns_of
 from agentnb.review.tracing.conversions import Conversions
 from agentnb.review.tracing.joins import Join, Matching, Side
+from agentnb.review.tracing.live import words_in
 from agentnb.review.tracing.lost_marks import lost_marks
 from agentnb.review.tracing.lost_values import lost_values
 from agentnb.review.tracing.misread_dates import misread_dates
@@ -30,12 +30,13 @@ _MOST_OBSERVATIONS = 40
 
 
 class Trace:
-    def __init__(self, tree: ast.Module, inputs: Mapping[str, Any], idle: Collection[int]) -> None:
+    def __init__(self, live: Collection[ast.stmt], inputs: Mapping[str, Any]) -> None:
         self.conversions = Conversions()
         self.nulls = Nulls()
         self.repeats: list[Repeats] = []
         self.observations: list[Observation] = []  # complete once `finish` has run
-        self._tree, self._idle, self._calls = tree, idle, Counter[tuple[str, int]]()
+        self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
+        self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
         self._inputs = {
             name: (labels, len(value) if as_table(value) else None)
             for name, value in inputs.items()
@@ -44,7 +45,7 @@ class Trace:
 
     def admits(self, name: str, line: int) -> bool:
         self._calls[name, line] += 1
-        return line not in self._idle and self._calls[name, line] <= _MOST_CALLS
+        return line in self._lines and self._calls[name, line] <= _MOST_CALLS
 
     def sides(self, left: Table, right: Table, keys: Sequence[Sequence[Column]]) -> tuple[Side, Side]:
         return Side(self._source_of(left), left, keys[0]), Side(self._source_of(right), right, keys[1])
@@ -82,13 +83,7 @@ class Trace:
 
     def names(self, label: object) -> bool:
         """Say whether a line that counts names this column, also inside the text of a query."""
-        return bool(self._words.issuperset(re.findall(r"\w+", str(label))))
-
-    @cached_property
-    def _words(self) -> set[str]:
-        nodes = (node for each in self._tree.body if each.lineno not in self._idle for node in ast.walk(each))
-        texts = (getattr(node, "attr", None) or getattr(node, "value", None) for node in nodes)
-        return {word for text in texts if isinstance(text, str) for word in re.findall(r"\w+", text)}
+        return self._words.issuperset(words(str(label)))
 
     def finish(self, made: Mapping[str, object], compare: Callable[[Table], None]) -> None:
         """No value, however odd, may cost the user a pass."""
