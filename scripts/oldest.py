@@ -17,6 +17,8 @@ PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
 SUITE = [
     "tests/test_versions.py",
     "tests/checks/test_expect.py",
+    "tests/review/test_calls.py",
+    "tests/review/test_doubts.py",
     "tests/model/test_endpoint.py",
     "tests/model/test_requests.py",
     "tests/model/test_connection.py::test_an_untrusted_certificate_is_named_and_a_bundle_mends_it",

@@ -56,6 +56,8 @@ def _quiet(recwarn):
 
 
 def found(code, tests="", task="Clean it.", inputs=INPUTS, shares=True):
+    if "duckdb" in code:
+        pytest.importorskip("duckdb")
     namespace = {"pd": pd, "pl": pl, "np": np, **inputs}
     with tracing(code, "<step>".__eq__, namespace, ["out"]) as trace:
         exec(compile(code, "<step>", "exec"), namespace)
