@@ -6,7 +6,7 @@ from agentnb.protocol.job import Report
 from agentnb.protocol.judge import Judge
 
 MOST_SUGGESTIONS = 3
-OVERTIME = 3  # times the usual time, after which an audit stops whatever it has tried
+SECONDS = 12.0  # after which an audit gives up
 
 
 @dataclass(frozen=True)
@@ -23,11 +23,11 @@ class MissedDamage:
 @dataclass(frozen=True)
 class AuditReport(Report):
     misses: list[MissedDamage] = field(default_factory=list)
-    tried: int = 0  # damages
+    tried: int = 0  # damages; none if it ran out of time, since that would be the clock's score
     best: list[tuple[str, int]] = field(default_factory=list)  # a few checks, and the misses that each adds
     is_whole: bool = False  # whether it tried every damage
     columns: tuple[int, int] = (0, 0)  # damaged, and in all, if it did not
-    skipped: list[str] = field(default_factory=list)  # the outputs that it had no time for
+    skipped: list[str] = field(default_factory=list)  # what it had no time for
     undamaged: list[str] = field(default_factory=list)  # outputs that no damage applies to
 
 
@@ -38,8 +38,8 @@ class Audit:
     judge: Judge
     sources: list[str]  # the inputs that a suggested check may name
     suggests: bool  # whether to look for checks at all
+    thorough: bool  # whether it goes on while the tests have missed nothing
     seconds: float
-    longest: float = 0  # if more than `seconds`: how long it goes on while the tests have missed nothing
     report_type = AuditReport
 
     @property

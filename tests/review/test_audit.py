@@ -156,10 +156,11 @@ def test_row_order_and_damage_that_changes_nothing_do_not_count(model):
     assert solve(model, "out = sales[['city']].drop_duplicates().assign(zero=0)", tests).warnings == []
 
 
-def test_a_slow_audit_stops_once_it_has_tried_each_kind_of_damage(model):
-    run = solve(model, TOTALS, "import time\ntime.sleep(1)\nassert len(totals) == 3")
-    assert run.status == "passed"
-    assert (run.strength.caught, run.strength.tried) == (2, 5)
+def test_an_audit_that_runs_out_of_time_gives_no_score(model, monkeypatch):
+    monkeypatch.setattr(audit, "SECONDS", 1)
+    run = solve(model, TOTALS, "import time\ntime.sleep(0.3)\nassert len(totals) == 3")
+    assert (run.status, run.strength) == ("passed", None)
+    assert "The tests have no score: the audit had no time" in run.notes[0]
 
 
 def test_the_audit_can_be_off_or_strict(model):
@@ -231,7 +232,8 @@ def test_strict_tries_every_column_of_a_wide_table(model):
     assert "`c139`" in run.warnings[0].message, run.warnings
 
 
-def test_strict_refuses_an_audit_that_ran_out_of_time(model):
+def test_strict_refuses_an_audit_that_ran_out_of_time(model, monkeypatch):
+    monkeypatch.setattr(audit, "SECONDS", 1)
     tests = SLOW.format("0 if n == 5 else 600") + "assert n == len(sales)"
     run = solve(model, "n = len(sales)", tests, strict=True, timeout=5)
     assert (run.stop, kinds(run), run.outputs) == ("strict", {"unaudited"}, {})

@@ -12,7 +12,7 @@ from agentnb.cell.statements import name_of
 from agentnb.cell.syntax import bound_names, free_names, parse, related_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
-from agentnb.protocol.audit import OVERTIME, Audit, AuditReport
+from agentnb.protocol.audit import SECONDS, Audit, AuditReport
 from agentnb.record import RunWarning
 from agentnb.review.score import strength_of, weak_test_warnings
 from agentnb.settings import Settings
@@ -28,7 +28,6 @@ from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.rerun import rerun
 from agentnb.verifiers.inline_tests import InlineTests
 
-SECONDS = 3.0  # for damaging the result
 SLOWEST_RERUN = 10.0  # an attempt that took longer is not run twice more
 _READS_TEXT = re.compile(r"(?i)eval|exec|sql|query|^(table|globals|locals|vars)$")
 _WANTS_NOTHING = re.compile(
@@ -95,10 +94,10 @@ class Auditor:
             return
         # A check that is fitted to a result in doubt would keep its fault, and might silence the doubt.
         report = self._damage(not is_doubted)
-        if report.skipped or (self._settings.strict and not report.is_whole and not report.misses):
+        if report.skipped:
             advice = " Raise `timeout`." if self._settings.strict and not report.misses else ""
-            skipped = joined(report.skipped or ["some kinds of damage"])
-            yield self.unfinished(f"The audit of the tests skipped {skipped}: no time.{advice}")
+            skipped = joined(report.skipped)
+            yield self.unfinished(f"The tests have no score: the audit had no time for {skipped}.{advice}")
         if report.tried:
             yield strength_of(report)
         if report.undamaged:
@@ -139,15 +138,14 @@ class Auditor:
 
     def _damage(self, suggests: bool) -> AuditReport:
         """Run the tests on damaged results."""
-        longest = self._settings.timeout if self._settings.strict else 0
+        strict = self._settings.strict
+        seconds = max(SECONDS, self._settings.timeout) if strict else SECONDS
         judge = self._tests.job(self._passed.outcome.report, self._passed.job)
-        job = Audit(judge, list(self._task.inputs), suggests, SECONDS, longest)
+        job = Audit(judge, list(self._task.inputs), suggests, strict, seconds)
 
         def work() -> AuditReport:
             self._sandbox.hold(self._passed.blob)
-            outcome = self._sandbox.run(
-                job, seconds=(OVERTIME + 1) * (SECONDS + self._seconds) + longest, hosted=bool(judge.host)
-            )
+            outcome = self._sandbox.run(job, seconds=2 * seconds + 4 * self._seconds, hosted=bool(judge.host))
             if outcome.ended or outcome.report.fault:
                 return AuditReport(skipped=["everything"])
             return outcome.report
