@@ -78,9 +78,13 @@ class Expectation:
         """These columns exist: no others if `exact`, and in this order if `ordered`."""
         return self._check(structure.columns, some_labels("columns", names), exact, ordered)
 
-    def schema(self, mapping: Mapping[Any, Any] | None = None, /, **types: Any) -> Self:
-        """These columns have these Python types or dtypes. Other columns may exist."""
-        return self._check(structure.schema, by_label("schema(name=str)", mapping, types))
+    def schema(
+        self, mapping: Mapping[Any, Any] | None = None, /, *, exact: Any = False, **types: Any
+    ) -> Self:
+        """These columns have these Python types or dtypes. With `exact=True` there are no others."""
+        if not isinstance(exact, bool):  # the type of a column of that name
+            types, exact = types | {"exact": exact}, False
+        return self._check(structure.schema, by_label("schema(name=str)", mapping, types), exact)
 
     def no_nulls(self, *columns: Any, mostly: float = 1) -> Self:
         """These columns, or all, hold no null, NaN or NaT."""

@@ -83,7 +83,7 @@ def columns(table: Table, names: Sequence[Any], exact: bool, ordered: bool) -> N
         raise Unmet(faults[0], [*faults[1:], *details])
 
 
-def schema(table: Table, types: Mapping[Any, Any]) -> None:
+def schema(table: Table, types: Mapping[Any, Any], exact: bool) -> None:
     tests = {label: _type_test(wanted) for label, wanted in types.items()}
     faults, notes = [], {}
     for label, test in tests.items():
@@ -96,6 +96,9 @@ def schema(table: Table, types: Mapping[Any, Any]) -> None:
             continue
         if not test(column):
             faults.append(_wrong_type(table, column, _spelling(types[label])))
+    named = [plain(label) for label in types]
+    if exact and (extra := [label for label in table.labels if plain(label) not in named]):
+        faults.append(f"unexpected {listing(extra)}")
     if faults:
         raise Unmet(faults[0], [*faults[1:], *notes])
 

@@ -44,6 +44,15 @@ def test_a_passing_chain_says_what_passed(kind):
     assert repr(chain) == "passed 15 checks (4 rows, 5 columns)"
 
 
+def test_an_exact_schema_refuses_a_stray_column_and_a_column_may_be_called_exact(kind):
+    table = kind({"id": [1], "exact": [True], "stray": ["a"]})
+    expect(table).schema(id=int, exact=bool).schema({"exact": bool}, id=int, stray=str, exact=True)
+    assert problems(table, "schema(id=int, exact=False)") == []
+    stray, mistyped = problems(table, "schema({'exact': bool}, id=int, exact=True)", "schema(exact=str)")
+    assert stray.text == "unexpected 'stray'"
+    assert "expected 'exact' to be str" in mistyped.text
+
+
 def test_failures_read_as_on_pandas_but_for_the_numbers_of_rows(kind):
     calls = [
         *("rows(16)", "columns('Name', exact=False)", "schema(age=float, nme=str)", "schema(score=int)"),
