@@ -21,9 +21,9 @@ from agentnb.values.text import quoted
 
 MOST_DAMAGES = 100
 FEWEST_DAMAGES = 5  # one of each kind
-_MOST_CELLS = 40_000_000  # in all the damaged copies together
+_MOST_CHECKS = 500  # that are run in search of those to suggest
+_CELLS_TO_TEST, _CELLS_TO_CHECK = 40_000_000, 10_000_000  # for all the damages, and all those checks
 _ROWS_FOR_A_COLUMN = 2_000  # testing a column at all costs about as much as testing this many rows of it
-_CHECKS_FOR_A_DAMAGE = 3  # that may be run in search of those to suggest
 
 # Runs the tests on these results, and names each check that fails, as by its line.
 Failures = Callable[[dict[str, object]], Iterable[Hashable]]
@@ -59,11 +59,10 @@ def audit(
     return _Auditor(results, sources, namespace, failures, seconds).report(suggests, thorough)
 
 
-def _share(results: Iterable[object]) -> int:
-    """How many damages these results can afford."""
+def _cells(results: Iterable[object]) -> int:
+    """Estimate what it costs to test these results once."""
     tables = filter(None, (as_table(eager(value)) for value in results))
-    cells = sum((table.rows + _ROWS_FOR_A_COLUMN) * len(table.labels) for table in tables)
-    return max(FEWEST_DAMAGES, min(MOST_DAMAGES, _MOST_CELLS // (cells or 1)))
+    return sum((table.rows + _ROWS_FOR_A_COLUMN) * len(table.labels) for table in tables) or 1
 
 
 class _Auditor:
@@ -77,7 +76,7 @@ class _Auditor:
     ) -> None:
         self._results, self._sources, self._namespace, self._run_tests = results, sources, namespace, failures
         self._until = time.monotonic() + seconds
-        self._share = _share(results.values())
+        self._cells = _cells(results.values())
         self._tried: list[tuple[str, Damage]] = []
         self._misses: list[_Miss] = []
         self._structures = {name: Structure(name, value, sources) for name, value in results.items()}
@@ -112,9 +111,10 @@ class _Auditor:
         """Take turns across results, and return whether every damage was tried."""
         copied = column_labels(self._sources.values())
         each = [zip(repeat(name), damages(value, copied)) for name, value in self._results.items()]
+        most = max(FEWEST_DAMAGES, len(each), min(MOST_DAMAGES, _CELLS_TO_TEST // self._cells))
         baseline = set(self._failures({}))  # checks on files that the code wrote, which are gone
         for name, damage in filter(None, chain.from_iterable(zip_longest(*each))):
-            if len(self._tried) >= max(self._share, len(each)) and (self._misses or not thorough):
+            if len(self._tried) >= most and (self._misses or not thorough):
                 return False
             with suppress(Exception):  # this damage cannot be done to this value
                 if all(failure in baseline for failure in self._failures({name: damage.apply()})):
@@ -133,7 +133,7 @@ class _Auditor:
 
     def _find_checks(self) -> None:
         """Find a check for each miss, and then what else each check of structure catches."""
-        most = _CHECKS_FOR_A_DAMAGE * self._share
+        most = min(_MOST_CHECKS, _CELLS_TO_CHECK // self._cells)
         for position, miss in enumerate(self._misses):
             if sure := self._sure_check(position, miss):
                 miss.check = sure

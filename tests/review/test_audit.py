@@ -1,3 +1,6 @@
+from itertools import count
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -5,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import agentnb
+from agentnb.review import audit as audit_loop
 from agentnb.verifiers.code import audit
 
 SALES = pd.DataFrame({"city": list("aabbc"), "price": [1.0, 2.0, 3.0, 5.0, 13.0]})
@@ -134,7 +138,7 @@ def test_pasting_the_suggested_checks_closes_the_gaps(sales, code, model):
     assert (second.status, second.warnings) == ("passed", [])
 
 
-@pytest.mark.parametrize("build", [pl.DataFrame, pa.table])
+@pytest.mark.parametrize("build", [pl.DataFrame, pa.table, pd.DataFrame])
 def test_the_audit_says_the_same_in_whatever_order_the_rows_come(build, model):
     rows = pd.DataFrame({"city": list("abcd"), "price": [4.0, None, 1.0, 9.0], "tags": [[1], [], [2], [3]]})
     code = "import narwhals as nw\nout = nw.from_native(sales).with_columns(nw.col('price') ** 2).to_native()"
@@ -154,6 +158,43 @@ def test_a_wide_table_gives_a_few_lines(model):
 def test_row_order_and_damage_that_changes_nothing_do_not_count(model):
     tests = "assert sorted(out.city) == ['a', 'b', 'c']\nassert out.zero.eq(0).all()"
     assert solve(model, "out = sales[['city']].drop_duplicates().assign(zero=0)", tests).warnings == []
+
+
+def audit_here(table, failures=lambda values: (), **options):
+    return audit_loop.audit({"out": table}, {}, {}, failures, **{"suggests": False} | options)
+
+
+@pytest.mark.parametrize(("rows", "columns", "tried"), [(9, 3, 11), (9, 500, 39), (2_000_000, 4, 5)])
+def test_a_results_shape_decides_how_many_damages_are_tried_however_slow_the_tests(
+    rows, columns, tried, monkeypatch
+):
+    table = pl.DataFrame({f"c{n}": np.arange(1.0, rows + 1) for n in range(columns)})
+    monkeypatch.setattr(audit_loop, "time", SimpleNamespace(monotonic=count(step=10).__next__))
+    assert audit_here(table, seconds=1000).tried == tried
+    hurried = audit_here(table, seconds=45)
+    assert (hurried.tried, len(hurried.misses), bool(hurried.skipped)) == (0, 3, True)
+
+
+def test_the_same_rows_of_a_long_table_are_damaged_in_whatever_order_they_come():
+    def totals(table):
+        seen = []
+        audit_here(table, lambda values: seen.append(values["out"]["n"].sum()) or ())
+        return seen
+
+    table = pl.DataFrame({"key": np.arange(100_000), "n": np.arange(100_000) ** 2})
+    assert totals(table) == totals(table.sample(fraction=1, shuffle=True, seed=0))
+
+
+def test_tests_that_draw_a_sample_have_one_score(model):
+    wide = pd.DataFrame(np.arange(1.0, 61).reshape(6, 10)).add_prefix("c")
+    tests = "some = out.sample(5, axis=1)\nassert some.equals(sales[some.columns])"
+    first, second = (solve(model, "out = sales.copy()", tests, {"sales": wide}) for _ in range(2))
+    assert (first.strength, first.warnings) == (second.strength, second.warnings)
+
+
+def test_a_comment_in_the_tests_does_not_excuse_an_empty_result(model):
+    run = solve(model, "n = sales[sales.price > 99]", "assert (n.price > 9).all()  # never empty")
+    assert "`n` is empty" in run.warnings[0].message
 
 
 def test_an_audit_that_runs_out_of_time_gives_no_score(model, monkeypatch):

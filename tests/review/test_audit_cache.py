@@ -67,7 +67,7 @@ def test_an_audit_by_other_rules_is_not_shown(audits, monkeypatch, tmp_path):
     monkeypatch.setattr(audit_cache, "__file__", copy / "verifiers/code/audit_cache.py")
     monkeypatch.setattr(audit_cache, "_own_source", audit_cache._own_source.__wrapped__)
     solve(), solve()
-    (copy / "guest/mutation/formulas.py").write_text("# another rule")
+    (copy / "review/damage/formulas.py").write_text("# another rule")
     solve()
     assert len(audits) == 2
 

@@ -1,7 +1,10 @@
 """The audit of the tests, in the sandbox, where an alarm can end a test that hangs."""
 
+import random
 import signal
 from collections.abc import Iterator
+
+import numpy as np
 
 from agentnb.guest.jobs.judge import Tested
 from agentnb.guest.jobs.pytest_runner import Runner
@@ -19,6 +22,8 @@ def audit(job: Audit, workspace: Workspace, runner: Runner) -> AuditReport:
     sources = before | {name: namespace[name] for name in job.sources if name not in results}
 
     def failures(values: dict[str, object]) -> Iterator[tuple[int, str]]:
+        random.seed(0)  # tests that draw a sample would otherwise score by chance
+        np.random.seed(0)
         signal.setitimer(signal.ITIMER_REAL, job.seconds)
         try:
             for result in runner.run(job.judge.suite, tested.namespace(values | objects)):

@@ -19,7 +19,7 @@ from agentnb.values.table import Table, table_or_array
 DROPPED, REPEATED = "with a row missing", "with a row repeated"
 NULLED, DOUBLED, SWAPPED, CHANGED = "with a value missing", "doubled", "with two rows swapped", "changed"
 _FEW = 12  # columns; of more, not all may be damaged
-_MOST_RANKED = 50_000  # rows
+_MOST_RANKED = 1_000_000  # cells that are sorted
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _container_damages(value: Any) -> Iterator[Damage]:
     def with_item(key: object, damage: Damage) -> object:
         return rebuild(items | {key: damage.apply()})
 
-    keys = list(items)
+    keys = sorted(items, key=repr) if isinstance(value, dict) else list(items)  # it may be made from a set
     yield Damage("with an item missing", lambda: rebuild({key: items[key] for key in keys[:-1]}))
     for key in keys if len(keys) <= 6 else [keys[len(keys) // 2]]:
         if damage := next(damages(items[key]), None):
@@ -113,15 +113,18 @@ def _table_damages(table: Table, copied: Set[str]) -> Iterator[Damage]:
 
 
 def _ranking(table: Table) -> Any:
-    """Order the row positions as the next run will too, though polars and Arrow group in no fixed order."""
-    if not table.is_series and table.pandas_index is None and table.rows <= _MOST_RANKED:
+    """Order the row positions as the next run will too, though most engines group in no fixed order.
+
+    Of a long table, only the first columns are sorted, which is where the groups' keys stand.
+    """
+    if width := min(_FEW, _MOST_RANKED // table.rows):
         with suppress(Exception):  # no column can be sorted
             keys = [
                 nw.col(name).cast(nw.String) if dtype == nw.Categorical else nw.col(name)
                 for name, dtype in table.frame.schema.items()
                 if not dtype.is_nested() and dtype not in (nw.Object, nw.Unknown)
             ]
-            frame = table.frame.select(keys)
+            frame = table.frame.select(keys[:width])
             return frame.with_row_index("row").sort(frame.columns)["row"].to_numpy()
     return np.arange(table.rows)
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from agentnb.errors import AgentError
 from agentnb.protocol.audit import SECONDS, Audit, AuditReport
 from agentnb.record import RunWarning
 from agentnb.review.score import strength_of, weak_test_warnings
+from agentnb.sandbox.client import SandboxClient
 from agentnb.settings import Settings
 from agentnb.state import Note, Stopped
 from agentnb.values.compare import alike, is_data
@@ -109,7 +110,7 @@ class Auditor:
         yield from weak_test_warnings(
             [replace(miss, check="") if miss in unfit else miss for miss in report.misses]
         )
-        if not _WANTS_NOTHING.search(self._task.suite.source):
+        if not _WANTS_NOTHING.search(ast.unparse(parse(self._task.suite.source))):
             for name, value in passed.data.items():
                 if isinstance(value, Sized) and not len(value):
                     what, check = "empty", f"assert len({name})"
@@ -142,15 +143,7 @@ class Auditor:
         seconds = max(SECONDS, self._settings.timeout) if strict else SECONDS
         judge = self._tests.job(self._passed.outcome.report, self._passed.job)
         job = Audit(judge, list(self._task.inputs), suggests, strict, seconds)
-
-        def work() -> AuditReport:
-            self._sandbox.hold(self._passed.blob)
-            outcome = self._sandbox.run(job, seconds=2 * seconds + 4 * self._seconds, hosted=bool(judge.host))
-            if outcome.ended or outcome.report.fault:
-                return AuditReport(skipped=["everything"])
-            return outcome.report
-
-        return self._sandbox.attempt(work)
+        return run_audit(self._sandbox, job, [self._passed.blob])
 
     def why_no_rerun(self) -> str:
         if self._task.hosts:
@@ -216,6 +209,20 @@ class Auditor:
         """The code's results this time; none if it fails."""
         job, largest = replace(self._passed.job, altered=altered), 4 * len(self._passed.blob) + 2**20
         return rerun(job, self._sandbox, self._rerun_seconds, largest)
+
+
+def run_audit(sandbox: SandboxClient, job: Audit, results: Sequence[memoryview]) -> AuditReport:
+    """`results` are the parts of the blob that the job damages."""
+
+    def work() -> AuditReport:
+        sandbox.hold(*results)
+        # It ends by itself, but only once its inputs are loaded and the round that it is in is over.
+        outcome = sandbox.run(job, seconds=2 * job.seconds + sandbox.timeout, hosted=bool(job.judge.host))
+        if outcome.ended or outcome.report.fault:
+            return AuditReport(skipped=["any damage"])
+        return outcome.report
+
+    return sandbox.attempt(work)
 
 
 def _with_quoted_names(tree: ast.Module, inputs: list[str]) -> ast.Module:
