@@ -20,6 +20,7 @@ from agentnb.record import (
     Step,
     Stop,
     Strength,
+    Suggestion,
     Usage,
 )
 from agentnb.record_text import map_text
@@ -122,6 +123,11 @@ class Consulted:
 
 
 @dataclass(frozen=True)
+class Suggested:
+    suggestions: list[Suggestion]
+
+
+@dataclass(frozen=True)
 class Clarified:
     clarifications: list[Clarification]
 
@@ -136,7 +142,7 @@ class Note:
     text: str
 
 
-Finding = RunWarning | Note | Strength | Consulted
+Finding = RunWarning | Note | Strength | Consulted | Suggested
 Event = (
     Phase
     | Waiting
@@ -264,6 +270,8 @@ class RunState:
                 self._set(strength=event)
             case Consulted(opinion, sent, usage):
                 self._set(second_opinion=opinion, sent=[*run.sent, *sent], **_spent(run.usage + usage))
+            case Suggested(suggestions):
+                self._set(suggested=suggestions)
             case Clarified(clarifications):
                 self._set(clarifications=clarifications)
             case Summarised(words):

@@ -31,6 +31,9 @@ PURPOSES = {
     "definitions": "follows each system prompt, with your definitions",
     "explain": "shows a cell and its output, for `%agent explain`",
     "second": "asks for a second opinion",
+    "suggest-system": "the model's role when it suggests checks",
+    "suggest": "asks for checks of a result, with no sight of its code",
+    "suggest-again": "asks to mend the checks that could not be run",
     "again": "asks again after a reply that cannot be used",
 }
 

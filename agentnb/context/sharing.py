@@ -83,13 +83,17 @@ class SharingPolicy:
         ]
         return "; ".join(counts) or next(known, "Exception")
 
-    def summary(self, summary: ValueSummary, task: Task, code: str) -> str:
-        """Describe a value that the code made, by only those labels that the model has seen already."""
-        shape = summary.outline
+    def nameable(self, labels: Sequence[str], task: Task, code: str) -> set[str]:
+        """Choose the labels that the model has seen already. Any other may be data, as after a pivot."""
         inputs = (self.describe(value, profile=True) for value in task.inputs.values())
         written = "\n".join([task.text, task.suite.tests, code, *inputs])
+        return {label for label in labels if re.search(rf"(?<!\w){re.escape(label)}(?!\w)", written)}
+
+    def summary(self, summary: ValueSummary, task: Task, code: str) -> str:
+        """Describe a value that the code made, by only the labels that may be named."""
+        shape = summary.outline
         labels = (*shape.index[:5], *(column.label for column in shape.columns[:30]))
-        known = {label for label in labels if re.search(rf"(?<!\w){re.escape(label)}(?!\w)", written)}
+        known = self.nameable(labels, task, code)
         columns = [
             f"{column.label if column.label in known else '(withheld)'}: "
             f"{column.dtype if column.dtype in DTYPES else 'other'}, {column.nulls} nulls"
@@ -120,6 +124,9 @@ class _SharingSamples(SharingPolicy):
 
     def exception(self, fault: Fault, task: Task) -> str:
         return abridge(fault.text, 700, GAP)
+
+    def nameable(self, labels: Sequence[str], task: Task, code: str) -> set[str]:
+        return set(labels)
 
     def summary(self, summary: ValueSummary, task: Task, code: str) -> str:
         return summary.text[:800]
