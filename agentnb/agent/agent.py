@@ -42,7 +42,7 @@ class Agent(Generic[V]):
         self._is_stuck = self._has_begun = False
         model.filter.note_written(guidance.old_code)
 
-    def propose(self, earlier: Sequence[V]) -> Proposal:
+    def propose(self, earlier: Sequence[V], phase: str = "writing") -> Proposal:
         self._model.require("the stored code fails" if earlier else "no passing code is stored")
         if not self._has_begun:
             self._begin()
@@ -53,7 +53,7 @@ class Agent(Generic[V]):
                 return Objection(reason)
             return self.brief.read(reply, turn)
 
-        proposal = self.conversation.ask(read, "reviewing" if turn.has_passed else "writing")
+        proposal = self.conversation.ask(read, "reviewing" if turn.has_passed else phase)
         self._last = proposal if isinstance(proposal, Answer) else self._last
         return proposal
 

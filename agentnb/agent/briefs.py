@@ -112,13 +112,17 @@ class CodeBrief:
             return replace(proposal, readings=())
         if not isinstance(proposal, LookRequest):
             return proposal
-        marker, _, code = self.model.without_mask(proposal.code).partition("\n")
-        return LookRequest(f"{marker}\n{with_imports(code, self.task, [look.code for look in turn.looks])}")
+        return prepared_look(self.model.without_mask(proposal.code), self.task, turn.looks)
 
     def explain(self, failed: CodeVerdict) -> Attempt:
         feedback = Feedback(failed.tests.task, self.model)
         found = failed.evidence
         return replace(failed.attempt, feedback=feedback.text(found), gist=feedback.gist(found))
+
+
+def prepared_look(look: str, task: Task, earlier: Sequence[Look]) -> LookRequest:
+    marker, _, code = look.partition("\n")
+    return LookRequest(f"{marker}\n{with_imports(code, task, [each.code for each in earlier])}")
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ class Loop(Generic[V]):
     reviewer: Reviewer | None = None
     redraft: Callable[[str], str] | None = None  # gives new tests, where a model wrote the last
     consult: Callable[[V], Iterable[Finding | Reading]] | None = None  # gets a second opinion
+    suggest: Callable[[V], Iterable[Finding]] | None = None  # gets checks, and runs them
 
     def run(self, start: Answer | None = None) -> Review | None:
         """Go on until a result stands or the budget ends. `start` is tried first, and costs no attempt."""
@@ -44,8 +45,10 @@ class Loop(Generic[V]):
             result.improve(lambda: result.try_readings(answer.readings), "Not every reading was run")
         if is_new and (reviewer := self.reviewer) and reviewer.is_due(result.review):
             result.improve(lambda: self._reflect(result, reviewer), "The model did not finish its review")
+        if suggest := self.suggest:
+            result.improve(lambda: self._ask(suggest, result), "No checks were suggested")
         if consult := self.consult:
-            result.improve(lambda: result.add(*consult(result.verdict)), "There is no second opinion")
+            result.improve(lambda: self._ask(consult, result), "There is no second opinion")
         result.keep(self.strict)
         return result.review
 
@@ -96,6 +99,10 @@ class Loop(Generic[V]):
         if not result.review.interrupted:
             self.agent.hear(reviewer.message(revised, result.review, looks_left=0, may_revise=False))
             result.summarise(self.agent.comment().text)
+
+    def _ask(self, other: Callable[[V], Iterable[Finding | Reading]], result: Result[V]) -> None:
+        for found in other(result.verdict):  # one by one, so that an interrupt keeps those so far
+            result.add(found)
 
     def _propose(self) -> Proposal:
         """Ask the model, and run its looks, until it has something else to say."""

@@ -31,6 +31,12 @@ class Block:
     text: str
     caption: str  # the line of prose before it
 
+    @property
+    def is_python(self) -> bool:
+        return bool(
+            _PYTHON.fullmatch(self.language) and self.text if self.language else does_something(self.text)
+        )
+
 
 def blocks(reply: str) -> list[Block]:
     """The fenced blocks. The last may be left open."""

@@ -59,6 +59,7 @@ class Setup:
     reviewer: Reviewer | None = None
     redraft: Callable[[str], str] | None = None  # as in `Loop`
     consult: Callable[[Any], Iterable[Finding | Reading]] | None = None
+    suggest: Callable[[Any], Iterable[Finding]] | None = None
     sign: Callable[[Run], Signature] | None = None  # says what request the run has met
     save: Callable[[Run], None] | None = None  # stores it for a replay
 
@@ -83,10 +84,8 @@ def start(
         model = Model(settings, budget, tell_all, filter_of(task, settings, secrets))
         services = Services(settings, model, state.report, secrets, budget, stack, listeners)
         setup = set_up(services)
-        loop = Loop(
-            setup.agent, setup.workspace, state, settings.strict, setup.reviewer, setup.redraft, setup.consult
-        )
-        review = loop.run(setup.start)
+        others = setup.reviewer, setup.redraft, setup.consult, setup.suggest
+        review = Loop(setup.agent, setup.workspace, state, settings.strict, *others).run(setup.start)
         if review and review.digest:
             _keep_words(state, review, services.cache("words", str))
         if state.run.status in ("passed", "answered"):

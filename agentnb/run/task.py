@@ -23,6 +23,7 @@ from agentnb.run.recall import Recalled, recall
 from agentnb.run.request import Request
 from agentnb.run.second_opinion import Consultation
 from agentnb.run.start import Services, Setup, start
+from agentnb.run.suggest import suggest
 from agentnb.run.write import FileWriter, refuse_to_overwrite
 from agentnb.run.written import WrittenFiles
 from agentnb.sandbox.client import SandboxClient
@@ -139,6 +140,7 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         reviewer=Reviewer(model, has_users_tests=by == "user", may_revise=not task.hosts),
         redraft=redraft if by == "model" else None,
         consult=Consultation(tests, services, known).compare if settings.second_opinion else None,
+        suggest=partial(suggest, asked, known.guidance, services) if settings.suggest else None,
     )
 
 
