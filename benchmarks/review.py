@@ -16,9 +16,7 @@ from agentnb import AgentError, expect
 from agentnb.settings import Settings
 from benchmarks.first_reply import first_reply, run_code
 from benchmarks.trials import Results, cases, holds, model_name, options, set_up, share, table, total
-from benchmarks.trust import doubts_of
-
-ANSWERS = {"wrong": "wrong", "right": "solution"}  # with their keys in a case
+from benchmarks.trust import ANSWERS, doubts_of
 
 
 def check_table(got, wanted):

@@ -136,8 +136,12 @@ def table(header, rows):
 
 
 def options(command):
+    only = click.option("--only", default="", help="Tasks whose id or level matches this pattern.")
+    return side_by_side(only(command))
+
+
+def side_by_side(command):
     for option in (
-        click.option("--only", default="", help="Tasks whose id or level matches this pattern."),
         click.option("--jobs", type=click.IntRange(1), default=1, help="How many tasks run side by side."),
         click.option(
             "--results",
