@@ -8,8 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from agentnb import AgentError, expect
+from agentnb.record import Attempt, Run, RunWarning
 from benchmarks import model as solving
 from benchmarks import review, trust
+from benchmarks.rewording import changed_doubts, reworded
 from benchmarks.trials import Trial, cases, holds
 from tests.scripted import Reply
 
@@ -17,10 +19,10 @@ EASY, HARD = cases("tasks")[0], {case["id"]: case for case in cases("hard-tasks"
 PAIRS = {case["id"]: case for case in cases("unseen-pairs")}
 
 
-def rows(benchmark, *flags):
+def rows(benchmark, *flags, skip=4):
     done = CliRunner().invoke(benchmark.main, [*flags, "--results=results"], catch_exceptions=False)
     assert done.exit_code == 0, done.output
-    return [line.strip("| ").split(" | ") for line in done.stdout.strip().split("\n")[4:]]
+    return [line.strip("| ").split(" | ") for line in done.stdout.strip().split("\n")[skip:]]
 
 
 def results_of(code, inputs):
@@ -110,19 +112,42 @@ def test_a_series_is_compared_by_label_whatever_its_name_and_type():
     assert [holds(review.check_table, got, wanted) for got in given] == [True, False, False, False]
 
 
+REFUNDS = {
+    "id": "refunds",
+    "setup": "import pandas as pd\nsales = pd.DataFrame({'shop': list('aabb'), 'paid': [5, -2, 3, 4]})",
+    "inputs": ["sales"],
+    "outputs": ["out"],
+    "task": "Total `sales` by shop, as `out`.",
+    "tests": "assert len(out) == 2",
+}
+EVERY_ROW, SOME = "out = sales.groupby('shop').paid.sum()", "out = sales[1:].groupby('shop').paid.sum()"
+
+
 def test_a_wrong_answer_is_judged_by_its_own_run_alone(model):
-    case = {
-        "id": "refunds",
-        "setup": "import pandas as pd\nsales = pd.DataFrame({'shop': list('aabb'), 'paid': [5, -2, 3, 4]})",
-        "inputs": ["sales"],
-        "outputs": ["out"],
-        "task": "Total `sales` by shop, as `out`.",
-        "tests": "assert len(out) == 2",
-    }
-    every_row, some = "out = sales.groupby('shop').paid.sum()", "out = sales[1:].groupby('shop').paid.sum()"
-    unfiltered = trust.measure(case | {"solution": some, "wrong": every_row}, model)
+    unfiltered = trust.measure(REFUNDS | {"solution": SOME, "wrong": EVERY_ROW}, model)
     # The right answer's total would catch this one, but its user is never shown that check.
-    filtered = trust.measure(case | {"solution": every_row, "wrong": some}, model)
+    filtered = trust.measure(REFUNDS | {"solution": EVERY_ROW, "wrong": SOME}, model)
     figures = {name: found for name, _, found in trust.figures([unfiltered, filtered])}
     assert figures["Wrong answers that raise no doubt"] == [True, True]
     assert figures["Wrong answers where such a check rejects the right one"] == [True, False]
+
+
+def test_only_the_request_for_checks_reaches_the_model(model, monkeypatch):
+    monkeypatch.setattr(trust, "cases", lambda _: [REFUNDS | {"solution": EVERY_ROW, "wrong": SOME}])
+    model.says("# only if every sale counts\nassert out.sum() == sales.paid.sum()")
+    table = rows(trust, "--only=pairs", "--suggest", "--jobs=2", skip=2)
+    assert [row[1] for row in table[:5]] == ["0 of 1", "1 of 1", "0 of 1", "0 of 1", "0 of 2"]
+    assert (len(model.requests), "groupby" in model.heard) == (2, False)
+
+
+def test_a_doubt_that_follows_the_wording_is_found_and_one_that_moves_with_its_line_is_not():
+    def solve(code):
+        exec(code, names := {"n": 2})
+        line, name = len(code.split("\n")), next(name for name in names if names[name] == 3)
+        doubts = [RunWarning("moves", f"Line {line} sets `{name}`."), RunWarning("wording", str("#" in code))]
+        made = {"outputs": {"out": names["out"]}, "input_names": ["n"], "warnings": doubts}
+        return Run("", status="passed", attempts=[Attempt(code)], **made)
+
+    run = solve("more = n + 1\nout = [more * 2 for _ in range(n)]")
+    assert changed_doubts(run, solve) == [("wording", "False"), ("wording", "True")]
+    assert "more" not in reworded(run.code, ["n"], run.outputs)
