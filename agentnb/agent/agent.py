@@ -31,6 +31,8 @@ class Guidance:
 
 
 class Agent(Generic[V]):
+    phase = "writing"  # as the user sees it
+
     def __init__(self, model: Model, brief: Brief[V], guidance: Guidance, max_looks: int = 0) -> None:
         self.brief, self._model, self._guidance, self.looks_left = brief, model, guidance, max_looks
         self.conversation = Conversation(model, self._opening)
@@ -42,7 +44,7 @@ class Agent(Generic[V]):
         self._is_stuck = self._has_begun = False
         model.filter.note_written(guidance.old_code)
 
-    def propose(self, earlier: Sequence[V], phase: str = "writing") -> Proposal:
+    def propose(self, earlier: Sequence[V]) -> Proposal:
         self._model.require("the stored code fails" if earlier else "no passing code is stored")
         if not self._has_begun:
             self._begin()
@@ -53,7 +55,7 @@ class Agent(Generic[V]):
                 return Objection(reason)
             return self.brief.read(reply, turn)
 
-        proposal = self.conversation.ask(read, "reviewing" if turn.has_passed else phase)
+        proposal = self.conversation.ask(read, "reviewing" if turn.has_passed else self.phase)
         self._last = proposal if isinstance(proposal, Answer) else self._last
         return proposal
 

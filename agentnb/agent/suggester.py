@@ -110,9 +110,10 @@ class Suggester:
         self._model, self._task, self._look = model, task, look
         told = Guidance(guidance.hint, clarifications=guidance.clarifications)
         self._agent = Agent(model, _CheckBrief(model, task, results, changed), told, model.settings.max_looks)
+        self._agent.phase = "suggesting checks"
 
     def checks(self) -> list[str]:
-        while isinstance(proposal := self._agent.propose([], "suggesting checks"), LookRequest):
+        while isinstance(proposal := self._agent.propose([]), LookRequest):
             self._model.progress(Phase("looking at the data"))
             self._agent.hear_look(proposal.code, self._look(proposal.code))
         found = blocks(proposal.text) if isinstance(proposal, Words) else []
