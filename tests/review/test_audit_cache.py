@@ -9,6 +9,7 @@ import pytest
 
 import agentnb
 from agentnb.errors import AgentError
+from agentnb.values.masking import MASK
 from agentnb.verifiers.code import audit_cache
 from agentnb.verifiers.code.audit import Auditor
 
@@ -26,7 +27,7 @@ def audits(model, monkeypatch):
 
 
 def solve(last="($4)", tests=TESTS, **options):
-    sales = pd.DataFrame({"id": [1, 2, 3, 4], "price": ["1.5", "2", "3", last]})
+    sales = pd.DataFrame({"id": [1, 2, 3, 4], "price": ["1.5", "2", "3", last], "typed": [last, *"abc"]})
     return agentnb.solve("Make the prices in `sales` numbers.", tests, {"sales": sales}, **options)
 
 
@@ -43,7 +44,6 @@ def test_an_unchanged_replay_has_the_same_findings_and_no_audit(audits):
         {"last": "four"},  # the result is the same
         {"tests": f"{TESTS}\nassert clean.id.is_unique"},
         {"hidden": "assert clean.id.is_unique"},
-        {"share": "schema"},
         {"strict": True},
         {"replay": False},
     ],
@@ -98,6 +98,6 @@ def test_it_holds_no_secret_and_git_ignores_it(audits, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", secret := "hunter2-hunter2")
     solve(last=secret, env="DB_PASSWORD")
     (saved,) = Path(".agentnb/audits").glob("[!.]*")
-    assert ("lost-values" in saved.read_text(), secret in saved.read_text()) == (True, False)
+    assert (MASK in saved.read_text(), secret in saved.read_text()) == (True, False)
     subprocess.run(["git", "init", "-q"], check=True)
     assert subprocess.run(["git", "check-ignore", "-q", saved]).returncode == 0

@@ -15,11 +15,11 @@ AuditFinding = RunWarning | Note | Strength
 AuditCache = Cache[list[AuditFinding]]
 
 
-def audit_key(tests: InlineTests, passed: Execution, shares_values: bool) -> Key:
+def audit_key(tests: InlineTests, passed: Execution) -> Key:
     """An input's key is a digest of its content. Files count by their size and time."""
     task, given = tests.task, tests.all_inputs
     facts = (
-        (_own_source(), tests.sandbox.environment, shares_values),
+        (_own_source(), tests.sandbox.environment),
         (task.suite.tests, task.suite.hidden, task.outputs, task.test_only, task.reserved, task.hosts),
         (given.inputs, given.imports, given.in_place, given.env, given.files),
         [modified for _, modified in given.times.values()],

@@ -121,35 +121,29 @@ class CodeVerifier:
 
     def _findings(self, passed: CodeVerdict, own: list[str], auditor: Auditor) -> tuple[list[Finding], bool]:
         """Return the doubts about the result and its tests, and whether an interrupt cut them short."""
-        findings = list(warnings.findings(passed.tests.task, passed.attempt, passed.execution, own))
+        task, report = passed.tests.task, passed.execution.outcome.report
+        doubted = doubts(report.observations, task, self._shares_values)
+        findings = [*warnings.findings(task, passed.attempt, passed.execution, own), *doubted]
         try:
-            for finding in self._cached_audit(passed, auditor):
+            for finding in self._audit(passed, auditor, bool(doubted)) if task.suite else ():
                 findings.append(finding)  # one by one, so that an interrupt keeps those so far
         except KeyboardInterrupt:
             return [*findings, auditor.unfinished("The audit was cut short: interrupted.")], True
         return findings, False
 
-    def _cached_audit(self, passed: CodeVerdict, auditor: Auditor) -> Iterator[AuditFinding]:
-        if not (self._audits and passed.tests.task.suite):
-            yield from self._audit(passed, auditor)
-            return
-        key = audit_key(passed.tests, passed.execution, self._shares_values)
-        if passed.attempt.origin == "replay" and (saved := self._audits.get(key)) is not None:
+    def _audit(self, passed: CodeVerdict, auditor: Auditor, is_doubted: bool) -> Iterator[AuditFinding]:
+        key = audit_key(passed.tests, passed.execution) if self._audits else None
+        is_replay = passed.attempt.origin == "replay"
+        if self._audits and key and is_replay and (saved := self._audits.get(key)) is not None:
             yield from saved
             return
+        self._progress(Phase("auditing"))
         found = []
-        for finding in self._audit(passed, auditor):
+        for finding in auditor.findings(is_doubted=is_doubted):
             found.append(finding)
             yield finding
-        if not auditor.was_cut_short:
+        if self._audits and key and not auditor.was_cut_short:
             self._audits.put(key, found)
-
-    def _audit(self, passed: CodeVerdict, auditor: Auditor) -> Iterator[AuditFinding]:
-        task = passed.tests.task
-        yield from (found := doubts(passed.execution.outcome.report.observations, task, self._shares_values))
-        if task.suite:
-            self._progress(Phase("auditing"))
-            yield from auditor.findings(is_doubted=bool(found))
 
 
 def _digest(passed: CodeVerdict) -> str:
