@@ -1,15 +1,22 @@
-"""The well-known libraries that code in the sandbox can import."""
+"""The well-known libraries, and the user's own modules, that code in the sandbox can import."""
 
+import ast
 import os
 import re
 import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
-from agentnb.sandbox import session
+from agentnb.cell.syntax import tree_of
+from agentnb.cell.task import words
+from agentnb.sandbox import distributions, session
 from agentnb.sandbox.backends import images
+from agentnb.sandbox.modules import files_of, module_at, places_of
 from agentnb.settings import SandboxSettings
 from agentnb.values.pack import library_folders
+from agentnb.values.text import clip
 
 # The most used come first, since a small context has room for only a few.
 _WELL_KNOWN = """
@@ -24,6 +31,7 @@ _WELL_KNOWN = """
     xarray dask pyspark ibis-framework sqlalchemy pandera pydantic
     geopandas shapely pyproj rasterio geopy cartopy astropy biopython rdkit bokeh plotnine folium
 """
+_NOT_FOR_USE = re.compile(r"/(tests?/|test_|conftest\.py|__main__\.py)")
 
 
 def installed(settings: SandboxSettings) -> list[str]:
@@ -35,11 +43,57 @@ def installed(settings: SandboxSettings) -> list[str]:
         for record in folder.glob("*-*.*-info"):  # its name has the version, and is quicker than its content
             found.setdefault(re.sub(r"[_.]", "-", record.name.partition("-")[0].lower()), record)
     is_built = _is_built(settings)
+    pins = distributions.pins_for([*settings.packages, *distributions.imported()]) if is_built else ()
+    built = {*images.LIBRARIES, *(pin.partition("==")[0] for group in pins for pin in group)}
     return [
         f"{name} {found[name].stem.split('-')[1]}"
         for name in _WELL_KNOWN.split()
-        if name in found and (name in images.LIBRARIES if is_built else not _is_editable(found[name]))
+        if name in found and (name in built if is_built else not _is_editable(found[name]))
     ]
+
+
+def own_modules(names: Sequence[str], text: str, shares_values: bool, room: int) -> list[str]:
+    """A paragraph on what they define, in about `room` characters. What `text` mentions gets the room first."""
+    if not names:
+        return []
+    lines = [
+        f"{module_at(at)}.{line}"
+        for at, file in files_of(place for name in names for place in places_of(name)).items()
+        if isinstance(file, Path) and not _NOT_FOR_USE.search(str(at))
+        for line in _defined(tree_of(file.read_text("utf-8-sig", "replace")).body, shares_values)
+    ]
+    spoken = set(words(text.casefold()))
+    ranked = sorted(lines, key=lambda line: -len(spoken & _words_of(line.partition("(")[0])))
+    kept = {line for line, size in zip(ranked, accumulate(map(len, ranked)), strict=True) if size <= room}
+    more = [f"and {len(lines) - len(kept):,} more, which `dir` and `help` show"] * (len(kept) < len(set(lines)))
+    opening = f"You can import your colleague's own code: {', '.join(names)}."
+    return ["\n".join([opening, *(line for line in lines if line in kept), *more])]
+
+
+def _words_of(name: str) -> set[str]:
+    return {*words(name.casefold()), *words(name.casefold().replace("_", " "))}
+
+
+def _defined(body: list[ast.stmt], shares_values: bool) -> Iterator[str]:
+    """Public names, with their parameters and the start of their docstrings, and never a value."""
+    for node in body:
+        match node:
+            case ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)) if name[0] != "_":
+                yield name
+            case ast.FunctionDef(name) | ast.ClassDef(name) if name[0] != "_" or name == "__init__":
+                summary = (ast.get_docstring(node) or "").partition("\n")[0] if shares_values else ""
+                yield f"{name}({_inside(node, shares_values)})" + f": {clip(summary, 200)}" * bool(summary)
+                if isinstance(node, ast.ClassDef):
+                    yield from (f"{name}.{line}" for line in _defined(node.body, shares_values))
+
+
+def _inside(node: ast.FunctionDef | ast.ClassDef, shares_values: bool) -> str:
+    """The parameters or bases. A default or an annotation can hold data, and text can be a secret."""
+    parts: Sequence[ast.AST] = node.bases if isinstance(node, ast.ClassDef) else [node.args]
+    for found in (found for part in parts for found in ast.walk(part)):
+        if isinstance(found, ast.Constant) and (isinstance(found.value, str | bytes) or not shares_values):
+            found.value = ...
+    return clip(", ".join(map(ast.unparse, parts)), 300)
 
 
 def _is_built(settings: SandboxSettings) -> bool:

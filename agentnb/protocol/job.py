@@ -10,6 +10,15 @@ from typing import Protocol, TypeVar
 SCRATCH = ("/tmp", "/dev/shm")
 RESULT = "result"  # the key of the blob that holds the values of the last job that kept them
 FILES = "files"  # the same, for the files that the code wrote
+MODULES_FOLDER = "agentnb-modules"
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The user's own modules. They travel with each job, so no sandbox can have an old copy."""
+
+    files: tuple[tuple[str, bytes], ...] = ()  # by their paths below a folder on `sys.path`
+    granted: tuple[tuple[str, str], ...] = ()  # such a path, and the granted file that lies there
 
 
 @dataclass(frozen=True)

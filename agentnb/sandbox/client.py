@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from typing import Any, Generic, TypeVar, cast
 
 from agentnb.errors import AgentError
@@ -16,14 +17,16 @@ from agentnb.protocol.looks import LookReport, RunLook, Scratch
 from agentnb.protocol.results import JudgeReport
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import RunWarning
-from agentnb.sandbox import limits, preload, session
-from agentnb.sandbox.backends.interface import refuse_unfit
+from agentnb.sandbox import distributions, limits, preload, session
+from agentnb.sandbox.backends.interface import SandboxSpec, libraries_of, refuse_unfit
 from agentnb.sandbox.channel import GRACE, Channel, SandboxLost
+from agentnb.sandbox.packages import gather
 from agentnb.sandbox.relay import Relay
 from agentnb.sandbox.uploads import Uploads
 from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import SandboxSettings
-from agentnb.state import Budget, Printed, Progress, Waiting
+from agentnb.state import Budget, Printed, Progress, Stopped, Waiting
+from agentnb.values.pack import importable
 from agentnb.values.validation import validator
 
 T = TypeVar("T")
@@ -75,22 +78,27 @@ class SandboxClient:
         self._sandbox, self._user, self._settings, self._hosts = sandbox, user, user.settings, user.hosts
         self._budget, self._progress = budget, progress
         self._choice = sandbox.backend(self._settings)
-        self._spec = limits.spec_for(self._settings, uploads, tools)
+        libraries, files = libraries_of(self._choice.backend), [path for path, _ in uploads.files]
+        imported = chain(distributions.imported(), sorted(uploads.modules))
+        self.packages, self._tools = gather(self._settings.packages, libraries, files, imported), tools
         self._channel: Channel
         self._options = options.read()
         self._unset: list[str] = []
         self._early = sandbox.if_free(user, self._prepare)
         sandbox.later(lambda: (validator(CodeReport), validator(JudgeReport)))
 
+    @property
+    def _spec(self) -> SandboxSpec:
+        return replace(limits.spec_for(self._settings, self.uploads, self._tools), pins=self.packages.pins)
+
     def add(self, values: Mapping[str, object], write: Sequence[str] = ()) -> None:
         """Have these inputs in the sandbox, and room at the paths of `write`, from the next attempt on."""
         if not set(write) <= set(self.uploads.write):
             self.uploads = replace(self.uploads, write=tuple(write))
-            self._spec = limits.spec_for(self._settings, self.uploads, self._spec.tools)
             refuse_unfit(self._choice.backend, self._spec, self.uploads.paths)
         if new := {name: value for name, value in values.items() if name not in self.uploads.inputs}:
-            self.uploads = self.uploads.plus(new, self._settings.max_input)
-            self._spec = limits.spec_for(self._settings, self.uploads, self._spec.tools)
+            with importable(self.packages.names):  # a second opinion has a thread of its own
+                self.uploads = self.uploads.plus(new, self._settings.max_input)
 
     def attempt(self, work: Callable[[], T], keeper: object = None) -> T:
         """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another.
@@ -114,7 +122,8 @@ class SandboxClient:
     def environment(self) -> object:
         """Return what decides a job's outcome, beside its inputs. It is known once an attempt has run."""
         libraries = ("python", "numpy", "pandas", "polars", "pyarrow")
-        return self._choice.name, [self._channel.versions.get(name) for name in libraries], self._options
+        versions = [self._channel.versions.get(name) for name in libraries]
+        return self._choice.name, versions, self._options, self.packages.digest
 
     def clock(self) -> float:
         """Return seconds on a clock that stands still while other runs have the sandbox."""
@@ -181,7 +190,7 @@ class SandboxClient:
         self._budget.check_time()
         if isinstance(job, RunCode):
             self._warm(f"{job.code}\n{job.suite.tests}", job.given.imports.values())
-        payload = pickle.dumps((job, self._options))
+        payload = self._payload(job)
         return self._exchange("run", job, payload, seconds, keep=keep, relay=bool(self._hosts), hosted=hosted)
 
     def start_scratch(self, job: Scratch, code: str) -> None:
@@ -189,7 +198,7 @@ class SandboxClient:
         self._sandbox.wipe()
         self._await_sandbox(shared=False)
         self._warm(code)
-        payload, terms = pickle.dumps((job, self._options)), self._terms(job, self._settings.timeout)
+        payload, terms = self._payload(job), self._terms(job, self._settings.timeout)
         self._channel.send("host", [payload], len(payload), options=terms | {"relay": bool(self._hosts)})
 
     def look(self, job: RunLook, head: int) -> Outcome[LookReport] | None:
@@ -198,6 +207,9 @@ class SandboxClient:
         with suppress(_NoHost):
             return self._exchange("look", job, pickle.dumps(job), None, head=head)
         return None
+
+    def _payload(self, job: Job[R]) -> bytes:
+        return pickle.dumps((job, self._options, self.packages.sources))
 
     def _terms(self, job: Job[R], seconds: float) -> dict[str, object]:
         return {"keys": job.keys, "limits": asdict(limits.job_limits(self._settings, self.uploads, seconds))}
@@ -218,6 +230,8 @@ class SandboxClient:
         finally:
             relay.close()
         if outcome.report.setup_error:
+            if lacking := self.packages.lacking(outcome.report.setup_error):
+                raise Stopped("withheld", lacking)
             raise AgentError(outcome.report.setup_error[:1000])
         if unset := {str(option) for n, option in enumerate(self._options) if n in outcome.report.unset}:
             self._unset = sorted(unset)

@@ -19,6 +19,7 @@ from agentnb.protocol.job import JobInputs
 from agentnb.protocol.serve import Serve
 from agentnb.sandbox import limits, session
 from agentnb.sandbox.channel import GRACE, Channel, SandboxLost
+from agentnb.sandbox.packages import Packages
 from agentnb.sandbox.relay import Relay
 from agentnb.sandbox.uploads import Uploads, load
 from agentnb.settings import SandboxSettings, size_text
@@ -36,6 +37,7 @@ class Grants:
     folder: Path = Path()  # where relative paths start
     env: tuple[tuple[str, str], ...] = ()
     hosts: tuple[str, ...] = ()
+    packages: Packages = Packages()  # as they were then, like a module that the kernel has imported
 
 
 @dataclass
@@ -152,13 +154,14 @@ class SandboxHost:
         sandbox.wipe()
         uploads = load({}, [path for path, _ in stamps], settings.max_input, grants.folder)
         spec, room = limits.spec_for(settings, uploads), max(settings.memory // 8, 2 * size)
-        spec = replace(spec, memory=spec.memory + (3 * room if room > settings.memory // 8 else 0))
+        memory = spec.memory + (3 * room if room > settings.memory // 8 else 0)
+        spec = replace(spec, memory=memory, pins=grants.packages.pins)
         ready = sandbox.prepare(sandbox.backend(settings), spec, uploads)
         while not wait([ready], session.TICK).done:
             self._check_halt()
         channel, key = ready.result(), uploads.file_blob.key if uploads.file_blob else ""
         given = JobInputs(files=uploads.files, files_key=key, times=uploads.times, env=dict(grants.env))
-        job = pickle.dumps((Serve(given, settings.max_input), options.read()))
+        job = pickle.dumps((Serve(given, settings.max_input), options.read(), grants.packages.sources))
         self._process = _Process(
             channel, Relay(grants.hosts, channel.relay_back), uploads, stamps, room, loaded
         )

@@ -255,7 +255,8 @@ class Sandbox:
 def _serves(running: SandboxSpec, wanted: SandboxSpec) -> bool:
     """Room left from larger inputs does no harm, since the supervisor holds each job to its own limit."""
     has_room = running.memory >= wanted.memory and running.inputs >= wanted.inputs
-    return has_room and replace(running, memory=wanted.memory, inputs=wanted.inputs) == wanted
+    same = replace(running, memory=wanted.memory, inputs=wanted.inputs, pins=wanted.pins) == wanted
+    return has_room and same and set(wanted.pins) <= set(running.pins)
 
 
 def current() -> Sandbox:

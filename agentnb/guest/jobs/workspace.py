@@ -14,9 +14,10 @@ from types import ModuleType, SimpleNamespace
 import pytest
 
 from agentnb.checks import expect
+from agentnb.guest.jobs import own_modules
 from agentnb.guest.jobs.objects import real_objects
 from agentnb.protocol.collect import MOST_FILES
-from agentnb.protocol.job import JobInputs
+from agentnb.protocol.job import JobInputs, Sources
 from agentnb.protocol.serve import Serve
 from agentnb.standins.remote import Host
 from agentnb.values.pack import Scope, unpack
@@ -36,11 +37,13 @@ class Workspace:
         result: int,
         scratch: Path,
         laid_out: Callable[[], None],
+        sources: Sources,
         start_host: Callable[[Serve], Host] | None = None,
     ) -> None:
         """Every job calls `laid_out` before generated code runs. That may freeze modes and times."""
         self.scratch, self.laid_out, self.start_host = scratch, laid_out, start_host
-        self.blobs = blobs
+        self.blobs, self._sources = blobs, sources
+        self._by_value = own_modules.InputFinder()
         self._last_read: dict[str, int] = {}  # of each granted file, as it was laid
         self._folder = self._work = scratch / "agentnb-work"
         self.result = result
@@ -73,6 +76,9 @@ class Workspace:
                 os.utime(file.fileno(), ns=(self._last_read[name], given.times[name][1]))
             laid.add(path.resolve())
             offset += size
+        if self._by_value not in sys.meta_path:  # tests that run beside the code enter again
+            sys.meta_path.append(self._by_value)
+            own_modules.install(self._sources, Path.home())
         self.laid_out()
         return laid
 
@@ -138,6 +144,7 @@ class Workspace:
                 ) from None
             if isinstance(value, ModuleType):  # a local module, sent by value
                 sys.modules.setdefault(value.__name__, value)
+            self._by_value.offer(value)
         return values
 
     def test_namespace(

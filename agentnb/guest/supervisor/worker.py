@@ -25,7 +25,7 @@ from agentnb.guest.supervisor import linux, no_sockets, signals
 from agentnb.guest.supervisor.host import HostSocket, file_of
 from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.protocol import options
-from agentnb.protocol.job import JobLimits
+from agentnb.protocol.job import JobLimits, Sources
 from agentnb.protocol.serve import Serve
 
 _LONGEST_MESSAGE = 2**17
@@ -125,12 +125,13 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
     if terms.proxy_port:
         for name in ("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"):
             os.environ[name] = f"http://127.0.0.1:{terms.proxy_port}"
-    job, wanted = pickle.loads(os.pread(files.job, os.fstat(files.job).st_size, 0))
+    job, wanted, sources = pickle.loads(os.pread(files.job, os.fstat(files.job).st_size, 0))
     os.close(files.job)
     pid = os.getpid()
     unset = options.apply(wanted)
-    start_host = partial(_start_host, host, files, replace(terms, hosted=False), wanted) if host else None
-    workspace = Workspace(files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, start_host)
+    unhosted = replace(terms, hosted=False)
+    start_host = partial(_start_host, host, files, unhosted, wanted, sources) if host else None
+    workspace = Workspace(files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, sources, start_host)
     report = replace(dispatch(job, workspace, runner), unset=unset)
     if os.getpid() == pid:  # and not a fork that the code made
         with open(files.report, "wb") as file:
@@ -140,11 +141,11 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
 
 
 def _start_host(
-    worker: PreforkedWorker, judge: Files, terms: Terms, wanted: list[options.Option], job: Serve
+    worker: PreforkedWorker, judge: Files, terms: Terms, wanted: list[options.Option], sources: Sources, job: Serve
 ) -> HostSocket:
     host, blobs = HostSocket(), {key: judge.blobs[key] for key in job.keys}
     with host.theirs:
-        request = file_of(pickle.dumps((job, wanted)))
+        request = file_of(pickle.dumps((job, wanted, sources)))
         files = Files(request, 1, linux.memory_file(), host.theirs.fileno(), blobs, judge.services)
         worker.start(files, terms)
     return host

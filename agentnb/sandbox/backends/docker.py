@@ -51,6 +51,7 @@ class Docker:
             and self._info.get("Name") == socket.gethostname()
         )
         self.name = "docker" if self._mounts else f"docker ({image or 'built image'})"
+        self.libraries = "kernel" if self._mounts else "image" if image else "built"
 
     def start(self, spec: SandboxSpec, progress: OnStatus) -> Stream:
         from docker.errors import DockerException
@@ -110,7 +111,7 @@ class Docker:
                 "A sandbox made from an image takes no program from this machine. Put it in `image`."
             )
         else:
-            image = self._image or images.pinned(self._client, self._base_image, progress)
+            image = self._image or images.pinned(self._client, self._base_image, progress, spec.pins)
             python, variables = "python3", {}
             # An image's volumes would be writable, and outlast an attempt.
             masks = list(images.obtain(self._client, image, progress)["Config"].get("Volumes") or ())

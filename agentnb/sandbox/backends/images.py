@@ -4,31 +4,37 @@ import hashlib
 import io
 import json
 import os
+import re
 import sys
 import tarfile
-from contextlib import suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
 from agentnb.errors import AgentError
-from agentnb.sandbox.backends.interface import OnStatus
+from agentnb.sandbox.backends import pip_config
+from agentnb.sandbox.backends.interface import OnStatus, Pins
 
 if TYPE_CHECKING:
     from docker import DockerClient
 
-# Those of these that the kernel has go into a built image. Anything else needs an image of the user's.
+# Those of these that the kernel has go into every built image.
 LIBRARIES = (
     *("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow", "pandas", "polars", "duckdb", "scipy"),
     *("scikit-learn", "statsmodels", "matplotlib", "seaborn", "pandera", "openpyxl", "requests", "tzdata"),
     *("plotly", "altair"),
 )
-_PIP_VARIABLES = (
-    "PIP_INDEX_URL",
-    "PIP_EXTRA_INDEX_URL",
-    "PIP_TRUSTED_HOST",
-    "PIP_FIND_LINKS",
-    "PIP_NO_INDEX",
-)
+_VENV = "/opt/agentnb"
+_DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_BUILD_SECONDS = 3600
+_URL = re.compile(r"(\w+://)(?:\S*@)?([^/?\s]*)\S*")  # any part but its host can be a credential
+
+failures: dict[tuple[str, ...], str] = {}  # pins that pip could not install for this kernel, and its words
+
+
+class _Failed(Exception):
+    pass
 
 
 def _tag(name: str, contents: object) -> str:
@@ -88,46 +94,95 @@ def _base(named: str) -> str:
     return named or f"python:{sys.version_info.major}.{sys.version_info.minor}-slim"
 
 
-def dockerfile(base: str) -> str:
-    install = ["/opt/agentnb/bin/pip", "install", "--no-cache-dir", "--progress-bar=off", *pins()]
+def _commands(more: Sequence[str] = ()) -> list[list[str]]:
+    pip = [f"{_VENV}/bin/pip", "install", "--no-cache-dir", "--progress-bar=off"]
+    if more:
+        return [[*pip, "--no-deps", *more]]
+    return [["python3", "-m", "venv", "--system-site-packages", _VENV], [*pip, *pins()]]
+
+
+def _beyond_usual(more: Pins) -> Pins:
+    return tuple(group for group in more if group[0].partition("==")[0] not in LIBRARIES)
+
+
+def dockerfile(base: str, more: Pins = ()) -> str:
+    """The second stage keeps the arguments, which may hold a password, out of the image's history."""
+    commands = [command for group in ((), *_beyond_usual(more)) for command in _commands(group)]
     return "\n".join([
         f"FROM {_base(base)}",
         "USER root",
-        f"RUN {json.dumps(['python3', '-m', 'venv', '--system-site-packages', '/opt/agentnb'])}",
-        *(f"ARG {name}" for name in _PIP_VARIABLES),
-        f"RUN {json.dumps(install)}",
-        "ENV PATH=/opt/agentnb/bin:$PATH",
+        *(f"ARG {name}" for name in pip_config.VARIABLES),
+        *(f"RUN {json.dumps(command)}" for command in commands),
+        f"FROM {_base(base)}",
+        f"COPY --from=0 {_VENV} {_VENV}",
+        f"ENV PATH={_VENV}/bin:$PATH",
     ])  # fmt: skip
 
 
-def pinned(client: "DockerClient", base: str, progress: OnStatus) -> str:
+def pinned(client: "DockerClient", base: str, progress: OnStatus, more: Pins = ()) -> str:
     """Return an image with the kernel's library versions. It is built once for each set of them."""
-    base, recipe = _base(base), dockerfile(base)
-    tag = _tag("agentnb-sandbox", recipe)
-    if client.api.images(tag):
+    try:
+        image = _layer(client, _base(base), _commands(), progress)
+    except _Failed as failed:
+        raise AgentError(
+            f"Building the sandbox's image from {_base(base)} failed:\n{failed}\n"
+            "`base_image` needs python3 with venv, and the engine must reach your package index. "
+            "Or name a finished image with `image`."
+        ) from None
+    for group in (group for group in _beyond_usual(more) if group not in failures):
+        try:
+            image = _layer(client, image, _commands(group), progress)
+        except _Failed as failed:  # it may not exist for Linux, and most code does without it
+            failures[group] = str(failed)
+    return image
+
+
+def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progress: OnStatus) -> str:
+    """An image keeps the arguments of `docker build`, but not the variables of `docker exec`."""
+    from docker.errors import APIError
+
+    api, tag = client.api, _tag("agentnb-sandbox", (parent, commands))
+    if api.images(tag):
         return tag
-    obtain(client, base, progress)
-    # The base is there now. Yet the client would ask every credential helper, and fail if one is missing.
-    vars(client.api)["_set_auth_headers"] = lambda headers: None
-    log: list[str] = []
-    for event in client.api.build(
-        fileobj=io.BytesIO(recipe.encode()),
-        tag=tag,
-        buildargs={name: os.environ[name] for name in _PIP_VARIABLES if name in os.environ},
-        network_mode="host",  # works without a bridge, and behind a VPN
-        forcerm=True,
-        rm=True,
-        decode=True,
-        timeout=3600,
-    ):
-        if line := str(event.get("stream") or event.get("error") or "").strip():
-            log.append(line)
-            progress(f"building the sandbox's image, once: {line.splitlines()[-1][:70]}")
-        if "error" in event:
-            ending = "\n".join(log[-4:])[-1200:]
-            raise AgentError(
-                f"Building the sandbox's image from {base} failed:\n{ending}\n"
-                "`base_image` needs python3 with venv, and the engine must reach your package index. "
-                "Or name a finished image with `image`."
-            )
+    config = obtain(client, parent, progress)["Config"]
+    path = next((line[5:] for line in config.get("Env") or () if line.startswith("PATH=")), _DEFAULT_PATH)
+    container = api.create_container(
+        parent,
+        entrypoint=["python3", "-c", f"import time; time.sleep({_BUILD_SECONDS})"],
+        user="root",
+        environment={"PATH": f"{_VENV}/bin:{path.removeprefix(f'{_VENV}/bin:')}"},
+        use_config_proxy=False,
+        # The host's network works without a bridge, and behind a VPN.
+        host_config=api.create_host_config(auto_remove=True, network_mode="host"),
+    )
+    timeout, api.timeout = api.timeout, _BUILD_SECONDS
+    try:
+        api.start(container)
+        variables = api._proxy_configs.get_environment() | pip_config.variables()
+        if os.path.isfile(certificates := os.path.expanduser(variables.pop("PIP_CERT", ""))):
+            variables["PIP_CERT"], archive = f"{_VENV}.pem", io.BytesIO()
+            with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+                tar.add(certificates, variables["PIP_CERT"])
+            api.put_archive(container, "/", archive.getvalue())
+        for command in [*commands, ["rm", "-f", f"{_VENV}.pem"]]:
+            _run(api, api.exec_create(container, command, environment=variables), progress)
+        api.commit(container, *tag.split(":"), changes="ENTRYPOINT []")
+    except APIError as error:
+        raise _Failed(error.explanation) from None
+    finally:
+        api.timeout = timeout
+        with suppress(OSError):
+            api.remove_container(container, force=True, v=True)
     return tag
+
+
+def _run(api: Any, process: object, progress: OnStatus) -> None:
+    printed, lines = b"", [""]
+    with closing(api.exec_start(process, stream=True)) as chunks:
+        for chunk in chunks:
+            printed += chunk
+            whole = printed.rpartition(b"\n")[0].decode(errors="replace")  # half a URL would not be known
+            lines = _URL.sub(r"\1\2", whole).strip().split("\n")
+            progress(f"building the sandbox's image, once: {lines[-1].strip()[:70]}")
+    if api.exec_inspect(process)["ExitCode"] != 0:
+        raise _Failed("\n".join(lines[-4:])[-1200:])

@@ -5,12 +5,14 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from importlib.resources import files
-from typing import Protocol
+from typing import Literal, Protocol
 
 from agentnb.errors import AgentError
 from agentnb.values.lazy import spark_session
 
 OnStatus = Callable[[str], None]
+Libraries = Literal["kernel", "built", "image"]  # whose a sandbox has: the last is an image of the user's
+Pins = tuple[tuple[str, ...], ...]  # for each distribution, its own and then those of its requirements
 TOOLS = "/opt/agentnb/tools"
 STDERR_KEPT = 2000  # bytes of the guest's stderr that are kept
 
@@ -32,6 +34,7 @@ class SandboxSpec:
     tools: tuple[str, ...] = ()  # programs of the host to put on PATH
     spark: str = ""  # the settings of a local Spark, as JSON, where an input needs one
     inputs: int = 0  # the part of `memory` that is for packed inputs
+    pins: Pins = ()  # what a built image has beyond its usual libraries
 
     def command(self, python: str) -> list[str]:
         return [python, "-u", "-s", "-P", "-c", files("agentnb").joinpath("guest/boot.py").read_text("utf-8")]
@@ -85,6 +88,10 @@ class Backend(Protocol):
 def denies_sockets(backend: Backend) -> bool:
     """With no network namespace to rely on, the guest applies a seccomp filter."""
     return getattr(backend, "denies_sockets", False)
+
+
+def libraries_of(backend: Backend) -> Libraries:
+    return getattr(backend, "libraries", "kernel")
 
 
 def caveats(backend: Backend) -> list[str]:

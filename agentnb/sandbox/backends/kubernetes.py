@@ -25,6 +25,7 @@ _POLL_SECONDS = 0.2
 class Kubernetes:
     limits_itself = True  # a pod has no cap on processes of its own
     denies_sockets = True  # a NetworkPolicy may not be enforced
+    libraries = "image"
 
     def __init__(self, settings: SandboxSettings) -> None:
         if not settings.image:

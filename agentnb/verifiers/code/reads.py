@@ -12,9 +12,10 @@ from agentnb.cell.syntax import free_names, tree_of
 from agentnb.cell.task import Task, words
 from agentnb.context.screen import Screen
 from agentnb.protocol.job import Fault
+from agentnb.sandbox.packages import Packages
 from agentnb.values.compare import is_table
 from agentnb.values.text import joined, quoted
-from agentnb.verifiers.evidence import Evidence
+from agentnb.verifiers.evidence import Evidence, lacking
 
 _UNDEFINED = re.compile(r"'(\w+)' is not defined")
 _NO_FILE = re.compile(r"(?i)no such file|not exist|no files found|not found")
@@ -54,10 +55,12 @@ def undefined(found: Evidence, task: Task) -> list[str]:
     return [name for name in names if name in task.context.variables and name not in task.inputs]
 
 
-def withheld(found: Evidence, task: Task, unnamed: list[str]) -> str:
+def withheld(found: Evidence, task: Task, unnamed: list[str], packages: Packages) -> str:
     """Why no other code would do better, and the flag that would help. `unnamed` is what was read unasked."""
     if names := undefined(found, task) or ([] if task.context.shared else unnamed):
         return f"the code looked for your {joined(quoted(names))}. Add `-i {' -i '.join(names)}`"
+    if missed := lacking(found, packages):
+        return missed
     for path in _files_missed(found, task):
         shown = f'"{path}"' if " " in path else path
         return f"the code looked for {path}, which the sandbox cannot see. Add `--file {shown}`"
