@@ -35,9 +35,11 @@ def dockerfile(base_image: str | None) -> None:
     Run it in the kernel's environment. Build and push the image, and name it in the `image` setting.
     """
     from agentnb.sandbox.backends import images
+    from agentnb.sandbox.packages import gather
     from agentnb.settings import Settings
 
-    click.echo(images.dockerfile(base_image or Settings.load().base_image))
+    settings = Settings.load()
+    click.echo(images.dockerfile(base_image or settings.base_image, gather(settings.packages, "built").pins))
 
 
 @kubernetes.command()

@@ -18,6 +18,7 @@ from agentnb.values.text import first_few
 
 # In characters.
 _ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 14_000, 6000, 700, 20
+_ALL_MODULES = 6000
 _FOR_A_LIBRARY = 200  # of the room, for each one that is named
 _MOST_CATEGORIES = 20
 
@@ -41,9 +42,11 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     sharing, installed = sharing_policy(settings.share), libraries.installed(settings)
     named = first_few(installed, room // _FOR_A_LIBRARY if room else len(installed))
     wanted = _ALL_INPUTS * bool(task.inputs) + granted_files.ROOM * bool(task.files)
+    wanted += _ALL_MODULES * bool(settings.packages)
     scale = min(1, (room - len(named)) / wanted) if room and wanted else 1
     text = f"{task.text}\n{task.suite.tests}"
     files = granted_files.for_code(task.files, sharing, text, int(granted_files.ROOM * scale))
+    files += libraries.own_modules(settings.packages, text, sharing.shares_values, int(_ALL_MODULES * scale))
     files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]
     return _facts(task, _profiles(task, sharing, int(_ALL_INPUTS * scale)), files) | {
         "test_only": task.test_only if task.reserved else (),

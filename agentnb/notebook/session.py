@@ -28,6 +28,7 @@ from agentnb.steps.lineage import OUTPUTS
 from agentnb.steps.query import Above, as_asked, typed
 from agentnb.steps.static import cell_digest
 from agentnb.steps.store import Store
+from agentnb.values.pack import importable
 from agentnb.values.text import digest
 
 
@@ -51,7 +52,8 @@ class Session:
         originals = {name: original.value for name, original in start.originals.items()}
         originals = (memory.fixes.before if memory.fixes else {}) | originals
         above = steps_above(memory, place, self.cells, Store(settings.store))
-        task = self.namespace.task_of(memory, flags, originals, above, shared=settings.context == "notebook")
+        with importable(settings.packages):
+            task = self.namespace.task_of(memory, flags, originals, above, settings.context == "notebook")
         others = [known for known in self.cells if known is not memory]
         notebook = os.path.basename(os.environ.get("JPY_SESSION_NAME", ""))
         request = Request(

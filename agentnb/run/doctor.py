@@ -108,6 +108,7 @@ def _run_a_line(settings: Settings) -> tuple[str, set[str]]:
     """Return the user that it ran as, and the warnings."""
     events: list[Event] = []
     job = RunCode(JobInputs(), "import os; print(os.getuid())", ())
+    settings = replace(settings, packages=())  # they may lie beside a notebook
     with open_sandbox(settings, Budget(settings), events.append, Uploads()) as sandbox:
         outcome = sandbox.attempt(lambda: sandbox.run(job))
     if not outcome.output.strip().isdecimal():

@@ -20,6 +20,7 @@ from agentnb.settings import Settings
 from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Summarised, Watcher
 from agentnb.steps.cache import Cache, Key
 from agentnb.values.masking import Secrets
+from agentnb.values.pack import importable
 from agentnb.values.text import digest
 from agentnb.workspace.workspace import Workspace
 
@@ -79,7 +80,7 @@ def start(
         for listener in listeners:
             listener(event)
 
-    with running(state), ExitStack() as stack:
+    with running(state), ExitStack() as stack, importable(settings.packages):
         model = Model(settings, budget, tell_all, filter_of(task, settings, secrets))
         services = Services(settings, model, state.report, secrets, budget, stack, listeners)
         setup = set_up(services)

@@ -31,6 +31,7 @@ from agentnb.settings import Settings
 from agentnb.state import Clarified, Note, Placed, Stopped, TestsChosen, Watcher
 from agentnb.steps.entry import Entry
 from agentnb.steps.store import Store, is_verifying
+from agentnb.values.pack import importable
 from agentnb.values.text import quoted
 from agentnb.verifiers.code.audit_cache import AuditCache, AuditFinding
 from agentnb.verifiers.code.own_objects import how_to_change
@@ -55,7 +56,8 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         raise AgentError(_NOTHING_TO_TEST)
     refuse_ungranted_files(task)
     sample = None if spec else settings.sample  # a document is written from the inputs themselves
-    uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input, sample=sample)
+    with importable(settings.packages):
+        uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input, sample=sample)
     run = Run(
         task.text,
         spec.kind if spec else "code",

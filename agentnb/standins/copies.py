@@ -8,7 +8,7 @@ from xxhash import xxh3_128
 from agentnb.standins.parts import is_referred_to
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.lazy.tables import engine_of
-from agentnb.values.pack import pack
+from agentnb.values.pack import importable, pack
 from agentnb.values.stand_in import Reference, reference_of
 
 Digest = Callable[[object], bytes | None]
@@ -24,8 +24,9 @@ def digest(value: object, version: Callable[[Reference], int], limit: int) -> by
 
     found = xxh3_128()
     try:
-        for chunk in pack([value], 2 * limit, substitute).chunks:
-            found.update(chunk)
+        with importable(()):  # so that it is the same during a run and after it
+            for chunk in pack([value], 2 * limit, substitute).chunks:
+                found.update(chunk)
     except Unsupported:
         return None
     except Exception:  # it could be pickled before

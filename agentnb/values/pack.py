@@ -7,7 +7,9 @@ import site
 import struct
 import sys
 import sysconfig
-from collections.abc import Callable, Iterator, Set
+from collections.abc import Callable, Collection, Iterator, Set
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cache
@@ -26,6 +28,7 @@ _LENGTH = struct.Struct(">Q")
 _ALIGNMENT = 64  # Arrow and SIMD code want their buffers aligned
 _CELLS = frozenset({dt.date, dt.datetime, dt.time, dt.timedelta, Decimal})  # which come by the million
 _SUBCLASSES: set[type] = set()  # keeps them alive, since a class refers to its subclasses weakly
+IMPORTABLE: ContextVar[Collection[str]] = ContextVar("importable", default=())
 
 Substitute = Callable[[object], tuple[int, ...]]  # what is pickled in an object's place, if anything
 
@@ -56,10 +59,21 @@ def library_folders() -> tuple[Path, ...]:
     return tuple(dict.fromkeys(Path(p).absolute() for p in paths if Path(p).is_dir()))
 
 
+@contextmanager
+def importable(packages: Collection[str]) -> Iterator[None]:
+    """These count as libraries. By value, a class of theirs would not be the one that the sandbox imports."""
+    token = IMPORTABLE.set(packages)
+    try:
+        yield
+    finally:
+        IMPORTABLE.reset(token)
+
+
 def is_local(module: ModuleType) -> bool:
     """A helper beside the notebook or an editable install, which the sandbox cannot import."""
-    file = vars(module).get("__file__")
-    return bool(file) and _is_local(module.__name__, file)
+    if not (file := vars(module).get("__file__")):
+        return False
+    return _is_local(module.__name__, file) and module.__name__.partition(".")[0] not in IMPORTABLE.get()
 
 
 @cache

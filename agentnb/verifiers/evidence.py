@@ -6,6 +6,7 @@ from agentnb.cell.suite import Suite
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result, ValueSummary
 from agentnb.record import Check
+from agentnb.sandbox.packages import Packages
 
 _ADVICE = {
     "EOFError": "Nobody can answer input() in the sandbox.",
@@ -61,6 +62,12 @@ def advice(fault: Fault) -> list[str]:
     by_type = (text for name, text in _ADVICE.items() if name in fault.types)
     by_text = (text for sign, text in _ADVICE_BY_TEXT.items() if sign in fault.message)
     return [*by_type, *by_text][:1]
+
+
+def lacking(evidence: Evidence, packages: Packages) -> str:
+    """What the code or the tests missed of the notebook's modules, and how to grant it."""
+    faults = filter(None, [evidence.fault, *(result.fault for result in evidence.failed)])
+    return packages.lacking("\n".join(fault.message for fault in faults))
 
 
 def error_text(evidence: Evidence) -> str:

@@ -18,7 +18,7 @@ from agentnb.sandbox.client import Outcome, SandboxClient
 from agentnb.standins.remote import any_alive
 from agentnb.values import encoding
 from agentnb.values.lazy.tables import needs_spark
-from agentnb.verifiers.evidence import Evidence
+from agentnb.verifiers.evidence import Evidence, lacking
 
 
 def used_imports(task: Task) -> dict[str, str]:
@@ -75,6 +75,8 @@ class InlineTests:
 
     def broken(self, found: Evidence) -> Result | None:
         """A statement that raised without touching any result, so that no code could mend it."""
+        if lacking(found, self.sandbox.packages):  # the statement is right, and a setting is missing
+            return None
         touched = set(self.task.outputs)
         tainted = set()
         for statement in self.task.suite.statements:

@@ -65,7 +65,7 @@ class Scratchpad:
         else:
             self._earlier.append(look)
             self._assigned |= look.names
-        if withheld := "" if found.passed else reads.withheld(found, self._task, []):
+        if withheld := "" if found.passed else reads.withheld(found, self._task, [], self._sandbox.packages):
             raise Stopped("withheld", withheld)
         return replace(found, lost=self._losses(bool(found.ended)))
 

@@ -129,7 +129,7 @@ class Executor:
         objects = None
         if report.sealed:
             sealed = bytes(blob[len(blob) - report.sealed :])
-            objects = StepObjects(sealed, done.job.code, self._task, self._settings)
+            objects = StepObjects(sealed, done.job.code, self._task, self._settings, self._sandbox.packages)
         size, decode = sum(output.size for output in report.outputs), objects.decode if objects else None
         values = decode_outputs(blob, report.outputs, decode)
         others = decode_outputs(blob[size:], report.edits, decode)

@@ -16,11 +16,12 @@ from agentnb.record_text import map_text
 from agentnb.render.bundle import chart_bundle
 from agentnb.render.text import inert
 from agentnb.sandbox.host import Grants, host_for
+from agentnb.sandbox.packages import Packages
 from agentnb.settings import Settings, size_text
 from agentnb.standins.cells import cells
 from agentnb.standins.notebook_objects import NotebookObjects
 from agentnb.values.masking import mask
-from agentnb.values.pack import TooLarge
+from agentnb.values.pack import TooLarge, importable
 from agentnb.values.stand_in import ADVICE, StandIn
 from agentnb.values.text import abridge, encodable, joined
 from agentnb.verifiers.code import figures
@@ -28,9 +29,10 @@ from agentnb.verifiers.code.reads import names_read
 
 
 class StepObjects(NotebookObjects):
-    def __init__(self, sealed: bytes, code: str, task: Task, settings: Settings) -> None:
+    def __init__(self, sealed: bytes, code: str, task: Task, settings: Settings, packages: Packages) -> None:
         env = tuple((name, os.environ[name]) for name in task.env)
-        grants = Grants(task.files, Path.cwd() if task.files else Path(), env, task.hosts)
+        grants = Grants(task.files, Path.cwd() if task.files else Path(), env, task.hosts, packages)
+        self._packages = packages
         super().__init__(sealed, host_for(settings, grants), settings.max_input)
         self._lines, self._secrets = code.split("\n"), [value for _, value in env]
         read = (task.inputs[name] for name in names_read(code, task) if name in task.inputs)
@@ -48,7 +50,8 @@ class StepObjects(NotebookObjects):
                 verb = "pickled" if operation == "__reduce__" else "subclassed"
                 raise TypeError(f"This is a stand-in for {label}, and cannot be {verb}. {ADVICE}")
         try:
-            return super().operate(target, operation, *args, **kwargs)
+            with importable(self._packages.names):
+                return super().operate(target, operation, *args, **kwargs)
         except TooLarge:
             raise AgentError(f"The arguments are over {size_text(self._limit)}. {ADVICE}") from None
 
@@ -90,4 +93,6 @@ class StepObjects(NotebookObjects):
         lines = dict(enumerate(self._lines, 1))
         for number in code_lines[:5]:
             error.add_note(f"In the sandbox, line {number}: {lines.get(number, '').strip()[:200]}")
+        if lacking := self._packages.lacking(str(error)):
+            error.add_note(self._text(f"That is because {lacking}. Then run the step again."))
         return error

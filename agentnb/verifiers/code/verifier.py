@@ -76,7 +76,7 @@ class CodeVerifier:
             objects=[name for name in asked if name not in execution.results],
             names=names,
             files=execution.contents,
-            withheld="" if found.passed else reads.withheld(found, task, unnamed),
+            withheld="" if found.passed else reads.withheld(found, task, unnamed, self._sandbox.packages),
             execution=execution,
             tests=tests,
         )

@@ -83,7 +83,8 @@ class DocumentVerifier:
             seconds=time.monotonic() - started,
         )
         problems = [words for check, words in judged if not check.passed]
-        return DocumentVerdict(attempt=attempt, evidence=found, problems=problems)
+        withheld = evidence.lacking(found, self._tests.sandbox.packages) if self._tests else ""
+        return DocumentVerdict(attempt=attempt, evidence=found, problems=problems, withheld=withheld)
 
     def _judge(self, rule: Rule, answer: str) -> tuple[Check, str]:
         """Return the rule's check, and what the model may be told of it."""
