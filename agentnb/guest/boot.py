@@ -43,6 +43,8 @@ if __name__ == "__main__":
     sys.path.sort(key=libraries.__contains__)  # behind the standard library, as in the kernel
     for folder in libraries:
         site.addsitedir(folder)
+    # The finder of an editable install points into its project, which cannot be read here.
+    sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in finder.__module__]
     sys.meta_path.insert(0, Sources(greeting.pop("sources")))
     if lacking := [name for name in greeting.pop("needs") if not importlib.util.find_spec(name)]:
         sys.exit(f"its Python lacks {', '.join(lacking)}")

@@ -1,6 +1,7 @@
 """Which of the kernel's distributions a built image gets."""
 
 import inspect
+import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -12,7 +13,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from agentnb.sandbox.backends.interface import Pins
-from agentnb.sandbox.modules import is_installed, places_of
+from agentnb.sandbox.modules import Place, is_installed, places_of
 from agentnb.values.pack import library_folders
 
 # `agentnb` on PyPI is someone else's. The others put names in every notebook.
@@ -34,13 +35,13 @@ def imported() -> Iterator[str]:
 def pins_for(modules: Iterable[str]) -> Pins:
     """For each distribution behind these modules: its pin, and then those of all that it requires."""
     names = dict.fromkeys(module.partition(".")[0] for module in modules)
-    owners = dict.fromkeys(owner for name in names for owner in owners_of(name))
+    owners = dict.fromkeys(owner for name in names for owner in _owners_of(name))
     return tuple(filter(None, (tuple(dict.fromkeys(_pins(owner, {""}, set()))) for owner in owners)))
 
 
-def owners_of(name: str) -> list[str]:
+def _owners_of(name: str) -> list[str]:
     """A module beside the notebook has none, even if it hides one that is installed."""
-    if not (name.isidentifier() and any(map(is_installed, places_of(name)))):
+    if not any(map(is_installed, places_of(name))):
         return []
     return _owners(tuple((folder, folder.stat().st_mtime_ns) for folder in library_folders())).get(name, [])
 
@@ -51,8 +52,19 @@ def _owners(stamps: object) -> Mapping[str, list[str]]:
     return metadata.packages_distributions()
 
 
+def records_of(places: list[Place]) -> Iterator[tuple[str, bytes]]:
+    """The name and version of the distributions that these belong to, since many ask for them on import."""
+    owners = {owner for at, _ in places for owner in _owners_of(at.parts[0].removesuffix(".py"))}
+    projects = {folder.as_uri() for _, path in places for folder in (path, *path.parents)}
+    for found in metadata.distributions() if places else ():
+        url = json.loads(found.read_text("direct_url.json") or "{}").get("url", "").rstrip("/")
+        if url in projects or (owners and found.name in owners):
+            folder = f"{canonicalize_name(found.name).replace('-', '_')}-{found.version}.dist-info"
+            yield f"{folder}/METADATA", f"Name: {found.name}\nVersion: {found.version}\n".encode()
+
+
 def is_from_index(name: str) -> bool:
-    return bool(owners := owners_of(name)) and all(map(_indexed, owners))
+    return bool(owners := _owners_of(name)) and all(map(_indexed, owners))
 
 
 def _indexed(name: str) -> metadata.Distribution | None:

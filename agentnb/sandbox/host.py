@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
 from agentnb.errors import AgentError
@@ -37,7 +37,7 @@ class Grants:
     folder: Path = Path()  # where relative paths start
     env: tuple[tuple[str, str], ...] = ()
     hosts: tuple[str, ...] = ()
-    packages: Packages = Packages()  # as they were then, like a module that the kernel has imported
+    packages: Packages = field(default_factory=Packages)  # as they were then
 
 
 @dataclass
@@ -52,7 +52,7 @@ class _Process:
 
 
 def host_for(settings: SandboxSettings, grants: Grants) -> "SandboxHost":
-    own = SandboxSettings(**{field.name: getattr(settings, field.name) for field in fields(SandboxSettings)})
+    own = SandboxSettings(**{each.name: getattr(settings, each.name) for each in fields(SandboxSettings)})
     return _hosts.setdefault((own, grants), SandboxHost(own, grants))
 
 

@@ -15,7 +15,7 @@ _LINK = "{} is a link, and only the module's own files are copied"
 
 def places_of(name: str) -> list[Place]:
     """Where the kernel has this top-level module. A namespace package can lie in several folders."""
-    if name in ("agentnb", "__main__", *sys.stdlib_module_names):
+    if not name.isidentifier() or name in ("agentnb", "__main__", *sys.stdlib_module_names):
         return []
     if name in sys.modules:  # read statically, since any attribute would load a lazy module
         file, folders = (inspect.getattr_static(sys.modules[name], a, None) for a in ("__file__", "__path__"))

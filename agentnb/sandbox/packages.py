@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentnb.cell.syntax import tree_of
@@ -20,7 +20,8 @@ from agentnb.sandbox.uploads import fingerprint
 from agentnb.settings import MB, size_text
 
 MOST_BYTES = 16 * MB
-_NO_MODULE = re.compile(r"No module named '([^\W\d][\w.]*)'")
+_NO_MODULE = re.compile(r"No module named '([\w.]+)'")
+_NO_NAME = re.compile(r"cannot import name '(\w+)' from '([\w.]+)'")  # which may be a submodule
 _NO_FILE = re.compile(rf"{MODULES_FOLDER}/([^'\"\n:]+)")
 
 
@@ -29,7 +30,7 @@ class Packages:
     names: tuple[str, ...] = ()  # the setting
     libraries: Libraries = "kernel"
     places: tuple[Place, ...] = ()  # of those that are copied
-    sources: Sources = Sources()
+    sources: Sources = field(default_factory=Sources)
     left_out: tuple[tuple[str, str], ...] = ()  # a module in them, and why
     pins: Pins = ()
 
@@ -39,7 +40,7 @@ class Packages:
 
     def lacking(self, error: str) -> str:
         """If this error is for something that the notebook has, say what and how to grant it."""
-        for module in _NO_MODULE.findall(error):
+        for module in [*_NO_MODULE.findall(error), *(f"{m}.{name}" for name, m in _NO_NAME.findall(error))]:
             with suppress(OSError):
                 if advice := self._how_to_import(module):
                     return f"the sandbox lacks `{module}`, which the notebook has. {advice}"
@@ -48,7 +49,9 @@ class Packages:
                 file = os.path.relpath(os.path.normpath(path / posixpath.relpath(missed, at)))
                 if os.path.exists(file) and not file.endswith(".py") and not self._has_file(missed):
                     shown = f'"{file}"' if " " in file else file
-                    return f"`{module_at(at)}` reads {file}, and only its code is copied. Add `--file {shown}`"
+                    return (
+                        f"`{module_at(at)}` reads {file}, and only its code is copied. Add `--file {shown}`"
+                    )
         return ""
 
     def _has_file(self, path: str) -> bool:
@@ -83,11 +86,15 @@ def gather(
         for at, file in found.items():
             if isinstance(file, Path):
                 sources[str(at)] = file.read_bytes()
-            else:  # `from . import` would hide a ModuleNotFoundError behind other words
+            else:  # with no file at all, a package that lacks `__init__.py` would import as an empty one
                 left_out[module_at(at)] = file
-                sources[str(at)] = f"raise ImportError({f'No module named {module_at(at)!r}'!r})".encode()
+                sources[str(at)] = (
+                    f"raise ModuleNotFoundError({f'No module named {module_at(at)!r}'!r})".encode()
+                )
     except OSError as error:
         raise AgentError(f"`packages`: cannot read {error.filename}: {error.strerror}.") from None
+    if libraries != "kernel":
+        sources |= distributions.records_of(places)
     pins: Pins = ()
     if libraries == "built":
         pins = distributions.pins_for([*names, *_imported_by(sources.values()), *imported])

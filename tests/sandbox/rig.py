@@ -1,14 +1,17 @@
 """The back ends, and the loopback listeners that their tests need."""
 
+import base64
 import fcntl
 import os
 import socket
 import socketserver
 import threading
 import time
+import zipfile
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib import metadata
 from pathlib import Path
 from unittest.mock import patch
 
@@ -52,6 +55,12 @@ class _Files(SimpleHTTPRequestHandler):
     def log_message(self, *_):
         pass
 
+    def do_GET(self):
+        login = self.server.login
+        if login and self.headers["Authorization"] != f"Basic {base64.b64encode(login.encode()).decode()}":
+            return self.send_error(401)
+        return super().do_GET()
+
     def do_POST(self):
         size = len(self.rfile.read(int(self.headers["Content-Length"])))
         self.send_response(200)
@@ -62,9 +71,9 @@ class _Files(SimpleHTTPRequestHandler):
 class FileServer(ThreadingHTTPServer):
     request_queue_size = 64
 
-    def __init__(self, folder):
+    def __init__(self, folder, login=""):
         super().__init__(("127.0.0.1", 0), partial(_Files, directory=folder))
-        self.asked = []
+        self.asked, self.login = [], login
 
 
 def _pump(source, target):
@@ -101,6 +110,19 @@ def wheels(folder=CACHE / "wheels"):
         pip = {"PIP_FIND_LINKS": f"http://{address}/", "PIP_NO_INDEX": "1"}
         with patch.dict(os.environ, pip):
             yield
+
+
+def publish(folder, *names):
+    """Lay out an index under `folder`, with wheels made of these installed distributions."""
+    for name in names:
+        found, project = metadata.distribution(name), folder / "simple" / name
+        project.mkdir(parents=True)
+        with zipfile.ZipFile(
+            project / f"{name.replace('-', '_')}-{found.version}-py3-none-any.whl", "w"
+        ) as wheel:
+            for file in found.files:
+                if file.suffix != ".pyc" and ".." not in file.parts:
+                    wheel.write(file.locate(), file)
 
 
 def built_image(client):

@@ -1,4 +1,5 @@
 import io
+import json
 import os
 import platform
 import re
@@ -7,6 +8,8 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from importlib import import_module
+from types import ModuleType
 
 import docker
 import numpy as np
@@ -17,7 +20,7 @@ from agentnb import AgentError
 from agentnb.run import doctor
 from agentnb.sandbox import session
 from agentnb.sandbox.backends import docker as docker_backend
-from agentnb.sandbox.backends import images, landlock, mounts
+from agentnb.sandbox.backends import images, landlock, mounts, pip_config
 from agentnb.settings import Settings
 from agentnb.values.pack import library_folders
 from tests.sandbox import rig
@@ -189,6 +192,33 @@ def test_an_image_is_built_once_with_progress_shown(client, monkeypatch):
         client.api.remove_image(tag)
     assert any("Successfully installed cloudpickle" in line for line in first)
     assert not second
+
+
+def test_a_built_image_gets_what_is_imported_from_the_configured_index_and_keeps_no_password(
+    any_box, client, tmp_path, monkeypatch
+):
+    rig.publish(tmp_path, "markdown-it-py", "mdurl")
+    for name in pip_config.VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    notebook = ModuleType("__main__")
+    vars(notebook).update(get_ipython=None, md=import_module("markdown_it"), xx=import_module("xxhash"))
+    monkeypatch.setitem(sys.modules, "__main__", notebook)
+    monkeypatch.setattr(images, "failures", {})
+    with rig.serving(rig.FileServer(tmp_path, login="ada:hunter2pw")) as address:
+        (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = http://ada:hunter2pw@{address}/simple")
+        monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+        code = "import markdown_it, os\nresult = markdown_it.__version__, str(os.environ)"
+        version, environment = any_box.value(code, base_image=rig.BASE)
+        run = any_box.solve("import xxhash", "result = 1", base_image=rig.BASE)
+    image = client.api.inspect_container(any_box.handle)["Image"]
+    kept = json.dumps([client.api.history(image), client.api.inspect_image(image)])
+    session.current().stop()
+    assert rig.eventually(lambda: not client.api.containers(all=True, filters={"ancestor": image}))
+    client.api.remove_image(image, force=True)
+    assert version == notebook.md.__version__
+    assert (run.stop, len(run.attempts)) == ("withheld", 1)
+    assert "No matching distribution found for xxhash" in run.reason
+    assert "hunter2pw" not in kept + environment + run.reason
 
 
 def test_a_failed_build_says_why(any_box, client, tmp_path, monkeypatch):

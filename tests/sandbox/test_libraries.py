@@ -69,6 +69,19 @@ def test_each_attempt_shows_its_own_figure_only(box, inputs):
     assert run.attempts[1].files == []
 
 
+def test_a_named_package_is_imported_as_it_is_now(box, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "ourlib").mkdir()
+    (tmp_path / "ourlib/rate.txt").write_text("5")
+    for factor in (2, 3):
+        source = (
+            f"import pathlib\nRATE = {factor} * int(pathlib.Path(__file__).with_name('rate.txt').read_text())"
+        )
+        (tmp_path / "ourlib/__init__.py").write_text(source)
+        code, tests = "from ourlib import RATE as result", "import ourlib\nassert result == ourlib.RATE"
+        assert box.value(code, tests=tests, packages="ourlib", files="ourlib/rate.txt") == 5 * factor
+
+
 def test_the_sandbox_has_the_kernels_versions(box, inputs):
     run = box.solve("import pandas\nresult = pandas.__version__", inputs=inputs)
     assert run.outputs["result"] == pd.__version__

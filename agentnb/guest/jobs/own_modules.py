@@ -62,7 +62,7 @@ class InputFinder:
 
     def exec_module(self, module: ModuleType) -> None:
         def anything_else(name: str) -> NoReturn:
-            if name.startswith("_") and name != "__all__":
+            if name.startswith("__") and name != "__all__":
                 raise AttributeError(name)
             raise ModuleNotFoundError(f"No module named {module.__name__!r}")
 
