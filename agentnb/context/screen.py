@@ -23,7 +23,7 @@ from agentnb.cell.task import Task, words
 from agentnb.values.compare import is_table
 from agentnb.values.lazy.spark_session import is_session
 from agentnb.values.masking import MASK
-from agentnb.values.pack import is_local
+from agentnb.values.pack import importable, is_local
 from agentnb.values.stand_in import reference_of
 from agentnb.values.table import column_labels
 
@@ -104,7 +104,8 @@ class Screen:
                 return [value.func, *value.args, *value.keywords.values()]
             case type() | ModuleType():
                 return self._members(value)
-        plain = all(not is_imported(base) and "__slots__" not in vars(base) for base in kind.__mro__[:-1])
+        with importable(()):  # a class of `packages` is still the user's own, and no library's client
+            plain = all(not is_imported(base) and "__slots__" not in vars(base) for base in kind.__mro__[:-1])
         return own if kind is SimpleNamespace or (plain and kind is not object) else None
 
     def _function_parts(self, function: FunctionType) -> Iterator[object]:
