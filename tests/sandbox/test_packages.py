@@ -237,7 +237,8 @@ def test_with_no_setting_code_can_repeat_the_import_of_an_input_and_of_nothing_e
 def test_in_a_notebook_an_alias_is_an_import_and_the_model_is_told_what_there_is(kernel, model):
     kernel.ok("import sys\nsys.path.append('project/src')\nimport teamlib as tl\nfrom teamlib import Order")
     kernel.ok('%config AgentNB.packages = "teamlib"')
-    model.says("out = tl.net(Order(8).amount)")
+    kernel.ok("sale = Order(8)")
+    model.says("out = tl.net(sale.amount)")
     run = kernel.ok("%%agent\nHalve eight, as `out`.\n---\nassert out == tl.net(8)").run
     assert run.code.startswith("import teamlib as tl\n")
     assert "teamlib.net(amount, rate=2, region=...): Take off the tax." in model.heard
