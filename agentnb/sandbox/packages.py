@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from agentnb.cell.syntax import tree_of
 from agentnb.errors import AgentError
@@ -44,18 +44,16 @@ class Packages:
             with suppress(OSError):
                 if advice := self._how_to_import(module):
                     return f"the sandbox lacks `{module}`, which the notebook has. {advice}"
-        for missed in _NO_FILE.findall(error):
-            for at, path in self.places:
-                file = os.path.relpath(os.path.normpath(path / posixpath.relpath(missed, at)))
-                if os.path.exists(file) and not file.endswith(".py") and not self._has_file(missed):
+        for missed in map(posixpath.normpath, _NO_FILE.findall(error)):
+            for at, path in () if self._has(missed) else self.places:
+                if os.path.exists(file := os.path.relpath(path / posixpath.relpath(missed, at))):
                     shown = f'"{file}"' if " " in file else file
-                    return (
-                        f"`{module_at(at)}` reads {file}, and only its code is copied. Add `--file {shown}`"
-                    )
+                    return f"your module reads {file}, and only its code is copied. Add `--file {shown}`"
         return ""
 
-    def _has_file(self, path: str) -> bool:
-        return posixpath.normpath(path) in dict(self.sources.granted)
+    def _has(self, path: str) -> bool:
+        laid = (*self.sources.files, *self.sources.granted)
+        return any(PurePosixPath(name).is_relative_to(path) for name, _ in laid)
 
     def _how_to_import(self, module: str) -> str:
         name = module.partition(".")[0]
@@ -71,7 +69,9 @@ class Packages:
         if name in self.names:  # so the code has kept itself from it
             return ""
         names = ",".join(sorted([*self.names, name]))
-        return f'Add `--packages {names}`, or for every cell run `%config AgentNB.packages = "{names}"`'
+        advice = f'Add `--packages {names}`, or for every cell run `%config AgentNB.packages = "{names}"`'
+        is_library = self.libraries == "image" and any(map(is_installed, places))
+        return advice + ". If it has compiled parts, install it in your `image`" * is_library
 
 
 def gather(
@@ -88,9 +88,7 @@ def gather(
                 sources[str(at)] = file.read_bytes()
             else:  # with no file at all, a package that lacks `__init__.py` would import as an empty one
                 left_out[module_at(at)] = file
-                sources[str(at)] = (
-                    f"raise ModuleNotFoundError({f'No module named {module_at(at)!r}'!r})".encode()
-                )
+                sources[str(at)] = b"raise ModuleNotFoundError(f'No module named {__name__!r}')"
     except OSError as error:
         raise AgentError(f"`packages`: cannot read {error.filename}: {error.strerror}.") from None
     if libraries != "kernel":

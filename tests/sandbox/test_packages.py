@@ -171,15 +171,23 @@ assert out == helpers.RIGHT
     assert solve(model, "out = 1", tests=tests, packages="helpers").status == "passed"
 
 
-def test_an_edit_reaches_the_next_steps_stand_in_and_changes_the_digest(model):
-    made, digests = [], set()
+def test_an_edit_reaches_the_next_steps_stand_in(model):
+    made = []
     for number in (1, 2):
         write({"helpers.py": f"N = {number}"})
         code = "def out():\n    import helpers\n    return helpers.N"
         made.append(solve(model, code, tests="assert out()", packages="helpers").value)
         assert made[-1]() == number
-        digests.add(gather(["helpers"], "kernel").digest)
-    assert (made[0](), len(digests)) == (1, 2)
+    assert made[0]() == 1
+
+
+def test_a_replay_is_audited_again_after_an_edit(model):
+    tests, missed = "import helpers\nassert helpers.is_right(out)", []
+    for rule in ("True", "numbers == [1, 2, 3]"):
+        write({"helpers.py": f"def is_right(numbers): return {rule}"})
+        run = solve(model, "out = [1, 2, 3]", tests=tests, packages="helpers", audit=True, replay=True)
+        missed.append("weak-tests" in [warning.kind for warning in run.warnings])
+    assert (run.attempts[0].origin, missed) == ("replay", [True, False])
 
 
 def calls_teamlib():
@@ -213,7 +221,8 @@ def test_a_second_module_is_added_to_those_that_are_named(model, project):
 def test_what_the_notebook_lacks_too_goes_back_to_the_model(model):
     write({"data/rows.csv": ""})
     wrong = ["import nowhere", "import data", "import teamlib.nothing", "from json import nothing"]
-    assert solve(model, *wrong, "out = 1", packages="teamlib").status == "passed"
+    mentions = "import teamlib\nraise ValueError(teamlib.__path__)"
+    assert solve(model, *wrong, mentions, "out = 1", packages="teamlib", max_iters=6).status == "passed"
 
 
 def test_a_compiled_part_and_a_data_file_are_named_when_they_are_missed(model, project):
@@ -223,7 +232,7 @@ def test_a_compiled_part_and_a_data_file_are_named_when_they_are_missed(model, p
     assert "_fast.abi3.so is compiled" in stop_of(model, run)
     run = solve(model, "from teamlib.rates import out", packages="teamlib")
     assert "Add `--file project/src/teamlib/rates.csv`" in stop_of(model, run)
-    run = solve(model, "from teamlib.rates import out", packages="teamlib", files=project / "rates.csv")
+    run = solve(model, "from teamlib.rates import out", packages="teamlib", files="project/src/teamlib/rates.csv")
     assert (run.value, run.attempts[0].files_read) == ("7", (1, 1))
 
 

@@ -25,7 +25,7 @@ LIBRARIES = (
     *("scikit-learn", "statsmodels", "matplotlib", "seaborn", "pandera", "openpyxl", "requests", "tzdata"),
     *("plotly", "altair"),
 )
-_VENV = "/opt/agentnb"
+_BUILT, _VENV = "agentnb-sandbox", "/opt/agentnb"
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _BUILD_SECONDS = 3600
 _URL = re.compile(r"(\w+://)(?:\S*@)?([^/?\s]*)\S*")  # any part but its host can be a credential
@@ -141,7 +141,7 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
     """An image keeps the arguments of `docker build`, but not the variables of `docker exec`."""
     from docker.errors import APIError
 
-    api, tag = client.api, _tag("agentnb-sandbox", (parent, commands))
+    api, tag = client.api, _tag(_BUILT, (parent, commands))
     if api.images(tag):
         return tag
     config = obtain(client, parent, progress)["Config"]
@@ -158,7 +158,7 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
     timeout, api.timeout = api.timeout, _BUILD_SECONDS
     try:
         api.start(container)
-        variables = api._proxy_configs.get_environment() | pip_config.variables()
+        variables = vars(api)["_proxy_configs"].get_environment() | pip_config.variables()
         if os.path.isfile(certificates := os.path.expanduser(variables.pop("PIP_CERT", ""))):
             variables["PIP_CERT"], archive = f"{_VENV}.pem", io.BytesIO()
             with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
@@ -166,7 +166,7 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
             api.put_archive(container, "/", archive.getvalue())
         for command in [*commands, ["rm", "-f", f"{_VENV}.pem"]]:
             _run(api, api.exec_create(container, command, environment=variables), progress)
-        api.commit(container, *tag.split(":"), changes="ENTRYPOINT []")
+        api.commit(container, _BUILT, tag.partition(":")[2], changes="ENTRYPOINT []")
     except APIError as error:
         raise _Failed(error.explanation) from None
     finally:

@@ -24,7 +24,7 @@ def variables() -> dict[str, str]:
     folders = [*(Path(folder, "pip") for folder in system), Path("/etc"), *users, Path(sys.prefix)]
     files = [folder / ("pip.ini" if sys.platform == "win32" else "pip.conf") for folder in folders]
     parser = configparser.RawConfigParser()
-    for file in [*files, chosen] if chosen != os.devnull else []:
+    for file in [*map(str, files), chosen] if chosen != os.devnull else []:
         try:
             parser.read(file)
         except (configparser.Error, ValueError):  # whose text would quote a line, and so a password
