@@ -232,7 +232,9 @@ def test_a_compiled_part_and_a_data_file_are_named_when_they_are_missed(model, p
     assert "_fast.abi3.so is compiled" in stop_of(model, run)
     run = solve(model, "from teamlib.rates import out", packages="teamlib")
     assert "Add `--file project/src/teamlib/rates.csv`" in stop_of(model, run)
-    run = solve(model, "from teamlib.rates import out", packages="teamlib", files="project/src/teamlib/rates.csv")
+    run = solve(
+        model, "from teamlib.rates import out", packages="teamlib", files="project/src/teamlib/rates.csv"
+    )
     assert (run.value, run.attempts[0].files_read) == ("7", (1, 1))
 
 
@@ -246,7 +248,7 @@ def test_with_no_setting_code_can_repeat_the_import_of_an_input_and_of_nothing_e
 def test_in_a_notebook_an_alias_is_an_import_and_the_model_is_told_what_there_is(kernel, model):
     kernel.ok("import sys\nsys.path.append('project/src')\nimport teamlib as tl\nfrom teamlib import Order")
     kernel.ok('%config AgentNB.packages = "teamlib"')
-    kernel.ok("sale = Order(8)")
+    kernel.ok("sale = Order(8, None)")
     model.says("out = tl.net(sale.amount)")
     run = kernel.ok("%%agent\nHalve eight, as `out`.\n---\nassert out == tl.net(8)").run
     assert run.code.startswith("import teamlib as tl\n")
