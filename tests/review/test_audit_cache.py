@@ -26,8 +26,8 @@ def audits(model, monkeypatch):
     return done
 
 
-def solve(last="($4)", tests=TESTS, **options):
-    sales = pd.DataFrame({"id": [1, 2, 3, 4], "price": ["1.5", "2", "3", last], "typed": [last, *"abc"]})
+def solve(last="($4)", key="id", tests=TESTS, **options):
+    sales = pd.DataFrame({key: [1, 2, 3, 4], "price": ["1.5", "2", "3", last]})
     return agentnb.solve("Make the prices in `sales` numbers.", tests, {"sales": sales}, **options)
 
 
@@ -96,7 +96,7 @@ def test_a_damaged_file_is_replaced(audits, damage):
 
 def test_it_holds_no_secret_and_git_ignores_it(audits, monkeypatch):
     monkeypatch.setenv("DB_PASSWORD", secret := "hunter2-hunter2")
-    solve(last=secret, env="DB_PASSWORD")
+    solve(key=secret, env="DB_PASSWORD")
     (saved,) = Path(".agentnb/audits").glob("[!.]*")
     assert (MASK in saved.read_text(), secret in saved.read_text()) == (True, False)
     subprocess.run(["git", "init", "-q"], check=True)
