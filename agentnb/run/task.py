@@ -24,6 +24,7 @@ from agentnb.run.recall import Recalled, recall
 from agentnb.run.request import Request
 from agentnb.run.second_opinion import Consultation
 from agentnb.run.start import Services, Setup, start
+from agentnb.run.suggest import suggest
 from agentnb.run.write import FileWriter, refuse_to_overwrite
 from agentnb.run.written import WrittenFiles
 from agentnb.sandbox.client import SandboxClient
@@ -32,6 +33,7 @@ from agentnb.settings import Settings
 from agentnb.state import Clarified, Note, Placed, Stopped, TestsChosen, Watcher
 from agentnb.steps.entry import Entry
 from agentnb.steps.store import Store, is_verifying
+from agentnb.values.pack import importable
 from agentnb.values.text import quoted
 from agentnb.verifiers.code.audit_cache import AuditCache, AuditFinding
 from agentnb.verifiers.code.own_objects import how_to_change
@@ -56,7 +58,8 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         raise AgentError(_NOTHING_TO_TEST)
     refuse_ungranted_files(task)
     sample = None if spec else settings.sample  # a document is written from the inputs themselves
-    uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input, sample=sample)
+    with importable(settings.packages):
+        uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input, sample=sample)
     run = Run(
         task.text,
         spec.kind if spec else "code",
@@ -141,6 +144,7 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         reviewer=Reviewer(model, has_users_tests=by == "user", may_revise=not task.hosts),
         redraft=redraft if by == "model" else None,
         consult=Consultation(tests, services, known).compare if settings.second_opinion else None,
+        suggest=partial(suggest, asked, known.guidance, services) if settings.suggest else None,
     )
 
 
