@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -116,8 +115,12 @@ def test_a_drift_is_named_and_nothing_else(change, said):
     assert found.startswith(said)
 
 
+def relation(df):
+    return pytest.importorskip("duckdb").from_df(df)
+
+
 @pytest.mark.parametrize(
-    "kind", [pl.from_pandas, pa.Table.from_pandas, lambda df: pl.from_pandas(df).lazy(), duckdb.from_df]
+    "kind", [pl.from_pandas, pa.Table.from_pandas, lambda df: pl.from_pandas(df).lazy(), relation]
 )
 def test_other_libraries_drift_alike(kind):
     before, after = month(1), some("violation", "Y", 10)(month(2))
