@@ -184,6 +184,6 @@ def test_accept_in_a_notebook(kernel, model):
     kernel.ok(cell, "a")
     kernel.ok("df['violation'] = df.violation.str[0]")
     run = kernel.ok(cell, "a").run
-    assert run.warnings[0].kind == "drift" and kernel.value("float(rate)") == 0
+    assert run.warnings[0].kind == "drift" and kernel.value("float(rate)") == "0.0"
     assert kernel.ok(f"%agent accept {run.step.id}").printed.startswith("Accepted.")
     assert "drift" not in [warning.kind for warning in kernel.ok(cell, "a").run.warnings]
