@@ -42,7 +42,7 @@ def find(store, query=WANTED):
 
 
 def only_file():
-    [path] = STORE.iterdir()
+    [path] = STORE.glob("*.json")
     return path
 
 
