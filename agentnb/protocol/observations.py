@@ -6,10 +6,11 @@ from typing import Literal
 Fact = Literal[
     "unread", "zeroed", "unmapped", "unbinned", "sign", "unit", "comma", "truthy",
     "spelling", "split", "near-keys", "unmatched",
-    "null-filter", "null-columns", "null-groups", "null-compared", "null-mixed", "null-twins",
+    "null-filter", "null-columns", "null-groups", "null-compared",
+    "null-mixed", "null-twins", "null-labelled",
     "swapped", "two-orders", "guessed", "january", "century", "epoch", "text-order",
     "repeated", "inflated",
-    "joined", "emptied",
+    "joined", "emptied",  # for the ledger
 ]  # fmt: skip
 
 

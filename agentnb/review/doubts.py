@@ -98,6 +98,11 @@ _WORDS: dict[Fact, _Words] = {
         "Nulls in {column} were filled from other rows of their group",
         "Keep whole rows.",
     ),
+    "null-labelled": _lost(
+        "{rows} where {column} is null got the label of a range of values",
+        "The rows where {column} is null got a label",
+        "Leave them without one.",
+    ),
     "null-filter": _lost(
         "the filter also dropped {rows} where {column} is null, since a null fails every comparison",
         "The filter dropped the rows where {column} is null",
@@ -144,7 +149,7 @@ _WORDS: dict[Fact, _Words] = {
         "Put them in the century that fits.",
     ),
     "epoch": _misread(
-        "the numbers in {column} were read as nanoseconds since 1970",
+        "the numbers in {column} all became dates in 1970, so their unit is another",
         "The numbers in {column} became dates in 1970",
         "Give their unit or their format.",
     ),

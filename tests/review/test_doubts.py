@@ -190,6 +190,19 @@ NAMED = {
         "out = vague.drop_duplicates('customer')",
         "2 rows where `customer` is null were",
     ),
+    "nulls in a band": (
+        "out = gappy.assign(feel=np.where(gappy.temp > 7, 'warm', 'cold'))",
+        "3 rows where `temp` is null got the label of a range of values: 'cold'.",
+    ),
+    "a function that computes": (
+        "minutes = lambda text: int(text[0]) * 60 + int(text[3]) if 'h' in text else None\n"
+        "out = pd.Series(['2h 5m', '1h 7m', '45m'], name='took').map(minutes)",
+        "1 value of `took` became null: '45m'.",
+    ),
+    "a join as a filter": (
+        "out = orders.merge(items[['id']]).temp.mean()",
+        "the join repeated rows of `orders`",
+    ),
     "nulls counted as false": ("out = (gappy.temp > 5).mean()", "false for 3 rows where `temp` is null"),
     "the same in a named aggregate": (
         "out = gappy.assign(cold=~(gappy.temp > 5)).groupby('size').agg(share=('cold', 'mean'))",
@@ -219,7 +232,7 @@ NAMED = {
         "fits both orders of day and month",
     ),
     "months read as days of January": ("out = pd.to_datetime(monthly.on)", "`on` seems to hold months"),
-    "numbers as nanoseconds": ("out = pd.to_datetime(orders.id + 20230000)", "nanoseconds since 1970"),
+    "numbers as nanoseconds": ("out = pd.to_datetime(orders.id + 20230000)", "dates in 1970"),
     "dates sorted as text": ("out = pl_orders.sort('uk')", "'04/03/2023' came before '05/01/2023'"),
     "a key twice": (
         "out = orders.merge(twice, on='customer', how='left')",
@@ -300,6 +313,13 @@ RIGHT = {
     "an inner join that was asked for": "out = orders.merge(people.head(4), how='inner')",
     "a mean for each known key": "out = vague.groupby('customer').temp.mean()",
     "null keys left out on purpose": "out = vague.groupby('customer', dropna=True).size()",
+    "a label for nulls": "out = pd.Series(np.select([gappy.temp > 7, gappy.temp < 8], [*'ab'], '?'))",
+    "groups looked up": "out = people.merge(vague.groupby('customer').size().reset_index(), how='left')",
+    "a table beside itself": "out = orders.merge(orders, on='customer')",
+    "a century put right": (
+        "out = pd.to_datetime(pd.Series([f'25/03/{y}' for y in (55, 62, 70, 85, 99)]), format='%d/%m/%y')\n"
+        "out[out.dt.year > 2000] -= pd.DateOffset(years=100)"
+    ),
     "a share of the known": "out = (gappy.temp.dropna() > 5).mean()",
     "repeats dropped again": "out = orders.merge(twice).drop_duplicates('id').groupby('region').temp.mean()",
     "repeats filtered out": "both = orders.merge(twice)\nout = both[both.region != 'X'].temp.sum()",

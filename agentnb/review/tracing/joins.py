@@ -47,6 +47,16 @@ class Join:
     is_sample: bool = False  # the left has only its first rows
 
     @property
+    def is_meant_to_repeat(self) -> bool:
+        """A table is joined to itself for its pairs. A filter repeats nothing."""
+        left, right = self.left.table, self.right.table
+        is_to_itself = (left.rows, left.labels) == (
+            right.rows,
+            right.labels,
+        ) and self.left.name == self.right.name != ""
+        return self.declares_repeats or is_to_itself or self.how in ("semi", "anti")
+
+    @property
     def is_costly(self) -> bool:
         is_large = min(self.left.table.rows, self.right.table.rows) > _LARGE
         return is_large and self.result is not None and self.result.rows == self.left.table.rows

@@ -10,7 +10,7 @@ from agentnb.review.tracing.conversions import Conversion
 from agentnb.review.tracing.texts import digits
 from agentnb.values.scalars import is_number
 
-_NEGATIVE = re.compile("\\W*\\([^a-z]+\\)\\W*|[^\\w.]*[-\N{MINUS SIGN}][^\\w-]*[\\d.,]+\\W*|[^a-z-]+(-|cr)")
+_NEGATIVE = re.compile("\\W*\\([^a-z]+\\)\\W*|[^\\w.]*[-\N{MINUS SIGN}][^\\w-]*[\\d.,]+\\D*|[^a-z-]+(-|cr)")
 _DECIMAL_COMMA = re.compile(r"[^,]*\d,\d\d?[^\d.,]*")
 _UNIT = re.compile(r"\D*[\d.,]+ ?°?([a-z]*)\W*")
 _RIVALS = ("- k m mn b bn", "g kg lb oz", "mm cm m km in ft mi", "c f", "s min h", "ml l")  # "-" is no unit

@@ -1,6 +1,7 @@
 """Values that a conversion could not read, had no entry for, or failed to match."""
 
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from typing import Any
 
 from agentnb.protocol.observations import Observation
@@ -22,7 +23,7 @@ def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Ob
                 raw for raw, value in conversion.kept.items() if value is True and tidy(raw) in _DENIALS
             }
             yield from conversion.observe("truthy", denials)
-        case "function" | "unseen" if conversion.is_parser:
+        case "function" | "unseen" if conversion.is_parser or _computes_a_number(conversion):
             # It may empty a value for what it is. Then it has kept others that are written alike.
             defaults = {raw for raw, value in conversion.kept.items() if _is_default(raw, value)}
             forms = (
@@ -62,6 +63,12 @@ def _unmapped(conversion: Conversion, readers: list[Conversion]) -> Iterator[Obs
             raw for raw in _not_read_by(readers, lost) if not (len(tidy(raw)) == 1 and tidy(raw).isalpha())
         }
     return conversion.observe("unmapped", missed)
+
+
+def _computes_a_number(conversion: Conversion) -> bool:
+    """As minutes are from `2h 5m`."""
+    pairs = islice(conversion.kept.items(), 20)
+    return conversion.how == "function" and all(is_number(value) and is_legible(raw) for raw, value in pairs)
 
 
 def _real(raws: Iterable[Any]) -> set[Any]:

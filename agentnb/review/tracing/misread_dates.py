@@ -35,8 +35,8 @@ def misread_dates(conversion: Conversion) -> Iterator[Observation]:
     ]
     is_by_row = len(conversion.kept) < len(dates)  # one text gave two dates, so another column decides
     found = [] if is_by_row else [*_faults(readings, conversion.how == "guess")]
-    if all(is_number(raw) and f"{value:%F %H}" == "1970-01-01 00" for raw, value, _ in dates):
-        found = [("epoch", [_Reading(str(raw), value, "", "", n) for raw, value, n in dates if raw > 3600])]
+    if all(is_number(raw) and value.year == 1970 for raw, value, _ in dates):
+        found = [("epoch", [_Reading(str(raw), value, "", "", n) for raw, value, n in dates if raw > 10**7])]
     for fact, misread in [(fact, misread) for fact, misread in found if misread][:1]:
         shown = list(dict.fromkeys(map(str, misread)))[: 2 if fact == "two-orders" else 3]
         count = sum(reading.times for reading in misread)

@@ -22,7 +22,7 @@ class Repeats:
         if 0 < (ours > 1).mean() < 0.5 < (theirs > 1).mean():  # the look-up table stands on the left
             left, right, ours, theirs = right, left, theirs, ours
         self.rows, self.is_undone = matching.rows, False
-        self._is_one_to_many = not (ours > 1).any()
+        self._is_one_to_many, self._is_a_filter = not (ours > 1).any(), not right.rest
         copies = theirs[~matching.is_null]
         self._is_the_rule = bool(len(copies)) and ((copies > 1).mean() > 0.5 or copies.mean() > 1.5)
 
@@ -63,6 +63,9 @@ class Repeats:
         if not self._is_one_to_many:
             # Pairs are meant where most keys repeat, and the result says which pair each row is.
             if not (self._is_the_rule and shown.intersection(self._telling)) or seen.others:
+                yield seen
+        elif self._is_a_filter:
+            if whole or any(map(is_named, self._measures)):  # else it counts the matches
                 yield seen
         elif not self._is_the_rule:
             if whole or self._is_by_accident or any(map(is_named, self._measures)):

@@ -11,7 +11,7 @@ from agentnb.values.scalars import is_number, show
 
 _YEAR_FIRST = re.compile(r"\s*(\d{4})([-/.])(\d\d?)\2(\d\d?)(?!\d)")
 _YEAR_LAST = re.compile(r"\s*(\d\d?)([-/. ])(\d\d?)\2(\d{4}|\d\d)(?!\d)")
-_AMOUNT = re.compile(r"(?i)\W*+([a-z]{3}\W*+|[a-z]{1,2}[$ ]\W*+)?(\d[\d\W]*+([a-z]{1,9}+\W*+)?){1,3}")
+_AMOUNT = re.compile(r"(?i)\W*+([a-z]{3}\W*+|[a-z]{1,2}[$ ]\W*+)?(\d[\d\W]*+([a-z]{1,9}+\W*+){0,2}){1,3}")
 _SPELT_OUT = re.compile(r"(?i)zero|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve")
 _MONTH = re.compile(r"(?i)jan|feb|mar|apr|may|ju[nl]|aug|sep|oct|nov|dec")
 _NO_VALUE = re.compile(

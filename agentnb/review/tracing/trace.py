@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from numbers import Real
 from typing import Any
 
@@ -62,13 +63,16 @@ class Trace:
         return best[0] if len(best) == 1 else ""
 
     def joined(self, join: Join) -> None:
-        if join.is_costly:
+        if join.is_costly or not join.left.keys:
             return
+        # Groups that are looked up by their key would have no use for a null one.
+        on = [[label] for label in (*join.left.key_labels, *join.right.key_labels)]
+        self.observations = [o for o in self.observations if o.fact != "null-groups" or o.columns not in on]
         matching = Matching(join)
         if join.result and join.result.rows != matching.rows:  # it compares keys in some other way
             return
         self.observations += matching.observations()
-        if (matching.theirs > 1).any() and not (join.declares_repeats or join.how in ("semi", "anti")):
+        if (matching.theirs > 1).any() and not join.is_meant_to_repeat:
             self.repeats.append(Repeats(matching))
 
     def deduplicated(self, line: int, keys: Sequence[Column]) -> None:
@@ -104,8 +108,17 @@ class Trace:
             with suppress(Exception):
                 self.observations += finder
         placed = (_placed(seen, results) for seen in _merged(self.observations)[:_MOST_OBSERVATIONS])
-        # An aggregate is often meant to be of the rows that have a match. The ledger counts the others.
-        self.observations = [seen for seen in placed if seen.shows_in or seen.fact != "unmatched"]
+        self.observations = [seen for seen in placed if _reaches(seen, results)]
+
+
+def _reaches(seen: Observation, results: Mapping[str, Table]) -> bool:
+    if seen.fact == "unmatched":  # an aggregate is often meant to be of the rows that have a match
+        return bool(seen.shows_in)
+    if seen.fact == "century":  # the code may have moved them back
+        dates = [c for table in results.values() for c in columns_of(table) if c.dtype.startswith("date")]
+        with suppress(Exception):
+            return not dates or any(column.ends()[1].year > date.today().year for column in dates)
+    return True
 
 
 def _merged(found: Iterable[Observation]) -> list[Observation]:

@@ -1,15 +1,20 @@
 """What no traced call shows, as in a comprehension or in SQL, is looked for between the inputs and a result.
 
-Only two things are, each on exact evidence: text that was parsed row for row, and a join that gives just
-the result's number of rows.
+Each takes exact evidence: text that was parsed row for row, labels that are bands of a number, or a join that
+gives just the result's number of rows.
 """
 
-from collections.abc import Mapping
-from itertools import permutations
+from collections.abc import Iterator, Mapping
+from itertools import permutations, product
 
+import numpy as np
+
+from agentnb.protocol.observations import Observation
 from agentnb.review.cells import columns_of
+from agentnb.review.tracing.conversions import MOST_ROWS, label_of
 from agentnb.review.tracing.joins import Join
 from agentnb.review.tracing.trace import Trace
+from agentnb.values.scalars import show
 from agentnb.values.table import Column, Table, as_table
 
 _MOST_COLUMNS = 6
@@ -19,31 +24,22 @@ class Unseen:
     def __init__(self, inputs: Mapping[str, object]) -> None:
         self._tables = {name: table for name, value in inputs.items() if (table := as_table(value))}
         # The code may put another column in one's place.
-        self._texts = [
-            column
-            for table in self._tables.values()
-            for column in map(table.at, range(min(len(table.labels), 200)))
-            if column.native_dtype.lower().startswith(("str", "object", "large_string"))
-        ]
+        self._columns = [c for t in self._tables.values() for c in map(t.at, range(min(len(t.labels), 200)))]
 
     def compare(self, trace: Trace, result: Table) -> None:
-        traced = {
-            conversion.label
-            for conversion in trace.conversions
-            if conversion.how not in ("text", "test", "match")
-        }
-        texts = [c for c in self._texts if len(c.native) == result.rows and str(c.label) not in traced]
-        for before in [c for c in texts if trace.names(c.label)][:_MOST_COLUMNS]:
-            for after in [c for c in columns_of(result) if self._is_new(c)][:_MOST_COLUMNS]:
+        given = [c for c in self._columns if len(c.native) == result.rows and trace.names(c.label)]
+        kinds = {(column.label, column.native_dtype) for column in self._columns}
+        made = [c for c in columns_of(result) if (c.label, c.native_dtype) not in kinds][:_MOST_COLUMNS]
+        traced = {each.label for each in trace.conversions if each.how not in ("text", "test", "match")}
+        for before, after in product(given[:_MOST_COLUMNS], made):
+            if before.dtype.startswith(("float", "int")) and after.dtype in ("str", "category"):
+                trace.observations += _nulls_in_a_band(before, after)
+            is_parsed = after.dtype.startswith(("float", "int", "date", "decimal"))
+            if is_parsed and before.dtype in ("str", "object") and str(before.label) not in traced:
                 trace.conversions.add("unseen", 0, before, after)
         if not any(seen.fact == "joined" for seen in trace.observations):
             for left, right in permutations(list(self._tables.values())[:4], 2):
                 self._join(trace, left, right, result)
-
-    def _is_new(self, column: Column) -> bool:
-        is_parsed = column.dtype.startswith(("float", "int", "date", "decimal"))
-        is_given = any(column.label in table.labels for table in self._tables.values())
-        return is_parsed and (not is_given or any(column.label == text.label for text in self._texts))
 
     def _join(self, trace: Trace, left: Table, right: Table, result: Table) -> None:
         shared = [label for label in left.labels if label in right.labels]
@@ -52,3 +48,16 @@ class Unseen:
             keys = [[side.at(side.labels.index(label)) for label in shared] for side in (left, right)]
             for how in ("inner", "left"):
                 trace.joined(Join(0, how, *trace.sides(left, right, keys), result, matches_nulls=False))
+
+
+def _nulls_in_a_band(numbers: Column, labels: Column) -> Iterator[Observation]:
+    """A null fails every comparison, and so gets the label that is left over."""
+    step = -(-len(numbers.native) // MOST_ROWS)
+    sample, (names, codes) = numbers.every(step), labels.every(step).encoded
+    if sample.floats is None or len(got := np.unique(codes[sample.nulls])) != 1 or names[got[0]] is None:
+        return
+    inside, outside = (sample.floats[~sample.nulls & rows] for rows in (codes == got[0], codes != got[0]))
+    if len(inside) > 1 < len(outside) and not ((inside.min() <= outside) & (outside <= inside.max())).any():
+        yield Observation(
+            "null-labelled", 0, [label_of(numbers)], numbers.count_nulls(), [show(names[got[0]])]
+        )
