@@ -53,7 +53,7 @@ def test_the_model_is_told_of_tables_numbers_functions_and_imports_but_of_no_val
         assert told in model.heard
     assert "from math import floor" in model.heard
     assert not any(value in model.prompt(0) for value in ("Frontier", "4711", "8675"))
-    (entry,) = Path(".agentnb").iterdir()
+    (entry,) = Path(".agentnb").glob("*.json")
     assert json.loads(entry.read_text())["inputs"] == ["airlines", "flights", "late", "limit"]
 
 
