@@ -138,7 +138,8 @@ def test_a_large_table_is_judged_by_a_sample_from_all_over_it(kind):
     before = kind({"id": ids, "flag": ids % 2})
     assert drift(before, kind({"id": ids + 400_000, "flag": ids % 2})) == []
     repeats, value = drift(before, kind({"id": ids // 2, "flag": np.where(ids > 390_000, 7, ids % 2)}))
-    assert repeats.startswith("`id` was unique") and value.startswith("`flag` has a new value: '7'")
+    assert repeats.startswith("`id` was unique")
+    assert value.startswith("`flag` has a new value: '7'")
 
 
 def test_odd_tables_have_a_profile():
@@ -203,6 +204,12 @@ def test_the_columns_that_code_reads(code, read):
     variables = {"df": pd.DataFrame({"a": [1], "b": [2], "c": [3]}), "total": sum, "chosen": list}
     table = Survey(code, variables | ({"named": "b"} if "named" in code else {}), ["out"]).tables()[0]
     assert "".join(label for label, column in table.columns.items() if column.cells) == read
+
+
+def test_an_index_and_labels_that_are_no_text_count_as_read():
+    df = pd.DataFrame({"day": [1], 0: [1], "a": [1], "b": [1]}).set_index("day")
+    [table] = surveyed("out = df.groupby(0).a.sum()", df=df)
+    assert [label for label, column in table.columns.items() if column.cells] == ["0", "a", "day"]
 
 
 def test_a_column_that_is_not_read_may_change_but_for_its_type():

@@ -51,10 +51,13 @@ def unattended(monkeypatch):
 def test_the_warning_stays_until_it_is_accepted():
     assert kinds(passes(GOOD)) == []
     first = baselines()
-    assert "Yes" not in str(first) and kinds(passes(pd.concat([GOOD, GOOD]))) == []
-    assert kinds(passes(BAD)) == kinds(passes(BAD)) == ["drift"] and baselines() == first
+    assert "Yes" not in str(first)
+    assert kinds(passes(pd.concat([GOOD, GOOD]))) == []
+    assert kinds(passes(BAD)) == kinds(passes(BAD)) == ["drift"]
+    assert baselines() == first
     assert drift.accept("id").startswith("Accepted.")
-    assert baselines().keys() == first.keys() and kinds(passes(BAD)) == []
+    assert baselines().keys() == first.keys()
+    assert kinds(passes(BAD)) == []
     assert drift.accept("") == "That run has no drift to accept."
     with pytest.raises(agentnb.AgentError, match="No step other has passed"):
         drift.accept("other")
@@ -62,7 +65,8 @@ def test_the_warning_stays_until_it_is_accepted():
 
 def test_unattended_only_what_the_code_reads_stops_it(unattended):
     passes(GOOD)
-    assert "`violation`" in passes(BAD).refusal and "the rows" in passes(GOOD.head(8)).refusal
+    assert "`violation`" in passes(BAD).refusal
+    assert "the rows" in passes(GOOD.head(8)).refusal
     unread = passes(GOOD.drop(columns="city").assign(amount="much", note=1))
     assert (unread.refusal, len(unread.findings[0].message.splitlines())) == ("", 3)
 
@@ -73,9 +77,12 @@ def test_a_damaged_baseline_is_named_and_waits_for_accept(unattended, damage):
     [path] = baselines()
     path.write_text(damage)
     found = passes(GOOD)
-    assert str(path) in found.findings[0].message and found.refusal and baselines() == {path: damage}
+    assert str(path) in found.findings[0].message
+    assert found.refusal
+    assert baselines() == {path: damage}
     drift.accept("")
-    assert list(baselines()) == [path] and kinds(passes(GOOD)) == []
+    assert list(baselines()) == [path]
+    assert kinds(passes(GOOD)) == []
 
 
 def test_a_baseline_whose_counts_do_not_add_up_is_damaged():
@@ -107,19 +114,22 @@ def test_two_cells_with_the_same_words_have_their_own():
         assert kinds(passes(BAD, cell="second", cells={"first", "second"}, loader="other()")) == []
     assert kinds(passes(GOOD)) == kinds(passes(BAD, loader="other()", others=[first])) == []
     assert kinds(passes(GOOD, loader="other()", others=[first])) == ["drift"]
-    assert kinds(passes(pd.DataFrame({"x": [1]}), loader="third()")) == [] and len(baselines()) == 3
+    assert kinds(passes(pd.DataFrame({"x": [1]}), loader="third()")) == []
+    assert len(baselines()) == 3
 
 
 def test_a_secret_label_is_not_stored_and_is_still_known(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key := "sk-a1B2c3D4e5F6g7H8i9J0")
     passes(GOOD.assign(**{key: 1}))
-    assert key not in str(baselines()) and kinds(passes(GOOD.assign(**{key: 1}))) == []
+    assert key not in str(baselines())
+    assert kinds(passes(GOOD.assign(**{key: 1}))) == []
 
 
 def test_a_store_that_refuses_is_named():
     Path(".agentnb").mkdir()
     Path(".agentnb/baselines").symlink_to(Path.cwd())
-    assert kinds(passes(GOOD)) == ["store"] and not list(Path().glob("*.json"))
+    assert kinds(passes(GOOD)) == ["store"]
+    assert not list(Path().glob("*.json"))
 
 
 def solve(df, **settings):
@@ -133,7 +143,8 @@ def test_solve_warns_and_strict_fails(model, caplog):
     assert (run.status, run.warnings[0].kind) == ("passed", "drift")
     assert "`violation` has new values: 'N' (75% of rows), 'Y' (25% of rows)" in caplog.text
     run = solve(BAD, strict=True)
-    assert (run.stop, run.outputs) == ("strict", {}) and "drift" in run.reason
+    assert (run.stop, run.outputs) == ("strict", {})
+    assert "drift" in run.reason
 
 
 def test_sampling_is_no_drift(model):
@@ -149,7 +160,7 @@ def test_a_bad_month_stops_papermill_before_anything_is_written(model):
     model.says(
         f"import pandas as pd\ndf = pd.read_csv('in.csv')\n{CODE}\nopen('rate.txt', 'w').write(str(rate))"
     )
-    cell = f"%%agent --file in.csv --write rate.txt --no-audit\nThe share of violations, as `rate`.\n---\n{TESTS}"
+    cell = f"%%agent --file in.csv --write rate.txt --no-audit\nThe share, as `rate`.\n---\n{TESTS}"
     path = notebooks.write("job.ipynb", notebooks.LOAD, cell)
 
     def papermill():
@@ -160,20 +171,25 @@ def test_a_bad_month_stops_papermill_before_anything_is_written(model):
     first = baselines()
     BAD.to_csv("in.csv")
     stopped = papermill()
-    assert stopped.returncode and "drift in `violation`, so nothing was bound or written" in stopped.stderr
+    assert stopped.returncode
+    assert "drift in `violation`, so nothing was bound or written" in stopped.stderr
     assert (Path("rate.txt").read_text(), baselines()) == ("0.25", first)
     accepted = notebooks.agentnb("verify", "--accept", path)
-    assert accepted.exit_code == 0 and "In in.csv, `violation` has new values: 'N'" in accepted.output
+    assert accepted.exit_code == 0
+    assert "In in.csv, `violation` has new values: 'N'" in accepted.output
     assert Path("rate.txt").read_text() == "0.0"
-    assert baselines().keys() == first.keys() and baselines() != first
+    assert baselines().keys() == first.keys()
+    assert baselines() != first
 
 
 def test_verify_names_a_missing_baseline_and_writes_one_only_to_accept(monkeypatch):
     monkeypatch.setenv(FALLBACK_VARIABLE, "saved")
-    assert kinds(passes(GOOD)) == ["no-baseline"] and not baselines()
+    assert kinds(passes(GOOD)) == ["no-baseline"]
+    assert not baselines()
     with monkeypatch.context() as accepting:
         accepting.setenv(ACCEPT_VARIABLE, "1")
-        assert kinds(passes(GOOD)) == [] and baselines()
+        assert kinds(passes(GOOD)) == []
+        assert baselines()
     assert passes(BAD).refusal
 
 
@@ -184,6 +200,7 @@ def test_accept_in_a_notebook(kernel, model):
     kernel.ok(cell, "a")
     kernel.ok("df['violation'] = df.violation.str[0]")
     run = kernel.ok(cell, "a").run
-    assert run.warnings[0].kind == "drift" and kernel.value("float(rate)") == "0.0"
+    assert run.warnings[0].kind == "drift"
+    assert kernel.value("float(rate)") == "0.0"
     assert kernel.ok(f"%agent accept {run.step.id}").printed.startswith("Accepted.")
     assert "drift" not in [warning.kind for warning in kernel.ok(cell, "a").run.warnings]

@@ -68,7 +68,9 @@ class ColumnsRead:
         }
 
     def is_named(self, label: str) -> bool:
-        """A join may have put a suffix on it."""
+        """A join may have put a suffix on it. One that is a number or a tuple has no name to look for."""
+        if label.isdigit() or label.startswith("("):
+            return True
         as_a_word = rf"(?<!\w){re.escape(label.casefold())}(?![^\W_])"
         return bool(re.search(as_a_word, self._text)) or any(piece in label for piece in self._pieces)
 

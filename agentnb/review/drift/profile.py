@@ -58,6 +58,7 @@ def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnPro
     value = tables.eager(value)
     if not (table := as_table(value)):
         return _lazy(tables.engine_of(value), value, read)
+    read = {*read, *map(str, table.index_names)}  # which go along with any column
     levels = table.index_columns() if table.index_names else []
     columns = [*map(table.at, range(len(table.labels))), *(c for c in levels if c.label is not None)]
     columns = [c for at, c in enumerate(columns) if at < _MOST_COLUMNS or str(c.label) in read]
