@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from agentnb.cell.suite import Suite
-from agentnb.cell.syntax import bound_names, mentioned_names, parse
+from agentnb.cell.syntax import bound_names, changed_names, mentioned_names, parse
 from agentnb.errors import AgentError
 from agentnb.protocol.audit import SECONDS, Audit, MissedDamage
 from agentnb.protocol.job import Fault
@@ -85,7 +85,7 @@ class CheckTrial:
         names, lines = set(self.results), set()
         for statement in suite.statements:
             if names & mentioned_names(statement):
-                names |= bound_names(statement)
+                names |= bound_names(statement) | changed_names(statement)
                 lines.add(statement.lineno)
         return lines
 
