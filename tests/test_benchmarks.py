@@ -16,7 +16,7 @@ from benchmarks.trials import Trial, cases, holds
 from tests.scripted import Reply
 
 EASY, HARD = cases("tasks")[0], {case["id"]: case for case in cases("hard-tasks")}
-PAIRS = {case["id"]: case for case in cases("unseen-pairs")}
+PAIRS = {case["id"]: case for case in cases("later-pairs")}
 
 
 def rows(benchmark, *flags, skip=4):

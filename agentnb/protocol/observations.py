@@ -5,9 +5,9 @@ from typing import Literal
 
 Fact = Literal[
     "unread", "zeroed", "unmapped", "unbinned", "sign", "unit", "comma", "truthy",
-    "spelling", "split", "near-keys", "unmatched",
+    "spelling", "split", "near-keys", "unmatched", "stacked", "unordered", "averaged",
     "null-filter", "null-columns", "null-groups", "null-compared",
-    "null-mixed", "null-twins", "null-labelled",
+    "null-mixed", "null-twins", "null-labelled", "null-zeroed", "null-coded", "null-top",
     "swapped", "two-orders", "guessed", "january", "century", "epoch", "text-order",
     "repeated", "inflated",
     "joined", "emptied",  # for the ledger

@@ -88,6 +88,21 @@ _WORDS: dict[Fact, _Words] = {
         "The join dropped the rows whose {column} has no match",
         "Keep them.",
     ),
+    "stacked": _lost(
+        "{column} were stacked as separate columns, so each is null for the other's rows",
+        "{column} were stacked as separate columns",
+        "Make them one.",
+    ),
+    "unordered": _lost(
+        "{rows} went as duplicates of {column}, yet some differ in {others}, and nothing was sorted first",
+        "Rows with the same {column} differ, and their order decided which was kept",
+        "Choose by a rule, or widen the key.",
+    ),
+    "averaged": _lost(
+        "the pivot averages by default, and {rows} share a cell of {column} with another",
+        "The pivot averaged the rows that share a cell",
+        "Say how to combine them.",
+    ),
     "null-twins": _lost(
         "{rows} where {column} is null were taken for duplicates of each other",
         "The rows where {column} is null were dropped as duplicates",
@@ -102,6 +117,21 @@ _WORDS: dict[Fact, _Words] = {
         "{rows} where {column} is null got the label of a range of values",
         "The rows where {column} is null got a label",
         "Leave them without one.",
+    ),
+    "null-zeroed": _lost(
+        "{rows} where {column} is null became 0, and a mean counts them",
+        "The nulls of {column} count as 0 in the mean",
+        "Leave them out of it.",
+    ),
+    "null-coded": _lost(
+        "the mean takes in {values} of {column} that seem to stand for no value",
+        "The mean of {column} takes in a code for no value",
+        "Leave it out.",
+    ),
+    "null-top": _lost(
+        "the sort puts {rows} where {column} is null on top, and the first rows are then taken",
+        "The rows where {column} is null came out on top",
+        "Sort them last.",
     ),
     "null-filter": _lost(
         "the filter also dropped {rows} where {column} is null, since a null fails every comparison",

@@ -34,6 +34,7 @@ INPUTS |= {
     "sized": TWICE.assign(staff=[5, 70, 11, 13, 17, 19, 70]),
     "monthly": pd.DataFrame({"on": [f"01/{m:02}/{y}" for y in (2022, 2023) for m in range(1, 13)]}),
     "vague": ORDERS.assign(customer=ORDERS.customer.where(ORDERS.id > 102)),
+    "coded": ORDERS.replace({80: -999}),
     "gappy": ORDERS.assign(temp=ORDERS.temp.where(ORDERS.id > 103)),
 }
 INPUTS |= {f"pl_{name}": pl.from_pandas(table) for name, table in INPUTS.items()}
@@ -187,7 +188,7 @@ NAMED = {
         "groups leave out 2 rows",
     ),
     "null keys as duplicates": (
-        "out = vague.drop_duplicates('customer')",
+        "out = vague.sort_values('id').drop_duplicates('customer')",
         "2 rows where `customer` is null were",
     ),
     "nulls in a band": (
@@ -200,8 +201,30 @@ NAMED = {
         "1 value of `took` became null: '45m'.",
     ),
     "a join as a filter": (
-        "out = orders.merge(items[['id']]).temp.mean()",
+        "out = orders.merge(items[['id']]).temp.sum()",
         "the join repeated rows of `orders`",
+    ),
+    "zeros in a mean": ("out = gappy.temp.fillna(0).mean()", "3 rows where `temp` is null became 0"),
+    "zeros in a mean of polars": ("out = pl_gappy.select(pl.col('temp').fill_null(0).mean())", "became 0"),
+    "a code in a mean": ("out = coded.groupby('size').temp.mean()", "seem to stand for no value: -999."),
+    "a code in a lazy mean": ("out = pl_coded.lazy().select(pl.mean('temp'))", "in 2 values of `temp`"),
+    "nulls on top": ("out = pl_gappy.sort('temp', descending=True).head(4)", "the sort puts 3 rows"),
+    "duplicates that differ": ("out = twice.drop_duplicates('customer')", "yet some differ in `region`"),
+    "the same under unique": ("out = pl_twice.unique('customer')", "1 row went as duplicates of `customer`"),
+    "a pivot that averages": ("out = orders.pivot_table('temp', 'size')", "the pivot averages by default"),
+    "columns stacked apart": (
+        "out = pd.concat([people, people.rename(columns={'region': 'Region'})])",
+        "`region` and `Region` were stacked as separate columns",
+    ),
+    "a part that empties the whole": (
+        "took = pd.Series(['2h 5m', '45m'], name='took')\n"
+        "hours, minutes = (took.str.extract(rf'(\\d+){unit}')[0].astype(float) for unit in 'hm')\n"
+        "out = hours * 60 + minutes",
+        "1 value of `took` became null: '45m'.",
+    ),
+    "a century late with the month's name": (
+        "out = pd.to_datetime(pd.Series([f'5-Mar-{y}' for y in (55, 70, 85, 99)]), format='%d-%b-%y')",
+        "'5-Mar-55' became 5 Mar 2055",
     ),
     "nulls counted as false": ("out = (gappy.temp > 5).mean()", "false for 3 rows where `temp` is null"),
     "the same in a named aggregate": (
@@ -239,7 +262,7 @@ NAMED = {
         f"{REPEATED} `customer` more than once: 'b'.",
     ),
     "a number after the join": ("out = orders.merge(twice).id.sum()", REPEATED),
-    "a mean after the join": ("out = orders.merge(twice).groupby('region').temp.mean()", REPEATED),
+    "a mean after the join": ("out = orders.merge(twice).groupby('region').id.mean()", REPEATED),
     "the repeats kept": (
         "out = orders.merge(twice).query('id > 102')[['id', 'region']]",
         REPEATED,
@@ -320,14 +343,18 @@ RIGHT = {
         "out = pd.to_datetime(pd.Series([f'25/03/{y}' for y in (55, 62, 70, 85, 99)]), format='%d/%m/%y')\n"
         "out[out.dt.year > 2000] -= pd.DateOffset(years=100)"
     ),
+    "zeros in a sum": "out = gappy.temp.fillna(0).sum()",
+    "a code left out": "out = coded.temp.mask(coded.temp < -100).mean()",
+    "duplicates in an order": "out = twice.sort_values('region').drop_duplicates('customer')",
+    "a join that keeps few": "out = orders.merge(people.tail(2))",
     "a share of the known": "out = (gappy.temp.dropna() > 5).mean()",
-    "repeats dropped again": "out = orders.merge(twice).drop_duplicates('id').groupby('region').temp.mean()",
+    "dropped again": "out = orders.merge(twice).sort_values('region').drop_duplicates('id').temp.sum()",
     "repeats filtered out": "both = orders.merge(twice)\nout = both[both.region != 'X'].temp.sum()",
     "a group chooses": "out = orders.merge(twice).groupby('id').region.first().value_counts()",
     "pairs that the result names": "out = many.merge(pd.concat([people, people.assign(region='Z')]))",
     "grouped by dates": "out = orders.groupby(pd.to_datetime(orders.uk, dayfirst=True)).temp.sum()",
     "declared as one to many": "out = orders.merge(payments, on='id', validate='one_to_many')",
-    "one to many, once made unique": "out = twice.drop_duplicates('customer').merge(orders)",
+    "one to many, once made unique": "out = twice.head(6).merge(orders)",
     "a breakdown by item": "out = orders.merge(items, on='id').groupby('sku').temp.sum()",
     "a difference": "out = orders.assign(temp=orders.temp.diff(), before=orders.amount.shift())",
     "a lag in place": "out = orders.assign(temp=orders.temp.shift(), size=orders['size'].shift())",
@@ -346,7 +373,7 @@ RIGHT = {
     ),
     "many to one": "out = orders.merge(people)",
     "one to many": "out = people.head(3).merge(orders)",
-    "a look-up made unique": "out = orders.merge(twice.drop_duplicates('customer'))",
+    "made unique": "out = orders.merge(twice.sort_values('region').drop_duplicates('customer'))",
     "a total after a look-up made unique": "out = orders.merge(twice.head(6)).groupby('region').id.sum()",
     "a melt": "out = orders.merge(people).melt('id', ['amount', 'day'])",
     "a cross join": "out = orders[['id']].merge(people, how='cross')",

@@ -103,7 +103,7 @@ class Matching:
         if near := self._near_misses():
             shown = [f"{show(ours)} against {show(theirs)}" for ours, theirs in islice(near.values(), 3)]
             yield replace(seen, fact="near-keys", count=int(self._counts[list(near)].sum()), examples=shown)
-        elif self.alone and self.join.how is None and self._adds_columns:
+        elif 0 < self.alone < left.table.rows / 2 and self.join.how is None and self._adds_columns:
             shown = self._quoted(self._missing)
             yield replace(seen, fact="unmatched", count=self.alone, examples=shown, numbers=sizes)
 
@@ -135,6 +135,12 @@ def tally(columns: Sequence[Column]) -> tuple[list[Any], Rows]:
     rows = np.zeros(len(counts), np.int64)
     rows[numbers] = np.arange(len(numbers))
     return [array.take(rows) for array in arrays], counts
+
+
+def twins(columns: Sequence[Column]) -> int:
+    """Count the rows that repeat an earlier one."""
+    counts = tally([column.head(MOST_COMPARED) for column in columns[:MOST_COLUMNS]])[1]
+    return int(counts.sum()) - len(counts)
 
 
 def _tidy(key: Any) -> object:

@@ -35,6 +35,8 @@ def misread_dates(conversion: Conversion) -> Iterator[Observation]:
     ]
     is_by_row = len(conversion.kept) < len(dates)  # one text gave two dates, so another column decides
     found = [] if is_by_row else [*_faults(readings, conversion.how == "guess")]
+    texts = [_Reading(raw, value, "", "", n) for raw, value, n in dates if isinstance(raw, str)]
+    found.append(("century", _a_century_late(texts)))
     if all(is_number(raw) and value.year == 1970 for raw, value, _ in dates):
         found = [("epoch", [_Reading(str(raw), value, "", "", n) for raw, value, n in dates if raw > 10**7])]
     for fact, misread in [(fact, misread) for fact, misread in found if misread][:1]:
@@ -55,7 +57,6 @@ def _faults(readings: list[_Reading], is_guess: bool) -> Iterator[tuple[Fact, li
             yield "january", one_way
         if is_guess and all(reading.date.day <= 12 for reading in one_way):
             yield "guessed", one_way
-    yield "century", _a_century_late(readings)
 
 
 def _a_century_late(readings: list[_Reading]) -> list[_Reading]:

@@ -13,9 +13,10 @@ import numpy as np
 from agentnb.protocol.observations import Observation
 from agentnb.review.tracing import rows
 from agentnb.review.tracing.calls import Call
-from agentnb.review.tracing.conversions import How
-from agentnb.review.tracing.joins import MOST_COMPARED, Join, Side
+from agentnb.review.tracing.conversions import How, label_of
+from agentnb.review.tracing.joins import MOST_COMPARED, Join, Side, twins
 from agentnb.review.tracing.trace import Trace
+from agentnb.values.scalars import is_number
 from agentnb.values.table import Column, Table, as_table
 
 _STRINGS = "core.strings.accessor.StringMethods"
@@ -59,6 +60,8 @@ def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call]
         (_GROUPS, "size sum count mean agg aggregate", _aggregate),
         (_GROUPS, "first last head tail idxmin idxmax nunique", _choose),
         ("Series DataFrame", "sort_values", _sort),
+        ("", "concat", _concat),
+        (" DataFrame", "pivot_table", _pivot),
     ]
     return {
         ".".join(filter(None, ["pandas", owner, name])): watcher
@@ -165,7 +168,10 @@ def _set_categories(trace: Trace, call: Call) -> None:
 
 def _fill(trace: Trace, call: Call) -> None:
     filler = call.args[1] if len(call.args) > 1 else next(iter(call.kwargs.values()))
-    trace.conversions.fill(call.line, _column(call.args[0]), _column(call.result), not np.ndim(filler))
+    before, after = _column(call.args[0]), _column(call.result)
+    trace.conversions.fill(call.line, before, after, not np.ndim(filler))
+    if is_number(filler) and not filler:
+        trace.zero_filled(call.line, before, after)
 
 
 def _match(trace: Trace, call: Call) -> None:
@@ -180,7 +186,7 @@ def _compare(trace: Trace, call: Call) -> None:
     column = _column(call.args[0])
     trace.observations += rows.ordered_as_text(call.line, [column])
     if call.result.dtype == bool:
-        trace.nulls.compared(call.line, column, call.result.to_numpy())
+        trace.nulls.invented("null-compared", call.line, column, _column(call.result))
 
 
 def _table(value: Any) -> Table:
@@ -233,8 +239,10 @@ def _dropna(trace: Trace, call: Call) -> None:
 
 def _drop_duplicates(trace: Trace, call: Call) -> None:
     _narrow(trace, call)
-    if (subset := _arguments(call).get("subset")) is not None:
-        trace.deduplicated(call.line, _keys(call.args[0], subset))
+    if (subset := _arguments(call).get("subset")) is not None and call.kwargs.get("keep") is not False:
+        trace.deduplicated(
+            call.line, None if call.result is None else _table(call.args[0]), _keys(call.args[0], subset)
+        )
 
 
 def _narrow(trace: Trace, call: Call) -> None:
@@ -265,8 +273,8 @@ def _aggregate(trace: Trace, call: Call) -> None:
     for label, function in (each for each in asked if isinstance(each[1], str)):
         if function in ("size", "sum", "count"):
             trace.observations += trace.nulls.ungrouped
-        elif function == "mean" and (flags := values if label is None else values[label]).dtype == bool:
-            trace.observations += trace.nulls.averaged(flags.to_numpy())
+        elif function == "mean" and (column := values if label is None else values[label]).ndim == 1:
+            trace.observations += trace.nulls.averaged(call.line, _column(column))
 
 
 def _choose(trace: Trace, call: Call) -> None:
@@ -284,5 +292,16 @@ def _choose(trace: Trace, call: Call) -> None:
 
 def _sort(trace: Trace, call: Call) -> None:
     given, values = _arguments(call), call.args[0]
-    if not given.get("key"):
-        trace.observations += rows.ordered_as_text(call.line, _keys(values, given.get("by", values)))
+    trace.sorted(call.line, [] if given.get("key") else _keys(values, given.get("by", values)))
+
+
+def _concat(trace: Trace, call: Call) -> None:
+    if call.result.ndim == 2 and not call.kwargs.get("axis"):
+        trace.observations += rows.stacked_apart(call.line, list(call.result.columns))
+
+
+def _pivot(trace: Trace, call: Call) -> None:
+    given = _arguments(call)
+    keys = [key for axis in ("index", "columns") if axis in given for key in _keys(call.args[0], given[axis])]
+    if "aggfunc" not in given and (merged := twins(keys)):
+        trace.observations.append(Observation("averaged", call.line, [*map(label_of, keys)], merged))

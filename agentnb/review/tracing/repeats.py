@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from agentnb.protocol.observations import Observation
 from agentnb.review.cells import Cells, columns_of
-from agentnb.review.tracing.joins import MOST_COLUMNS, MOST_COMPARED, Matching, tally
+from agentnb.review.tracing.joins import MOST_COLUMNS, Matching, twins
 from agentnb.review.tracing.texts import is_amount
 from agentnb.values.table import Column, Table
 
@@ -26,15 +26,15 @@ class Repeats:
         copies = theirs[~matching.is_null]
         self._is_the_rule = bool(len(copies)) and ((copies > 1).mean() > 0.5 or copies.mean() > 1.5)
 
-        self._labels, self._twins = _labels(columns_of(left.table)), _twins(columns_of(left.table))
+        self._labels, self._twins = _labels(columns_of(left.table)), twins(columns_of(left.table))
         self.their_labels = [label for label in _labels(right.rest) if label not in self._labels]
         self._their_kinds = _labels([column for column in right.rest if not _is_measure(column)])
         self._measures = _labels([*filter(_is_measure, left.rest)])
         self._totals = _totals(join.result) if join.result and self._is_one_to_many else {}
 
-        twins = _twins(right.keys)
+        before = twins(right.keys)
         exact = (column for column in right.rest if not column.dtype.startswith("float"))
-        self._telling = _labels([column for column in exact if _twins([*right.keys, column]) <= twins / 10])
+        self._telling = _labels([column for column in exact if twins([*right.keys, column]) <= before / 10])
         self._seen = Observation(
             "repeated",
             join.line,
@@ -44,7 +44,7 @@ class Repeats:
             is_partial=join.is_sample,
             tables=[left.name, right.name],
             others=[label for label in self._telling if label in self._labels],  # and so belong in the key
-            numbers={"copies": int(bool(right.rest) and _twins([*right.keys, *right.rest]) > twins / 2)},
+            numbers={"copies": int(bool(right.rest) and twins([*right.keys, *right.rest]) > before / 2)},
         )
         self._is_by_accident = self._seen.numbers["copies"] or (theirs[matching.is_null] > 1).any()
 
@@ -52,7 +52,7 @@ class Repeats:
         """The code has dropped rows, and this is left. See whether it is the join's, less the repeats."""
         if table.rows < self.rows and set(map(str, table.labels)).intersection(self.their_labels):
             ours = [column for column in columns_of(table) if str(column.label) in self._labels]
-            self.is_undone |= bool(ours) and _twins(ours) <= self._twins
+            self.is_undone |= bool(ours) and twins(ours) <= self._twins
 
     def doubt(self, results: Mapping[str, Table], is_named: Callable[[str], bool]) -> Iterator[Observation]:
         whole = [(name, "") for name, table in results.items() if table.rows == self.rows]
@@ -92,12 +92,6 @@ def _is_measure(column: Column) -> bool:
     if column.dtype != "str":
         return column.dtype.startswith(("float", "int", "decimal"))
     return all(is_amount(text) for text in column.head(20).encoded[0] if text)
-
-
-def _twins(columns: Sequence[Column]) -> int:
-    """Count the rows that repeat an earlier one."""
-    counts = tally([column.head(MOST_COMPARED) for column in columns[:MOST_COLUMNS]])[1]
-    return int(counts.sum()) - len(counts)
 
 
 def _totals(table: Table) -> dict[str, float]:

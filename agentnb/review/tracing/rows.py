@@ -1,5 +1,6 @@
 """Rows that were left out or miscounted for their nulls, or grouped or sorted by how they are spelt."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
@@ -7,10 +8,15 @@ import numpy as np
 
 from agentnb.protocol.observations import Fact, Observation
 from agentnb.review.tracing.conversions import MOST_ROWS, label_of
-from agentnb.review.tracing.texts import DateText, examples
+from agentnb.review.tracing.joins import MOST_COLUMNS, MOST_COMPARED, twins
+from agentnb.review.tracing.texts import DateText, examples, tidy
 from agentnb.values.table import Column, Mask, Table
 
 _MOST_COLUMNS = 200
+_CODES = {
+    -99,
+    *(sign * (10**n - gap) for sign in (1, -1) for n in range(3, 7) for gap in (1, 0.1)),
+}  # for no value
 
 
 class Nulls:
@@ -18,17 +24,29 @@ class Nulls:
 
     def __init__(self) -> None:
         self.ungrouped: list[Observation] = []  # by the last grouping, which matters to counts and sums
-        self._compared: dict[tuple[int, int], Observation] = {}  # by its rows, and how many came out true
+        self.on_top: list[Observation] = []  # after the last sort, which matters if the first rows are taken
+        self._invented: dict[tuple[int, float], Observation] = {}  # by the rows and the sum of what it made
         self._dropped: list[tuple[int, dict[str, Mask]]] = []  # a line, and each column's nulls in its rows
 
-    def compared(self, line: int, column: Column, result: Mask) -> None:
-        for seen in null_keys("null-compared", line, [column]):
-            trues = int(np.count_nonzero(result))
-            self._compared[len(result), trues] = self._compared[len(result), len(result) - trues] = seen
+    def invented(self, fact: Fact, line: int, before: Column, after: Column) -> None:
+        """It made false, or 0, of the nulls."""
+        for seen in null_keys(fact, line, [before]):
+            rows, total = _signature(after)
+            self._invented[rows, total] = seen
+            if after.dtype == "bool":  # it may yet be negated
+                self._invented[rows, rows - total] = seen
 
-    def averaged(self, flags: Mask) -> Iterator[Observation]:
-        """A share of such flags counts the rows that nobody knows of."""
-        yield from filter(None, [self._compared.get((len(flags), int(np.count_nonzero(flags))))])
+    def averaged(self, line: int, column: Column) -> Iterator[Observation]:
+        """A mean should leave out the rows that nobody knows of."""
+        if self._invented and (seen := self._invented.get(_signature(column))) and not column.nulls.any():
+            yield seen
+        if (values := column.every(-(-len(column.native) // (10 * MOST_ROWS))).floats) is None:
+            return
+        for code in _CODES.intersection([np.nanmin(values), np.nanmax(values)]):
+            rest = values[values != code]
+            if (times := len(values) - len(rest)) > 1 and np.nanmin(abs(rest - code)) > 3 * np.nanstd(rest):
+                is_partial = len(values) < len(column.native)
+                yield Observation("null-coded", line, [label_of(column)], times, [f"{code:g}"], is_partial)
 
     def dropped(self, line: int, table: Table) -> None:
         """Every row with a null in any column was."""
@@ -47,6 +65,10 @@ class Nulls:
                 yield Observation("null-columns", line, labels[:6], rows)
 
 
+def _signature(column: Column) -> tuple[int, float]:
+    return len(column.native), float(column.series.sum())
+
+
 def null_keys(fact: Fact, line: int, keys: Sequence[Column], least: int = 1) -> Iterator[Observation]:
     for key in keys:
         if (nulls := key.count_nulls()) >= least:
@@ -62,6 +84,21 @@ def spelt_apart(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
             text for plain, texts in spellings.items() if plain and len(texts) > 1 for text in texts
         ]:
             yield Observation("split", line, [label_of(key)], len(split), examples(split))
+
+
+def chosen_by_order(line: int, table: Table, keys: Sequence[Column]) -> Iterator[Observation]:
+    """Find the columns in which rows that are taken for duplicates differ."""
+    if dropped := twins(keys):
+        columns = map(table.at, range(min(len(table.labels), MOST_COLUMNS)))
+        if differing := [label_of(column) for column in columns if twins([*keys, column]) < dropped]:
+            labels, is_partial = [*map(label_of, keys)], table.rows > MOST_COMPARED
+            yield Observation("unordered", line, labels, dropped, is_partial=is_partial, others=differing)
+
+
+def stacked_apart(line: int, labels: Sequence[object]) -> Iterator[Observation]:
+    spellings = Counter(map(tidy, set(labels)))
+    if split := [str(label) for label in labels if spellings[tidy(label)] > 1]:
+        yield Observation("stacked", line, split)
 
 
 def ordered_as_text(line: int, keys: Sequence[Column]) -> Iterator[Observation]:

@@ -22,7 +22,7 @@ from agentnb.review.tracing.lost_marks import lost_marks
 from agentnb.review.tracing.lost_values import lost_values
 from agentnb.review.tracing.misread_dates import misread_dates
 from agentnb.review.tracing.repeats import Repeats
-from agentnb.review.tracing.rows import Nulls, null_keys, spelt_apart
+from agentnb.review.tracing.rows import Nulls, chosen_by_order, null_keys, ordered_as_text, spelt_apart
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import Column, Table, as_table
 
@@ -38,6 +38,7 @@ class Trace:
         self.observations: list[Observation] = []  # complete once `finish` has run
         self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
         self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
+        self._is_sorted = self._has_joined = False
         self._inputs = {
             name: (labels, len(value) if as_table(value) else None)
             for name, value in inputs.items()
@@ -68,17 +69,28 @@ class Trace:
         # Groups that are looked up by their key would have no use for a null one.
         on = [[label] for label in (*join.left.key_labels, *join.right.key_labels)]
         self.observations = [o for o in self.observations if o.fact != "null-groups" or o.columns not in on]
-        matching = Matching(join)
+        matching, self._has_joined = Matching(join), True
         if join.result and join.result.rows != matching.rows:  # it compares keys in some other way
             return
         self.observations += matching.observations()
         if (matching.theirs > 1).any() and not join.is_meant_to_repeat:
             self.repeats.append(Repeats(matching))
 
-    def deduplicated(self, line: int, keys: Sequence[Column]) -> None:
+    def sorted(self, line: int, keys: Sequence[Column]) -> None:
+        self._is_sorted = True
+        self.observations += ordered_as_text(line, keys)
+
+    def deduplicated(self, line: int, table: Table | None, keys: Sequence[Column]) -> None:
         self.observations += spelt_apart(line, keys)
+        if table and not self._is_sorted:
+            self.observations += chosen_by_order(line, table, keys)
         if len(keys) == 1:
             self.observations += null_keys("null-twins", line, keys, least=2)
+
+    def zero_filled(self, line: int, before: Column, after: Column) -> None:
+        """After a join or a grouping, a null may well stand for none of something."""
+        if any(str(before.label) in labels for labels, _ in self._inputs.values()) and not self._has_joined:
+            self.nulls.invented("null-zeroed", line, before, after)
 
     def narrowed(self, value: object) -> None:
         if table := as_table(value):
@@ -99,8 +111,10 @@ class Trace:
         finders = [self.nulls.needless(lambda label: label in kept or self.names(label))]
         for conversion in self.conversions:
             others = self.conversions.beside(conversion)
+            # Another call has not made up for the nulls that it left, if a result has just those.
+            is_left = conversion.lost and any(_columns_with(conversion.nulls, results))
             finders += [
-                lost_values(conversion, others),
+                lost_values(conversion, [] if is_left else others),
                 lost_marks(conversion, others),
                 misread_dates(conversion),
             ]
