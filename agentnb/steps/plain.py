@@ -39,6 +39,23 @@ def plain_cell(step: PlainStep, task: str = "") -> str:
     return "\n".join(filter(None, [comment(task), paragraphs(ahead, code, checks)]))
 
 
+def check_cell(run: Run, *, applied: bool = False) -> str:
+    """The passing code and its tests as a `%%check` cell, to take the agent cell's place; else nothing.
+
+    `applied` asks for the cell that also makes the changes that this run only offered, if there are any.
+    """
+    step = PlainStep.of(run, run.code)
+    if applied:
+        step = step.applying([*(edit.name for edit in run.edits), *step.footprint.unappliable])
+    # The tests saw such a variable unchanged, and here they would see it changed.
+    is_true = set(step.applied).isdisjoint(words(f"{run.tests} {run.hidden}"))
+    if run.status != "passed" or step.scope == "none" or not is_true or (applied and not step.applied):
+        return ""
+    whose = "# Written by the model\n" if run.tests_by == "model" else ""
+    tests = [run.tests and f"---\n{whose}{run.tests}", run.hidden and f"--- hidden\n{run.hidden}"]
+    return "\n".join(filter(None, ["%%check", plain_cell(step, run.task), *tests]))
+
+
 def inserted_step(run: Run, answer: str) -> PlainStep:
     """What only the user's own kernel can do falls to the inserted cell: all the rows, or a live object."""
     step = PlainStep.of(run, answer)
