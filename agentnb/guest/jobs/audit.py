@@ -10,12 +10,12 @@ from itertools import chain, repeat, zip_longest
 from typing import Any
 
 from agentnb.guest.jobs.judge import Tested
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.protocol.audit import MOST_SUGGESTIONS, OVERTIME, Audit, AuditReport, MissedDamage
 from agentnb.review.damage.kinds import Damage, damages
 from agentnb.review.damage.literals import literals
 from agentnb.review.damage.structure import Structure
+from agentnb.review.testing.runner import Runner
 from agentnb.values.lazy.tables import deepcopy, eager
 from agentnb.values.table import as_table, column_labels
 from agentnb.values.text import quoted

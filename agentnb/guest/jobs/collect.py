@@ -5,9 +5,9 @@ import shutil
 import stat
 from pathlib import Path
 
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.protocol.collect import Collect, CollectReport
+from agentnb.review.testing.runner import Runner
 
 
 def collect(job: Collect, workspace: Workspace, _: Runner) -> CollectReport:

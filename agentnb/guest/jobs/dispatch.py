@@ -5,16 +5,16 @@ from typing import Any
 
 from agentnb.guest.jobs.audit import audit
 from agentnb.guest.jobs.collect import collect
-from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.judge import judge
 from agentnb.guest.jobs.lay_out import lay_out
 from agentnb.guest.jobs.looks import scratch
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.run_code import run_code
 from agentnb.guest.jobs.run_command import run_command
 from agentnb.guest.jobs.serve import serve
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import Job, Report
+from agentnb.review.testing.faults import fault_of
+from agentnb.review.testing.runner import Runner
 
 _JOBS: dict[str, Callable[[Any, Workspace, Runner], Report]] = {
     "Audit": audit,

@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentnb.guest.jobs.crossings import Crossings
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.tested_objects import HELPERS, TestedObjects
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import RESULT, Fault
 from agentnb.protocol.judge import Judge
 from agentnb.protocol.results import JudgeReport, Result, ValueSummary, decode_outputs
+from agentnb.review.testing.runner import Runner
 from agentnb.values.compare import same
 from agentnb.values.describe import describe
 from agentnb.values.outline import outline

@@ -3,10 +3,10 @@
 import os
 from pathlib import Path
 
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.protocol.job import FILES, Report
 from agentnb.protocol.lay_out import LayOut
+from agentnb.review.testing.runner import Runner
 
 
 def lay_out(job: LayOut, workspace: Workspace, _: Runner) -> Report:

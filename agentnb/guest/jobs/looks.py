@@ -12,16 +12,16 @@ from importlib import import_module
 from itertools import count
 from typing import Any
 
-from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.figures import Figures
 from agentnb.guest.jobs.judge import summaries
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.run_code import prepare, tables_at
 from agentnb.guest.jobs.serve import answer_calls
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import JobInputs, Report
 from agentnb.protocol.looks import LookReport, RunLook, Scratch
 from agentnb.record import ANSWER
+from agentnb.review.testing.faults import fault_of
+from agentnb.review.testing.runner import Runner
 from agentnb.values.describe import printable
 from agentnb.values.generated_code import CODE_FILENAME
 

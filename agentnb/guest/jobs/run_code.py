@@ -14,14 +14,12 @@ from typing import Any
 
 from agentnb.cell.task import words
 from agentnb.guest.jobs.edits import is_edited
-from agentnb.guest.jobs.faults import fault_of
 from agentnb.guest.jobs.figures import Figures
 from agentnb.guest.jobs.intermediates import Intermediates
 from agentnb.guest.jobs.judge import any_failed, summaries
 from agentnb.guest.jobs.module_state import ModuleState
 from agentnb.guest.jobs.mutated import mutated
 from agentnb.guest.jobs.patches import undoing_patches
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.result_writer import ResultWriter
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import JobInputs
@@ -29,6 +27,8 @@ from agentnb.protocol.results import ValueSummary
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
 from agentnb.review.damage.alter_inputs import altered
+from agentnb.review.testing.faults import fault_of
+from agentnb.review.testing.runner import Runner
 from agentnb.standins import generators
 from agentnb.values.compare import is_table
 from agentnb.values.describe import printable

@@ -9,10 +9,10 @@ from typing import Any
 
 from agentnb.guest.jobs.host import Host
 from agentnb.guest.jobs.notebook_host import NotebookHost
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.protocol.job import Report
 from agentnb.protocol.serve import Serve
+from agentnb.review.testing.runner import Runner
 
 _MOST_FILES = 253  # that Linux passes in one message
 

@@ -17,7 +17,6 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NoReturn
 
-from agentnb.guest.jobs.pytest_runner import Runner, within_pytest
 from agentnb.guest.supervisor import linux, preload
 from agentnb.guest.supervisor.host import HostSocket
 from agentnb.guest.supervisor.isolation import Isolation
@@ -28,6 +27,7 @@ from agentnb.guest.supervisor.signals import SignalRelay
 from agentnb.guest.supervisor.worker import PROXY, SIGNALS, Files, PreforkedWorker, Terms
 from agentnb.protocol import frames
 from agentnb.protocol.job import FILES, RESULT, JobLimits
+from agentnb.review.testing.runner import Runner, within_pytest
 
 TICK_MS = 25
 IDLE_TICK = 0.1  # seconds

@@ -11,8 +11,8 @@ from typing import Any
 
 from agentnb.cell.suite import Suite
 from agentnb.checks import expect
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.review.damage.alter_inputs import altered
+from agentnb.review.testing.runner import Runner
 from agentnb.values import encoding
 from agentnb.values.describe import describe
 

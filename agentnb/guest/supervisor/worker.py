@@ -19,7 +19,6 @@ from functools import partial
 from pathlib import Path
 
 from agentnb.guest.jobs.dispatch import dispatch
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.guest.supervisor import linux, no_sockets, signals
 from agentnb.guest.supervisor.host import HostSocket, file_of
@@ -27,6 +26,7 @@ from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.protocol import options
 from agentnb.protocol.job import JobLimits
 from agentnb.protocol.serve import Serve
+from agentnb.review.testing.runner import Runner
 
 _LONGEST_MESSAGE = 2**17
 PROXY, SIGNALS = "proxy", "signals"

@@ -27,11 +27,11 @@ from agentnb.cell.statements import definitions, is_check
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import FILENAME, parse
 from agentnb.checks import ExpectationWarning
-from agentnb.guest.jobs.check_counter import COUNTER, CheckCounter, asserting_helpers, counted
-from agentnb.guest.jobs.faults import LONGEST_MESSAGE, comparison, fault_of
-from agentnb.guest.jobs.scores import SCORE, Scores, with_scores
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result
+from agentnb.review.testing.check_counter import COUNTER, CheckCounter, asserting_helpers, counted
+from agentnb.review.testing.faults import LONGEST_MESSAGE, comparison, fault_of
+from agentnb.review.testing.scores import SCORE, Scores, with_scores
 from agentnb.values.generated_code import CODE_FILENAME
 from agentnb.values.scalars import show
 from agentnb.values.table import as_table

@@ -7,8 +7,8 @@ from typing import Any
 
 from agentnb.cell.syntax import FILENAME
 from agentnb.checks import ExpectationFailed
-from agentnb.guest.jobs.scores import SCORE
 from agentnb.protocol.job import Fault
+from agentnb.review.testing.scores import SCORE
 from agentnb.values.generated_code import CODE_FILENAME
 from agentnb.values.text import abridge
 

@@ -1,0 +1,1 @@
+"""Inline tests on real pytest, in the sandbox or in the kernel."""
