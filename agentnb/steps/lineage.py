@@ -31,6 +31,11 @@ class Lineage:
     def written(self) -> Iterable[str]:
         return self._sources.keys()
 
+    @property
+    def read(self) -> set[str]:
+        """The variables that it reads as they were before it."""
+        return self._read
+
     def sources(self, name: str, is_rebound: bool) -> frozenset[str]:
         """Give the variables that one now comes from. `is_rebound` says whether it holds another object."""
         found = self._sources.get(name, _KEPT) - _KEPT
