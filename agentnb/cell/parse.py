@@ -13,7 +13,7 @@ from agentnb.errors import AgentError
 MAX_CHARACTERS = 200_000
 
 # Editors and chat windows turn three hyphens into a dash.
-_RULE = re.compile(
+RULE = re.compile(
     r"\s*(?:#+\s*(?=[-\u2014\u2013]+\s*hidden))?(?:-{3,}|[\u2014\u2013]-*)\s*"
     r"(?P<word>hidden(?: (?:test|check)s?)?|(?:test|check)s?)?:?[\s\u2014\u2013-]*",
     re.I,
@@ -39,17 +39,25 @@ def parse_cell(body: str, first_line: int = 2) -> Cell:
         raise AgentError(
             f"The cell is over {MAX_CHARACTERS:,} characters. Put data in a variable and name it in the task."
         )
-    lines = _lines(body)
+    lines = lines_of(body)
     end = next((n for n, line in enumerate(lines) if _starts_hidden(line)), len(lines))
-    rule = _tests_rule(lines[:end], [n for n, line in enumerate(lines[:end]) if _RULE.fullmatch(line)])
+    rule = _tests_rule(lines[:end], [n for n, line in enumerate(lines[:end]) if RULE.fullmatch(line)])
     start = _closing_tests(lines[:end], first_line) if rule is None else rule
 
     task = "\n".join(lines[:start]).strip()
     if not task:
-        raise AgentError("The cell has no task. Say what you want in words, then `---`, then the tests.")
-    code = ["" if n in (rule, end) else line for n, line in enumerate(lines)]
-    tests, hidden = as_python(code[start:end]), as_python(code[end:])
-    return Cell(task, _suite(tests, hidden, first_line + start))
+        raise AgentError(
+            "The cell has no task. Say what you want in words, then `---`, then the tests. "
+            "To run tests alone, with no model, start the cell with `%%check`."
+        )
+    return Cell(task, suite_from(lines[start:], first_line + start))
+
+
+def suite_from(lines: list[str], first_line: int) -> Suite:
+    """The tests of a cell, from their rule on if they have one."""
+    end = next((n for n, line in enumerate(lines) if _starts_hidden(line)), len(lines))
+    code = ["" if n in (0, end) and RULE.fullmatch(line) else line for n, line in enumerate(lines)]
+    return _suite(as_python(code[:end]), as_python(code[end:]), first_line)
 
 
 def _suite(tests: str, hidden: str, first_line: int = 1) -> Suite:
@@ -72,11 +80,11 @@ def _is_in_a_string(line: int, suite: Suite) -> bool:
 def as_python(lines: list[str]) -> str:
     """Tests as they were pasted, without fences, rules, bullets or a common indent, line for line."""
     text = textwrap.dedent("".join(f"{line}\n" for line in lines))
-    tree = _tree(text)
+    tree = tree_or_none(text)
     if tree and not any(map(_has_a_sign, tree.body)):  # then any fence or rule is inside a string
         return text
     plain = (
-        "" if _FENCE.fullmatch(line) or _RULE.fullmatch(line) else _unbulleted(line.replace("\u00a0", " "))
+        "" if _FENCE.fullmatch(line) or RULE.fullmatch(line) else _unbulleted(line.replace("\u00a0", " "))
         for line in lines
     )
     return textwrap.dedent("".join(f"{line}\n" for line in plain))
@@ -93,12 +101,12 @@ def _unbulleted(line: str) -> str:
     text = item["text"]
     return (
         item["indent"] + text
-        if _meant_as_check(text) or (text.startswith("assert ") and _tree(text))
+        if _meant_as_check(text) or (text.startswith("assert ") and tree_or_none(text))
         else line
     )
 
 
-def _tree(source: str) -> ast.Module | None:
+def tree_or_none(source: str) -> ast.Module | None:
     try:
         return parse(source)
     except SyntaxError:
@@ -109,7 +117,7 @@ def _tests_rule(lines: list[str], rules: list[int]) -> int | None:
     """The rule that starts the tests. Earlier ones, with prose after them, are the task's own Markdown."""
     blanked = ["" if n in rules else line for n, line in enumerate(lines)]
     for rule in rules[:-1]:
-        tree = _tree(as_python(blanked[rule:]))
+        tree = tree_or_none(as_python(blanked[rule:]))
         if tree and not any(map(_is_prose, tree.body)):
             return rule
         if any(_LOOKS_LIKE_CHECK.match(_unbulleted(line)) for line in lines[rule : rules[-1]]):
@@ -131,7 +139,7 @@ def _closing_tests(lines: list[str], first_line: int) -> int:
         opens_with_heading = line.lstrip()[:1] in ("", "#") and not "".join(lines[:candidate]).strip()
         if opens_with_heading or not line.strip() or _ASIDE.match(line):
             continue
-        tree = _tree(as_python(lines[candidate:]))
+        tree = tree_or_none(as_python(lines[candidate:]))
         if tree and any(map(_is_clear_check, tree.body)) and not any(map(_is_prose, tree.body)):
             start = candidate
             break
@@ -156,8 +164,8 @@ def _is_clear_check(statement: ast.stmt) -> bool:
 def _meant_as_check(line: str) -> bool:
     word, _, rest = line.strip().partition(" ")
     if word != "assert" and difflib.get_close_matches(word.lower(), ["assert"], cutoff=0.8):
-        return bool(_LOOKS_LIKE_CHECK.match(f"assert {rest}") and _tree(rest))
-    reads_as_words = not _tree(line.strip()) and re.match(r"\s*assert( [A-Za-z]+){3}", line)
+        return bool(_LOOKS_LIKE_CHECK.match(f"assert {rest}") and tree_or_none(rest))
+    reads_as_words = not tree_or_none(line.strip()) and re.match(r"\s*assert( [A-Za-z]+){3}", line)
     return bool(_LOOKS_LIKE_CHECK.match(line) and not reads_as_words)
 
 
@@ -165,16 +173,16 @@ def suite_of(tests: str, hidden: str) -> Suite:
     """Tests that were given apart from their task."""
     if len(tests) + len(hidden) > MAX_CHARACTERS:
         raise AgentError(f"The tests are over {MAX_CHARACTERS:,} characters. Pass their data as inputs.")
-    lines = _lines(tests)
-    rules = (n for n, line in enumerate(lines) if _starts_hidden(line) and _tree(as_python(lines[:n])))
+    lines = lines_of(tests)
+    rules = (n for n, line in enumerate(lines) if _starts_hidden(line) and tree_or_none(as_python(lines[:n])))
     if (end := next(rules, None)) is None:
-        return _suite(as_python(lines), as_python(_lines(hidden)))
-    return _suite(as_python(lines[:end]), as_python(["", *lines[end + 1 :]]) + as_python(_lines(hidden)))
+        return _suite(as_python(lines), as_python(lines_of(hidden)))
+    return _suite(as_python(lines[:end]), as_python(["", *lines[end + 1 :]]) + as_python(lines_of(hidden)))
 
 
 def _starts_hidden(line: str) -> bool:
-    return bool((rule := _RULE.fullmatch(line)) and (rule["word"] or "").lower().startswith("hidden"))
+    return bool((rule := RULE.fullmatch(line)) and (rule["word"] or "").lower().startswith("hidden"))
 
 
-def _lines(text: str) -> list[str]:
+def lines_of(text: str) -> list[str]:
     return re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))

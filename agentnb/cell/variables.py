@@ -96,8 +96,7 @@ def resolve_task(
             raise AgentError(f"{name!r} cannot be a variable's name. Use letters, digits and underscores.")
     whole, text = text, users_words(text)
     spoken = spoken_words(text)
-    modules = {name: name for name in _used_as_modules(suite) if name not in quoted_names(text)}
-    aliases = {**modules, **CONVENTIONAL_IMPORTS, **(imports or {})}
+    aliases = {**conventional_imports(suite, quoted_names(text)), **(imports or {})}
     aliases = {alias: module for alias, module in aliases.items() if alias not in {*available, *outputs}}
     in_place = [name for name in outputs if name in available]
     supplied = {*aliases, "before"} if in_place else set(aliases)
@@ -133,12 +132,11 @@ def _nodes(suite: Suite, *kinds: type[Any]) -> Iterator[Any]:
     return (node for statement in suite.statements for node in ast.walk(statement) if isinstance(node, kinds))
 
 
-def _used_as_modules(suite: Suite) -> set[str]:
-    """`os` in `os.path.exists(...)`. Modules with names that a result might have are left out."""
+def conventional_imports(suite: Suite, results: Collection[str] = ()) -> dict[str, str]:
+    """What tests need not import, as `os` in `os.path.exists(...)`. No name that a result might have."""
     likely = {"os", "sys", "datetime", "pathlib", "collections", "itertools", "statistics", "decimal", "csv"}
-    return likely & {
-        node.value.id for node in _nodes(suite, ast.Attribute) if isinstance(node.value, ast.Name)
-    }
+    owners = {node.value.id for node in _nodes(suite, ast.Attribute) if isinstance(node.value, ast.Name)}
+    return {name: name for name in (likely & owners).difference(results)} | CONVENTIONAL_IMPORTS
 
 
 def _refuse_slip(

@@ -1,4 +1,4 @@
-"""A notebook file: its agent cells, and the runs saved in their outputs."""
+"""A notebook file: its agent cells and `%%check` cells, and the runs saved in their outputs."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
+from agentnb.cell.check import CheckCell, split_check_cell
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.magic_line import split_agent_cell
 from agentnb.cell.step_comment import step_comment
@@ -54,12 +55,28 @@ class Notebook:
             if is_run(cell) and (parts := split_agent_cell(cell.source))
         }
 
+    @property
+    def check_cells(self) -> dict[int, CheckCell]:
+        cells = {p: split_check_cell(cell.source) for p, cell in enumerate(self.node.cells) if is_run(cell)}
+        return {position: cell for position, cell in cells.items() if cell}
+
+    @property
+    def our_cells(self) -> dict[int, AgentCell]:
+        """From the top. A `%%check` cell goes by its code, or else its tests."""
+        texts = {
+            p: cell.code.strip() or "\n".join(cell.tests).strip("-\n") for p, cell in self.check_cells.items()
+        }
+        return dict(
+            sorted((self.agent_cells | {p: AgentCell(p, "", text) for p, text in texts.items()}).items())
+        )
+
     def passes(self, warn: Callable[[str], None]) -> Iterator[Entry]:
         """The steps that passed, or were answered in words, in the saved outputs. Retries are among them."""
         for number, cell in enumerate(self.node.cells, 1):
             try:
                 for run in runs_in(cell):
-                    if run.status == "passed" or (run.status == "answered" and run.step.id):
+                    is_kept = run.status == "passed" or (run.status == "answered" and run.step.id)
+                    if is_kept and run.kind != "check":
                         yield Entry.of(run)
             except AgentError as error:
                 warn(f"{self.path}: the saved output of cell {number} was not used. {error}")
@@ -105,8 +122,8 @@ def read(path: Path) -> Notebook:
         why = str(error.__cause__ or error).partition("\n")[0][:120]
         raise AgentError(f"{path} is not a Jupyter notebook, or is damaged ({why}).") from None
     notebook = Notebook(path, nbformat.from_dict(node))
-    if all(cell.only_drafts for cell in notebook.agent_cells.values()):
-        raise AgentError(f"{path} has no `%%agent` cells to run.")
+    if all(cell.only_drafts for cell in notebook.our_cells.values()):
+        raise AgentError(f"{path} has no `%%agent` or `%%check` cells to run.")
     return notebook
 
 

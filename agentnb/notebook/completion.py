@@ -1,4 +1,4 @@
-"""Tab completion in `%%agent` cells: flags on the first line, variables in the task, checks in the tests."""
+"""Tab completion in our cells: flags on the first line, variables in the task, checks in the tests."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -8,6 +8,7 @@ from typing import Any
 from IPython.core import completer
 from IPython.core.interactiveshell import InteractiveShell
 
+from agentnb.cell.check import FLAGS
 from agentnb.cell.flags import spellings
 from agentnb.settings import DEFINITIONS
 
@@ -37,12 +38,15 @@ class Matcher:
         word = re.split(r"\W", line)[-1]
         if re.fullmatch(r"\s*%agent\s+\w*", line):
             return _offer(_COMMANDS, word, "keyword")
-        if not re.match(r"%%agent\s", typed):
+        if not re.match(r"%%(agent|check)\s", typed):
             return {"completions": []}
+        is_check = typed.startswith("%%check")
         if "\n" not in typed:
-            return self._on_first_line(line, word)
-        if not _TESTS_HAVE_BEGUN.search(typed):
-            return _offer(self._variables(), word, "instance")
+            return (
+                _offer(FLAGS, line.split(" ")[-1], "param") if is_check else self._on_first_line(line, word)
+            )
+        if not _TESTS_HAVE_BEGUN.search(typed):  # code is left to IPython
+            return {"completions": []} if is_check else _offer(self._variables(), word, "instance")
         if re.match(r"\s*expect\(", line) and _continues_a_chain(line):
             from agentnb.checks.expectation import Expectation
 

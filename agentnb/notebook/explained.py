@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from agentnb.cell.check import split_check_cell
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.magic_line import commands_in, split_agent_cell
 from agentnb.cell.parse import parse_cell
@@ -49,6 +50,8 @@ def cell_to_explain(session: Session, place: Place) -> Explained:
 def _plain(session: Session, source: str, text: str | None, shows_error: bool) -> Explained:
     broken = reversed(session.history.broken)
     error = next((each.error for each in broken if each.cell.source.strip() == source.strip()), None)
+    if (check := split_check_cell(source)) and (suite := check.suite()).hidden:  # which its output quotes
+        source, text = f"%%check\n{check.code}---\n{suite.tests.strip()}", None
     return Explained(source.strip("\n"), text and as_shown(text), error, bool(error or shows_error))
 
 

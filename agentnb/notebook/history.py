@@ -2,6 +2,7 @@
 
 import ast
 import linecache
+import math
 import re
 import sys
 import traceback
@@ -13,13 +14,15 @@ from typing import Any
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from agentnb.cell.check import as_plain
 from agentnb.cell.magic_line import commands_in, split_agent_cell
 from agentnb.cell.syntax import bound_names, tree_of
 from agentnb.cell.task import words
-from agentnb.errors import AgentError
+from agentnb.errors import AgentError, RunFailed
 from agentnb.notebook.originals import Originals, line_of, read_first
 from agentnb.notebook.outputs import Outputs
 from agentnb.notebook.place import Place
+from agentnb.record import Run
 from agentnb.values.text import clip
 
 _MOST_CELLS = 10
@@ -47,6 +50,15 @@ class BrokenCell:
     unsure: list[str]
 
 
+class CheckFailed(RunFailed):
+    """The code of a `%%check` cell ran to its end, and did not pass."""
+
+    def __init__(self, message: str, run: Run, before: dict[str, object], left: dict[str, object]) -> None:
+        """`before` has the variables that it changed, as they were, and `left` their `Content` now."""
+        super().__init__(message)
+        self.run, self.before, self.left = run, before, left
+
+
 class History:
     def __init__(self, shell: InteractiveShell) -> None:
         self._shell = shell
@@ -58,6 +70,7 @@ class History:
         self._interrupted: deque[PlainCell] = deque(maxlen=_MOST_CELLS)
         self._uses: dict[str, None] = {}  # the latest last
         self._running: tuple[PlainCell, Originals | None] | None = None
+        self.unraised: CheckFailed | None = None  # by the running cell, under `--no-raise`
         for source in shell.user_ns.get("In", [])[-_MOST_CELLS:]:
             self.cells.append((next(self.turns), source[:_LONGEST_CELL]))
         # People load agentnb to fix the error in front of them.
@@ -146,6 +159,7 @@ class History:
         return cell
 
     def end(self, error: BaseException | None) -> None:
+        error, self.unraised = error or self.unraised, None
         if running := self._running:
             self._running = None
             self._finish(*running, error)
@@ -159,7 +173,7 @@ class History:
             self._finish(cell, None, error)
 
     def _cell(self, id: str | None, source: str) -> PlainCell:
-        python = self._python(source) if len(source) <= _LONGEST_CELL else ""
+        python = self._python(as_plain(source)) if len(source) <= _LONGEST_CELL else ""
         return PlainCell(id, source, python, tree_of(python))
 
     def _python(self, source: str) -> str:
@@ -169,8 +183,8 @@ class History:
 
     def _code_of(self, cell: PlainCell) -> ast.Module:
         """Under `%%time` or `%%capture`, that is the magic's body."""
-        body = _CELL_MAGICS.sub("", cell.source)
-        return cell.tree if cell.python and body == cell.source else tree_of(self._python(body))
+        body = _CELL_MAGICS.sub("", source := as_plain(cell.source))
+        return cell.tree if cell.python and body == source else tree_of(self._python(body))
 
     def _finish(self, cell: PlainCell, originals: Originals | None, error: BaseException | None) -> None:
         for old in [old for old in self.broken if _is_same(old.cell, cell)]:
@@ -188,10 +202,11 @@ class History:
 
     def _broken(self, cell: PlainCell, originals: Originals | None, error: Exception) -> BrokenCell:
         namespace = self._shell.user_ns
-        line = line_of(error, namespace, in_magic=bool(_CELL_MAGICS.match(cell.source)))
+        line = line_of(error, namespace, in_magic=bool(_CELL_MAGICS.match(as_plain(cell.source))))
+        line, kept = (math.inf, error.before) if isinstance(error, CheckFailed) else (line, {})
         damage = (originals or Originals(self._code_of(cell), namespace)).damage(line)
-        cell.before = damage.before
-        spoilt, unsure = ([n for n in names if n not in cell.new] for names in (damage.spoilt, damage.unsure))
+        cell.before, safe = damage.before | kept, {*cell.new, *kept}
+        spoilt, unsure = ([n for n in names if n not in safe] for names in (damage.spoilt, damage.unsure))
         return BrokenCell(cell, error, spoilt, unsure)
 
 

@@ -1,4 +1,4 @@
-"""`%%agent` and `%agent`. What they need is imported when they are first used."""
+"""`%%agent`, `%agent` and `%%check`. What they need is imported when they are first used."""
 
 import inspect
 import json
@@ -6,16 +6,20 @@ import os
 import sys
 import threading
 import traceback
+from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
-from IPython.core.magic import Magics, line_cell_magic, magics_class, no_var_expand
+from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, no_var_expand
 
+from agentnb.cell.check import HELP, as_plain
 from agentnb.cell.flags import help_text
 from agentnb.cell.magic_line import as_ipython_wants, split_agent_cell
 from agentnb.cell.step_comment import step_comment
+from agentnb.errors import RunFailed
 from agentnb.notebook import completion, preload
+from agentnb.notebook.check_syntax import CheckedCode, as_checked, hide_with
 from agentnb.notebook.history import History, is_ours
 from agentnb.notebook.latest_runs import LatestRuns
 from agentnb.notebook.place import Place
@@ -52,7 +56,7 @@ class AgentMagics(Magics):
             from agentnb.notebook.commands.dispatch import Commands
 
         commands = Commands(self.shell, self._history)
-        self.shell.ast_transformers.append(commands.plain_cells)
+        self.shell.ast_transformers.insert(0, commands.plain_cells)  # to see a cell as it was written
         return commands
 
     @no_var_expand
@@ -64,6 +68,18 @@ class AgentMagics(Magics):
             # IPython strips `>>>` prompts from a body, but a task is literal text.
             typed = split_agent_cell(getattr(self._running, "raw_cell", None) or "")
             self._commands.cell(line, typed[1] if typed else cell, self._place())
+
+    @no_var_expand
+    @cell_magic
+    def check(self, line: str, cell: str) -> None:
+        # Only a direct call comes here, since `as_checked` has rewritten a cell.
+        if not self.shell.run_cell(f"%%check {line}\n{cell}").success:
+            raise RunFailed("The `%%check` cell failed: see above.")
+
+    def checking(self, source: str) -> AbstractContextManager[None]:
+        """The code of a `%%check` cell runs inside this."""
+        hide_with(filename := sys._getframe(1).f_code.co_filename)
+        return self._commands.checking(source, filename, self._place())
 
     def _place(self) -> Place:
         id = getattr(self._running, "cell_id", None)
@@ -90,7 +106,7 @@ class AgentMagics(Magics):
         self.latest_runs.begin(place, source)
         if is_plain:
             cell = self._history.begin(place.id, source)
-            if "_commands" in vars(self) or step_comment(source):
+            if "_commands" in vars(self) or step_comment(as_plain(source)):
                 self._has_begun = True
                 self._commands.begin(cell)
             if info.store_history:  # else it is a front end's own question
@@ -138,6 +154,7 @@ def _is_inside_cell() -> bool:
 
 def register(shell: InteractiveShell) -> None:
     AgentMagics.agent.__doc__ = help_text()
+    AgentMagics.check.__doc__ = HELP
     traits = AgentNB.instance(parent=shell)
     traits.update_config(shell.config)
     traits.folder = working_folder()
@@ -149,7 +166,8 @@ def register(shell: InteractiveShell) -> None:
     shell.events.register("pre_run_cell", magics.before_cell)
     shell.events.register("post_run_cell", magics.after_cell)
     magics.latest_runs.serve()
-    shell.input_transformers_cleanup.append(as_ipython_wants)
+    shell.input_transformers_cleanup.extend([as_ipython_wants, as_checked])
+    shell.ast_transformers.append(CheckedCode(lambda: str(shell.ast_node_interactivity)))
     completion.install(shell)
     if hasattr(shell, "kernel") and not _has_lab_extension():
         print(_NO_LAB_EXTENSION)

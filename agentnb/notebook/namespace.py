@@ -7,6 +7,7 @@ from types import ModuleType
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from agentnb.cell.check import as_plain
 from agentnb.cell.flags import Flags
 from agentnb.cell.magic_line import split_agent_cell
 from agentnb.cell.mentions import SPAN
@@ -114,7 +115,7 @@ class Namespace:
         for source in reversed(history.input_hist_raw if history else []):
             if not wanted:
                 break
-            words, made, read = self._effect_of(source, wanted)
+            words, made, read = self._effect_of(as_plain(source), wanted)
             if made & wanted:
                 found.add(words)
                 wanted = (wanted - made) | {each for each in read if is_table(self._shell.user_ns.get(each))}

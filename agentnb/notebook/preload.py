@@ -1,10 +1,13 @@
 """What the first agent cell would wait for, done while the user is at work in other cells."""
 
+import os
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
+
+from agentnb.settings import Settings
 
 _MODULES = ("agentnb.notebook.commands.dispatch", "docker", "agentnb.notebook.widgets")
 
@@ -30,9 +33,18 @@ def prepare(is_busy: Callable[[], bool]) -> None:
             table_or_array(table).at(0).series.to_arrow()
     # This second of work would slow a replay that runs meanwhile, and only a call to the model needs it.
     with suppress(Exception):
+        if not _has_a_model():
+            return
         idle = 0
         while idle < 2:  # one look might fall between two cells of Run All
             time.sleep(0.1)
             idle = 0 if is_busy() else idle + 1
         for module in ("openai", "httpcore2"):
             import_module(module)
+
+
+def _has_a_model() -> bool:
+    """Someone who only uses `%%check` has none."""
+    settings = Settings.load()
+    variables = (os.environ.get(name) for name in (settings.api_key_env, "OPENAI_BASE_URL"))
+    return bool(settings.base_url or settings.api_key_command or any(variables))

@@ -1,11 +1,12 @@
 """What the sandbox saw of one answer, and how that reads to the user."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from agentnb.cell.suite import Suite
 from agentnb.protocol.job import Fault
-from agentnb.protocol.results import Result, ValueSummary
-from agentnb.record import Check
+from agentnb.protocol.results import JudgeReport, Result, ValueSummary
+from agentnb.record import Check, RunWarning
 
 _ADVICE = {
     "EOFError": "Nobody can answer input() in the sandbox.",
@@ -49,6 +50,20 @@ class Evidence:
         return [result for result in self.results if result.outcome == "failed"]
 
 
+def judged(answer: str, report: JudgeReport, suite: Suite) -> Evidence:
+    """Only a result for every check can be a pass."""
+    results: list[Result] = [result for result in report.results if result.line in suite.texts]
+    ended = ""
+    if not report.fault and not any(result.outcome == "failed" for result in results):
+        if unheard := {check.lineno for check in suite.checks} - {result.line for result in results}:
+            ended = f"The check on line {min(unheard)} did not run."
+        elif suite and not any(result.outcome == "passed" for result in results):
+            ended = "Every check was skipped, so nothing was checked."
+            if any(result.fault for result in results):
+                ended += " A loop over nothing and a branch that is not taken check nothing."
+    return Evidence(answer, ended, report.fault, results, report.summaries, warned=report.warned[:10])
+
+
 def where(fault: Fault, code: str) -> list[str]:
     """The traceback at the code's own lines, quoted from the kernel's copy."""
     lines = dict(enumerate(code.split("\n"), 1))
@@ -83,6 +98,16 @@ def checks(evidence: Evidence, suite: Suite) -> list[Check]:
         )
         for result in evidence.results
     ]
+
+
+def warnings(evidence: Evidence, suite: Suite) -> Iterator[RunWarning]:
+    for name in evidence.edited:
+        consequence = "You get it as the code made it, which is not what they checked."
+        yield RunWarning("edited-by-tests", f"The tests changed `{name}` themselves. {consequence}")
+    for line, text in evidence.warned:
+        yield RunWarning("expectation", f"Line {line}: {text[:2000]}")
+    if not suite:
+        yield RunWarning("unchecked", "The code ran without an error. Nothing checked its result.")
 
 
 def failure_text(result: Result, code: str, suite: Suite) -> str:

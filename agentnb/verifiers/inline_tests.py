@@ -18,7 +18,7 @@ from agentnb.sandbox.client import Outcome, SandboxClient
 from agentnb.standins.remote import any_alive
 from agentnb.values import encoding
 from agentnb.values.lazy.tables import needs_spark
-from agentnb.verifiers.evidence import Evidence
+from agentnb.verifiers.evidence import Evidence, judged
 
 
 def used_imports(task: Task) -> dict[str, str]:
@@ -104,17 +104,7 @@ class InlineTests:
 
 
 def evidence_of(answer: str, outcome: Outcome[JudgeReport], suite: Suite) -> Evidence:
-    """The evidence from a job that ran `suite`. Only a result for every check can be a pass."""
-    report = outcome.report
+    """The evidence from a job that ran `suite`."""
     if outcome.ended:
         return Evidence(answer, ended=f"While the tests ran: {outcome.ended}", timed_out=outcome.timed_out)
-    results: list[Result] = [result for result in report.results if result.line in suite.texts]
-    ended = ""
-    if not report.fault and not any(result.outcome == "failed" for result in results):
-        if unheard := {check.lineno for check in suite.checks} - {result.line for result in results}:
-            ended = f"The check on line {min(unheard)} did not run."
-        elif suite and not any(result.outcome == "passed" for result in results):
-            ended = "Every check was skipped, so nothing was checked."
-            if any(result.fault for result in results):
-                ended += " A loop over nothing and a branch that is not taken check nothing."
-    return Evidence(answer, ended, report.fault, results, report.summaries, warned=report.warned[:10])
+    return judged(answer, outcome.report, suite)

@@ -30,5 +30,5 @@ def test_a_replay_does_not_import_openai(endpoint):
     assert [printed(REPLAY), printed(REPLAY)] == ["hello True", "hello False"]
 
 
-def test_openai_is_preloaded_only_once_the_cells_have_ended():
+def test_openai_is_preloaded_only_once_the_cells_have_ended(endpoint):
     assert printed(PRELOAD) == "0 True"

@@ -16,8 +16,8 @@ def export(path: Path, module: bool, output: Path | None, force: bool) -> None:
     """Turn a notebook into plain Python that needs no model.
 
     Writes NAME.exported.ipynb, in which each agent cell is replaced by its last passing code and its
-    checks. With --module, writes one function for each agent cell, and a pytest file that runs the
-    notebook's other cells for their data and checks every step.
+    checks, and each %%check cell by its own. With --module, writes one function for each step, and a pytest
+    file that runs the notebook's other cells for their data and checks every step.
 
     The code comes from .agentnb/ or the notebook's saved outputs. Nothing is run. What is exported runs
     outside the sandbox, so read it first.

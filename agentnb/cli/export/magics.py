@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from IPython.core.inputtransformer2 import TransformerManager
 
+from agentnb.cell.check import as_plain
 from agentnb.cell.source import comment
 
 _OURS = re.compile(
@@ -25,6 +26,7 @@ _FOR_SHOW = {
 
 def without_ours(source: str, applying: str = "") -> str:
     """The cell without the lines that load, set up or command the extension. `applying` is for an apply."""
+    source = as_plain(source)
     if applying:
         source = _APPLY.sub(lambda match: textwrap.indent(applying, match[1]), source, count=1)
     return _OURS.sub(lambda match: f"{match[1]}pass\n" if match[1] else "", source)

@@ -26,13 +26,15 @@ from agentnb.cell.statements import definitions, is_check, is_for_pytest
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
-from agentnb.cli.export.forms import Form, forms_of
+from agentnb.cli.export.forms import forms_of
+from agentnb.cli.export.own_code import own_steps
 from agentnb.cli.export.plan import Plan, Step, Warn
 from agentnb.cli.export.scratch_copy import scratch_copy
 from agentnb.cli.export.steps import all_helpers_for, checks_of, function_of, verification
 from agentnb.cli.notebook_file import is_run
 from agentnb.errors import AgentError
 from agentnb.steps.plain_checks import imports_for, source_of
+from agentnb.steps.plain_step import PlainStep
 
 _ENTER = """\
 NOTEBOOK_FOLDER = Path(__file__).resolve().parent{folder}
@@ -64,16 +66,21 @@ def module_files(plan: Plan, target: Path, warn: Warn) -> dict[Path, str]:
         raise AgentError(
             f"The tests could not import {target.name} by that name. Choose another with --output."
         )
-    if not plan.steps:
+    if not (plan.steps or plan.suites):
         raise AgentError(f"{plan.notebook.path} has only answers in words. Export it without --module.")
     forms = forms_of(plan, warn)
     steps = {
         position: replace(step, entry=replace(step.entry, outputs=form.plain.results), copies=form.dropped)
         for (position, step), form in zip(plan.steps.items(), forms.values(), strict=True)
     }
-    plan = replace(plan, steps=steps)
+    plains = {position: form.plain for position, form in forms.items()}
+    for step in own_steps(replace(plan, steps=steps), warn):
+        steps[step.cell.position] = step
+        if step.function:
+            plains[step.cell.position] = PlainStep(step.code, step.entry.inputs, step.entry.outputs)
+    plan = replace(plan, steps=dict(sorted(steps.items())))
     files = {
-        target: _module(plan, forms),
+        target: _module(plan, plains),
         target.with_name(f"test_{target.name}"): _tests(plan, target, warn),
     }
     for path, text in files.items():
@@ -87,8 +94,8 @@ def module_files(plan: Plan, target: Path, warn: Warn) -> dict[Path, str]:
     return files
 
 
-def _module(plan: Plan, forms: dict[int, Form]) -> str:
-    steps = plan.steps.values()
+def _module(plan: Plan, plains: dict[int, PlainStep]) -> str:
+    steps = [step for step in plan.steps.values() if step.function]
     meanings = {pair for step in steps for pair in imported(step.code).items()}
     imports, functions = [], []
     for step in steps:
@@ -100,9 +107,10 @@ def _module(plan: Plan, forms: dict[int, Form]) -> str:
         lifted = [p for p in parts if must_lead(p.node) or _is_import(p, contested)]
         imports += [ast.unparse(part.node) for part in lifted]
         code = "\n".join(part.text for part in parts if part not in lifted)
-        functions.append(function_of(step, replace(forms[step.cell.position].plain, code=code)))
+        functions.append(function_of(step, replace(plains[step.cell.position], code=code)))
     imports += imports_for("\n".join([import_block(imports), *functions]))
-    header = f'"""The steps of {_name(plan)}, as a model wrote them."""\n\n{import_block(imports)}'
+    whose = "" if plan.suites else ", as a model wrote them"
+    header = f'"""The steps of {_name(plan)}{whose}."""\n\n{import_block(imports)}'
     return "\n\n\n".join([header.strip(), *functions]) + "\n"
 
 
@@ -127,7 +135,8 @@ def _tests(plan: Plan, target: Path, warn: Warn) -> str:
     imports = [line.strip() for line in futures.findall(body)]
     body = futures.sub("", body)
     imports += ["import os", "import pytest", "from pathlib import Path", *imports_for(body)]
-    imports.append(f"from {target.stem} import {', '.join(step.function for step in plan.steps.values())}")
+    if functions := [step.function for step in plan.steps.values() if step.function]:
+        imports.append(f"from {target.stem} import {', '.join(functions)}")
 
     folder = Path(os.path.relpath(plan.notebook.path.resolve().parent, target.resolve().parent)).as_posix()
     enter = _ENTER.format(folder="" if folder == "." else f" / {folder!r}")
@@ -157,9 +166,9 @@ def _outputs(plan: Plan) -> list[str]:
 def _kept_cells(plan: Plan, warn: Warn) -> dict[int, str]:
     """Return the plain cells that a step can depend on."""
     copies = {copy for step in plan.steps.values() if not _lends_helpers(step, plan) for copy in step.copies}
-    kept = {}
+    kept, ours = {}, plan.notebook.our_cells
     for position, cell in enumerate(plan.notebook.node.cells[: max(plan.steps)]):
-        if not is_run(cell) or position in plan.notebook.agent_cells or position in copies:
+        if not is_run(cell) or position in ours or position in copies:
             continue
         if "raises-exception" in cell.metadata.get("tags", []):
             warn(f"cell {position + 1} is meant to raise an exception, and is left out of the tests.")
@@ -181,6 +190,9 @@ def _lends_helpers(step: Step, plan: Plan) -> bool:
 
 
 def _step_blocks(step: Step, plan: Plan, cells: dict[int, str], taken: set[str]) -> Iterator[str]:
+    if step.cell.position in plan.suites and not step.tests:
+        yield f"# Cell {step.number}\n{step.assignment}"
+        return
     # With no checks, the test is that the step runs. As an assignment, its result is not judged.
     checked = step if step.tests or step.verifiers else replace(step, tests=f"_ = {step.call}")
     if step.verifiers:
@@ -189,7 +201,7 @@ def _step_blocks(step: Step, plan: Plan, cells: dict[int, str], taken: set[str])
     heading = f"# Cell {step.number}{', with checks by the model' if step.entry.tests_by == 'model' else ''}"
     yield "\n".join(filter(None, [heading, checks.ahead, step.assignment, checks.setup]))
 
-    stem = f"test_{step.function.removeprefix('make_').removeprefix('run_')}"
+    stem = f"test_{step.function.removeprefix('make_').removeprefix('run_') or f'cell_{step.number}'}"
     if not step.tests and not step.verifiers:
         yield f"def {stem}_runs():\n{indented(checks.tests.removeprefix('_ = '))}"
         return
@@ -208,6 +220,7 @@ def _shared(step: Step, plan: Plan, cells: dict[int, str]) -> set[str]:
     later = [other for position, other in plan.steps.items() if position > here]
     others = [other for other in plan.steps.values() if other is not step]
     own = bound_names(step.tests) | {"before"}
+    cells = cells | {position: plan.cells[position] for position in plan.suites}
     return {
         *(word for position, source in cells.items() if position > here for word in words(source)),
         *(name for other in later for name in other.entry.outputs),

@@ -1,4 +1,4 @@
-"""The notebook again, with each agent cell replaced by its plain form."""
+"""The notebook again, with each agent cell replaced by its plain form, and each `%%check` by its parts."""
 
 import copy
 from dataclasses import replace
@@ -9,6 +9,7 @@ from agentnb.cell.source import paragraphs
 from agentnb.cell.step_comment import without_step_comment
 from agentnb.cli.export.forms import Form, forms_of
 from agentnb.cli.export.magics import without_ours
+from agentnb.cli.export.own_code import plain_checks
 from agentnb.cli.export.plan import Plan, Step, Warn
 from agentnb.cli.export.steps import all_helpers_for, verification
 from agentnb.steps.plain import applying_lines, plain_cell
@@ -28,8 +29,12 @@ def plain_notebook(plan: Plan, warn: Warn) -> NotebookNode:
             cells.append(cell)
         elif position not in dropped:
             source = without_ours(without_step_comment(cell.source), applying.get(position, ""))
+            # Checks get a cell of their own, so that the code's last expression still shows.
+            ahead, checks = plain_checks(position, plan) if position in plan.suites else ("", "")
             cell.update(source=source.strip("\n"), outputs=[], execution_count=None)
+            cells += [v4.new_code_cell(ahead)] if ahead else []
             cells += [cell] if source.strip() else []
+            cells += [v4.new_code_cell(checks)] if checks else []
     for number, cell in enumerate(cells, 1):
         cell.id = f"cell-{number}"  # the same export twice gives the same file
     node.update(cells=cells, nbformat_minor=max(node.nbformat_minor, 5))

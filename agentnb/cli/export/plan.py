@@ -10,6 +10,7 @@ from functools import cached_property
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import parse_cell
 from agentnb.cell.source import bound_names, comment, fresh_name, imported
+from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
@@ -38,6 +39,7 @@ class Step:
     verifiers: list[str]
     copies: list[int]  # the positions of the cells in which the user inserted its code, old or new
     write: list[str]  # the paths of `--write`
+    inline: str | None = None  # what runs in place of a call, for a `%%check` cell that is not only one
 
     @property
     def number(self) -> int:
@@ -59,6 +61,8 @@ class Step:
 
     @property
     def assignment(self) -> str:
+        if self.inline is not None:
+            return self.inline
         return f"{', '.join(self.entry.outputs)} = {self.call}" if self.entry.outputs else self.call
 
 
@@ -68,6 +72,7 @@ class Plan:
     steps: dict[int, Step]  # all by position
     cells: dict[int, str]  # the other cells as Python, but for any that are not valid
     questions: dict[int, str]  # the cells that were answered in words, as comments
+    suites: dict[int, Suite]  # of the `%%check` cells, whose code is among `cells`
 
     @cached_property
     def imports(self) -> dict[str, str]:
@@ -77,7 +82,8 @@ class Plan:
     def words(self) -> set[str]:
         """A name that is not among these can clash with nothing."""
         steps = (text for step in self.steps.values() for text in (step.code, step.tests))
-        return {word for text in (*self.cells.values(), *steps) for word in words(text)}
+        tests = (suite.source for suite in self.suites.values())
+        return {word for text in (*self.cells.values(), *steps, *tests) for word in words(text)}
 
     def bound_above(self, step: Step) -> set[str]:
         above = [p for p in (*self.cells, *self.steps) if p < step.cell.position]
@@ -98,6 +104,12 @@ class Plan:
         steps = [later for position, later in self.steps.items() if position > step.cell.position]
         return {
             *(name for source in cells for name in (*free_names(source), *re.findall(r"@(\w+)", source))),
+            *(
+                word
+                for p, suite in self.suites.items()
+                if p > step.cell.position
+                for word in words(suite.source)
+            ),
             *(name for later in steps for name in (*later.parameters, *free_names(later.tests))),
             *(name for later in steps for name in (*free_names(later.code), *later.verifiers)),
         }
@@ -128,9 +140,17 @@ def plan_of(notebook: Notebook, warn: Warn) -> Plan:
         except AgentError as error:
             above = Above(agent.body)
             problems.append(f"{notebook.path}, {agent.name}: {error}")
+    suites = {}
+    for position, check in notebook.check_cells.items():
+        try:
+            suites[position] = check.suite()
+            if position not in cells:
+                raise AgentError("its code is not valid Python. Mend it.")
+        except AgentError as error:
+            problems.append(f"{notebook.path}, {notebook.our_cells[position].name}: {error}")
     if problems:
         raise AgentError(inert("\n".join(problems)))
-    return Plan(notebook, steps, cells, questions)
+    return Plan(notebook, steps, cells, questions, suites)
 
 
 def _step(

@@ -34,7 +34,7 @@ def verify(
     kernel: str | None,
     timeout: int | None,
 ) -> None:
-    """Run notebooks with the model off, and check every agent cell.
+    """Run notebooks with the model off, and report on every %%agent and %%check cell.
 
     Each notebook runs from the top in a new kernel, in its own folder. An agent cell replays its last
     passing code, from .agentnb/ or else from its saved output, against today's data and tests. No key is
@@ -44,8 +44,8 @@ def verify(
 
     \b
     Exit codes:
-      0  every agent cell passed
-      1  a check failed, or a cell has no passing code
+      0  every such cell passed
+      1  a check failed, the data drifted, or a cell has no passing code
       2  something could not run
     """
     from agentnb.cli import notebook_file

@@ -1,4 +1,4 @@
-"""Run a notebook in a new kernel, and give a verdict on each agent cell as it ends."""
+"""Run a notebook in a new kernel, and give a verdict on each of our cells as it ends."""
 
 import os
 import re
@@ -24,8 +24,9 @@ from agentnb.steps.store import FALLBACK_VARIABLE, Store
 
 # There is no front end to insert into, and the new notebook must not gain a second copy.
 _BY_HAND = re.compile(r"(?m)^([ \t]*)%agent[ \t]+insert\b.*")
+_SKIPPED = "Skipped: the agent cell has"  # which a `%%check` of inserted code may print
 _LONGEST_SOCKET_FOLDER = 80
-_FAILED_CHECKS = ("AssertionError", "ExpectationFailed", "RunFailed")
+_FAILED_CHECKS = ("AssertionError", "ExpectationFailed", "RunFailed", "CheckFailed")
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Rerun:
 
     def verdicts(self, advance: Callable[[int], None]) -> Iterator[Verdict]:
         """`advance` is told each cell's position before it runs."""
-        waiting = self._notebook.agent_cells
+        waiting = self._notebook.our_cells
         with self._kernel() as client:
             try:
                 for position, cell in enumerate(self._notebook.node.cells):
@@ -76,6 +77,8 @@ class Rerun:
                 self._rewrite_copy(position, runs[-1])
             elif problem:
                 yield problem
+            elif agent and _SKIPPED in "".join(output.get("text", "") for output in cell.outputs):
+                yield Verdict(subject, "skipped", "its agent cell has done this already")
             elif agent:
                 yield Verdict(subject, "error", "it left no record of a run")
             elif any(line.split()[:1] == ["explain"] for line in commands_in(cell.source)):
@@ -95,7 +98,7 @@ class Rerun:
         except CellExecutionError as error:
             state: State = "failed" if error.ename in _FAILED_CHECKS else "error"
             cause = error.evalue if error.ename == "AgentError" else f"{error.ename}: {error.evalue}"
-            if "`%%agent` not found" in cause:
+            if re.search("`%%(agent|check)` not found", cause):
                 cause = "No cell above it has run `%load_ext agentnb`."
             return Verdict(subject, state, "a check failed" if state == "failed" else "could not run", cause)
         except CellTimeoutError:

@@ -63,11 +63,15 @@ def replaced_code(run: Run) -> str:
 def _failures(cell: AgentCell, run: Run) -> list[str]:
     if not (attempt := run.best):
         return []
-    lines = [f"the code failed:\n{textwrap.indent(attempt.error, '  ')}"] if attempt.error else []
+    lines = (
+        [f"the {'tests' if run.kind == 'check' else 'code'} failed:\n{textwrap.indent(attempt.error, '  ')}"]
+        if attempt.error
+        else []
+    )
     for check in attempt.failed_checks[:_MOST_CHECKS]:
         place = f" on line {check.line}" if check.line else ""
         lines += [f"check{place} failed: {check.text}", textwrap.indent(check.message, "  ")]
-    if not attempt.checks:
+    if not attempt.checks and run.kind != "check":
         suite = parse_cell(cell.body).suite
         texts = [(check.lineno, suite.texts[check.lineno]) for check in suite.checks[:_MOST_CHECKS]]
         lines += [f"check on line {line} not reached: {text}" for line, text in texts]

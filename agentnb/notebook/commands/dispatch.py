@@ -1,10 +1,14 @@
 """From a magic, or a plain cell's start and end, to the code that deals with it."""
 
+from contextlib import AbstractContextManager
+
 from IPython.core.interactiveshell import InteractiveShell
 
+from agentnb.cell.check import as_plain, split_check_cell
 from agentnb.errors import AgentError
 from agentnb.notebook.commands.apply import apply
 from agentnb.notebook.commands.cell import run_cell
+from agentnb.notebook.commands.check import checking
 from agentnb.notebook.commands.explain import explain
 from agentnb.notebook.commands.fix import fix
 from agentnb.notebook.commands.insert import insert
@@ -26,6 +30,11 @@ class Commands:
 
     def cell(self, line: str, body: str, place: Place) -> None:
         run_cell(self._session, line, body, place)
+
+    def checking(self, source: str, filename: str, place: Place) -> AbstractContextManager[None]:
+        cell = split_check_cell(source)
+        assert cell
+        return checking(self._session, cell, filename, place)
 
     def line(self, line: str, place: Place) -> None:
         command, rest = [*line.split(None, 1), "", ""][:2]
@@ -59,7 +68,7 @@ class Commands:
                 )
 
     def begin(self, cell: PlainCell) -> None:
-        self.plain_cells.begin(cell.source)
+        self.plain_cells.begin(as_plain(cell.source))
 
     def end(self, succeeded: bool) -> None:
         self.plain_cells.end(succeeded)

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+import os
 import sys
 import traceback
 import unittest
@@ -39,12 +40,15 @@ from agentnb.values.table import as_table
 # These capture what the code warns or logs, so each is loaded only once tests that need it are due.
 _ON_DEMAND = {"warnings": "mark.filterwarnings", "logging": "caplog"}
 _UNWANTED = ("cacheprovider", "faulthandler", "unraisableexception", "threadexception", *_ON_DEMAND)
-_ARGUMENTS = ["-qq", "-s", "--tb=native", "--assert=plain", "--noconftest", "-c", "/dev/null", "--rootdir=/"]
+_ARGUMENTS = ["-qq", "-s", "--tb=native", "--assert=plain", "--noconftest", "-c", os.devnull, "--rootdir=/"]
+MODULE = "test_cell"
 _NOTHING_CHECKED = Fault(["Skipped"], "it reached no check, as in a loop over nothing or a branch not taken")
 
 
-def within_pytest(serve: Callable[["Runner"], None]) -> None:
-    pytest.main([*_ARGUMENTS, *(f"-pno:{name}" for name in _UNWANTED)], plugins=[Runner(serve)])
+def within_pytest(serve: Callable[["Runner"], None], *, is_interruptible: bool = False) -> None:
+    """In the sandbox only the code can have raised a KeyboardInterrupt, so there it fails a check."""
+    runner = Runner(serve, () if is_interruptible else (KeyboardInterrupt,))
+    pytest.main([*_ARGUMENTS, *(f"-pno:{name}" for name in _UNWANTED)], plugins=[runner])
 
 
 @dataclass(frozen=True)
@@ -112,16 +116,17 @@ def _offending(flags: ast.expr, truths: Any, namespace: dict[str, Any]) -> str:
 class Runner:
     """The pytest plugin."""
 
-    def __init__(self, serve: Callable[["Runner"], None]) -> None:
-        self._serve = serve
+    def __init__(self, serve: Callable[["Runner"], None], caught: tuple[type[BaseException], ...]) -> None:
+        self._serve, self._caught = serve, (*caught, pytest.exit.Exception)
         self._serial = count()
         self._checks, self._scores = CheckCounter(), Scores()
         self.warned: list[tuple[int, str]] = []  # by `expect(...).warn()`: the line and the text
         self._reports: list[tuple[str, BaseException | None]] = []
 
-    def pytest_collection(self, session: pytest.Session) -> None:
+    def pytest_collection(self, session: pytest.Session) -> bool:
         self._session = session
         self._serve(self)
+        return True  # or pytest would go on to collect the working folder
 
     def pytest_report_teststatus(self) -> tuple[str, str, str]:
         return "", "", ""  # no dots in the job's output
@@ -147,7 +152,7 @@ class Runner:
         linecache.cache[FILENAME] = (0, None, suite.source.splitlines(keepends=True), FILENAME)
         for source in filter(None, (suite.tests, suite.hidden)):
             # Dataclasses, pydantic and pickle look a class's module up by its name.
-            module = sys.modules["test_cell"] = ModuleType("test_cell")
+            module = sys.modules[MODULE] = ModuleType(MODULE)
             vars(module).update(
                 namespace | {COUNTER: self._checks, SCORE: self._scores.__score__}, __name__=module.__name__
             )
@@ -214,11 +219,11 @@ class Runner:
         self._checks.count = 0 if _is_counted(item) else 1
         show = warnings.showwarning
         # scikit-learn pickles the filters for its worker processes, which cannot import agentnb's classes.
-        warnings.filterwarnings("always", category=UserWarning, module="test_cell", append=True)
+        warnings.filterwarnings("always", category=UserWarning, module=MODULE, append=True)
         warnings.showwarning = partial(self._note_warning, line, show)
         try:
             item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
-        except (KeyboardInterrupt, pytest.exit.Exception) as error:
+        except self._caught as error:
             self._reports.append(("failed", error))
         warnings.showwarning = show
         for outcome, raised in self._reports:

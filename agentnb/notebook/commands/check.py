@@ -1,0 +1,77 @@
+"""`%%check`: watch the user's own code run, and show what is made of it."""
+
+import ast
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from agentnb.cell.check import CheckCell, earlier_names
+from agentnb.cell.syntax import free_names, tree_of
+from agentnb.errors import AgentError
+from agentnb.notebook.history import CheckFailed
+from agentnb.notebook.place import Place
+from agentnb.notebook.session import Session
+from agentnb.notebook.views import view_for
+from agentnb.record import Run
+from agentnb.run.check import OwnStep, run_check
+from agentnb.settings import Settings
+from agentnb.steps.changes import Content
+from agentnb.steps.lineage import Lineage
+from agentnb.values.compare import is_table, same
+from agentnb.values.copies import copies
+
+
+@contextmanager
+def checking(session: Session, cell: CheckCell, filename: str, place: Place) -> Iterator[None]:
+    """The code runs at the `yield`. What it raises goes through untouched."""
+    flags, suite, tree = cell.flags(), cell.suite(), tree_of(cell.python)
+    settings, started = Settings.load(flags.settings), time.monotonic()
+    _refuse_mistakes(cell, tree, bool(suite), session.shell.user_ns)
+    lineage = Lineage(tree.body, session.shell.user_ns, whole=True)
+    tables = [name for name in sorted(lineage.read) if is_table(session.shell.user_ns.get(name))]
+    before = _copies([*tables, *earlier_names(suite)], session.namespace.variables()[0])
+    yield
+    variables, imports = session.namespace.variables()
+    variables |= {alias: session.shell.user_ns[alias] for alias in imports}
+    # A function may have changed a table, and `df.sort()` may not have.
+    changed = {name: old for name, old in before.items() if not same(old, variables.get(name, old))}
+    made = {*lineage.written, *changed}.difference(before.keys() - changed.keys())
+    sources = {name: lineage.sources(name, name in lineage.written) for name in variables if name in made}
+    run = run_check(OwnStep(cell, suite, variables, before, tables, sources), settings)
+    view_for(session.shell).finish(run := replace(run, seconds=time.monotonic() - started))
+    if run.stop != "pass":
+        left: dict[str, object] = {name: Content.of(variables[name]) for name in changed}
+        error = CheckFailed(_why(run), run, changed, left)
+        if not flags.no_raise or run.stop == "interrupt":
+            raise error
+        session.history.unraised = error
+
+
+def _refuse_mistakes(cell: CheckCell, tree: ast.Module, has_tests: bool, names: Mapping[str, object]) -> None:
+    if not (tree.body or has_tests):
+        raise AgentError("The cell is empty. Write your code, then `---`, then the tests.")
+    if cell.code.lstrip().startswith("%%"):
+        raise AgentError(
+            "No cell magic can stand under `%%check`. Put `%%time` above it, or use a line magic."
+        )
+    if "expect" in free_names(cell.python) and "expect" not in names:
+        raise AgentError("`expect` stands among the code. Put a line `---` above the tests.")
+
+
+def _copies(names: list[str], variables: Mapping[str, object]) -> dict[str, object]:
+    kept: dict[str, object] = {}
+    for name in names:
+        with suppress(Exception):  # it does not exist, or cannot be copied: a test of `before` will say so
+            kept |= copies({name: variables[name]})
+    return kept
+
+
+def _why(run: Run) -> str:
+    """It holds no data, since a later agent cell may be told of it."""
+    if run.status == "passed":
+        return "Interrupted while the tests were being audited. They had passed."
+    advice = " The variables are as the code left them." if run.code else ""
+    if run.code and run.best and run.best.failed_checks:
+        advice += " `%agent fix` has a model mend it."
+    return f"{run.reason[:1].upper()}{run.reason[1:].rstrip('.')}.{advice}"

@@ -1,0 +1,175 @@
+"""`%%check`, in one kernel that has no key, no endpoint and no sandbox."""
+
+import os
+import re
+
+import pytest
+
+from agentnb.record import MIME_TYPE, from_json
+from tests.kernels import Kernel
+
+pytestmark = pytest.mark.heavy
+
+DATA = """import pandas as pd
+raw = pd.DataFrame({"id": [1, 2, 3, None], "city": list("abab"), "n": [5, 6, 7, 8], "tags": [[1], [], [], []]})
+regions = pd.DataFrame({"city": ["a", "b"], "region": ["N", "S"]})"""
+CLEAN = """%%check {}
+clean = raw.dropna(subset=["id"]).merge(regions, on="city")
+---
+expect(clean).rows({}).unique("id")"""
+
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("check")
+    (folder / "conftest.py").write_text("raise SystemExit")
+    (folder / "test_mine.py").write_text("open('collected', 'w')")
+    env = {name: value for name, value in os.environ.items() if not name.startswith(("OPENAI_", "AGENTNB_"))}
+    env |= {"AGENTNB_SANDBOX": "kubernetes", "KUBECONFIG": os.devnull, "IPYTHONDIR": str(folder)}
+    kernel = Kernel(folder, env=env | {"PYTEST_ADDOPTS": "--no-such-flag", "PYTEST_PLUGINS": "no_such"})
+    kernel.ok("%load_ext agentnb")
+    yield kernel
+    kernel.close()
+
+
+@pytest.fixture
+def notebook(bare, tmp_path):
+    bare.attended = True
+    bare.ok(f"%reset -f\n%config AgentNB.store = {str(tmp_path / 'store')!r}\n{DATA}")
+    return bare
+
+
+def run_of(executed):
+    bundles = [content["data"] for content in executed.contents("display_data")]
+    return next(from_json(bundle[MIME_TYPE]) for bundle in bundles if MIME_TYPE in bundle)
+
+
+def test_own_code_gets_checks_a_ledger_and_a_score_with_no_model(notebook):
+    run = notebook.ok(CLEAN.format("", 3)).run
+    assert (run.kind, run.status, run.reason, run.sent) == ("check", "passed", "passed 1 check", [])
+    assert (run.best.origin, run.best.checks[0].line, run.used) == ("user", 4, ["raw", "regions"])
+    assert "4 → 3 rows" in run.previews[0].ledger[0]
+    assert 0 < run.strength.caught < run.strength.tried and run.strength.suggestions
+    assert notebook.ok(CLEAN.format("", 3)).run.strength == run.strength
+    assert notebook.value("len(clean), 'openai' in __import__('sys').modules") == "(3, False)"
+
+
+def test_the_code_runs_once_and_shows_what_a_plain_cell_would(notebook):
+    notebook.ok("runs = []")
+    code = "from __future__ import annotations\nruns.append(1)\nprint('hi')\nwhere = %pwd\nlen(runs) + 41"
+    executed = notebook.ok(f"%%check\n{code}\n---\nassert runs == [1]")
+    assert executed.printed == "hi\n"
+    assert executed.contents("execute_result")[0]["data"]["text/plain"] == "42"
+    assert notebook.value("runs, _") == "([1], 42)"
+    assert not notebook.ok("%%check\nlen(runs);\n---\nassert runs").contents("execute_result")
+    assert notebook.ok(
+        "%%check\nimport asyncio\nx = await asyncio.sleep(0, 7)\nassert x == 7"
+    ).run.best.score == (1, 1)
+
+
+def test_code_that_raises_shows_the_users_own_traceback(notebook):
+    executed = notebook.execute("%%check\nx = 1\ny = x / 0\n---\nassert y")
+    shown = re.sub(r"\x1b\[[\d;]*m", "", executed.error)
+    assert executed.reply["ename"] == "ZeroDivisionError" and "----> 3 y = x / 0" in shown
+    assert not re.search("agentnb|contextlib|AgentMagics", shown) and not executed.contents("display_data")
+    assert notebook.execute("%%check\nx = (1 +\n---\nassert x").reply["ename"] in (
+        "SyntaxError",
+        "_IncompleteInputError",
+    )
+
+
+def test_a_failure_raises_briefly_and_takes_nothing_back(notebook):
+    executed = notebook.execute(CLEAN.format("", "len(raw)"))
+    assert executed.error.startswith("CheckFailed: 1 of 1 check did not pass, on line 4.")
+    assert "expected 4 rows" in executed.run.best.checks[0].message and executed.run.previews[0].ledger
+    assert notebook.value("len(clean)") == "3"
+    assert notebook.ok(CLEAN.format("--no-raise", 9)).run.status == "failed"
+    assert notebook.execute(CLEAN.format("--strict", 3)).run.stop == "strict"
+
+
+def test_a_mistake_in_the_cell_stops_it_before_the_code_runs(notebook):
+    for cell in ("--cache\nran = 1", "\nran = 1\n---\nran == 1", "\nexpect(raw).rows(4)\nran = 1", "\n# ran"):
+        assert notebook.execute(f"%%check {cell}").reply["ename"] == "AgentError"
+    assert notebook.value("'ran' in globals()") == "False"
+
+
+@pytest.mark.parametrize("code", ["raw = raw.dropna()", "raw.dropna(inplace=True)", "tidy(raw)"])
+def test_a_change_in_place_is_compared_with_the_table_as_it_was(notebook, code):
+    notebook.ok("def tidy(table): table.dropna(inplace=True)")
+    run = notebook.ok(f"%%check --no-audit\n{code}\n---\nexpect(raw).rows(len(before.raw) - 1)").run
+    assert "4 → 3 rows" in run.previews[0].ledger[0] and not run.strength
+
+
+def test_tests_and_damages_change_no_variable(notebook):
+    notebook.ok("class Cart: pass\ncart = Cart()\ncart.items = []")
+    tests = "raw.tags[0].append(2)\nraw['n'] = 0\ncart.items.append(1)\nprint('once')\nextra = 1\nassert raw.n.sum() == 0"
+    executed = notebook.ok(f"%%check\n---\n{tests}")
+    assert executed.printed == "once\n" and executed.run.strength.tried
+    assert "edited-by-tests" in [warning.kind for warning in executed.run.warnings]
+    assert (
+        notebook.value("int(raw.n.sum()), raw.tags[0], cart.items, 'extra' in globals()")
+        == "(26, [1], [], False)"
+    )
+
+
+def test_tests_that_use_a_connection_run_once(notebook):
+    notebook.ok("import sqlite3\ndb = sqlite3.connect(':memory:')\ndb.execute('create table log (n)')")
+    run = notebook.ok("%%check\nassert db.execute('insert into log values (?)', [len(raw)])").run
+    assert "`db`, which cannot be copied" in run.notes[0] and run.code == ""
+    assert notebook.value("db.execute('select * from log').fetchall()") == "[(4,)]"
+
+
+def test_pytest_leaves_no_trace_and_ignores_the_users_own_setup(notebook):
+    state = (
+        "[os.getcwd(), dict(os.environ), [*warnings.filters], warnings.showwarning, sys.stdout, [*sys.path], "
+    )
+    state += "[*sys.meta_path], [*logging.root.handlers], repr(sys.last_value), 'test_cell' in sys.modules]"
+    notebook.execute("import logging, os, sys, warnings\n1 / 0")
+    tests = "def test_it(tmp_path, capsys, caplog):\n  os.chdir(tmp_path)\n  warnings.simplefilter('error')\n  assert len(raw) == 5"
+    notebook.ok(f"state = {state}")
+    executed = notebook.ok(f"%%check --no-raise\n{tests}")
+    assert "assert 4 == 5" in executed.run.best.checks[0].message and not executed.printed
+    assert notebook.value(f"state == {state}, os.path.exists('collected')") == "(True, False)"
+
+
+def test_an_interrupt_ends_the_tests(notebook):
+    executed = notebook.execute(
+        "%%check --no-raise\n---\ndef stop(): raise KeyboardInterrupt\nassert stop()\nassert print('on', raw)"
+    )
+    assert (executed.run.status, executed.reply["status"], executed.printed) == ("interrupted", "error", "")
+
+
+@pytest.mark.parametrize(
+    ("table", "code"),
+    [
+        ("import polars as pl\nt = pl.LazyFrame({'a': [1, 2, 3]})", "t.filter(pl.col('a') > 1)"),
+        ("import duckdb\nt = duckdb.sql('from range(1, 4) r(a)')", "duckdb.sql('from t where a > 1')"),
+    ],
+)
+def test_a_lazy_table_is_checked_and_stays_lazy(notebook, table, code):
+    pytest.importorskip(table.split()[1])
+    notebook.ok(table)
+    run = notebook.ok(f"%%check\nout = {code}\n---\nexpect(out).rows(2).unique('a')").run
+    assert "2 rows" in run.previews[0].summary and run.strength.caught and run.used == ["t"]
+    assert notebook.value("type(out) is type(t)") == "True"
+
+
+def test_the_tests_run_however_the_cell_is_reached(notebook, tmp_path):
+    failing = CLEAN.format("", 9)
+    (tmp_path / "cell.ipy").write_text(failing)
+    for source in (
+        f"%%time\n{failing}",
+        f"%run {tmp_path / 'cell.ipy'}",
+        f"get_ipython().run_cell_magic('check', '', {failing.partition(chr(10))[2]!r})",
+    ):
+        executed = notebook.execute(source)
+        assert run_of(executed).status == "failed" and executed.contents("error")
+
+
+def test_flags_and_rules_complete_and_there_is_help(notebook):
+    def completions(text):
+        return notebook.client.complete(text, reply=True, timeout=60)["content"]["matches"]
+
+    assert completions("%%check --no-") == ["--no-audit", "--no-raise", "--no-strict"]
+    assert completions("%%check\nx = 1\n---\nexpect(x).uni") == ["unique"]
+    assert "before.df" in notebook.ok("%%check?").reply["payload"][0]["data"]["text/plain"]
