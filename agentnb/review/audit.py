@@ -9,13 +9,13 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, repeat, zip_longest
-from typing import Any
 
 from agentnb.protocol.audit import MOST_SUGGESTIONS, SECONDS, AuditReport, MissedDamage
 from agentnb.review.damage.kinds import Damage, damages
 from agentnb.review.damage.literals import literals
 from agentnb.review.damage.structure import Structure
-from agentnb.values.lazy.tables import deepcopy, eager
+from agentnb.values.copies import copies
+from agentnb.values.lazy.tables import eager
 from agentnb.values.table import as_table, column_labels
 from agentnb.values.text import quoted
 
@@ -125,7 +125,7 @@ class _Auditor:
     def _failures(self, changes: dict[str, object]) -> Iterator[Hashable]:
         self._mind_the_time()
         # Tests may edit what they are given, so each round gets values of its own.
-        yield from self._run_tests(_copies(self._results | changes))
+        yield from self._run_tests(copies(self._results | changes))
 
     def _mind_the_time(self) -> None:
         if time.monotonic() > self._until:
@@ -200,11 +200,3 @@ class _Auditor:
         except Exception:
             return False
         return True
-
-
-def _copies(values: dict[str, Any]) -> dict[str, object]:
-    """A pandas frame from version 3 on shares its data until it is written to, which is far quicker."""
-    pandas = sys.modules.get("pandas")
-    lazily = pandas.DataFrame if pandas and int(pandas.__version__.partition(".")[0]) >= 3 else ()
-    shared = {name: value.copy(deep=False) for name, value in values.items() if type(value) is lazily}
-    return deepcopy({name: value for name, value in values.items() if name not in shared}) | shared
