@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from agentnb.record import Attempt, Check, Run, folded
-from agentnb.render import readings, wording
+from agentnb.render import doubts, readings, wording
 from agentnb.render.highlight import highlighted
 from agentnb.render.markdown import markdown
 from agentnb.render.text import inert
@@ -61,6 +61,6 @@ def _macros() -> SimpleNamespace:
     )
     environment.filters |= {"highlighted": highlighted, "prose": _prose, "listed": _listed}
     environment.filters |= {"markdown": markdown, "folded": folded}
-    environment.globals |= {"wording": wording, "readings": readings, "count": count}
+    environment.globals |= {"wording": wording, "doubts": doubts, "readings": readings, "count": count}
     result, run = (vars(environment.get_template(name).module) for name in ("result.html", "run.html"))
     return SimpleNamespace(**result | run)

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Callable
 
 from agentnb.record import Attempt, Look, Preview, Run
-from agentnb.render import readings, wording
+from agentnb.render import doubts, readings, wording
 from agentnb.values.text import count
 
 # Escape sequences in a model's or a program's output would act on the terminal, and direction marks
@@ -33,9 +33,13 @@ def attempt_text(run: Run, position: int, *, code: bool = True) -> str:
         lines.append(_indented(attempt.code))
         if attempt.output.strip():
             lines += ["  printed:", _indented(attempt.output[-1500:])]
-        lines += [f"  ✗ {_hanging(failure)}" for failure in attempt.failures[:10]]
+        lines += _failures(attempt)
         lines += [f"  refused: {destination}" for destination in attempt.refused]
     return inert("\n".join(lines))
+
+
+def _failures(attempt: Attempt) -> list[str]:
+    return [f"  ✗ {_hanging(failure)}" for failure in attempt.failures[:10]]
 
 
 def look_text(look: Look) -> str:
@@ -48,14 +52,20 @@ def summary_text(run: Run) -> str:
     lines = ["\n".join(_table(run.answer.rows)) or run.answer.summary] if run.answer else []
     lines += _comments(run) if wording.is_answer_first(run) else []
     lines.append(f"{wording.mark(run)} {' · '.join([wording.headline(run), *wording.facts(run)])}")
+    lines += (f"! drift: {_hanging(warning.message)}" for warning in doubts.drift(run))
+    if doubts.drift(run):
+        lines.append(doubts.how_to_accept(run))
+    if run.kind == "check" and run.best:
+        lines += [*_failures(run.best), *filter(None, [doubts.how_to_fix(run)])]
     for asked in run.clarifications:
         lines.append(_hanging(f"The model asked: {asked.question} You answered: {wording.reply(asked)}"))
     lines += [f"Assumed: {assumption}" for assumption in run.assumptions]
     lines += filter(None, [run.question, wording.stale(run), wording.unbound(run), *run.notes])
     lines += map(_indented, filter(None, [wording.repair(run)]))
     lines += map(_said, wording.prose(run))
-    for warning in wording.warnings(run):
-        lines += [f"! {warning.kind}: {warning.message}", *map(_indented, warning.checks)]
+    for warning in doubts.others(run):
+        quoted = filter(None, [doubts.line_of(run, warning), *warning.checks])
+        lines += [f"! {warning.kind}: {_hanging(warning.message)}", *map(_indented, quoted)]
     if run.tests_by == "model":
         lines += ["Tests written by the model:", _indented(run.tests)]
     lines += map(_preview_text, run.previews)
@@ -64,8 +74,11 @@ def summary_text(run: Run) -> str:
     if run.strength:
         lines.append(wording.strength(run) + (". To catch more:" if run.strength.suggestions else "."))
         lines += (_indented(suggestion.check) for suggestion in run.strength.suggestions)
+    if heading := doubts.suggested(run):
+        lines.append(heading + (":" if run.suggested else "."))
+        lines += (_indented(suggestion.check) for suggestion in run.suggested or [])
     if run.stop == "strict":
-        lines += (f"! {gap.kind}: {gap.message}" for gap in wording.gaps(run))
+        lines += (f"! {gap.kind}: {gap.message}" for gap in doubts.gaps(run))
     if run.second_opinion and run.second_opinion.verdict == "differs":
         lines += ["Second opinion:", _indented(run.second_opinion.code)]
     if run.edits:
@@ -73,7 +86,7 @@ def summary_text(run: Run) -> str:
             "Nothing has changed yet. `%agent apply` makes these changes:",
             *map(_preview_text, run.edits),
         ]
-    if run.code:
+    if run.code and run.kind != "check":
         lines += ["Final answer:" if run.status == "passed" else "Best attempt:", _indented(run.code)]
     return inert("\n".join(lines))
 
@@ -96,6 +109,8 @@ def _said(words: str) -> str:
 
 
 def run_text(run: Run) -> str:
+    if run.kind == "check":
+        return summary_text(run)
     if wording.is_exploration(run) and run.best:
         return "\n".join(filter(None, [inert(run.best.output.rstrip()), summary_text(run)]))
     attempts = [attempt_text(run, position, code=False) for position in range(len(run.attempts))]

@@ -5,8 +5,9 @@ import re
 from pathlib import PurePath
 
 from agentnb.cell.step_comment import comment_for
-from agentnb.record import Attempt, Clarification, Look, Run, RunWarning
-from agentnb.steps.plain import inserted_step, is_sampled, plain_cell
+from agentnb.record import Attempt, Clarification, Look, Run
+from agentnb.render import doubts
+from agentnb.steps.plain import check_cell, inserted_step, is_sampled, plain_cell
 from agentnb.steps.plain_step import FIX, PlainStep, as_python
 from agentnb.values.text import clip, count, first_few, joined, quoted
 
@@ -120,11 +121,6 @@ def strength(run: Run) -> str:
     return f"{whose} checks catch {found.caught} of {count(found.tried, 'kind')} of damage{scope}"
 
 
-def gaps(run: Run) -> list[RunWarning]:
-    """What the tests would miss, with a check for each, which may pin today's value."""
-    return [warning for warning in run.warnings if warning.folded]
-
-
 def discarded(run: Run, attempt: Attempt) -> list[str]:
     """The files that an attempt wrote and that did not come out."""
     kept = {PurePath(path) for path in run.written} if attempt is run.best else set()
@@ -141,15 +137,17 @@ def facts(run: Run) -> list[str]:
         found.append(f"read {read:,} of {granted:,} files")
     if run.looks:
         found.append(f"looked at {count(len(run.looks), 'thing')}")
-    if (run.status == "passed" or run.summary) and not run.sent:
+    if run.best and run.best.cached:
+        found.append("cached")
+    if (run.status == "passed" or run.summary) and not run.sent and run.kind != "check":
         found.append("replayed, no model call")
     elif run.status != "running" and run.attempts and run.attempts[outcome(run)].origin == "model":
         found.append(_counted(run, outcome(run)))
     found.append(f"{run.seconds:.1f} s")
     if run.sent:
         found += [f"{run.tokens:,} tokens", _dollars(run.usage.cost), run.model]
-    if warnings(run) and run.status != "running":
-        found.append(count(len(warnings(run)), "warning"))
+    if doubts.loud(run) and run.status != "running":
+        found.append(count(len(doubts.loud(run)), "warning"))
     return [fact for fact in found if fact]
 
 
@@ -159,18 +157,6 @@ def _dollars(cost: float | None) -> str:
 
 def usage(run: Run) -> str:
     return f"Tokens: {run.usage}" if run.usage.input else ""
-
-
-def warnings(run: Run) -> list[RunWarning]:
-    """Those that the headline, or an edit that waits to be applied, does not already say."""
-    loud = [warning for warning in run.warnings if not warning.folded]
-    if run.status != "passed":
-        return loud
-    edits = [f"`{edit.name}`" for edit in run.edits]
-    said = [w for w in run.warnings if w.kind == "edits-input" and any(name in w.message for name in edits)]
-    return [
-        warning for warning in loud if warning.kind not in ("unchecked", "repaired") and warning not in said
-    ]
 
 
 def is_exploration(run: Run) -> bool:
@@ -253,3 +239,9 @@ def as_plain_cell(run: Run, *, applied: bool = False) -> str:
     if applied:
         step = step.applying([*(edit.name for edit in run.edits), *step.footprint.unappliable])
     return plain_cell(step, run.task) if step.applied or not applied else ""
+
+
+def as_check_cell(run: Run, *, applied: bool = False) -> str:
+    """The same as a `%%check` cell, where there are tests and it can stand for each of the plain forms."""
+    is_whole = not as_plain_cell(run, applied=True) or check_cell(run, applied=True)
+    return check_cell(run, applied=applied) if run.tests_by != "nobody" and is_whole else ""

@@ -8,6 +8,7 @@ import {
   commandOf,
   type Insertion,
   isAgentCell,
+  isCheckCell,
   isExplain,
   partsOf,
   withCheck,
@@ -17,6 +18,9 @@ import {
 
 /** What a saved run says of itself. It only ever selects among the notebook's own cells. */
 export interface SavedRun {
+  step: string;
+  isCheck: boolean; // whether the code is the user's own
+  hasSuggested: boolean; // whether the model was asked for checks
   task: string;
   tests: string; // the user's, with the hidden ones
   drafted: string; // the model's, as they are shown
@@ -79,11 +83,18 @@ export function dropOutdated(owner: Owner): void {
 }
 
 export function addCheck(owner: Owner, saved: SavedRun, check: string): boolean {
-  const cell = agentCell(owner, saved.task);
-  if (!cell) {
-    warn('The %%agent cell of this run is missing or locked. Copy the check into its tests.');
+  const cell = isCheckCell(sourceOf(cellOf(owner))) ? cellOf(owner) : agentCell(owner, saved.task);
+  if (!cell || isLocked(cell)) {
+    warn('The cell of this run is missing or locked. Copy the check into its tests.');
+    return false;
   }
-  return !!cell && write(cell, withCheck(sourceOf(cell), check, saved.drafted));
+  return write(cell, withCheck(sourceOf(cell), check, saved.drafted));
+}
+
+/** In the cell below, which is made unless it holds that line already. */
+export function runBelow(owner: Owner, line: string, removed: Cell[] = []): void {
+  const below = { ...owner, index: owner.index + 1 };
+  run(sourceOf(cellOf(below)) === line ? below : insertCells(owner, [line], removed));
 }
 
 /** The decision goes into the notebook, so that Run All makes the same change. Copies that lack it go. */
@@ -92,9 +103,7 @@ export function apply(owner: Owner, saved: SavedRun, code: string): void {
   const source = sourceOf(cell);
   const outdated = copiesOf(owner, saved.task, code).filter(copy => isReplaceable(copy, code));
   if (commandOf(source)) {
-    const line = `%agent apply ${stepComment(code)?.step ?? ''}`.trim();
-    const below = { ...owner, index: owner.index + 1 };
-    run(sourceOf(cellOf(below)) === line ? below : insertCells(owner, [line], outdated));
+    runBelow(owner, `%agent apply ${stepComment(code)?.step ?? ''}`.trim(), outdated);
   } else if (!cell || !isUnchanged(source, saved) || isLocked(cell)) {
     warn('This cell is locked, or has changed since its run. Run it again, then apply its change.');
   } else {
@@ -118,14 +127,14 @@ export function refine(owner: Owner, saved: SavedRun, words: string, question = 
   run(owner);
 }
 
-/** The flag stays in the cell, so that Run All compares the two solutions again. */
-export function consult(owner: Owner, saved: SavedRun): void {
+/** The flag stays in the cell, so that Run All compares the two solutions, or tries the suggested checks, again. */
+export function consult(owner: Owner, saved: SavedRun, flag: string): void {
   const cell = agentCell(owner, saved.task);
   if (!cell || !isUnchanged(sourceOf(cell), saved)) {
     warn('The %%agent cell of this run is missing or locked, or has changed since. Run it again first.');
     return;
   }
-  write(cell, withFlags(sourceOf(cell), ['--second-opinion']));
+  write(cell, withFlags(sourceOf(cell), [flag]));
   run({ ...owner, index: owner.panel.content.widgets.indexOf(cell) });
   if (cell !== cellOf(owner)) {
     run(owner);

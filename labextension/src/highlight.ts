@@ -1,16 +1,16 @@
-/** In an `%%agent` cell, the task is shown as prose and only the tests as Python. */
+/** In an `%%agent` cell, the task is shown as prose and only the tests as Python. In `%%check`, the code is too. */
 
 import { Language, language } from '@codemirror/language';
 import { Compartment, EditorState, type Extension, Prec, type Range } from '@codemirror/state';
 import { Decoration, type DecorationSet, EditorView } from '@codemirror/view';
 import { type Input, Parser, type PartialParse } from '@lezer/common';
 
-import { isAgentCell, partsOf } from './syntax';
+import { isAgentCell, isCheckCell, partsOf } from './syntax';
 
 const NAME = Decoration.mark({ class: 'agentnb-name' });
 
 /**
- * Python's parser, to which all but the tests is comment: a quote or bracket in the task must not run on into them.
+ * Python's parser, to which all else is comment: a quote or bracket in the task must not run on into them.
  * Blanks would not do, since between tokens Lab's completer offers every token of the cell.
  */
 class TestsParser extends Parser {
@@ -22,26 +22,28 @@ class TestsParser extends Parser {
     const lines = input.read(0, input.length).split('\n');
     const parts = partsOf(lines);
     return this.python.startParse(
-      lines.map((line, n) => (parts[n] === 'tests' ? line : '#'.repeat(line.length))).join('\n')
+      lines
+        .map((line, n) => (parts[n] === 'tests' || parts[n] === 'code' ? line : '#'.repeat(line.length)))
+        .join('\n')
     );
   }
 }
 
-/** Gives each editor its extension, which comes and goes with the `%%agent` on its first line. */
+/** Gives each editor its extension, which comes and goes with the magic on its first line. */
 export function agentCells(python: Language): (source: string) => Extension {
   const slot = new Compartment();
-  const agent = [
+  const check = [
     Prec.highest(language.of(new Language(python.data, new TestsParser(python.parser), [], python.name))),
-    EditorView.decorations.compute(['doc'], decorate),
-    EditorView.lineWrapping
+    EditorView.decorations.compute(['doc'], decorate)
   ];
+  const [agent, plain] = [[check, EditorView.lineWrapping], []];
+  const extensionFor = (source: string) =>
+    isAgentCell(source) ? agent : isCheckCell(source) ? check : plain;
   const follow = EditorState.transactionExtender.of(({ startState, newDoc }) => {
-    const wanted = isAgentCell(newDoc.sliceString(0, 200));
-    return wanted === (slot.get(startState) === agent)
-      ? null
-      : { effects: slot.reconfigure(wanted ? agent : []) };
+    const wanted = extensionFor(newDoc.sliceString(0, 200));
+    return wanted === slot.get(startState) ? null : { effects: slot.reconfigure(wanted) };
   });
-  return source => [slot.of(isAgentCell(source) ? agent : []), follow];
+  return source => [slot.of(extensionFor(source)), follow];
 }
 
 function decorate({ doc }: EditorState): DecorationSet {

@@ -42,7 +42,7 @@ const runs: JupyterFrontEndPlugin<void> = {
 
 const cells: JupyterFrontEndPlugin<void> = {
   id: 'jupyter-agentnb:cells',
-  description: 'Makes and highlights %%agent cells.',
+  description: 'Makes and highlights %%agent and %%check cells.',
   autoStart: true,
   requires: [INotebookTracker, IEditorExtensionRegistry, IEditorLanguageRegistry],
   optional: [ICommandPalette],

@@ -7,7 +7,7 @@ import { type Kernel, KernelMessage } from '@jupyterlab/services';
 import { dropOutdated } from './actions';
 import { showsError, sourceOf } from './cells';
 import { outputText } from './outputs';
-import { commandOf, isAgentCell, isExplain } from './syntax';
+import { commandOf, isAgentCell, isCheckCell, isExplain } from './syntax';
 
 const COMMAND = /^[ \t]*%agent[ \t]/m; // on any line, as in agentnb/cell/magic_line.py
 
@@ -19,7 +19,7 @@ export function connect(notebooks: INotebookTracker): void {
     const panel = notebooks.find(candidate => candidate.content === notebook);
     const index = notebook.widgets.indexOf(cell);
     below.set(cell, notebook.widgets[index + 1]);
-    if (panel && (agentSource(cell) || COMMAND.test(sourceOf(cell)))) {
+    if (panel && (agentSource(cell) || isCheckCell(sourceOf(cell)) || COMMAND.test(sourceOf(cell)))) {
       announce(panel, cell);
     }
   });
@@ -58,7 +58,7 @@ export async function command(panel: NotebookPanel, line: string): Promise<strin
 /** This request is sent just ahead of the cell's own, and the kernel takes them in order. */
 function announce(panel: NotebookPanel, cell: Cell): void {
   const cells = panel.content.widgets;
-  const detailed = agentSource(cell) ? [] : cells; // only a command needs to know of plain cells
+  const detailed = COMMAND.test(sourceOf(cell)) ? cells : []; // only a command needs to know of plain cells
   const above = isExplain(sourceOf(cell)) ? cells.slice(0, cells.indexOf(cell)) : [];
   const explained = above.findLast(other => other.model.type === 'code' && !isExplain(sourceOf(other)));
   const details = {

@@ -34,7 +34,7 @@ export function isLive(output: object): boolean {
   return markOf(output) === 'live';
 }
 
-export function isNote(output: object): boolean {
+function isNote(output: object): boolean {
   return markOf(output) === 'note';
 }
 

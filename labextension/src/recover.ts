@@ -7,7 +7,8 @@ import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jup
 import { type Kernel, KernelMessage } from '@jupyterlab/services';
 import { Throttler } from '@lumino/polling';
 
-import { cutOff, isLive, isNote, otherText, running } from './notices';
+import { cutOff, isLive, otherText, running } from './notices';
+import { MIME_TYPE } from './renderer';
 
 /** Times are the kernel's, in seconds. */
 interface CellRun {
@@ -193,11 +194,14 @@ function latestRuns(
   future.done.catch(() => undefined); // the kernel has gone
 }
 
-/** Execution counts start again in each kernel, so they alone do not tell two runs apart. */
+/**
+ * Execution counts start again in each kernel, so they alone do not tell two runs apart.
+ * What the code of a `%%check` displays is left out: it may have cleared that, or sent it to a widget.
+ */
 function verdict(outputs: IOutput[]): string {
-  const text = (output: IOutput) =>
-    isError(output) ? [output.evalue] : isDisplayData(output) ? [output.data['text/plain'] ?? []].flat() : [];
-  return JSON.stringify(outputs.filter(output => !isNote(output)).flatMap(text));
+  const run = (output: IOutput) =>
+    isDisplayData(output) && MIME_TYPE in output.data ? [output.data['text/plain']].flat() : [];
+  return JSON.stringify(outputs.flatMap(output => (isError(output) ? [output.evalue] : run(output))));
 }
 
 function end(cell: ICodeCellModel): void {

@@ -9,6 +9,7 @@ import {
   codeIcon,
   copyIcon,
   type LabIcon,
+  listIcon,
   runIcon,
   usersIcon
 } from '@jupyterlab/ui-components';
@@ -17,6 +18,7 @@ import { Widget } from '@lumino/widgets';
 import * as actions from './actions';
 import { type Owner, ownerOf } from './cells';
 import { acknowledge, box, button, row } from './controls';
+import { acceptRow } from './drift';
 import { restoreSections } from './live';
 import { adopt, offerToRemember } from './readings';
 import { inPlace, replaceBroken, replaceWithCode } from './replace';
@@ -35,8 +37,9 @@ const SUGGESTIONS = [WARNINGS, STRENGTH, `${STRENGTH} > details[class="agentnb-a
 const REFINEMENTS = `${WARNINGS} > div[class="agentnb-refinement"]`;
 const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;
 const EDITS = `${RUN} > div[class="agentnb-edit"]`;
-const PLAIN = `${RUN} > details.agentnb-plain > div`;
-const APPLIED = `${RUN} > details.agentnb-applied > div`;
+const DRIFT = `${RUN} > div.agentnb-drift`;
+const FIXABLE = `${RUN} > div.agentnb-fix`;
+const FORM = (name: string) => `${RUN} > details.agentnb-${name} > div`;
 // The hint is there if a reading can be adopted.
 const READINGS = `${RUN} > div[class="agentnb-readings"]:has(> .agentnb-hint) > div.agentnb-reading`;
 const READING_TEXT = ':scope > details:not([class]) > summary:first-child:not([class]) > span';
@@ -62,7 +65,17 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       this.addRefinementButtons(saved);
       this.addReadingButtons(saved);
       this.addApplyButton(saved, passing);
-      this.addLastRow(saved, passing);
+      if (saved.step) {
+        this.node.querySelector(DRIFT)?.append(acceptRow(model, saved.step, act => this.withOwner(act)));
+      }
+      if (saved.isCheck) {
+        const fix = this.cellButton('Fix with agent', runIcon, owner =>
+          actions.runBelow(owner, '%agent fix')
+        );
+        this.node.querySelector(FIXABLE)?.append(row(fix));
+      } else {
+        this.addLastRow(saved, passing);
+      }
     } else {
       this.node.textContent = 'This saved run has lost its HTML. Run its cell again.';
     }
@@ -82,6 +95,9 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     const edited = this.node.querySelectorAll(`${EDITS} > .agentnb-preview > p > strong`);
     const drafted = this.node.querySelector(DRAFTED_TESTS);
     return {
+      step: /^\w+$/.exec(String((field('step') as { id?: unknown } | null)?.id ?? ''))?.[0] ?? '',
+      isCheck: text('kind') === 'check',
+      hasSuggested: Array.isArray(field('suggested')),
       task: text('task'),
       tests: text('tests_by') === 'user' ? `${text('tests')}\n${text('hidden')}` : '',
       drafted: drafted ? redrawCode(drafted.cloneNode(true) as Element) : '',
@@ -176,30 +192,40 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       buttons.unshift(...leading, ...inserts);
       [...leading, ...inserts].forEach(made => made.classList.add('agentnb-when-folded'));
     }
-    const isPlain = this.node.querySelector(PLAIN) && !saved.task.startsWith(FIX);
-    if (code && isPlain && !this.node.querySelector('.agentnb-second')) {
-      buttons.push(this.cellButton('Second opinion', usersIcon, owner => actions.consult(owner, saved)));
+    const isStep = code && this.node.querySelector(FORM('plain')) && !saved.task.startsWith(FIX);
+    const consult = (label: string, icon: LabIcon, flag: string) =>
+      buttons.push(this.cellButton(label, icon, owner => actions.consult(owner, saved, flag)));
+    if (isStep && !saved.hasSuggested && this.node.querySelector('.agentnb-preview, .agentnb-value, table')) {
+      consult('Suggest checks', listIcon, '--suggest');
+    }
+    if (isStep && !this.node.querySelector('.agentnb-second')) {
+      consult('Second opinion', usersIcon, '--second-opinion');
     }
     this.node.append(row(refine, ...buttons));
   }
 
-  /** One button or none. A change in place should have one owner, so there it is the main button. */
+  /** A change in place should have one owner, so there it is the main button. */
   private replaceButtons(saved: actions.SavedRun, inserted: string): HTMLButtonElement[] {
     if (saved.task.startsWith(FIX)) {
       return [
         this.cellButton('Replace the broken cell', codeIcon, owner => replaceBroken(owner, saved, inserted))
       ];
     }
-    const [plain = '', applied = ''] = [PLAIN, APPLIED].map(path => {
-      const block = this.node.querySelector(path);
-      return block ? redrawCode(block) : '';
-    });
     const insertApplies = !!this.node.querySelector('.agentnb-unappliable');
-    const replace = this.cellButton('Replace with code', codeIcon, owner =>
-      replaceWithCode(owner, saved, { inserted, plain, applied, insertApplies })
-    );
-    replace.classList.toggle('agentnb-primary', inPlace(saved).length > 0);
-    return plain ? [replace] : [];
+    const replacing = (label: string, ...forms: string[]) => {
+      const [plain = '', applied = ''] = forms.map(name => {
+        const block = this.node.querySelector(FORM(name));
+        return block ? redrawCode(block) : '';
+      });
+      const act = (owner: Owner) =>
+        replaceWithCode(owner, saved, { inserted, plain, applied, insertApplies });
+      return plain ? [this.cellButton(label, codeIcon, act)] : [];
+    };
+    const [replace] = replacing('Replace with code', 'plain', 'applied');
+    const [checked] = replacing('as %%check', 'checked', 'checked-applied');
+    replace?.classList.toggle('agentnb-primary', inPlace(saved).length > 0);
+    checked?.classList.add('agentnb-joined');
+    return replace ? [replace, ...(checked ? [checked] : [])] : [];
   }
 
   private runButton(saved: actions.SavedRun, code: string): HTMLButtonElement {

@@ -6,7 +6,7 @@ import type { Cell } from '@jupyterlab/cells';
 import { agentCell, copiesOf, isReplaceable, isUnchanged, type SavedRun } from './actions';
 import { cellOf, insertCells, isLocked, type Owner, sourceOf, warn } from './cells';
 import { stepComment, withoutComment } from './steps';
-import { commandOf, isAgentCell } from './syntax';
+import { commandOf, isAgentCell, isCheckCell, partsOf } from './syntax';
 
 /** A passing run's code, as its output shows it. */
 export interface Forms {
@@ -88,13 +88,17 @@ function sayWhatIsChanged(names: string[]): void {
   }
 }
 
-/** After `%agent fix`. The magics of the broken cell were not sent, so they stay above the new code. */
+/** After `%agent fix`. The magics of the broken cell were not sent, so they stay above the new code. Its tests stay below. */
 export function replaceBroken(owner: Owner, saved: SavedRun, code: string): void {
   const cells = owner.panel.content.widgets;
   const isMagic = (line: string) => /^\s*([\w, ]+= *)?(!|%%?[a-z])/.test(line);
-  const linesOf = (cell: Cell) => sourceOf(cell).split('\n');
+  const codeOf = (cell: Cell) => {
+    const lines = sourceOf(cell).split('\n');
+    const parts = isCheckCell(sourceOf(cell)) ? partsOf(lines) : [];
+    return lines.filter((_, n) => parts[n] !== 'rule' && parts[n] !== 'tests');
+  };
   const broken = cells.findLast((cell, n) => {
-    const python = linesOf(cell).filter(line => !isMagic(line));
+    const python = codeOf(cell).filter(line => !isMagic(line));
     return n < owner.index && saved.task.includes(`python\n${python.join('\n').trim()}\n\`\`\``);
   });
   const own = cellOf(owner);
@@ -102,7 +106,8 @@ export function replaceBroken(owner: Owner, saved: SavedRun, code: string): void
     warn('The broken cell is locked, or has changed since. Insert the code below instead.');
     return;
   }
-  const mended = [...linesOf(broken).filter(isMagic), withoutComment(code)].join('\n');
+  const tests = sourceOf(broken).split('\n').slice(codeOf(broken).length);
+  const mended = [...codeOf(broken).filter(isMagic), withoutComment(code), ...tests].join('\n');
   const commands = commandsOf(cells, owner.index, code).filter(c => commandOf(sourceOf(c)) !== 'retry');
   const copies = copiesOf(owner, saved.task, code).filter(copy => isReplaceable(copy, code));
   insertCells({ ...owner, index: cells.indexOf(broken) }, [mended], [broken, own, ...commands, ...copies]);

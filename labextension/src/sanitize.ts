@@ -10,9 +10,10 @@ const OPTIONS: IRenderMime.ISanitizerOptions = {
 };
 const CLASSES = new Set([
   ...['tex2jax_ignore', 'mathjax_ignore', 'agentnb'],
-  ...`answer applied aside attempt checks code doubt edit error facts failed first gaps headline hint label look mark
-    neutral note otherwise output passed plain preview profile prose question reading readings refinement repair result
-    second shown strength suggestion superseded table tests unappliable value warning words b c d k n s added removed`
+  ...`answer applied aside attempt checked checked-applied checks code doubt drift edit error facts failed first fix
+    gaps headline hint label look mark neutral note otherwise output passed plain preview profile prose question
+    reading readings refinement repair result second shown strength suggestion superseded table tests unappliable
+    value warning words b c d k n s added removed`
     .split(/\s+/)
     .map(name => `agentnb-${name}`)
 ]);

@@ -1,15 +1,20 @@
-/** The parts of an `%%agent` cell. agentnb/cell/parse.py decides; this follows it without parsing Python. */
+/** The parts of our cells. agentnb/cell/parse.py and check.py decide; this follows them without parsing Python. */
 
-export type Part = 'magic' | 'prose' | 'rule' | 'tests';
+export type Part = 'magic' | 'prose' | 'code' | 'rule' | 'tests';
 
 export const RULE =
   /^\s*(?:#+\s*(?=[-\u2014\u2013]+\s*hidden))?(?:-{3,}|[\u2014\u2013]-*)\s*(hidden(?: (?:test|check)s?)?|(?:test|check)s?)?:?[\s\u2014\u2013-]*$/i;
 const CHECK = /^\s*(assert\b(?!( [A-Za-z]+){3})|expect\(|def test_|with pytest\.|@pytest\.)/;
 const LONGEST_QUESTION = 500; // characters
+const LONG_STRING = /("""|''')[^]*?\1/g;
 const SETUP = /^\s*($|#|import \w|from \S+ import |[\w, ]+ = )/;
 
 export function isAgentCell(source: string): boolean {
   return /^(\s*#.*\n)*\s*%%agent(\s|$)/.test(source);
+}
+
+export function isCheckCell(source: string): boolean {
+  return /^([ \t]*(#.*|%%time[ \t]*)?\n)*[ \t]*%%check(\s|$)/.test(source);
 }
 
 /** The command of a cell that is one `%agent` line, such as "retry". */
@@ -52,10 +57,11 @@ export function withRefinement(source: string, words: string, drafted: string, q
 
 /** The part of each line. */
 export function partsOf(lines: string[]): Part[] {
-  const magic = lines.findIndex(line => /^\s*%%agent/.test(line));
-  const start = testsStart(lines);
+  const magic = lines.findIndex(line => /^\s*%%(agent|check)/.test(line));
+  const isCheck = isCheckCell(lines.slice(0, magic + 1).join('\n'));
+  const start = isCheck ? codeEnd(lines) : testsStart(lines);
   return lines.map((line, n) =>
-    n <= magic ? 'magic' : n < start ? 'prose' : RULE.test(line) ? 'rule' : 'tests'
+    n <= magic ? 'magic' : n < start ? (isCheck ? 'code' : 'prose') : RULE.test(line) ? 'rule' : 'tests'
   );
 }
 
@@ -81,6 +87,17 @@ export function withCheck(source: string, check: string, drafted: string): Inser
 function hiddenStart(lines: string[]): number {
   const found = lines.findIndex(line => /^hidden/i.test(RULE.exec(line)?.[1] ?? ''));
   return found < 0 ? lines.length : found;
+}
+
+/** At the first rule that is in no string, or else above the closing lines that only check. */
+function codeEnd(all: string[]): number {
+  const text = all.join('\n').replace(LONG_STRING, found => found.replace(/^.*/gm, ' "'));
+  const unquoted = text.split('\n');
+  const lines = unquoted.slice(0, hiddenStart(unquoted));
+  const rule = lines.findIndex(line => RULE.test(line));
+  const code = lines.findLastIndex(line => /^[^\s#)\]}]/.test(line) && !CHECK.test(line));
+  const check = lines.findIndex((line, n) => n > code && /^\S/.test(line) && CHECK.test(line));
+  return [rule, check].find(n => n >= 0) ?? lines.length;
 }
 
 function testsStart(all: string[]): number {

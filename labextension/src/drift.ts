@@ -1,0 +1,38 @@
+/** Accepting a run's drift. */
+
+import type { IRenderMime } from '@jupyterlab/rendermime';
+import { checkIcon } from '@jupyterlab/ui-components';
+
+import type { Owner } from './cells';
+import { button, row } from './controls';
+import { command } from './kernel';
+
+const ACCEPTED = 'agentnb_accepted'; // in the output's metadata, so that it is saved with the notebook
+
+/** The button, with room for why it failed, or else the word that it has been pressed. */
+export function acceptRow(
+  model: IRenderMime.IMimeModel,
+  step: string,
+  withOwner: (act: (owner: Owner) => void) => void
+): HTMLElement {
+  const said = Object.assign(document.createElement('p'), { role: 'status' });
+  if (model.metadata[ACCEPTED]) {
+    said.textContent = '✓ Accepted. Later runs are compared with this data.';
+    return said;
+  }
+  const send = ({ panel }: Owner) => {
+    accept.disabled = true; // a busy kernel answers only in its turn
+    said.textContent = 'Waiting for the kernel…';
+    command(panel, `accept ${step}`).then(
+      () => model.setData({ metadata: { ...model.metadata, [ACCEPTED]: true } }),
+      (error: Error) => {
+        accept.disabled = false;
+        said.textContent = `Not accepted. ${error.message}`;
+      }
+    );
+  };
+  const accept = button('Accept', checkIcon, () => withOwner(send));
+  accept.classList.add('agentnb-needs-cell');
+  said.textContent = 'Makes this data the baseline.';
+  return row(accept, said);
+}
