@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
 from IPython.core.magic import Magics, cell_magic, line_cell_magic, magics_class, no_var_expand
 
-from agentnb.cell.check import HELP, as_plain
+from agentnb.cell.check import HELP, as_plain, split_check_cell
 from agentnb.cell.flags import help_text
 from agentnb.cell.magic_line import as_ipython_wants, split_agent_cell
 from agentnb.cell.step_comment import step_comment
@@ -100,7 +100,7 @@ class AgentMagics(Magics):
         self._running, source = info, info.raw_cell or ""
         if _is_inside_cell():
             return
-        if is_plain := not is_ours(source):
+        if (is_plain := not is_ours(source)) and not split_check_cell(source):
             self._told = {}  # it was meant for a cell that was cancelled
         self._outermost, self._shown_before, place = info, _last_shown(), self._place()
         self.latest_runs.begin(place, source)

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from agentnb.cell.check import CheckCell
@@ -11,11 +10,12 @@ from agentnb.cell.syntax import free_names, tree_of
 from agentnb.cell.task import Task
 from agentnb.record import Attempt, Preview, Run, RunWarning, Stop, Strength
 from agentnb.record_text import map_text
-from agentnb.settings import MB, Settings
+from agentnb.settings import MB, Settings, size_text
 from agentnb.state import Finding, Note
+from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.compare import is_data, is_table
-from agentnb.values.lazy.tables import collect, engine_of, labels_of, restore
-from agentnb.values.text import count, encodable, first_few, joined
+from agentnb.values.lazy.tables import QueryFailed, collect, engine_of, labels_of, restore
+from agentnb.values.text import clip, count, encodable, first_few, joined
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code.previews import preview_of
 from agentnb.verifiers.code.warnings import doubts_among, strict_rejection
@@ -74,13 +74,11 @@ def _judged(run: Run, step: OwnStep, settings: Settings) -> Run:
     tests = OwnTests(step.suite, step.variables, step.before)
     found = tests.run(step.results) if step.suite else evidence.Evidence("")
     attempt = replace(run.attempts[0], checks=evidence.checks(found, step.suite), error=found.ended)
-    limit = min(settings.max_input, _LARGEST_LAZY)
-    rows = {name: _collected(step.variables[name], limit) for name in step.results}
-    previews = [_preview(name, value, step) for name, value in rows.items()]
+    shown = {name: _shown(name, step, settings) for name in step.results}
     findings: list[Finding] = [*evidence.warnings(found, step.suite)]
     stop: Stop = "pass"
     if found.passed and step.suite and (settings.audit or settings.strict):
-        results = {name: value for name, value in rows.items() if value is not None}
+        results = {name: value for name, (value, _) in shown.items() if value is not None}
         try:
             # A check that is fitted to a result in doubt would keep its fault.
             findings += tests.audit(results, not doubts_among(findings), settings)
@@ -93,7 +91,7 @@ def _judged(run: Run, step: OwnStep, settings: Settings) -> Run:
         stop=stop,
         reason=f"passed {count(checks, 'check')}" if checks else "ran, unchecked",
         attempts=[attempt],
-        previews=previews,
+        previews=[preview for _, preview in shown.values()],
         warnings=[finding for finding in findings if isinstance(finding, RunWarning)],
         notes=[finding.text for finding in findings if isinstance(finding, Note)],
         strength=next((finding for finding in findings if isinstance(finding, Strength)), None),
@@ -119,20 +117,17 @@ def _expected_of(suite: Suite) -> set[str]:
     return {ast.unparse(call.args[0]) for call in calls if ast.unparse(call.func) == "expect" and call.args}
 
 
-def _collected(value: object, limit: int) -> object:
-    """Give a lazy table as a new one that holds its rows, or None if they are too many or its query fails."""
-    if not (engine := engine_of(value)):
-        return value
-    with suppress(Exception):  # a plain cell would not have run that query
-        if snapshot := collect(engine, value, limit):
-            return restore(engine.kind, snapshot)
-    return None
-
-
-def _preview(name: str, rows: object, step: OwnStep) -> Preview:
-    if rows is None and (engine := engine_of(step.variables[name])):
-        return Preview(
-            name, f"{engine.kind}, not collected: {first_few(labels_of(step.variables[name]), 12)}"
-        )
+def _shown(name: str, step: OwnStep, settings: Settings) -> tuple[object, Preview]:
+    """A result and its preview. A lazy table comes as a new one that holds its rows, or else as None."""
+    if engine := engine_of(value := step.variables[name]):
+        try:
+            snapshot = collect(engine, value, limit := min(settings.max_input, _LARGEST_LAZY))
+        except (QueryFailed, Unsupported) as error:  # a plain cell would not have run that query
+            why = clip(str(error).partition("\n")[0], 200)
+            return None, Preview(name, f"{engine.kind}, which could not be collected: {why}")
+        if not snapshot:
+            labels = first_few(labels_of(value), 12)
+            return None, Preview(name, f"{engine.kind} of over {size_text(limit)}, with {labels}")
+        value = restore(engine.kind, snapshot)
     sources = {source: step.before[source] for source in step.read if source in step.made.get(name, ())}
-    return preview_of(name, rows, Task("", inputs=sources))
+    return value, preview_of(name, value, Task("", inputs=sources))

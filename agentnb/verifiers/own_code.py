@@ -65,8 +65,11 @@ class OwnTests:
                 found = runner.run(self.suite, self._namespace(values))
                 return ((result.line, result.case) for result in found if result.outcome == "failed")
 
-            sources = {f"before.{n}" if n in results else n: value for n, value in self.before.items()}
-            namespace = self._namespace(copies({**self.before, **results}))
+            old = copies(self.before)
+            kept = {name: old[name] for name in old if same(old[name], self.variables.get(name))}
+            sources = {name if name in kept else f"before.{name}": old[name] for name in old}
+            earlier = self.variables.get("before", SimpleNamespace(**old))
+            namespace = self._namespace({"before": earlier} | kept | copies(results))
             seconds = max(SECONDS, settings.timeout) if settings.strict else SECONDS
             with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
                 warnings.showwarning = lambda *_, **__: None
@@ -103,7 +106,8 @@ class OwnTests:
         for alias, module in conventional_imports(self.suite).items():
             with suppress(ImportError):
                 names |= {alias: import_module(module)} if alias in free else {}
-        names["before"] = SimpleNamespace(**copies(self.before))
+        if "before" in free:
+            names["before"] = SimpleNamespace(**copies(self.before))
         for name in self.variables.keys() & set(words(self.suite.source)) - results.keys():
             names[name] = value = self.variables[name]
             if name in free and not (isinstance(value, ModuleType) or engine_of(value)):

@@ -39,6 +39,7 @@ def checking(session: Session, cell: CheckCell, filename: str, place: Place) -> 
     made = {*lineage.written, *changed}.difference(before.keys() - changed.keys())
     sources = {name: lineage.sources(name, name in lineage.written) for name in variables if name in made}
     run = run_check(OwnStep(cell, suite, variables, before, tables, sources), settings)
+    session.shell.events.trigger("post_execute")  # which shows the code's figures, above the report
     view_for(session.shell).finish(run := replace(run, seconds=time.monotonic() - started))
     if run.stop != "pass":
         left: dict[str, object] = {name: Content.of(variables[name]) for name in changed}
