@@ -6,6 +6,7 @@ from agentnb.cell.task import Task
 from agentnb.record import ANSWER, Attempt, RunWarning
 from agentnb.state import Finding, Note
 from agentnb.values.text import joined
+from agentnb.verifiers import evidence
 from agentnb.verifiers.code import figures
 from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.code.own_objects import not_replaced
@@ -46,14 +47,8 @@ def findings(task: Task, passed: Attempt, execution: Execution, own: Sequence[st
     for edit in report.edits:
         if edit.inexact and edit.name not in execution.job.untested:
             yield Note(f"The change to `{edit.name}` cannot be applied from here: {edit.inexact[:300]}.")
-    for name in execution.evidence.edited:
-        consequence = "You get it as the code made it, which is not what they checked."
-        yield RunWarning("edited-by-tests", f"The tests changed `{name}` themselves. {consequence}")
-    for line, text in execution.evidence.warned:
-        yield RunWarning("expectation", f"Line {line}: {text[:2000]}")
-    if not task.suite:
-        yield RunWarning("unchecked", "The code ran without an error. Nothing checked its result.")
-    elif why := execution.evidence.beside:
+    yield from evidence.warnings(execution.evidence, task.suite)
+    if task.suite and (why := execution.evidence.beside):
         consequence = "It could have tampered with them."
         yield RunWarning("unconfirmed", f"The tests ran beside the code, since {why[:200]}. {consequence}")
     for output in execution.outputs:
