@@ -9,7 +9,7 @@ from importlib import import_module
 
 from agentnb.settings import Settings
 
-_MODULES = ("agentnb.notebook.commands.dispatch", "docker", "agentnb.notebook.widgets")
+_MODULES = ("agentnb.notebook.commands.dispatch", "agentnb.notebook.widgets")
 
 
 def prepare(is_busy: Callable[[], bool]) -> None:
@@ -31,7 +31,7 @@ def prepare(is_busy: Callable[[], bool]) -> None:
             table = import_module("pandas").DataFrame({"text": ["a"] * 4, "number": range(4)})
             describe(table, sample=True, profile=True)
             table_or_array(table).at(0).series.to_arrow()
-    # This second of work would slow a replay that runs meanwhile, and only a call to the model needs it.
+    # This second of work would slow a replay that runs meanwhile, and only a user with a model needs it.
     with suppress(Exception):
         if not _has_a_model():
             return
@@ -39,7 +39,7 @@ def prepare(is_busy: Callable[[], bool]) -> None:
         while idle < 2:  # one look might fall between two cells of Run All
             time.sleep(0.1)
             idle = 0 if is_busy() else idle + 1
-        for module in ("openai", "httpcore2"):
+        for module in ("docker", "openai", "httpcore2"):
             import_module(module)
 
 

@@ -8,8 +8,10 @@ from agentnb.cell.check import CheckCell
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names, tree_of
 from agentnb.cell.task import Task
+from agentnb.protocol.observations import Observation
 from agentnb.record import Attempt, Preview, Run, RunWarning, Stop, Strength
 from agentnb.record_text import map_text
+from agentnb.review.doubts import doubts
 from agentnb.settings import MB, Settings, size_text
 from agentnb.state import Finding, Note
 from agentnb.values.codec.type_codec import Unsupported
@@ -18,7 +20,7 @@ from agentnb.values.lazy.tables import QueryFailed, collect, engine_of, labels_o
 from agentnb.values.text import clip, count, encodable, first_few, joined
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code.previews import preview_of
-from agentnb.verifiers.code.warnings import doubts_among, strict_rejection
+from agentnb.verifiers.code.warnings import strict_rejection
 from agentnb.verifiers.own_code import OwnTests
 
 _LARGEST_LAZY = 256 * MB  # the user has kept such a table out of memory on purpose
@@ -32,6 +34,7 @@ class OwnStep:
     before: Mapping[str, object]  # copies from before it ran
     read: list[str]  # the tables among those that it reads
     made: Mapping[str, Collection[str]]  # each variable that it set or changed, and those that it came from
+    observations: list[Observation]
 
     @property
     def has_code(self) -> bool:
@@ -39,10 +42,10 @@ class OwnStep:
 
     @property
     def results(self) -> list[str]:
-        """What the tests are about, or else the tables that the code made."""
+        """What the code made and the tests name; or else the tables that it made; or else what is tested."""
         tested = [name for name in free_names(self.suite.source) if is_data(self.variables.get(name, ...))]
-        if self.has_code:
-            return [name for name in tested if name in self.made] or self.tables_made
+        if made := [name for name in tested if name in self.made] or self.tables_made:
+            return made
         tables = [name for name in tested if is_table(self.variables[name])]
         return [name for name in tested if name in _expected_of(self.suite)] or tables or tested
 
@@ -60,7 +63,7 @@ def run_check(step: OwnStep, settings: Settings) -> Run:
         step.suite.hidden.strip(),
         "user" if step.suite else "nobody",
         input_names=step.read,
-        output_names=list(dict.fromkeys([*step.results, *step.tables_made])) if code else [],
+        output_names=[name for name in step.made if name in {*step.results, *step.tables_made}],
         attempts=[Attempt(code, origin="user", used=step.read)],
     )
     try:
@@ -75,13 +78,16 @@ def _judged(run: Run, step: OwnStep, settings: Settings) -> Run:
     found = tests.run(step.results) if step.suite else evidence.Evidence("")
     attempt = replace(run.attempts[0], checks=evidence.checks(found, step.suite), error=found.ended)
     shown = {name: _shown(name, step, settings) for name in step.results}
-    findings: list[Finding] = [*evidence.warnings(found, step.suite)]
+    # Only tests that pass can show that something was meant.
+    task = Task("", step.suite if found.passed else Suite(), {name: step.before[name] for name in step.read})
+    doubted = doubts(step.observations, task, shares_values=True)
+    findings: list[Finding] = [*doubted, *evidence.warnings(found, step.suite)]
     stop: Stop = "pass"
     if found.passed and step.suite and (settings.audit or settings.strict):
         results = {name: value for name, (value, _) in shown.items() if value is not None}
         try:
             # A check that is fitted to a result in doubt would keep its fault.
-            findings += tests.audit(results, not doubts_among(findings), settings)
+            findings += tests.audit(results, not doubted, settings)
         except KeyboardInterrupt:
             stop = "interrupt"
     checks = attempt.score[0]
@@ -130,4 +136,4 @@ def _shown(name: str, step: OwnStep, settings: Settings) -> tuple[object, Previe
             return None, Preview(name, f"{engine.kind} of over {size_text(limit)}, with {labels}")
         value = restore(engine.kind, snapshot)
     sources = {source: step.before[source] for source in step.read if source in step.made.get(name, ())}
-    return value, preview_of(name, value, Task("", inputs=sources))
+    return value, preview_of(name, value, Task("", inputs=sources), step.observations)

@@ -7,13 +7,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from agentnb.cell.check import CheckCell, earlier_names
-from agentnb.cell.syntax import free_names, tree_of
+from agentnb.cell.syntax import bound_names, free_names, tree_of
 from agentnb.errors import AgentError
 from agentnb.notebook.history import CheckFailed
 from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session
 from agentnb.notebook.views import view_for
 from agentnb.record import Run
+from agentnb.review.tracing.start import tracing
 from agentnb.run.check import OwnStep, run_check
 from agentnb.settings import Settings
 from agentnb.steps.changes import Content
@@ -31,14 +32,16 @@ def checking(session: Session, cell: CheckCell, filename: str, place: Place) -> 
     lineage = Lineage(tree.body, session.shell.user_ns, whole=True)
     tables = [name for name in sorted(lineage.read) if is_table(session.shell.user_ns.get(name))]
     before = _copies([*tables, *earlier_names(suite)], session.namespace.variables()[0])
-    yield
+    tables = [name for name in tables if name in before]
+    with tracing(cell.python, filename.__eq__, session.shell.user_ns) as trace:
+        yield
     variables, imports = session.namespace.variables()
     variables |= {alias: session.shell.user_ns[alias] for alias in imports}
     # A function may have changed a table, and `df.sort()` may not have.
     changed = {name: old for name, old in before.items() if not same(old, variables.get(name, old))}
-    made = {*lineage.written, *changed}.difference(before.keys() - changed.keys())
+    made = {*bound_names(tree), *changed, *(name for name in lineage.written if name not in before)}
     sources = {name: lineage.sources(name, name in lineage.written) for name in variables if name in made}
-    run = run_check(OwnStep(cell, suite, variables, before, tables, sources), settings)
+    run = run_check(OwnStep(cell, suite, variables, before, tables, sources, trace.observations), settings)
     session.shell.events.trigger("post_execute")  # which shows the code's figures, above the report
     view_for(session.shell).finish(run := replace(run, seconds=time.monotonic() - started))
     if run.stop != "pass":
