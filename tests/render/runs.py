@@ -12,6 +12,7 @@ from agentnb.record import (
     Run,
     RunWarning,
     SecondOpinion,
+    Step,
     Strength,
     Suggestion,
 )
@@ -48,6 +49,16 @@ def passed(**changes):
         max_iters=5,
     )
     return replace(run, **changes)
+
+
+def checked(*checks, code="clean = raw.dropna()\nclean['n'] = pd.to_numeric(clean.n)", **changes):
+    """The run of a `%%check` cell."""
+    attempt = Attempt(code, [Check(ROWS, True, 5), *checks], origin="user")
+    ending = {"status": "passed", "stop": "pass", "reason": "passed 1 check"}
+    if not attempt.passed:
+        ending = {"status": "failed", "stop": "max_iters", "reason": "1 of 2 checks did not pass"}
+    previews = [Preview("clean", "16 rows", ledger=["from raw: 20 → 16 rows"])]
+    return Run("", "check", ROWS, attempts=[attempt], previews=previews, step=Step("ab12"), **ending | changes)
 
 
 def explored(**changes):
@@ -120,8 +131,11 @@ def saying(text):
         warnings=[
             RunWarning(text, f"`{text}`", [text], text),
             RunWarning(text, text, [f"{text} "], folded=True),
+            RunWarning("drift", f"{text}\n{text}"),
+            RunWarning("lost-values", f"Line 3: {text}"),
         ],
         strength=Strength(1, 2, [Suggestion(text, 1)], text),
+        suggested=[Suggestion(text, 1)],
         second_opinion=SecondOpinion("differs", text),
         notes=[text],
         previews=[Preview(text, text, [[text], [text]], [text], [[text] * 4])],

@@ -70,7 +70,7 @@ def test_a_check_is_suggested_once():
     assert len(page(runs.passed(warnings=runs.passed().warnings * 2)).select(".agentnb-suggestion")) == 1
 
 
-@pytest.mark.parametrize("kind", ["code", "json", "text", "patch"])
+@pytest.mark.parametrize("kind", ["code", "json", "text", "patch", "check"])
 def test_markup_in_any_field_stays_text(kind):
     def shape(payload):
         run = replace(runs.saying(payload), kind=kind)
@@ -132,7 +132,8 @@ def test_the_extension_lets_through_every_tag_and_styled_class():
     shown = Preview("df", "a table", [["a"], ["1"]])
     explored = runs.passed(tests_by="nobody", answer=shown, edits=[shown], looks=[Look("x")], step=Step("a"))
     worded = runs.explored(summary=runs.hostile("x"), attempts=[Attempt("a"), Attempt("b")])
-    for run in (runs.passed(), runs.saying("x"), explored, runs.passed(question="Which?"), worded):
+    edited, failed = runs.passed(edits=[shown], step=Step("a")), runs.checked(Check("a", False))
+    for run in (runs.saying("x"), explored, runs.passed(question="Which?"), worded, edited, failed):
         for tag in page(run).div.find_all():
             assert tag.name in tags
             assert set(tag.get("class", [])) <= classes
