@@ -93,7 +93,8 @@ def check_drift(
     if not request.step:  # a script may never look at the run's warnings
         logging.getLogger("agentnb").warning("Drift: %s", mask(message))
     is_stopped = refusal and (is_verifying() or not is_attended())
-    refusal = f"{refusal}, so nothing was bound or written. If the data is right, use {_HOW}"
+    refusal += "" if code else ", so nothing was bound or written"  # the user's own code may have run
+    refusal = f"{refusal}. If the data is right, use {_HOW}"
     return Drift([*notes, RunWarning("drift", message)], refusal if is_stopped else "")
 
 

@@ -77,7 +77,7 @@ def find_baseline(
         if not has_source and (then.source in sources or not _are_alike(found.tables, tables)):
             return ()
         is_own = then.words == me.words or has_step
-        return False, has_source and is_own, False, has_step, then.words == me.words
+        return False, has_source and is_own, False, then.words == me.words, has_step
 
     claims = {
         path: (claim(found := _read(path)), found) for path in sorted(Path(store, _FOLDER).glob("*.json"))
