@@ -1,8 +1,11 @@
 """Where the running cell stands, as far as its front end says."""
 
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
+
+from agentnb.values.text import digest
 
 
 @dataclass(frozen=True)
@@ -20,3 +23,9 @@ class Place:
     @property
     def above(self) -> dict[str, str]:
         return dict(takewhile(lambda cell: cell[0] != self.id, self.cells.items()))
+
+
+def notebook_digest() -> str:
+    """Of its file's name, where the kernel knows that."""
+    name = os.path.basename(os.environ.get("JPY_SESSION_NAME", ""))
+    return name and digest(name)

@@ -1,6 +1,5 @@
 """One kernel's agent cells: running a step, and binding what it made."""
 
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -11,11 +10,12 @@ from agentnb.cell.task import Outcome, Task
 from agentnb.context.results import outcome_of
 from agentnb.errors import AgentError, RunFailed
 from agentnb.notebook.above import steps_above
+from agentnb.notebook.check_steps import CheckSteps
 from agentnb.notebook.history import History
 from agentnb.notebook.memory import CellMemory, Cells, Edit
 from agentnb.notebook.namespace import Namespace
 from agentnb.notebook.once import InsertedCell, Start, start_of
-from agentnb.notebook.place import Place
+from agentnb.notebook.place import Place, notebook_digest
 from agentnb.notebook.views import view_for
 from agentnb.record import ANSWER, Run
 from agentnb.run.grants import grant
@@ -28,7 +28,6 @@ from agentnb.steps.lineage import OUTPUTS
 from agentnb.steps.query import Above, as_asked, typed
 from agentnb.steps.static import cell_digest
 from agentnb.steps.store import Store
-from agentnb.values.text import digest
 
 
 class Session:
@@ -38,6 +37,7 @@ class Session:
         self.namespace = Namespace(shell, history, self.cells)
         self.last: CellMemory | None = None  # None too after a cell with a mistake, which no command may skip
         self.just_ran: CellMemory | None = None  # until a plain cell runs
+        self.checks = CheckSteps(self.namespace.maker)
         self.insisting = False  # the user has just been told that their code was inserted before
 
     def latest(self) -> tuple[CellMemory, Run]:
@@ -53,14 +53,13 @@ class Session:
         above = steps_above(memory, place, self.cells, Store(settings.store))
         task = self.namespace.task_of(memory, flags, originals, above, shared=settings.context == "notebook")
         others = [known for known in self.cells if known is not memory]
-        notebook = os.path.basename(os.environ.get("JPY_SESSION_NAME", ""))
         request = Request(
             grant(task, flags.files, flags.env, flags.hosts, flags.write),
             flags.missing_tests,
             flags.produce,
             [self.namespace.value(name) for name in flags.verifiers],
             step=memory.step,
-            signature=replace(typed(flags), notebook=notebook and digest(notebook)),
+            signature=replace(typed(flags), notebook=notebook_digest()),
             above=above[-1] if above and not memory.fixes else Above(),
             maker=self.namespace.maker,
             cells=set(map(cell_digest, place.cells or [known.id for known in self.cells if known.id])),

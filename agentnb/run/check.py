@@ -1,17 +1,18 @@
 """The run of a `%%check` cell, whose code has run already. It takes no model and no sandbox."""
 
 import ast
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from agentnb.cell.check import CheckCell
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names, tree_of
 from agentnb.cell.task import Task
 from agentnb.protocol.observations import Observation
-from agentnb.record import Attempt, Preview, Run, RunWarning, Stop, Strength
+from agentnb.record import Attempt, Preview, Run, RunWarning, Step, Stop, Strength
 from agentnb.record_text import map_text
 from agentnb.review.doubts import doubts
+from agentnb.run.drift import Drift
 from agentnb.settings import MB, Settings, size_text
 from agentnb.state import Finding, Note
 from agentnb.values.codec.type_codec import Unsupported
@@ -30,15 +31,13 @@ _LARGEST_LAZY = 256 * MB  # the user has kept such a table out of memory on purp
 class OwnStep:
     cell: CheckCell
     suite: Suite
-    variables: Mapping[str, object]  # all of the notebook's, as the code left them
-    before: Mapping[str, object]  # copies from before it ran
+    where: Step
+    before: Mapping[str, object]  # copies from before the code ran
     read: list[str]  # the tables among those that it reads
-    made: Mapping[str, Collection[str]]  # each variable that it set or changed, and those that it came from
-    observations: list[Observation]
-
-    @property
-    def has_code(self) -> bool:
-        return bool(tree_of(self.cell.python).body)
+    # Once it has run: all the notebook's variables, and those that it set or changed, each with its sources.
+    variables: Mapping[str, object] = field(default_factory=dict)
+    made: Mapping[str, Collection[str]] = field(default_factory=dict)
+    observations: Sequence[Observation] = ()
 
     @property
     def results(self) -> list[str]:
@@ -54,9 +53,21 @@ class OwnStep:
         return [name for name in self.made if is_table(self.variables[name])]
 
 
-def run_check(step: OwnStep, settings: Settings) -> Run:
-    code = step.cell.code.strip("\n") if step.has_code else ""
-    run = Run(
+def refused(step: OwnStep, drift: Drift) -> Run:
+    """The run of a cell that drift has stopped before its code."""
+    return _ended(_begun(step), drift.findings, "drift", drift.refusal)
+
+
+def run_check(step: OwnStep, drift: Drift, settings: Settings) -> Run:
+    try:
+        return _judged(step, drift, settings)
+    except KeyboardInterrupt:
+        return replace(_begun(step), status="interrupted", stop="interrupt", reason="interrupted")
+
+
+def _begun(step: OwnStep) -> Run:
+    code = step.cell.code.strip("\n") if tree_of(step.cell.python).body else ""
+    return Run(
         "",
         "check",
         step.suite.tests.strip(),
@@ -65,48 +76,49 @@ def run_check(step: OwnStep, settings: Settings) -> Run:
         input_names=step.read,
         output_names=[name for name in step.made if name in {*step.results, *step.tables_made}],
         attempts=[Attempt(code, origin="user", used=step.read)],
+        step=step.where,
     )
-    try:
-        run = _judged(run, step, settings)
-    except KeyboardInterrupt:
-        run = replace(run, status="interrupted", stop="interrupt", reason="interrupted before the verdict")
-    return map_text(run, encodable)
 
 
-def _judged(run: Run, step: OwnStep, settings: Settings) -> Run:
-    tests = OwnTests(step.suite, step.variables, step.before)
+def _judged(step: OwnStep, drift: Drift, settings: Settings) -> Run:
+    run, tests = _begun(step), OwnTests(step.suite, step.variables, step.before)
     found = tests.run(step.results) if step.suite else evidence.Evidence("")
     attempt = replace(run.attempts[0], checks=evidence.checks(found, step.suite), error=found.ended)
     shown = {name: _shown(name, step, settings) for name in step.results}
+    run = replace(run, attempts=[attempt], previews=[preview for _, preview in shown.values()])
     # Only tests that pass can show that something was meant.
     task = Task("", step.suite if found.passed else Suite(), {name: step.before[name] for name in step.read})
     doubted = doubts(step.observations, task, shares_values=True)
-    findings: list[Finding] = [*doubted, *evidence.warnings(found, step.suite)]
+    findings = [*drift.findings, *doubted, *evidence.warnings(found, step.suite)]
+    if not found.passed:
+        return _ended(run, findings, "max_iters", _failure(attempt))
+    if drift.refusal:
+        return _ended(run, findings, "drift", drift.refusal)
     stop: Stop = "pass"
-    if found.passed and step.suite and (settings.audit or settings.strict):
+    if step.suite and (settings.audit or settings.strict):
         results = {name: value for name, (value, _) in shown.items() if value is not None}
         try:
             # A check that is fitted to a result in doubt would keep its fault.
             findings += tests.audit(results, not doubted, settings)
         except KeyboardInterrupt:
             stop = "interrupt"
-    checks = attempt.score[0]
+    if settings.strict and (rejection := strict_rejection(findings)):
+        return _ended(run, findings, "strict", rejection)
+    reason = f"passed {count(attempt.score[0], 'check')}" if step.suite else "ran, unchecked"
+    return _ended(run, [*findings, *drift.commit()], stop, reason)
+
+
+def _ended(run: Run, findings: Sequence[Finding], stop: Stop, reason: str) -> Run:
     run = replace(
         run,
-        status="passed",
+        status="passed" if stop in ("pass", "interrupt") else "failed",
         stop=stop,
-        reason=f"passed {count(checks, 'check')}" if checks else "ran, unchecked",
-        attempts=[attempt],
-        previews=[preview for _, preview in shown.values()],
+        reason=reason,
         warnings=[finding for finding in findings if isinstance(finding, RunWarning)],
         notes=[finding.text for finding in findings if isinstance(finding, Note)],
         strength=next((finding for finding in findings if isinstance(finding, Strength)), None),
     )
-    if not found.passed:
-        return replace(run, status="failed", stop="max_iters", reason=_failure(attempt))
-    if rejection := settings.strict and strict_rejection(findings):
-        return replace(run, status="failed", stop="strict", reason=rejection)
-    return run
+    return map_text(run, encodable)
 
 
 def _failure(attempt: Attempt) -> str:

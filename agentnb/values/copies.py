@@ -12,6 +12,8 @@ def copies(values: Mapping[str, Any]) -> dict[str, object]:
     pandas = sys.modules.get("pandas")
     kinds = (pandas.DataFrame, pandas.Series) if pandas else ()
     tables = {name: _of_pandas(value, pandas) for name, value in values.items() if type(value) in kinds}
+    arrow = getattr(sys.modules.get("pyarrow"), "Table", ())
+    tables |= {name: value for name, value in values.items() if type(value) is arrow}  # it never changes
     return deepcopy({name: value for name, value in values.items() if name not in tables}) | tables
 
 

@@ -11,7 +11,8 @@ from tests.kernels import Kernel
 pytestmark = pytest.mark.heavy
 
 DATA = """import pandas as pd
-raw = pd.DataFrame({"id": [1, 2, 3, None], "city": list("abab"), "n": [5, 6, 7, 8], "tags": [[1], [], [], []]})
+raw = pd.DataFrame({"id": [1, 2, 3, None], "city": list("abab"), "n": [5, 6, 7, 8]})
+raw["tags"] = [[1], [], [], []]
 regions = pd.DataFrame({"city": ["a", "b"], "region": ["N", "S"]})"""
 CLEAN = """%%check {}
 clean = raw.dropna(subset=["id"]).merge(regions, on="city")
@@ -49,7 +50,8 @@ def test_own_code_gets_checks_a_ledger_and_a_score_with_no_model(notebook):
     assert (run.kind, run.status, run.reason, run.sent) == ("check", "passed", "passed 1 check", [])
     assert (run.best.origin, run.best.checks[0].line, run.used) == ("user", 4, ["raw", "regions"])
     assert "4 → 3 rows" in run.previews[0].ledger[0]
-    assert 0 < run.strength.caught < run.strength.tried and run.strength.suggestions
+    assert 0 < run.strength.caught < run.strength.tried
+    assert run.strength.suggestions
     assert notebook.ok(CLEAN.format("", 3)).run.strength == run.strength
     assert notebook.value("len(clean), 'openai' in __import__('sys').modules") == "(3, False)"
 
@@ -70,8 +72,10 @@ def test_the_code_runs_once_and_shows_what_a_plain_cell_would(notebook):
 def test_code_that_raises_shows_the_users_own_traceback(notebook):
     executed = notebook.execute("%%check\nx = 1\ny = x / 0\n---\nassert y")
     shown = re.sub(r"\x1b\[[\d;]*m", "", executed.error)
-    assert executed.reply["ename"] == "ZeroDivisionError" and "----> 3 y = x / 0" in shown
-    assert not re.search("agentnb|contextlib|AgentMagics", shown) and not executed.contents("display_data")
+    assert executed.reply["ename"] == "ZeroDivisionError"
+    assert "----> 3 y = x / 0" in shown
+    assert not re.search("agentnb|contextlib|AgentMagics", shown)
+    assert not executed.contents("display_data")
     assert notebook.execute("%%check\nx = (1 +\n---\nassert x").reply["ename"] in (
         "SyntaxError",
         "_IncompleteInputError",
@@ -81,7 +85,8 @@ def test_code_that_raises_shows_the_users_own_traceback(notebook):
 def test_a_failure_raises_briefly_and_takes_nothing_back(notebook):
     executed = notebook.execute(CLEAN.format("", "len(raw)"))
     assert executed.error.startswith("CheckFailed: 1 of 1 check did not pass, on line 4.")
-    assert "expected 4 rows" in executed.run.best.checks[0].message and executed.run.previews[0].ledger
+    assert "expected 4 rows" in executed.run.best.checks[0].message
+    assert executed.run.previews[0].ledger
     assert notebook.value("len(clean)") == "3"
     assert notebook.ok(CLEAN.format("--no-raise", 9)).run.status == "failed"
     assert notebook.execute(CLEAN.format("--strict", 3)).run.stop == "strict"
@@ -97,14 +102,17 @@ def test_a_mistake_in_the_cell_stops_it_before_the_code_runs(notebook):
 def test_a_change_in_place_is_compared_with_the_table_as_it_was(notebook, code):
     notebook.ok("def tidy(table): table.dropna(inplace=True)")
     run = notebook.ok(f"%%check --no-audit\n{code}\n---\nexpect(raw).rows(len(before.raw) - 1)").run
-    assert "4 → 3 rows" in run.previews[0].ledger[0] and not run.strength
+    assert "4 → 3 rows" in run.previews[0].ledger[0]
+    assert not run.strength
 
 
 def test_tests_and_damages_change_no_variable(notebook):
     notebook.ok("class Cart: pass\ncart = Cart()\ncart.items = []")
-    tests = "raw.tags[0].append(2)\nraw['n'] = 0\ncart.items.append(1)\nprint('once')\nextra = 1\nassert raw.n.sum() == 0"
+    tests = "raw.tags[0].append(2)\nraw['n'] = 0\ncart.items.append(1)\n"
+    tests += "print('once')\nextra = 1\nassert raw.n.sum() == 0"
     executed = notebook.ok(f"%%check\n---\n{tests}")
-    assert executed.printed == "once\n" and executed.run.strength.tried
+    assert executed.printed == "once\n"
+    assert executed.run.strength.tried
     assert "edited-by-tests" in [warning.kind for warning in executed.run.warnings]
     assert (
         notebook.value("int(raw.n.sum()), raw.tags[0], cart.items, 'extra' in globals()")
@@ -115,7 +123,8 @@ def test_tests_and_damages_change_no_variable(notebook):
 def test_tests_that_use_a_connection_run_once(notebook):
     notebook.ok("import sqlite3\ndb = sqlite3.connect(':memory:')\ndb.execute('create table log (n)')")
     run = notebook.ok("%%check\nassert db.execute('insert into log values (?)', [len(raw)])").run
-    assert "`db`, which cannot be copied" in run.notes[0] and run.code == ""
+    assert "`db`, which cannot be copied" in run.notes[0]
+    assert run.code == ""
     assert notebook.value("db.execute('select * from log').fetchall()") == "[(4,)]"
 
 
@@ -125,10 +134,12 @@ def test_pytest_leaves_no_trace_and_ignores_the_users_own_setup(notebook):
     )
     state += "[*sys.meta_path], [*logging.root.handlers], repr(sys.last_value), 'test_cell' in sys.modules]"
     notebook.execute("import logging, os, sys, warnings\n1 / 0")
-    tests = "def test_it(tmp_path, capsys, caplog):\n  os.chdir(tmp_path)\n  warnings.simplefilter('error')\n  assert len(raw) == 5"
+    tests = "def test_it(tmp_path, capsys, caplog):\n  os.chdir(tmp_path)\n"
+    tests += "  warnings.simplefilter('error')\n  assert len(raw) == 5"
     notebook.ok(f"state = {state}")
     executed = notebook.ok(f"%%check --no-raise\n{tests}")
-    assert "assert 4 == 5" in executed.run.best.checks[0].message and not executed.printed
+    assert "assert 4 == 5" in executed.run.best.checks[0].message
+    assert not executed.printed
     assert notebook.value(f"state == {state}, os.path.exists('collected')") == "(True, False)"
 
 
@@ -150,7 +161,9 @@ def test_a_lazy_table_is_checked_and_stays_lazy(notebook, table, code):
     pytest.importorskip(table.split()[1])
     notebook.ok(table)
     run = notebook.ok(f"%%check\nout = {code}\n---\nexpect(out).rows(2).unique('a')").run
-    assert "2 rows" in run.previews[0].summary and run.strength.caught and run.used == ["t"]
+    assert "2 rows" in run.previews[0].summary
+    assert run.strength.caught
+    assert run.used == ["t"]
     assert notebook.value("type(out) is type(t)") == "True"
 
 
@@ -163,7 +176,8 @@ def test_the_tests_run_however_the_cell_is_reached(notebook, tmp_path):
         f"get_ipython().run_cell_magic('check', '', {failing.partition(chr(10))[2]!r})",
     ):
         executed = notebook.execute(source)
-        assert run_of(executed).status == "failed" and executed.contents("error")
+        assert run_of(executed).status == "failed"
+        assert executed.contents("error")
 
 
 def test_flags_and_rules_complete_and_there_is_help(notebook):
@@ -173,3 +187,55 @@ def test_flags_and_rules_complete_and_there_is_help(notebook):
     assert completions("%%check --no-") == ["--no-audit", "--no-raise", "--no-strict"]
     assert completions("%%check\nx = 1\n---\nexpect(x).uni") == ["unique"]
     assert "before.df" in notebook.ok("%%check?").reply["payload"][0]["data"]["text/plain"]
+
+
+def test_doubts_name_the_cells_line_and_the_tracing_ends_with_the_code(notebook):
+    notebook.ok("merge = pd.DataFrame.merge\ntext = pd.DataFrame({'amount': ['1,200', '3'] * 20})")
+    run = notebook.ok(
+        "%%check\n# Tidy\nout = text.assign(amount=pd.to_numeric(text.amount, errors='coerce'))"
+    ).run
+    assert next(w.message for w in run.warnings if w.kind == "lost-values").startswith("Line 3: 20 values")
+    assert "agentnb" not in notebook.execute("%%check\nraw.merge(regions, on='no')").error
+    assert notebook.value("pd.DataFrame.merge is merge") == "True"
+
+
+MONTH = "month = pd.DataFrame({{'late': [{!r}, 'No'] * 50, 'n': range(100)}})"
+RATE = "%%check --no-audit\nrate = (month.late == 'Yes').mean()\n---\nassert rate >= 0"
+
+
+def drift_of(executed):
+    return "".join(warning.message for warning in executed.run.warnings if warning.kind == "drift")
+
+
+@pytest.mark.parametrize("cell", [RATE, "%%check --no-audit\nexpect(month).no_nulls()"])
+def test_drift_stays_through_edits_until_it_is_accepted(notebook, cell):
+    notebook.ok(MONTH.format("Yes"))
+    assert not drift_of(notebook.ok(cell, "one"))
+    notebook.ok(MONTH.format("Y"))
+    executed = notebook.ok(cell := cell.replace("\n", "\n# Edited\n", 1), "one")
+    assert "'Y'" in drift_of(executed)
+    assert drift_of(notebook.ok(cell, "one"))
+    assert notebook.ok(f"%agent accept {executed.run.step.id}").printed.startswith("Accepted")
+    assert not drift_of(notebook.ok(cell, "one"))
+
+
+def test_with_no_ids_each_cell_keeps_its_baseline_and_drift_stops_the_code(notebook):
+    def run_all(word, *cells):
+        notebook.ok(
+            "get_ipython().magics_manager.registry['AgentMagics']._commands._session.checks._cells.clear()"
+        )
+        notebook.ok(MONTH.format(word))
+        return [notebook.execute(f"%%check\n{code}") for code in cells]
+
+    notebook.attended = False
+    first, second = "month['m'] = month.n * 2", "month = month[month.late == 'No']"
+    look, last = "month.head()", "month.drop(columns='n', inplace=True)"
+    rest = [look, second, last, look]
+    for cells in ([first, *rest], [f"{first} + 1", *rest], ["month = month.copy()", first, *rest]):
+        assert [executed.run.warnings[0].kind for executed in run_all("Yes", *cells)] == ["unchecked"] * len(
+            cells
+        )
+    stopped = run_all("Y", f"{first} + 2")[0]
+    assert stopped.run.stop == "drift"
+    assert "The code was not run" in stopped.error
+    assert notebook.value("'m' in month") == "False"

@@ -22,7 +22,8 @@ def test_fix_mends_the_code_against_the_tests_from_the_inputs_as_they_were(kerne
         run = kernel.ok("%agent fix --no-replay --no-audit --review never").run
         assert [attempt.score for attempt in run.attempts] == [(1, 3), (3, 3)]
         assert kernel.value("df.g.tolist(), top.id.tolist()") == "([1.0, 2.0], [1])"
-        assert "1 + 1" not in str(run.sent) and "unique" in run.sent[0][-1].content
+        assert "1 + 1" not in str(run.sent)
+        assert "unique" in run.sent[0][-1].content
 
     kernel.ok(DATA)
     kernel.execute(BROKEN.format(""))
@@ -38,13 +39,12 @@ def test_fix_mends_the_code_against_the_tests_from_the_inputs_as_they_were(kerne
 
 def test_an_agent_cell_is_told_the_code_and_can_be_replaced_by_a_check(kernel, model):
     kernel.ok(DATA)
-    kernel.ok(
-        "%%check --no-audit\ndf['kg'] = df.g / 1000\n---\nassert df.kg.max() == 2\n--- hidden\nassert df.kg.min() < 77"
-    )
+    kernel.ok("%%check --no-audit\ndf['kg'] = df.g / 1000\n--- hidden\nassert df.kg.min() < 77")
     model.says("ids = df.id\ndf = df[~ids.duplicated()]")
     tests = "assert len(df) == len(before.df) - 1\n--- hidden\nassert df.id.is_unique"
     run = kernel.ok(f"%%agent -o df --no-audit\nDrop repeats from `df`.\n---\n{tests}").run
-    assert "df['kg'] = df.g / 1000" in str(run.sent[0][-1].content) and "< 77" not in str(run.sent)
+    assert "df['kg'] = df.g / 1000" in str(run.sent[0][-1].content)
+    assert "< 77" not in str(run.sent)
 
     inserted = kernel.ok("%agent insert").inserted[0]
     edited = kernel.execute(f"%%check\n{inserted}\ndf = df.head(1)\n---\nassert len(df)")

@@ -10,6 +10,7 @@ from functools import cached_property
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import parse_cell
 from agentnb.cell.source import bound_names, comment, fresh_name, imported
+from agentnb.cell.step_comment import step_comment
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
@@ -146,6 +147,10 @@ def plan_of(notebook: Notebook, warn: Warn) -> Plan:
             suites[position] = check.suite()
             if position not in cells:
                 raise AgentError("its code is not valid Python. Mend it.")
+            origin = step_comment(check.plain)
+            for step in steps.values():
+                if origin and origin.step == step.entry.step.id and step.in_place:
+                    raise AgentError(f"it makes the change of cell {step.number} again. Keep one of the two.")
         except AgentError as error:
             problems.append(f"{notebook.path}, {notebook.our_cells[position].name}: {error}")
     if problems:

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
+import numpy as np
+
 from agentnb.cell.check import CheckCell, earlier_names
 from agentnb.cell.syntax import bound_names, free_names, tree_of
 from agentnb.errors import AgentError
@@ -14,8 +16,9 @@ from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session
 from agentnb.notebook.views import view_for
 from agentnb.record import Run
+from agentnb.review.drift.survey import Survey
 from agentnb.review.tracing.start import tracing
-from agentnb.run.check import OwnStep, run_check
+from agentnb.run.check import OwnStep, refused, run_check
 from agentnb.settings import Settings
 from agentnb.steps.changes import Content
 from agentnb.steps.lineage import Lineage
@@ -26,24 +29,40 @@ from agentnb.values.copies import copies
 @contextmanager
 def checking(session: Session, cell: CheckCell, filename: str, place: Place) -> Iterator[None]:
     """The code runs at the `yield`. What it raises goes through untouched."""
-    flags, suite, tree = cell.flags(), cell.suite(), tree_of(cell.python)
+    flags, suite, tree, names = cell.flags(), cell.suite(), tree_of(cell.python), session.shell.user_ns
     settings, started = Settings.load(flags.settings), time.monotonic()
-    _refuse_mistakes(cell, tree, bool(suite), session.shell.user_ns)
-    lineage = Lineage(tree.body, session.shell.user_ns, whole=True)
-    tables = [name for name in sorted(lineage.read) if is_table(session.shell.user_ns.get(name))]
-    before = _copies([*tables, *earlier_names(suite)], session.namespace.variables()[0])
-    tables = [name for name in tables if name in before]
-    with tracing(cell.python, filename.__eq__, session.shell.user_ns) as trace:
+    _refuse_mistakes(cell, tree, bool(suite), names)
+
+    def show(run: Run) -> None:
+        view_for(session.shell).finish(replace(run, seconds=time.monotonic() - started))
+
+    variables, lineage = session.namespace.variables()[0], Lineage(tree.body, names, whole=True)
+    # An array has no ledger, and may be mapped from a file that is too large to copy.
+    tables = (name for name in sorted(lineage.read) if is_table(variables.get(name)))
+    read = [name for name in tables if not isinstance(variables[name], np.ndarray)]
+    before = _copies([*read, *earlier_names(suite)], variables)
+    source = cell.python if tree.body else suite.source
+    survey = Survey(source, variables, {*lineage.written})
+    where, compare = session.checks.enter(source, variables, place, settings)
+    step = OwnStep(cell, suite, where, before, [name for name in read if name in before])
+    del variables  # so that the code can free them
+
+    # Drift in a variable is known before anything is bound or written. That in a file is not.
+    if tree.body and not flags.no_raise and (early := compare(survey.tables())).refusal:
+        show(run := refused(step, early))
+        raise CheckFailed(f"The code was not run: {run.reason}.", run, {}, {})
+    with tracing(cell.python, filename.__eq__, names, also=survey.watchers) as trace:
         yield
     variables, imports = session.namespace.variables()
-    variables |= {alias: session.shell.user_ns[alias] for alias in imports}
+    variables |= {alias: names[alias] for alias in imports}
     # A function may have changed a table, and `df.sort()` may not have.
     changed = {name: old for name, old in before.items() if not same(old, variables.get(name, old))}
     made = {*bound_names(tree), *changed, *(name for name in lineage.written if name not in before)}
     sources = {name: lineage.sources(name, name in lineage.written) for name in variables if name in made}
-    run = run_check(OwnStep(cell, suite, variables, before, tables, sources, trace.observations), settings)
+    step = replace(step, variables=variables, made=sources, observations=trace.observations)
+    run = run_check(step, compare(survey.tables()), settings)
     session.shell.events.trigger("post_execute")  # which shows the code's figures, above the report
-    view_for(session.shell).finish(run := replace(run, seconds=time.monotonic() - started))
+    show(run)
     if run.stop != "pass":
         left: dict[str, object] = {name: Content.of(variables[name]) for name in changed}
         error = CheckFailed(_why(run), run, changed, left)

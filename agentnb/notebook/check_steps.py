@@ -1,0 +1,48 @@
+"""Which step a `%%check` cell is, so that it keeps its baseline through edits where there are no cell ids."""
+
+import ast
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import chain
+
+from agentnb.cell.syntax import bound_names, free_names, tree_of
+from agentnb.cell.task import Task
+from agentnb.notebook.place import Place, notebook_digest
+from agentnb.record import Signature, Step
+from agentnb.run.drift import Drift, check_drift
+from agentnb.run.request import Request
+from agentnb.settings import Settings
+from agentnb.steps.static import cell_digest
+from agentnb.values.compare import is_table
+from agentnb.values.table_profile import TableProfile
+from agentnb.values.text import digest
+
+
+class CheckSteps:
+    """A step is the nth cell to start from some table, or to load it."""
+
+    def __init__(self, maker: Callable[[str], str]) -> None:
+        self._maker = maker
+        self._cells: dict[str, tuple[str, str]] = {}  # each one's table and code, by its first run
+
+    def enter(
+        self, code: str, variables: Mapping[str, object], place: Place, settings: Settings
+    ) -> tuple[Step, Callable[[Sequence[TableProfile]], Drift]]:
+        """Give the cell's step, and what compares tables with its baseline."""
+        tables = {name: variables[name] for name in free_names(code) if is_table(variables.get(name))}
+        assigned = (sorted(bound_names(line)) for line in tree_of(code).body if isinstance(line, ast.Assign))
+        first = next(chain(tables, *assigned), "")
+        key = place.id or (code if place.attended else str(len(self._cells)))  # a job runs each cell once
+        self._cells[key] = first, code
+        earlier = list(self._cells.values())[: list(self._cells).index(key)]
+        step = Step(digest([first, [table for table, _ in earlier].count(first)])[:6], cell_digest(place.id))
+        words = f"{code} {earlier.count((first, code))}"  # the same check may stand at two stages
+        request = Request(
+            Task("", inputs=tables),
+            step=step,
+            # Its code says where its files come from, as the cells above do for its variables.
+            signature=Signature(grants=[] if tables else [words], notebook=notebook_digest()),
+            maker=self._maker,
+            cells=set(map(cell_digest, place.cells or self._cells)),
+        )
+        return step, partial(check_drift, request=request, step=step, settings=settings, code=words)
