@@ -87,7 +87,12 @@ def test_each_unusable_file_gets_a_plain_message_and_a_place_in_the_report():
     write("plain.ipynb", "x = '%%agent'", "%%agentx")
     names = ["absent.ipynb", "folder", "table.csv", "list.json", "cells.ipynb", "plain.ipynb"]
     result = agentnb("verify", *names, "--junit", "report.xml")
-    reasons = ["no such file", "cannot be read", *["not a Jupyter notebook"] * 3, "no `%%agent` cells"]
+    reasons = [
+        "no such file",
+        "cannot be read",
+        *["not a Jupyter notebook"] * 3,
+        "no `%%agent` or `%%check` cells",
+    ]
     assert result.exit_code == 2
     assert all(why in line for why, line in zip(reasons, lines(result)[1::2], strict=True)), result.output
     assert len(ElementTree.parse("report.xml").findall(".//error")) == 6

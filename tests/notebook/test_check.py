@@ -3,6 +3,7 @@
 import os
 import re
 
+import IPython
 import pytest
 
 from agentnb.record import MIME_TYPE, from_json
@@ -134,7 +135,7 @@ def test_pytest_leaves_no_trace_and_ignores_the_users_own_setup(notebook):
     )
     state += "[*sys.meta_path], [*logging.root.handlers], repr(sys.last_value), 'test_cell' in sys.modules]"
     notebook.execute("import logging, os, sys, warnings\n1 / 0")
-    tests = "def test_it(tmp_path, capsys, caplog):\n  os.chdir(tmp_path)\n"
+    tests = "def test_it(tmp_path, capsys):\n  os.chdir(tmp_path)\n"
     tests += "  warnings.simplefilter('error')\n  assert len(raw) == 5"
     notebook.ok(f"state = {state}")
     executed = notebook.ok(f"%%check --no-raise\n{tests}")
@@ -180,6 +181,7 @@ def test_the_tests_run_however_the_cell_is_reached(notebook, tmp_path):
         assert executed.contents("error")
 
 
+@pytest.mark.skipif(IPython.version_info < (8, 6), reason="it has no matcher API")
 def test_flags_and_rules_complete_and_there_is_help(notebook):
     def completions(text):
         return notebook.client.complete(text, reply=True, timeout=60)["content"]["matches"]
