@@ -16,7 +16,10 @@ from agentnb.render.text import inert
 State = Literal["passed", "failed", "error", "skipped"]
 EXIT_CODES: dict[State, int] = {"passed": 0, "skipped": 0, "failed": 1, "error": 2}
 _MOST_CHECKS = 10
-_SPELT_OUT = ("store", "not-written", "lost-values", "misread-dates", "multiplied-rows", "disagreement")
+_SPELT_OUT = (
+    *("store", "not-written", "lost-values", "misread-dates", "multiplied-rows", "disagreement"),
+    *("drift", "accepted", "no-baseline"),
+)
 
 
 @dataclass(frozen=True)
@@ -63,11 +66,15 @@ def replaced_code(run: Run) -> str:
 def _failures(cell: AgentCell, run: Run) -> list[str]:
     if not (attempt := run.best):
         return []
-    lines = [f"the code failed:\n{textwrap.indent(attempt.error, '  ')}"] if attempt.error else []
+    lines = (
+        [f"the {'tests' if run.kind == 'check' else 'code'} failed:\n{textwrap.indent(attempt.error, '  ')}"]
+        if attempt.error
+        else []
+    )
     for check in attempt.failed_checks[:_MOST_CHECKS]:
         place = f" on line {check.line}" if check.line else ""
         lines += [f"check{place} failed: {check.text}", textwrap.indent(check.message, "  ")]
-    if not attempt.checks:
+    if not attempt.checks and run.kind != "check":
         suite = parse_cell(cell.body).suite
         texts = [(check.lineno, suite.texts[check.lineno]) for check in suite.checks[:_MOST_CHECKS]]
         lines += [f"check on line {line} not reached: {text}" for line, text in texts]

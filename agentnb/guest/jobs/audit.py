@@ -7,10 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from agentnb.guest.jobs.judge import Tested
-from agentnb.guest.jobs.pytest_runner import Runner
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.protocol.audit import Audit, AuditReport
 from agentnb.review import audit as review
+from agentnb.review.testing.runner import Runner
 
 
 def audit(job: Audit, workspace: Workspace, runner: Runner) -> AuditReport:
