@@ -53,6 +53,17 @@ class Context:
 
 
 @dataclass(frozen=True)
+class PathGrant:
+    """One `--file` or `--write`. What was typed stays the same from month to month, and the rest may not."""
+
+    flag: str
+    typed: str
+    paths: tuple[str, ...]  # the files, folders or globs that it stands for today
+    variables: tuple[str, ...] = ()  # which have given those
+    files: tuple[str, ...] = ()  # that a `--file` covers
+
+
+@dataclass(frozen=True)
 class Task:
     text: str
     suite: Suite = field(default_factory=Suite)
@@ -64,6 +75,7 @@ class Task:
     spoken: tuple[str, ...] = ()  # inputs that are only plain words of the task
     reserved: bool = False  # whether the code must leave those alone
     imports: Mapping[str, str] = field(default_factory=dict)  # alias → module
+    path_grants: tuple[PathGrant, ...] = ()
     files: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()

@@ -19,7 +19,7 @@ ORDERS = pa.table({"city": ["Oslo", "Lima", "Oslo"], "price": [2.5, 4.0, 1.0], "
 
 
 def told(grant, share="sample", task=""):
-    return "\n".join(granted_files.for_code(find_files([grant]), sharing_policy(share), task))
+    return "\n".join(granted_files.for_code(find_files([grant])[grant], sharing_policy(share), task))
 
 
 def write(files):
