@@ -39,7 +39,7 @@ def solve(
     the model writes them first, unless the task names no result: then it is a question, and `run.value` is
     the answer. The model never sees `hidden` tests. `files`, `env` and `allow_hosts` grant paths, environment
     variables and HOST:PORT destinations to this run. What the passing code writes at or under a path in
-    `write` is kept. Any setting can be a keyword.
+    `write` is kept. In a path, `{name}` is that input's value. Any setting can be a keyword.
 
     A run that fails is returned. A broken endpoint, sandbox or test raises `AgentError`.
     """

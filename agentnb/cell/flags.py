@@ -88,14 +88,14 @@ def parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="PATH",
-        help="Grant a file, folder or glob.",
+        help="Grant a file, folder or glob. {name} is that variable's value.",
     )
     add(
         "--write",
         action="append",
         default=[],
         metavar="PATH",
-        help="Keep the files that the passing code writes at or under this path.",
+        help="Keep the files that the passing code writes at or under this path, or {name}.",
     )
     add("--env", **names, help="Grant an environment variable. Its value is masked.")
     add(

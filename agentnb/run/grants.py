@@ -2,12 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from agentnb.cell.mentions import users_words
-from agentnb.cell.task import Task
+from agentnb.cell.path_variables import filled_in
+from agentnb.cell.task import PathGrant, Task
 from agentnb.errors import AgentError
 from agentnb.sandbox.files import find_files, output_path
 from agentnb.sandbox.relay import destination
@@ -25,18 +26,46 @@ def grant(
             raise AgentError(
                 f"`--env` takes the name of a variable that is set. Set {shown} first, in `os.environ`."
             )
+    variables = {**task.context.variables, **task.hidden_inputs, **task.inputs}
+    reads = [filled_in("--file", typed, variables) for typed in files]
+    writes = [filled_in("--write", typed, variables) for typed in write]
+    task = _with_named(task, {name: variables[name] for each in (*reads, *writes) for name in each.variables})
     asked = [path for path, written in _paths(task) if written and re.search(r"\.\w+$", path)]
-    write = tuple(dict.fromkeys(output_path(path, asked) for path in write))
-    # A granted file is read-only, so last time's output must not come in with its folder.
-    outputs = {Path(path).resolve() for path in write} - {Path(path).resolve() for path in files}
+    write = tuple(dict.fromkeys(output_path(path, asked) for each in writes for path in each.paths))
+    reads = _with_files(reads, write)
     return replace(
         task,
-        files=tuple(path for path in find_files(files) if not outputs or Path(path).resolve() not in outputs),
+        path_grants=(*reads, *writes),
+        files=tuple(dict.fromkeys(path for each in reads for path in each.files)),
         env=tuple(env),
         hosts=tuple(map(destination, hosts)),
         writes=(*asked, *(path.rstrip("/") for path in write)),
         write=write,
     )
+
+
+def _with_named(task: Task, named: Mapping[str, object]) -> Task:
+    """A variable in a grant is an input that the user has pointed at, whoever else uses it."""
+    others = {name: value for name, value in task.context.variables.items() if name not in named}
+    return replace(
+        task,
+        inputs={**task.inputs, **named},
+        hidden_inputs={name: value for name, value in task.hidden_inputs.items() if name not in named},
+        test_only=tuple(name for name in task.test_only if name not in named),
+        context=replace(task.context, variables=others),
+    )
+
+
+def _with_files(reads: Sequence[PathGrant], write: Sequence[str]) -> list[PathGrant]:
+    """A granted file is read-only, so last time's output must not come in with its folder."""
+    found = find_files([path for each in reads for path in each.paths])
+    outputs = {Path(path).resolve() for path in write} - {Path(path).resolve() for path in found}
+
+    def covered(each: PathGrant) -> tuple[str, ...]:
+        files = dict.fromkeys(file for path in each.paths for file in found[path])
+        return tuple(file for file in files if not outputs or Path(file).resolve() not in outputs)
+
+    return [replace(each, files=covered(each)) for each in reads]
 
 
 def refuse_ungranted_files(task: Task) -> None:

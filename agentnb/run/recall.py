@@ -124,6 +124,7 @@ def _query(request: Request, kind: str, settings: Settings) -> Query:
         request.cells,
         saved_in_outputs(task.text, kind),
         request.others,
+        task.path_grants,
     )
 
 

@@ -18,22 +18,19 @@ _NEVER_LOCKED = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".parquet", ".png", 
 _SYSTEM_FOLDERS = {"/", "/bin", "/dev", "/etc", "/lib", "/proc", "/sys", "/usr", "/usr/bin", "/usr/lib"}
 
 
-def find_files(grants: Sequence[str]) -> list[str]:
+def find_files(grants: Sequence[str]) -> dict[str, list[str]]:
     """The files behind each file, folder or glob, by their paths as typed."""
-    found: dict[str, None] = {}
+    by_grant, found, named = {}, dict[str, None](), set(map(Path, grants))
     for grant in grants:
         if grant.startswith("~"):
             raise AgentError(f"The sandbox has no home folder. Use {os.path.expanduser(grant)} for {grant}.")
         matches = [grant] if os.path.exists(grant) else sorted(glob.glob(grant, recursive=True))
-        paths = (
-            path
-            for match in matches
-            for path in _files_under(Path(match), {Path(name) for name in (*grants, match)})
-        )
+        paths = (path for match in map(Path, matches) for path in _files_under(match, named))
         granted = dict.fromkeys(path.as_posix() for path in itertools.islice(paths, MOST_FILES + 1))
         if not granted:
             raise AgentError(f"`--file {grant}` matches no file. Relative paths start from {Path.cwd()}.")
         found |= granted
+        by_grant[grant] = list(granted)
         if len(found) > MOST_FILES:
             raise AgentError(f"That grants over {MOST_FILES:,} files. Narrow `--file {grant}`.")
     for path in found:
@@ -41,7 +38,7 @@ def find_files(grants: Sequence[str]) -> list[str]:
             raise AgentError(
                 f"{path} lies in a folder that the sandbox itself needs. Copy it beside the notebook."
             )
-    return list(found)
+    return by_grant
 
 
 def with_logs(paths: Sequence[str], root: Path = Path()) -> list[str]:

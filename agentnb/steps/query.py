@@ -4,7 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agentnb.cell.flags import Flags
-from agentnb.cell.task import Outcome
+from agentnb.cell.path_variables import copied_by
+from agentnb.cell.task import Outcome, PathGrant, words
 from agentnb.record import READING, Run, Signature, Step
 from agentnb.steps.definitions import digests
 from agentnb.steps.entry import Entry, words_of
@@ -108,16 +109,18 @@ class Query:
     cells: Collection[str] = ()  # digests of the ids of the notebook's cells, as far as they are known
     own: Sequence[Entry] = ()  # from the notebook's saved outputs
     others: Sequence[Entry] = ()  # of other cells, where there are no ids to tell them by
+    path_grants: Sequence[PathGrant] = ()
 
     def sign(self, passed: Run) -> Signature:
         """Complete the signature, now that it is known which inputs the code reads."""
         assert self.variables
         named, columns = self.variables.named, self.variables.columns(passed.used)
-        unread = sorted(named.keys() - {*passed.used, *passed.output_names})
+        unread = named.keys() - {*passed.used, *passed.output_names}
+        copied = sorted(unread.union(copied_by(passed.code, self.path_grants)))
         leans = not (named and f"{self.tests}{self.hidden}".strip())
         return replace(
             self.signature,
-            values={name: self.variables.value(name) for name in unread},
+            values={name: self.variables.value(name) for name in copied},
             above=self.above.request if leans else None,
             columns=columns,
             origin=self.variables.origin(columns),
@@ -232,7 +235,12 @@ class Query:
                 yield f"`{name}` was not among its inputs"
             for name, value in then.values.items():
                 if name not in self.variables.named or self.variables.value(name) != value:
-                    yield f"`{name}` has another value, which the code does not read and may have copied"
+                    what = (
+                        "may have copied"
+                        if name in words(entry.code)
+                        else "does not read and may have copied"
+                    )
+                    yield f"`{name}` has another value, which the code {what}"
 
     def has_columns(self, then: Signature) -> bool:
         return not self.variables or self.variables.columns(then.columns) == then.columns

@@ -29,7 +29,7 @@ def test_links_in_a_circle_are_followed_once():
     os.symlink(".", "data/self")
     os.symlink("../archive", "data/old")
     os.symlink("../data", "archive/new")
-    assert find_files(["data"]) == ["data/a.txt", "data/old/b.txt"]
+    assert find_files(["data"])["data"] == ["data/a.txt", "data/old/b.txt"]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_a_link_that_opens_more_than_was_asked_is_granted_only_by_name(target, f
     os.symlink(target, "data/more")
     with pytest.raises(AgentError, match=re.escape("Add `--file data/more`")):
         find_files(["data"])
-    assert f"data/more/{file}" in find_files(["data", "./data/more/"])
+    assert f"data/more/{file}" in find_files(["data", "./data/more/"])["data"]
 
 
 def test_only_a_database_brings_the_log_beside_it():
