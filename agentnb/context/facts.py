@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from agentnb.cell.path_variables import expression
 from agentnb.cell.task import Task, words
 from agentnb.context import granted_files, libraries
 from agentnb.context.inventory import by_relevance
@@ -45,6 +46,12 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     text = f"{task.text}\n{task.suite.tests}"
     files = granted_files.for_code(task.files, sharing, text, int(granted_files.ROOM * scale))
     files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]
+    files += [
+        f"The path to {'read' if grant.flag == '--file' else 'write'} is given by "
+        f"`{expression(grant.typed)}`, which will change. Use that, and copy no part of today's path."
+        for grant in task.path_grants
+        if grant.variables
+    ]
     return _facts(task, _profiles(task, sharing, int(_ALL_INPUTS * scale)), files) | {
         "test_only": task.test_only if task.reserved else (),
         "missing": [name for name in task.missing if name not in words(task.suite.tests)],

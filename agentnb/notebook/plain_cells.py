@@ -4,11 +4,14 @@ import ast
 import sys
 import weakref
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentnb.cell.flags import parse_flags
+from agentnb.cell.path_variables import filled_in
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
+from agentnb.errors import AgentError
 from agentnb.notebook.inserted import done_already, inserted_cell, refuse_outdated, written_names
 from agentnb.notebook.once import InsertedCell
 from agentnb.notebook.session import Session, settings_of
@@ -91,10 +94,12 @@ class PlainCells(ast.NodeTransformer):
         for memory in self._session.cells if inserted_cell(source) else ():
             if (
                 (run := memory.run)
-                and (grants := parse_flags(memory.line).write)
+                and (write := parse_flags(memory.line).write)
                 and is_copy(source, run, run.code)
             ):
-                return WrittenFiles(settings_of(memory).store, run.step, run.task, grants).watch()
+                with suppress(AgentError):  # a variable gives no path, which the cell itself will show
+                    paths = [p for typed in write for p in filled_in("--write", typed, self._namespace).paths]
+                    return WrittenFiles(settings_of(memory).store, run.step, run.task, paths).watch()
         return str
 
 

@@ -208,7 +208,8 @@ def _tests_chosen(task: Task, by: TestsBy) -> TestsChosen:
 
 
 def _checks_a_file(task: Task) -> bool:
-    return any(path in task.suite.source for path in task.writes)
+    variables = (name for grant in task.path_grants if grant.flag == "--write" for name in grant.variables)
+    return any(path in task.suite.source for path in (*task.writes, *variables))
 
 
 def _no_output(task: Task) -> str:

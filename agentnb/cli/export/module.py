@@ -10,6 +10,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
+from agentnb.cell.path_variables import expression, names_in
 from agentnb.cell.source import (
     Definition,
     Import,
@@ -137,6 +138,7 @@ def _tests(plan: Plan, target: Path, warn: Warn) -> str:
     helpers = all_helpers_for(body)
     if outputs := _outputs(plan):
         enter = enter.replace("chdir(NOTEBOOK_FOLDER)", f"chdir(scratch_copy(NOTEBOOK_FOLDER, {outputs!r}))")
+    if any(step.write for step in plan.steps.values()):
         enter = f"{source_of(scratch_copy)}\n\n\n{enter}"
     header = f'"""The checks of {_name(plan)}. Its other cells run here too, to give each step its inputs."""'
     top = f"{header}\n\n{import_block(imports)}\n\n{enter}"
@@ -151,7 +153,11 @@ def _outputs(plan: Plan) -> list[str]:
                 f"{plan.notebook.path}, {step.cell.name}: its test would write {path} for real. "
                 "Use a relative path there, or export without --module."
             )
-    return [path for step in plan.steps.values() for path in step.write]
+    return [path for step in plan.steps.values() for path in step.write if not _varies(path, step)]
+
+
+def _varies(path: str, step: Step) -> bool:
+    return not set(names_in(path)).isdisjoint(step.entry.inputs)
 
 
 def _kept_cells(plan: Plan, warn: Warn) -> dict[int, str]:
@@ -187,6 +193,8 @@ def _step_blocks(step: Step, plan: Plan, cells: dict[int, str], taken: set[str])
         checked = replace(step, tests=f"{step.tests}\n{verification(step)}")
     checks = checks_of(checked, plan, _shared(step, plan, cells))
     heading = f"# Cell {step.number}{', with checks by the model' if step.entry.tests_by == 'model' else ''}"
+    if varying := [expression(path) for path in step.write if _varies(path, step)]:  # known only now
+        heading += f"\nos.chdir(scratch_copy(Path.cwd(), [{', '.join(varying)}]))"
     yield "\n".join(filter(None, [heading, checks.ahead, step.assignment, checks.setup]))
 
     stem = f"test_{step.function.removeprefix('make_').removeprefix('run_')}"

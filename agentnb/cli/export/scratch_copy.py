@@ -1,7 +1,7 @@
 """Exported tests carry this function's source, so it imports what it needs and has no other helper."""
 
 
-def scratch_copy(folder: object, outputs: list[str]) -> str:
+def scratch_copy(folder: object, given: list[str | list[str]]) -> str:
     """Return a view of the folder in which the outputs are copies, so that no test writes the real ones."""
     import atexit
     import os
@@ -9,6 +9,9 @@ def scratch_copy(folder: object, outputs: list[str]) -> str:
     import tempfile
     from pathlib import Path
 
+    outputs = [os.fspath(p) for each in given for p in (each if isinstance(each, list | tuple) else [each])]
+    for output in filter(os.path.isabs, outputs):
+        raise ValueError(f"These tests would write {output} for real. Give its step a relative path.")
     paths = [Path(os.path.abspath(Path(str(folder), output))) for output in outputs]
     root = Path(os.path.commonpath([str(folder), *(path.parent for path in paths)]))
     scratch = Path(tempfile.mkdtemp(prefix="outputs-"))

@@ -1,6 +1,7 @@
 """Change an input so much that honest code would get another result from it."""
 
 import datetime
+import os
 from contextlib import suppress
 from typing import Any
 
@@ -24,7 +25,7 @@ def altered(value: Any, one_row: bool = False) -> Any:
         if isinstance(value, int | float | np.number):
             return value * 2 + 1
         if isinstance(value, str):
-            return f"x{value} y"
+            return value if os.path.exists(value) else f"x{value} y"  # a granted file is altered itself
         if isinstance(value, datetime.date):
             return value + datetime.timedelta(days=400)
         rest = slice(-1 if one_row else int(len(value) > 1), None)

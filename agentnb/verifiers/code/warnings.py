@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from agentnb.cell.path_variables import copied_by
 from agentnb.cell.task import Task
 from agentnb.record import ANSWER, Attempt, RunWarning
 from agentnb.state import Finding, Note
@@ -43,6 +44,9 @@ def findings(task: Task, passed: Attempt, execution: Execution, own: Sequence[st
         if name in passed.used:
             advice = "If the task is about it, name it there."
             yield RunWarning("copies-tests", f"The code reads `{name}`, which only the tests name. {advice}")
+    unread = (name for grant in task.path_grants for name in grant.variables if name not in passed.used)
+    for name in sorted({*unread, *copied_by(passed.code, task.path_grants)}):
+        yield Note(f"The code holds only for this value of `{name}`, so another will ask the model again.")
     for edit in report.edits:
         if edit.inexact and edit.name not in execution.job.untested:
             yield Note(f"The change to `{edit.name}` cannot be applied from here: {edit.inexact[:300]}.")
