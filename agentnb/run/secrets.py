@@ -30,8 +30,8 @@ class _WithKeys(Secrets):
         self._settings = settings
 
     def mask(self, text: str) -> str:
-        if self._settings.api_key_command and (new := known_keys(self._settings) - self._always):
-            self._always, self.values = self._always | new, self.values | new
+        if self._settings.api_key_command and (new := known_keys(self._settings) - self.always):
+            self.always, self.values = self.always | new, self.values | new
         return super().mask(text)
 
 

@@ -116,6 +116,15 @@ class SandboxClient:
         libraries = ("python", "numpy", "pandas", "polars", "pyarrow")
         return self._choice.name, [self._channel.versions.get(name) for name in libraries], self._options
 
+    def environment_of(self, code: str) -> object:
+        """Return the same for this code, whatever has run before. Call it at the start of an attempt."""
+        libraries = {"python", *(module.partition(".")[0] for module in self._warm(code))}
+        return (
+            self._choice.name,
+            {name: self._channel.versions.get(name) for name in sorted(libraries)},
+            self._options,
+        )
+
     def clock(self) -> float:
         """Return seconds on a clock that stands still while other runs have the sandbox."""
         return time.monotonic() - self._budget.waited
@@ -226,7 +235,7 @@ class SandboxClient:
             self._budget.check_time()
         return replace(outcome, refused=relay.refused, connected=relay.has_connected)
 
-    def _warm(self, source: str, imports: Iterable[str] = ()) -> None:
+    def _warm(self, source: str, imports: Iterable[str] = ()) -> list[str]:
         modules = preload.for_code(source, [*imports, *(option.owner for option in self._options)])
         refuse_old(modules)
         try:
@@ -235,6 +244,7 @@ class SandboxClient:
             self._channel.close()
             raise
         self._compare_versions()
+        return modules
 
     def hold(self, *parts: bytes | memoryview, key: str = RESULT) -> None:
         """Put bytes in a blob, for a later job to read."""

@@ -8,7 +8,7 @@ import numpy as np
 from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from xxhash import xxh3_128_hexdigest
 
-from agentnb.values.encoding import encode
+from agentnb.values.encoding import Refer, encode
 from agentnb.values.lazy.tables import engine_of, labels_of
 from agentnb.values.stand_in import reference_of
 from agentnb.values.text import digest
@@ -26,6 +26,11 @@ def content_digest(value: object) -> str:
         with suppress(RecursionError):
             parts = value.items() if isinstance(value, dict) else value
             return digest([type(value).__name__, *map(content_digest, parts)])
+    return data_digest(value, lambda other: (0, None, _of_object(other)))
+
+
+def data_digest(value: object, refer: Refer | None = None) -> str:
+    """Digest it however it is laid out in memory. `refer` is as for `encode`."""
     if is_pandas_dataframe(value) or is_pandas_series(value):
         frame = value.to_frame() if is_pandas_series(value) else value
         parts = (frame.index, frame.columns, *(column.array for _, column in frame.items()))
@@ -33,15 +38,15 @@ def content_digest(value: object) -> str:
         return digest(
             [
                 value.ndim,
-                content_digest(value.attrs),
-                *(_of_encoded(part.take(np.arange(len(part))[::-1])) for part in parts),
+                content_digest(value.attrs) if refer else data_digest(value.attrs),
+                *(_of_encoded(part.take(np.arange(len(part))[::-1]), refer) for part in parts),
             ]
         )
-    return _of_encoded(value)
+    return _of_encoded(value, refer)
 
 
-def _of_encoded(value: object) -> str:
-    return xxh3_128_hexdigest(encode(value, lambda other: (0, None, _of_object(other)), verify=False))
+def _of_encoded(value: object, refer: Refer | None) -> str:
+    return xxh3_128_hexdigest(encode(value, refer, verify=False))
 
 
 def _of_object(value: object) -> str:

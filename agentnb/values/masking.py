@@ -15,15 +15,15 @@ class Secrets:
     """The values that one run masks: some always, and the rest until they prove to be ordinary words."""
 
     def __init__(self, always: Iterable[str], maybe: Iterable[str] = ()) -> None:
-        self._always = set(always)
-        self.values = self._always.union(maybe)
+        self.always = set(always)
+        self.values = self.always.union(maybe)
         self.quoted = False  # whether any text that was read holds a value that stays masked
 
     def read(self, text: str) -> None:
         """Take in text that was written with no sight of the values, such as the model's reply."""
         found = {value for value in self.values if value in text}
-        self.values = self.values - (found - self._always)
-        self.quoted = self.quoted or bool(found & self._always)
+        self.values = self.values - (found - self.always)
+        self.quoted = self.quoted or bool(found & self.always)
 
     def mask(self, text: str) -> str:
         return mask(text, self.values)

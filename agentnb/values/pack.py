@@ -104,7 +104,7 @@ class _Unpickler(pickle.Unpickler):
         return super().find_class(module, name)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, limit: int, substitute: Substitute | None) -> None:
         self._substitute = substitute
         self.stream: list[memoryview] = []
@@ -125,6 +125,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if self._room < 0:
             raise TooLarge
         where.append(view)
+
+    def dump_with_subclasses(self, value: object) -> None:
+        try:
+            self.dump(value)
+            for subclass in self.subclasses():
+                self.dump(subclass)
+        finally:
+            for module in self.by_value:
+                cloudpickle.unregister_pickle_by_value(module)
 
     def subclasses(self) -> Iterator[type]:
         """Those that a function could find by `__subclasses__()`. The list grows as they are pickled."""
@@ -199,14 +208,8 @@ def pack(
     value: object, limit: int, substitute: Substitute | None = None, *, with_ids: bool = False
 ) -> Packed:
     """Raises TooLarge as soon as `limit` bytes are passed, and whatever pickle raises."""
-    pickler = _Pickler(limit, substitute)
-    try:
-        pickler.dump((value, _notebook_names(value)))
-        for subclass in pickler.subclasses():
-            pickler.dump(subclass)
-    finally:
-        for module in pickler.by_value:
-            cloudpickle.unregister_pickle_by_value(module)
+    pickler = Pickler(limit, substitute)
+    pickler.dump_with_subclasses((value, _notebook_names(value)))
     parts = [pickler.stream, *([buffer] for buffer in pickler.buffers)]
     sizes = [sum(view.nbytes for view in part) for part in parts]
     table = struct.pack(f">{len(sizes) + 1}Q", len(sizes), *sizes)
