@@ -41,6 +41,11 @@ class Recalled:
     # For code that may be this cell's, on other columns. Only its pass could mislead, so its crash is shown.
     if_it_crashes: "Recalled | None" = None
 
+    @property
+    def name(self) -> object:
+        """What the step keeps through its edits. Outside a notebook it has only its words."""
+        return [self.step.id, self.step.retry] if self.step.id else self.query.task.split()
+
     def sign(self, passed: Run) -> Signature:
         signature = self.query.sign(passed)
         if passed.status == "answered":  # nothing is replayed, so no value can have been copied

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from types import GenericAlias
 from typing import Any, Generic, TypeVar
+
+from xxhash import xxh3_128_hexdigest
 
 from agentnb.record_text import map_text
 from agentnb.steps.store_file import put_in_store
@@ -49,3 +52,10 @@ class Cache(Generic[T]):
     @property
     def _form(self) -> Any:
         return validator(GenericAlias(tuple, (str, self.kind)))
+
+
+@cache
+def own_source() -> str:
+    """Another release has other rules. A file's time would not tell, as an upgrade may keep it."""
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return xxh3_128_hexdigest(b"".join(path.read_bytes() for path in files))

@@ -20,6 +20,7 @@ from agentnb.values.encoding import Malformed
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code.output_files import OutputFiles, gather_files
+from agentnb.verifiers.code.result_cache import Cached, ResultCache
 from agentnb.verifiers.code.step_objects import StepObjects
 from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.inline_tests import InlineTests, evidence_of
@@ -40,6 +41,7 @@ class Execution:
     files: OutputFiles = field(default_factory=OutputFiles)
     contents: dict[str, memoryview] = field(default_factory=dict)  # of those, after a pass
     files_read: list[str] | None = None  # those of the task's files that the code read, if that is known
+    cached: Cached | None = None  # which stood in for a run of the code
 
     @property
     def outputs(self) -> list[Output]:
@@ -62,8 +64,9 @@ class Execution:
 
 
 class Executor:
-    def __init__(self, tests: InlineTests, settings: Settings) -> None:
+    def __init__(self, tests: InlineTests, settings: Settings, cache: ResultCache | None = None) -> None:
         self._tests, self._task, self._sandbox, self._settings = tests, tests.task, tests.sandbox, settings
+        self._cache = cache
 
     def execute(self, code: str) -> Execution:
         task = self._task
@@ -93,7 +96,12 @@ class Executor:
         return done
 
     def _try(self, job: RunCode) -> Execution:
-        outcome = self._sandbox.run(job, keep=RESULT)
+        cached = None
+        if self._cache:
+            job = self._cache.narrowed(job, self._task)
+            if cached := self._cache.get(job, self._tests):
+                self._sandbox.hold(cached.blob)
+        outcome = cached.outcome if cached else self._sandbox.run(job, keep=RESULT)
         report = outcome.report
         files = gather_files(self._sandbox, job.given, report.to_write) if report.to_write else OutputFiles()
         if (problem := self._problem(job, outcome)) or report.fault:
@@ -109,7 +117,7 @@ class Executor:
         found = replace(found, output=outcome.output, timed_out=found.timed_out or outcome.timed_out)
         if report.not_data and not self._task.suite.hidden:  # what its functions printed helps to mend them
             found = replace(found, output=found.output + found.tests_output, tests_output="")
-        done = Execution(job, outcome, found, files=files, files_read=self._files_read(report))
+        done = Execution(job, outcome, found, files=files, files_read=self._files_read(report), cached=cached)
         try:
             return self._with_values(done) if found.passed else done
         except Malformed:
@@ -123,9 +131,10 @@ class Executor:
 
     def _with_values(self, done: Execution) -> Execution:
         report, is_whole = done.outcome.report, done.outcome.kept <= self._settings.max_input
-        blob, report = (
-            (self._sandbox.fetch(done.outcome.kept), report) if is_whole else self._what_fits(report)
-        )
+        if is_whole:
+            blob = done.cached.blob if done.cached else self._sandbox.fetch(done.outcome.kept)
+        else:
+            blob, report = self._what_fits(report)
         objects = None
         if report.sealed:
             sealed = bytes(blob[len(blob) - report.sealed :])

@@ -1,0 +1,205 @@
+"""Keep a step's last result, so that its code need not run while all that it is given is unchanged.
+
+The file holds what the sandbox gave, as it gave it, and is trusted no further.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import IO
+
+from agentnb.cell.task import Task, words
+from agentnb.protocol.run_code import CodeReport, RunCode
+from agentnb.record import RunWarning
+from agentnb.sandbox.client import Outcome
+from agentnb.sandbox.uploads import Uploads, fingerprint
+from agentnb.settings import Settings
+from agentnb.state import Note, Progress, Review
+from agentnb.steps.cache import own_source
+from agentnb.steps.store import is_verifying
+from agentnb.steps.store_file import put_in_store
+from agentnb.values.input_kinds.engines import engine_of as database_of
+from agentnb.values.masking import Secrets
+from agentnb.values.pack import library_folders
+from agentnb.values.stable_digest import stable_digest
+from agentnb.values.validation import validator
+from agentnb.verifiers.inline_tests import InlineTests
+
+FORMAT = 1
+_FOLDER = "results"
+_LONGEST_HEADER = 2**27  # bytes; it holds the figures
+_FROM_RERUNS = ("unstable", "ignores-inputs")
+
+
+@dataclass(frozen=True)
+class _Header:
+    format: int
+    key: str  # a digest of all that the job was given, but for its variables
+    inputs: dict[str, tuple[str, str]]  # for each of those, a digest of its pickle and a stable one
+    outcome: Outcome[CodeReport]
+    warnings: list[RunWarning]
+    checksum: str  # of the result blob
+
+
+@dataclass(frozen=True)
+class Cached:
+    outcome: Outcome[CodeReport]
+    blob: memoryview
+    warnings: Sequence[RunWarning] = ()  # those that the audit found by running the code again
+
+
+class ResultCache:
+    """One step's file: a line with the header's checksum, a line with the header, and the result blob."""
+
+    def __init__(self, name: str, settings: Settings, progress: Progress, secrets: Secrets) -> None:
+        self._name, self._settings, self._progress, self._secrets = name, settings, progress, secrets
+        self._path = Path(settings.store, _FOLDER, name)
+        self._keys: dict[str, str] = {}  # by the code, as they were before it ran
+
+    def narrowed(self, job: RunCode, task: Task) -> RunCode:
+        """Leave out what only the tests use, so that they can change while the result stays."""
+        unused = () if self._why_unused(job, task) else set(task.test_only).difference(words(job.code))
+        inputs = {name: key for name, key in job.given.inputs.items() if name not in unused}
+        return replace(job, given=replace(job.given, inputs=inputs))
+
+    def get(self, job: RunCode, tests: InlineTests) -> Cached | None:
+        """Call it within an attempt, and before the code runs."""
+        if self._why_unused(job, tests.task):
+            return None
+        key = self._keys[job.code] = self._key(job, tests)
+        if not os.path.isfile(self._path):
+            return None
+        try:
+            with self._path.open("rb") as file:
+                header = _read_header(file)
+                if not (header and header.key == key and _has_inputs(header, job, tests)):
+                    return None
+                blob = memoryview(bytearray(min(header.outcome.kept, self._settings.max_input)))
+                if file.readinto(blob) != header.outcome.kept or fingerprint([blob]) != header.checksum:
+                    raise ValueError
+                return Cached(header.outcome, blob, header.warnings)
+        except (OSError, ValueError) as error:
+            what = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else "is damaged"
+            self._progress(Note(f"The cache {self._path} {what}, so the code was run to rebuild it."))
+            return None
+
+    def keeping(self, review: Review, job: RunCode, tests: InlineTests, made: Cached) -> Review:
+        """Have the result kept if this pass comes to stand."""
+        if why := self._why_unused(job, tests.task) or _why_incomplete(made):
+            return replace(review, findings=[*review.findings, _not_cached(why)])
+        warnings = [w for w in review.findings if isinstance(w, RunWarning) and w.kind in _FROM_RERUNS]
+
+        def commit() -> None:
+            review.commit()
+            try:
+                why = self._put(job, tests, replace(made, warnings=warnings))
+            except OSError as error:
+                why = f"{self._path.parent} cannot be written ({error.strerror})"
+            except KeyboardInterrupt:  # which leaves the pass standing
+                why = "that was interrupted"
+            if why:
+                self._progress(_not_cached(why))
+
+        return replace(review, commit=commit)
+
+    def _why_unused(self, job: RunCode, task: Task) -> str:
+        reasons = {
+            "`verify` always runs the code": is_verifying(),
+            "`strict` always runs the code, to audit it": self._settings.strict,
+            "the step writes files": task.write,
+            "the step can reach a host": task.hosts,
+            "the step reads a database": any(database_of(task.inputs[n]) for n in job.given.inputs),
+            "the tests have to run beside the code": job.beside,
+        }
+        return next((why for why, holds in reasons.items() if holds), "")
+
+    def _put(self, job: RunCode, tests: InlineTests, made: Cached) -> str:
+        """Say why not, if it is not kept."""
+        if _have_changed(tests.sandbox.uploads):
+            return "a granted file changed during the run"
+        inputs = {name: (pickled, _stable(name, tests)) for name, pickled in job.given.inputs.items()}
+        outcome = replace(made.outcome, output=self._secrets.mask(made.outcome.output))
+        header = _Header(
+            FORMAT, self._keys[job.code], inputs, outcome, list(made.warnings), fingerprint([made.blob])
+        )
+        line = f"{json.dumps(asdict(header))}\n".encode()
+        content = b"".join([_checksum(line), line, made.blob])
+        secrets = self._secrets.always.intersection(job.given.env.values())
+        escaped = {json.dumps(secret)[1:-1] for secret in secrets}
+        if any(os.fsencode(text) in content for text in secrets | escaped):
+            return "it holds a secret"
+        store = Path(self._settings.store)
+        put_in_store(store, f"{_FOLDER}/.gitignore", b"*\n")
+        put_in_store(store, f"{_FOLDER}/{self._name}", content)
+        return ""
+
+    def _key(self, job: RunCode, tests: InlineTests) -> str:
+        """Files count by their names and bytes, and libraries by the versions that are installed."""
+        settings, given, files = self._settings, job.given, tests.sandbox.uploads.file_blob
+        environment = tests.sandbox.environment_of(job.code)
+        facts = (
+            (own_source(), environment, settings.image, settings.base_image),
+            sorted(record.name for folder in library_folders() for record in folder.glob("*-*.*-info")),
+            repr(replace(job, given=replace(given, inputs={}, files_key="", times={}, imports={}, env={}))),
+            files and fingerprint(files.chunks()),
+        )
+        return _with_secrets(stable_digest(facts), given.env)
+
+
+def _not_cached(why: str) -> Note:
+    return Note(f"The result was not cached, since {why}.")
+
+
+def _with_secrets(key: str, env: Mapping[str, str]) -> str:
+    """Salted and slow, so that the key is no quick way to try guesses at a password."""
+    values = json.dumps(env, sort_keys=True).encode()
+    return hashlib.pbkdf2_hmac("sha256", values, key.encode(), 200_000).hex() if env else key
+
+
+def _checksum(line: bytes) -> bytes:
+    return f"{fingerprint([line])}\n".encode()
+
+
+def _read_header(file: IO[bytes]) -> _Header | None:
+    """Raise ValueError if it is damaged. A sound one of another release is only a miss."""
+    checksum, line = file.readline(100), file.readline(_LONGEST_HEADER)
+    if checksum != _checksum(line):
+        raise ValueError
+    try:
+        header: _Header = validator(_Header).validate_json(line)
+    except ValueError:
+        return None
+    return header
+
+
+def _has_inputs(header: _Header, job: RunCode, tests: InlineTests) -> bool:
+    """The pickle's digest is at hand, so the slower one is needed only where that differs."""
+    return header.inputs.keys() == job.given.inputs.keys() and all(
+        pickled == job.given.inputs[name] or (stable and stable == _stable(name, tests))
+        for name, (pickled, stable) in header.inputs.items()
+    )
+
+
+def _stable(name: str, tests: InlineTests) -> str:
+    if name not in tests.sandbox.uploads.sampled:
+        with suppress(Exception):  # a user's object can raise anything
+            return stable_digest(tests.task.inputs[name])
+    return ""
+
+
+def _why_incomplete(made: Cached) -> str:
+    report = made.outcome.report
+    if report.files:
+        return "the code writes files, which its tests may read"
+    return (
+        "not all of it can leave the sandbox" if report.inexact or len(made.blob) < made.outcome.kept else ""
+    )
+
+
+def _have_changed(uploads: Uploads) -> bool:
+    times = uploads.times
+    return any(not os.path.isfile(path) or os.stat(path).st_mtime_ns != times[path][1] for path in times)
