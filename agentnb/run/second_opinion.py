@@ -32,7 +32,7 @@ class _Unreviewed(CodeVerifier):
     """Its results are only compared, so they need no audit."""
 
     def review(self, passed: CodeVerdict) -> Review:
-        return Review(passed.execution.results, [])
+        return self._caching(Review(passed.execution.results, []), passed)
 
 
 class _EarlyAgent(Agent[CodeVerdict]):
@@ -75,7 +75,10 @@ class Consultation:
         # An inserted cell may be the first's code.
         cells = {n: cell for n, cell in task.context.cells.items() if not step_comment(cell)}
         task = replace(task, context=replace(task.context, cells=cells))
-        self._verifier = _Unreviewed(InlineTests(task, tests.sandbox), settings, self._state.report)
+        results = services.results([known.name, "second"])
+        self._verifier = _Unreviewed(
+            InlineTests(task, tests.sandbox), settings, self._state.report, None, results
+        )
         hint = f"{known.guidance.hint}\n\n{model.prompts.render('second')}".strip()
         guidance = Guidance(hint, clarifications=known.guidance.clarifications)
         brief = CodeBrief(model, self._verifier, "user", is_compared=True)

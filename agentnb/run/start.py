@@ -21,6 +21,7 @@ from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Su
 from agentnb.steps.cache import Cache, Key
 from agentnb.values.masking import Secrets
 from agentnb.values.text import digest
+from agentnb.verifiers.code.result_cache import ResultCache
 from agentnb.workspace.workspace import Workspace
 
 _NOT_STORED = (
@@ -49,6 +50,10 @@ class Services:
 
     def cache(self, folder: str, kind: Any) -> Cache[Any]:
         return Cache(Path(self.settings.store, folder), kind, self.model.filter.mask, self.settings.offline)
+
+    def results(self, step: object) -> ResultCache | None:
+        settings = self.settings
+        return ResultCache(digest(step), settings, self.progress, self.secrets) if settings.cache else None
 
 
 @dataclass(frozen=True)

@@ -120,7 +120,7 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         raise Stopped("drafted", "tests drafted, and no code written yet")
 
     tests = InlineTests(task, sandbox)
-    verifier = CodeVerifier(tests, settings, progress, _audit_cache(services))
+    verifier = CodeVerifier(tests, settings, progress, _audit_cache(services), services.results(known.name))
     scratchpad = services.stack.enter_context(closing(Scratchpad(task, sandbox, settings)))
 
     def redraft(why: str) -> str:

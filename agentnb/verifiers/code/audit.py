@@ -157,12 +157,16 @@ class Auditor:
     def why_no_rerun(self) -> str:
         if self._task.hosts:
             return "it can reach the network"
+        if self._passed.cached:
+            return "its result is cached"
         if self._seconds > SLOWEST_RERUN and not self._settings.strict:
             return f"it takes over {SLOWEST_RERUN:g} s"
         return ""
 
     def _reruns(self) -> Iterator[AuditFinding]:
-        if why := self.why_no_rerun():
+        if self._passed.cached:
+            yield from self._passed.cached.warnings
+        elif why := self.why_no_rerun():
             yield self.unfinished(f"The code was not rerun for the audit, since {why}.")
         elif self._passed.data and len(self._passed.blob):
             yield from self._unstable()

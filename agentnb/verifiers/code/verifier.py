@@ -23,6 +23,7 @@ from agentnb.verifiers.code.execute import Execution, Executor
 from agentnb.verifiers.code.footprint import footprint_of
 from agentnb.verifiers.code.own_objects import irreplaceable
 from agentnb.verifiers.code.previews import answer_of, edit_of, preview_of
+from agentnb.verifiers.code.result_cache import Cached, ResultCache
 from agentnb.verifiers.code.sampled import on_sample
 from agentnb.verifiers.inline_tests import InlineTests
 from agentnb.verifiers.interface import Verdict
@@ -36,10 +37,15 @@ class CodeVerdict(Verdict):
 
 class CodeVerifier:
     def __init__(
-        self, tests: InlineTests, settings: Settings, progress: Progress, audits: AuditCache | None = None
+        self,
+        tests: InlineTests,
+        settings: Settings,
+        progress: Progress,
+        audits: AuditCache | None = None,
+        results: ResultCache | None = None,
     ) -> None:
         self.task, self._sandbox, self._audits = tests.task, tests.sandbox, audits
-        self._settings, self._progress = settings, progress
+        self._settings, self._progress, self._results = settings, progress, results
         self._shares_values = sharing_policy(settings.share).shares_values
 
     def identity(self, answer: str) -> str:
@@ -65,6 +71,7 @@ class CodeVerifier:
             used=[name for name in task.inputs if name in unnamed or name in read],
             footprint=footprint_of(task, execution),
             files_read=None if execution.files_read is None else (len(execution.files_read), len(task.files)),
+            cached=bool(execution.cached),
         )
         names = [output.name for output in (*outcome.report.outputs, *outcome.report.edits)]
         # Beside an answer or a named output, a variable that shares a word with the task is a by-product.
@@ -86,7 +93,7 @@ class CodeVerifier:
         task, names = self.task, reads.readable(reads.names_read(code, self.task), self.task)
         while True:
             tests = InlineTests(task := task.with_inputs(names), self._sandbox)
-            execution = Executor(tests, self._settings).execute(code)
+            execution = Executor(tests, self._settings, self._results).execute(code)
             if not (names := reads.readable(reads.undefined(execution.evidence, task), task)):
                 return tests, execution
 
@@ -117,7 +124,13 @@ class CodeVerifier:
             may_rerun=not auditor.why_no_rerun(),
             digest=_digest(passed),
         )
-        return on_sample(review, task, self._sandbox.uploads)
+        return self._caching(on_sample(review, task, self._sandbox.uploads), passed)
+
+    def _caching(self, review: Review, passed: CodeVerdict) -> Review:
+        done = passed.execution
+        if not self._results or done.cached:
+            return review
+        return self._results.keeping(review, done.job, passed.tests, Cached(done.outcome, done.blob))
 
     def _findings(self, passed: CodeVerdict, own: list[str], auditor: Auditor) -> tuple[list[Finding], bool]:
         """Return the doubts about the result and its tests, and whether an interrupt cut them short."""
