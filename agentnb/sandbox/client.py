@@ -127,12 +127,9 @@ class SandboxClient:
 
     def environment_of(self, code: str) -> object:
         """Return the same for this code, whatever has run before. Call it at the start of an attempt."""
-        libraries = {"python", *(module.partition(".")[0] for module in self._warm(code))}
-        return (
-            self._choice.name,
-            {name: self._channel.versions.get(name) for name in sorted(libraries)},
-            self._options,
-        )
+        libraries = sorted({"python", *(module.partition(".")[0] for module in self._warm(code))})
+        versions = {name: self._channel.versions.get(name) for name in libraries}
+        return self._choice.name, versions, self._options, self.packages.digest
 
     def clock(self) -> float:
         """Return seconds on a clock that stands still while other runs have the sandbox."""
