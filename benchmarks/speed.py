@@ -17,6 +17,7 @@ import speed_attempts
 import speed_calls
 import speed_cells
 import speed_expect
+import speed_pipeline
 import speed_tables
 
 from agentnb import AgentError
@@ -37,6 +38,8 @@ GROUPS = {
     "table": speed_tables.transfer,
     "objects": speed_tables.object_cells,
     "scale": speed_tables.scale,
+    "cache": speed_pipeline.cached,
+    "watching": speed_pipeline.watching,
     "expect": speed_expect.checks,
 }
 

@@ -65,7 +65,9 @@ def own_modules(names: Sequence[str], text: str, shares_values: bool, room: int)
     spoken = set(words(text.casefold()))
     ranked = sorted(lines, key=lambda line: -len(spoken & _words_of(line.partition("(")[0])))
     kept = {line for line, size in zip(ranked, accumulate(map(len, ranked)), strict=True) if size <= room}
-    more = [f"and {len(lines) - len(kept):,} more, which `dir` and `help` show"] * (len(kept) < len(set(lines)))
+    more = [f"and {len(lines) - len(kept):,} more, which `dir` and `help` show"] * (
+        len(kept) < len(set(lines))
+    )
     opening = f"You can import your colleague's own code: {', '.join(names)}."
     return ["\n".join([opening, *(line for line in lines if line in kept), *more])]
 

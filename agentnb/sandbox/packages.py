@@ -48,7 +48,9 @@ class Packages:
                 file = os.path.relpath(os.path.normpath(path / posixpath.relpath(missed, at)))
                 if os.path.exists(file) and not file.endswith(".py") and not self._has_file(missed):
                     shown = f'"{file}"' if " " in file else file
-                    return f"`{module_at(at)}` reads {file}, and only its code is copied. Add `--file {shown}`"
+                    return (
+                        f"`{module_at(at)}` reads {file}, and only its code is copied. Add `--file {shown}`"
+                    )
         return ""
 
     def _has_file(self, path: str) -> bool:

@@ -66,7 +66,9 @@ def fix(**options: Any) -> None:
 
     say = partial(click.echo, err=True)
     printer = Printer(say)
-    settings = Settings.load({name: options.pop(name) for name in DEFINITIONS if name in options} | {"packages": ()})
+    settings = Settings.load(
+        {name: options.pop(name) for name in DEFINITIONS if name in options} | {"packages": ()}
+    )
     result = repair(FixOptions(**options), settings, printer)
     run = result.run
     if run.status == "passed" and not result.patch:

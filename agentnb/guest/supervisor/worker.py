@@ -131,7 +131,9 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
     unset = options.apply(wanted)
     unhosted = replace(terms, hosted=False)
     start_host = partial(_start_host, host, files, unhosted, wanted, sources) if host else None
-    workspace = Workspace(files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, sources, start_host)
+    workspace = Workspace(
+        files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, sources, start_host
+    )
     report = replace(dispatch(job, workspace, runner), unset=unset)
     if os.getpid() == pid:  # and not a fork that the code made
         with open(files.report, "wb") as file:
@@ -141,7 +143,12 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
 
 
 def _start_host(
-    worker: PreforkedWorker, judge: Files, terms: Terms, wanted: list[options.Option], sources: Sources, job: Serve
+    worker: PreforkedWorker,
+    judge: Files,
+    terms: Terms,
+    wanted: list[options.Option],
+    sources: Sources,
+    job: Serve,
 ) -> HostSocket:
     host, blobs = HostSocket(), {key: judge.blobs[key] for key in job.keys}
     with host.theirs:

@@ -106,6 +106,15 @@ def test_each_thing_that_enters_the_sandbox_counts_by_its_content(model, ran, mo
     assert (solve(given, **options).best.cached, len(kept())) == (False, 1)
 
 
+def test_the_code_of_the_teams_packages_counts(model, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    model.says("import teamrates\nn = teamrates.RATE * x")
+    for rate, is_cached in [(1, False), (1, True), (2, False)]:
+        Path("teamrates.py").write_text(f"RATE = {rate}")
+        run = solve(packages="teamrates")
+        assert (run.outputs["n"], run.best.cached) == (rate, is_cached)
+
+
 def test_an_earlier_steps_cached_object_leaves_the_next_step_cached(model):
     for is_cached in (False, True):
         model.says("def f(v):\n    return v + x")
