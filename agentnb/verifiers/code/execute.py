@@ -20,7 +20,7 @@ from agentnb.values.encoding import Malformed
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code.output_files import OutputFiles, gather_files
-from agentnb.verifiers.code.result_cache import Cached, ResultCache
+from agentnb.verifiers.code.result_cache import Cached, ResultCache, Stamp
 from agentnb.verifiers.code.step_objects import StepObjects
 from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.inline_tests import InlineTests, evidence_of
@@ -41,6 +41,7 @@ class Execution:
     files: OutputFiles = field(default_factory=OutputFiles)
     contents: dict[str, memoryview] = field(default_factory=dict)  # of those, after a pass
     files_read: list[str] | None = None  # those of the task's files that the code read, if that is known
+    stamp: Stamp | None = None  # where a cache is in use
     cached: Cached | None = None  # which stood in for a run of the code
 
     @property
@@ -97,11 +98,10 @@ class Executor:
         return done
 
     def _try(self, job: RunCode) -> Execution:
-        cached = None
-        if self._cache:
-            job = self._cache.narrowed(job, self._task)
-            if cached := self._cache.get(job, self._tests):
-                self._sandbox.hold(cached.blob)
+        job, stamp = self._cache.stamped(job, self._tests) if self._cache else (job, None)
+        if cached := self._cache.get(stamp.key, job, self._tests) if self._cache and stamp else None:
+            stamp = cached.stamp
+            self._sandbox.hold(cached.blob)
         outcome = cached.outcome if cached else self._sandbox.run(job, keep=RESULT)
         report = outcome.report
         files = gather_files(self._sandbox, job.given, report.to_write) if report.to_write else OutputFiles()
@@ -118,7 +118,8 @@ class Executor:
         found = replace(found, output=outcome.output, timed_out=found.timed_out or outcome.timed_out)
         if report.not_data and not self._task.suite.hidden:  # what its functions printed helps to mend them
             found = replace(found, output=found.output + found.tests_output, tests_output="")
-        done = Execution(job, outcome, found, files=files, files_read=self._files_read(report), cached=cached)
+        done = Execution(job, outcome, found, files=files, files_read=self._files_read(report))
+        done = replace(done, stamp=stamp, cached=cached)
         try:
             return self._with_values(done) if found.passed else done
         except Malformed:

@@ -6,9 +6,10 @@ The file holds what the sandbox gave, as it gave it, and is trusted no further.
 import hashlib
 import json
 import os
+import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -36,10 +37,18 @@ _FROM_RERUNS = ("unstable", "ignores-inputs")
 
 
 @dataclass(frozen=True)
+class Stamp:
+    """It names one run of the code, also when a later one takes that result."""
+
+    key: str  # a digest of all that the job was given, but for its variables
+    run: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+
+@dataclass(frozen=True)
 class _Header:
     format: int
-    key: str  # a digest of all that the job was given, but for its variables
-    inputs: dict[str, tuple[str, str]]  # for each of those, a digest of its pickle and a stable one
+    stamp: Stamp
+    inputs: dict[str, tuple[str, str]]  # for each variable, a digest of its pickle and a stable one
     outcome: Outcome[CodeReport]
     warnings: list[RunWarning]
     checksum: str  # of the result blob
@@ -47,6 +56,7 @@ class _Header:
 
 @dataclass(frozen=True)
 class Cached:
+    stamp: Stamp
     outcome: Outcome[CodeReport]
     blob: memoryview
     warnings: Sequence[RunWarning] = ()  # those that the audit found by running the code again
@@ -58,38 +68,36 @@ class ResultCache:
     def __init__(self, name: str, settings: Settings, progress: Progress, secrets: Secrets) -> None:
         self._name, self._settings, self._progress, self._secrets = name, settings, progress, secrets
         self._path = Path(settings.store, _FOLDER, name)
-        self._keys: dict[str, str] = {}  # by the code, as they were before it ran
 
-    def narrowed(self, job: RunCode, task: Task) -> RunCode:
-        """Leave out what only the tests use, so that they can change while the result stays."""
-        unused = () if self._why_unused(job, task) else set(task.test_only).difference(words(job.code))
-        inputs = {name: key for name, key in job.given.inputs.items() if name not in unused}
-        return replace(job, given=replace(job.given, inputs=inputs))
-
-    def get(self, job: RunCode, tests: InlineTests) -> Cached | None:
-        """Call it within an attempt, and before the code runs."""
+    def stamped(self, job: RunCode, tests: InlineTests) -> tuple[RunCode, Stamp | None]:
+        """Call it as an attempt starts. The job loses what only the tests use, so that they can change."""
         if self._why_unused(job, tests.task):
-            return None
-        key = self._keys[job.code] = self._key(job, tests)
+            return job, None
+        unused = set(tests.task.test_only).difference(words(job.code))
+        inputs = {name: key for name, key in job.given.inputs.items() if name not in unused}
+        return replace(job, given=replace(job.given, inputs=inputs)), Stamp(self._key(job, tests))
+
+    def get(self, key: str, job: RunCode, tests: InlineTests) -> Cached | None:
         if not os.path.isfile(self._path):
             return None
         try:
             with self._path.open("rb") as file:
                 header = _read_header(file)
-                if not (header and header.key == key and _has_inputs(header, job, tests)):
+                if not (header and header.stamp.key == key and _has_inputs(header, job, tests)):
                     return None
                 blob = memoryview(bytearray(min(header.outcome.kept, self._settings.max_input)))
                 if file.readinto(blob) != header.outcome.kept or fingerprint([blob]) != header.checksum:
                     raise ValueError
-                return Cached(header.outcome, blob, header.warnings)
+                return Cached(header.stamp, header.outcome, blob, header.warnings)
         except (OSError, ValueError) as error:
             what = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else "is damaged"
             self._progress(Note(f"The cache {self._path} {what}, so the code was run to rebuild it."))
             return None
 
-    def keeping(self, review: Review, job: RunCode, tests: InlineTests, made: Cached) -> Review:
+    def keeping(self, review: Review, job: RunCode, tests: InlineTests, made: Cached | None) -> Review:
         """Have the result kept if this pass comes to stand."""
-        if why := self._why_unused(job, tests.task) or _why_incomplete(made):
+        why = _why_incomplete(made) if made else self._why_unused(job, tests.task)
+        if why or not made:
             return replace(review, findings=[*review.findings, _not_cached(why)])
         warnings = [w for w in review.findings if isinstance(w, RunWarning) and w.kind in _FROM_RERUNS]
 
@@ -123,9 +131,7 @@ class ResultCache:
             return "a granted file changed during the run"
         inputs = {name: (pickled, _stable(name, tests)) for name, pickled in job.given.inputs.items()}
         outcome = replace(made.outcome, output=self._secrets.mask(made.outcome.output))
-        header = _Header(
-            FORMAT, self._keys[job.code], inputs, outcome, list(made.warnings), fingerprint([made.blob])
-        )
+        header = _Header(FORMAT, made.stamp, inputs, outcome, list(made.warnings), fingerprint([made.blob]))
         line = f"{json.dumps(asdict(header))}\n".encode()
         content = b"".join([_checksum(line), line, made.blob])
         secrets = self._secrets.always.intersection(job.given.env.values())

@@ -15,6 +15,7 @@ from agentnb.protocol.run_code import RunCode
 from agentnb.sandbox.client import SandboxClient
 from agentnb.steps.store import FALLBACK_VARIABLE
 from agentnb.verifiers.code import result_cache
+from agentnb.verifiers.code.audit import Auditor
 from tests.scripted import Reply
 
 RESULTS = Path(".agentnb/results")
@@ -121,6 +122,16 @@ def test_an_earlier_steps_cached_object_leaves_the_next_step_cached(model):
         f = solve(tests="assert f(1) == 2", task="Make `f`.").outputs["f"]
         model.says("n = x(1)")
         assert solve({"x": f}).best.cached == is_cached
+
+
+def test_its_tests_are_audited_again_only_when_they_change(model, monkeypatch):
+    model.says("n = x + len(open('k.txt').read())")
+    audits, findings = [], Auditor.findings
+    monkeypatch.setattr(Auditor, "findings", lambda *a, **k: audits.append(1) or findings(*a, **k))
+    for tests, count in [("assert n", 1), ("assert n", 1), ("assert n == 2", 2), ("assert n == 2", 2)]:
+        Path("k.txt").write_text("a")
+        solve(tests=tests, files="k.txt", audit=True)
+        assert len(audits) == count
 
 
 def test_no_audit_reading_or_second_opinion_runs_code_and_their_warnings_stay(model, ran):
