@@ -64,8 +64,8 @@ def test_a_changed_file_is_audited_again(audits):
 
 def test_an_audit_by_other_rules_is_not_shown(audits, monkeypatch, tmp_path):
     copy = shutil.copytree(Path(agentnb.__file__).parent, tmp_path / "installed")
-    monkeypatch.setattr(audit_cache, "__file__", copy / "verifiers/code/audit_cache.py")
-    monkeypatch.setattr(audit_cache, "_own_source", audit_cache._own_source.__wrapped__)
+    monkeypatch.setattr("agentnb.steps.cache.__file__", copy / "steps/cache.py")
+    monkeypatch.setattr(audit_cache, "own_source", audit_cache.own_source.__wrapped__)
     solve(), solve()
     (copy / "guest/mutation/formulas.py").write_text("# another rule")
     solve()

@@ -130,7 +130,8 @@ class CodeVerifier:
         done = passed.execution
         if not self._results or done.cached:
             return review
-        return self._results.keeping(review, done.job, passed.tests, Cached(done.outcome, done.blob))
+        made = Cached(done.stamp, done.outcome, done.blob) if done.stamp else None
+        return self._results.keeping(review, done.job, passed.tests, made)
 
     def _findings(self, passed: CodeVerdict, own: list[str], auditor: Auditor) -> tuple[list[Finding], bool]:
         """Return the doubts about the result and its tests, and whether an interrupt cut them short."""
