@@ -6,6 +6,7 @@ from IPython.core.interactiveshell import InteractiveShell
 
 from agentnb.cell.check import as_plain, split_check_cell
 from agentnb.errors import AgentError
+from agentnb.notebook.commands.accept import accept
 from agentnb.notebook.commands.apply import apply
 from agentnb.notebook.commands.cell import run_cell
 from agentnb.notebook.commands.check import checking
@@ -45,6 +46,8 @@ class Commands:
                 retry(self._session, rest.strip(), place)
             case "apply":
                 apply(self._session, rest.strip())
+            case "accept":
+                accept(rest.strip())
             case "fix":
                 fix(self._session, rest.strip(), place)
             case "explain":
@@ -63,8 +66,8 @@ class Commands:
                 )
             case _:
                 raise AgentError(
-                    "`%agent` takes insert [N], retry [hint], apply, fix, explain [words], remember TEXT, "
-                    "status or stop. A task goes in a cell that starts with `%%agent`."
+                    "`%agent` takes insert [N], retry [hint], apply, accept, fix, explain [words], "
+                    "remember TEXT, status or stop. A task goes in a cell that starts with `%%agent`."
                 )
 
     def begin(self, cell: PlainCell) -> None:

@@ -1,0 +1,80 @@
+"""What is known of a table that a step has read, by which next month's is judged."""
+
+from dataclasses import dataclass, field
+
+
+def _require(holds: bool) -> None:
+    """A profile may come from a sandbox or from a file. Whatever is built can be compared."""
+    if not holds:
+        raise ValueError("its counts do not add up")
+
+
+@dataclass(frozen=True)
+class Key:
+    """A column with few repeats, or none."""
+
+    among: int  # the values that were counted
+    repeats: int
+    by_chance: float  # how many repeats to expect, if nothing keeps its values apart
+
+    def __post_init__(self) -> None:
+        _require(0 <= self.repeats < self.among < 2**32 and 0 <= self.by_chance < 2**40)
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """Of the numbers other than zero, less their signs."""
+
+    among: int
+    low: float  # the first, fifth and ninth decile
+    middle: float
+    high: float
+    spread: float  # the mean distance from the middle
+    negative: int
+    negative_middle: float
+    is_whole: bool
+
+    def __post_init__(self) -> None:
+        _require(0 < self.low <= self.middle <= self.high and self.spread >= 0)
+        _require(0 <= self.negative <= self.among and 0 < self.among < 2**32)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """All counts are of a sample, in a large table."""
+
+    among: int
+    nulls: int
+    values: dict[str, int] = field(default_factory=dict)  # of a small set; a baseline has their digests
+    forms: dict[str, int] = field(default_factory=dict)  # of text, such as 9999-9-9
+    date_order: str = ""  # where 31/01 or 01/31 shows it
+    key: Key | None = None
+    sizes: Sizes | None = None
+
+    def __post_init__(self) -> None:
+        _require(0 <= self.nulls <= self.among < 2**32)
+        _require(all(0 < rows <= self.among for rows in (*self.values.values(), *self.forms.values())))
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    type: str  # empty if it holds only nulls
+    cells: Cells | None = None  # if the code reads it
+
+
+@dataclass(frozen=True)
+class TableProfile:
+    name: str
+    is_variable: bool
+    rows: int | None = None
+    columns: dict[str, ColumnProfile] = field(default_factory=dict)
+    is_read_whole: bool = False  # so that the code reads columns that it does not name
+    problem: str = ""  # why no more is known
+
+    def __post_init__(self) -> None:
+        _require(0 <= (self.rows or 0) < 2**63)
+
+    def is_like(self, other: "TableProfile") -> bool:
+        """Say whether both have at least half of the narrower one's columns."""
+        shared = len(self.columns.keys() & other.columns.keys())
+        return shared > 0 and 2 * shared >= min(len(self.columns), len(other.columns))
