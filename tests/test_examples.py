@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import papermill
 import pytest
 from nbconvert import HTMLExporter
@@ -66,7 +67,9 @@ def runs_of(notebook):
     return [run for cell in notebook.cells for run in runs_in(cell)]
 
 
-@pytest.mark.parametrize("name", ["demo.ipynb", "pipeline.ipynb", "explore.ipynb", "model.ipynb"])
+@pytest.mark.parametrize(
+    "name", ["demo.ipynb", "pipeline.ipynb", "explore.ipynb", "model.ipynb", "monthly/monthly.ipynb"]
+)
 def test_an_example_is_saved_without_outputs(name):
     assert not any(cell.get("outputs") for cell in read(NOTEBOOKS / name).cells)
 
@@ -159,6 +162,30 @@ def test_from_a_database_to_a_model_a_chart_and_a_file_and_again_with_no_model(m
         assert fitted.best.checks[0].reached.startswith("score 0.")
         assert (len(chart.best.charts), saved.written) == (1, ["predictions.parquet"])
     assert "Flipper Length (mm)" in model.prompt(0)
+
+
+def test_the_monthly_job_needs_no_model_and_the_bad_month_writes_nothing(model):
+    ignored = shutil.ignore_patterns("exports", "reports")
+    folder = Path(shutil.copytree(NOTEBOOKS / "monthly", "job", ignore=ignored))
+
+    def job(month):
+        parameters = ["-p", "path", f"exports/{month}.csv", "-p", "out", f"reports/{month}.csv"]
+        command = [sys.executable, "-m", "papermill", "monthly.ipynb", f"{month}.ipynb", *parameters]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+    assert (good := job("2013-02")).returncode == 0, good.stderr
+    runs = runs_of(read(folder / "2013-02.ipynb"))
+    assert [(run.kind, run.status) for run in runs] == [(k, "passed") for k in ("code", "check", "code")]
+    assert {warning.kind for run in runs for warning in run.warnings} <= {"weak-tests"}
+    report = pd.read_csv(folder / "reports/2013-02.csv")
+    assert (report.n.sum(), round((report.n * report.cancelled).sum())) == (24_951, 1261)
+
+    before = files_in(folder / "reports")
+    assert job("2013-03").returncode == 1
+    (stopped,) = runs_of(read(folder / "2013-03.ipynb"))
+    assert (stopped.stop, stopped.attempts[0].passed, model.requests) == ("drift", True, [])
+    assert "cancelled" in stopped.reason
+    assert files_in(folder / "reports") == before
 
 
 def test_a_failed_cell_stops_papermill_and_nbconvert(model):

@@ -124,6 +124,20 @@ def test_an_earlier_steps_cached_object_leaves_the_next_step_cached(model):
         assert solve({"x": f}).best.cached == is_cached
 
 
+def test_doubts_and_drift_come_back(model):
+    model.says("import pandas as pd\nn = pd.to_numeric(x.price, errors='coerce')[x.paid == 'yes']")
+    prices = ["1.5", "2", "3", "$4"] * 25
+    for paid in (["yes", "no"], ["Y", "N"], ["Y", "N"]):
+        run = solve({"x": pd.DataFrame({"price": prices, "paid": paid * 50})}, "assert n is not None")
+    assert run.best.cached
+    assert "drift" in [warning.kind for warning in run.warnings]
+    first, second = (
+        solve({"x": pd.DataFrame({"price": prices, "paid": "yes"})}, "assert len(n)") for _ in "12"
+    )
+    assert (second.best.cached, second.warnings) == (True, first.warnings)
+    assert "lost-values" in [warning.kind for warning in second.warnings]
+
+
 def test_its_tests_are_audited_again_only_when_they_change(model, monkeypatch):
     model.says("n = x + len(open('k.txt').read())")
     audits, findings = [], Auditor.findings
