@@ -53,7 +53,7 @@ def installed(settings: SandboxSettings) -> list[str]:
 
 
 def own_modules(names: Sequence[str], text: str, shares_values: bool, room: int) -> list[str]:
-    """A paragraph on what they define, in about `room` characters. What `text` mentions gets the room first."""
+    """Say what they define, in about `room` characters. What `text` mentions gets the room first."""
     if not names:
         return []
     lines = [
