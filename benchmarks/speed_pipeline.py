@@ -13,6 +13,7 @@ from speed_rows import faster, passing, timed, typical, within
 
 from agentnb.protocol.run_code import RunCode
 from agentnb.sandbox import uploads
+from agentnb.sandbox.client import SandboxClient
 from agentnb.settings import Settings
 from agentnb.values import encoding
 from agentnb.verifiers.code import execute
@@ -66,19 +67,24 @@ def cached(model):
         encoding.decode(memoryview(Path("result").read_bytes()))
 
     def reuse():
-        """Return the time of the whole step, and that of its tests."""
-        judge, judging = InlineTests.judge, []
+        """Return the time of the whole step, and that of sending the tests the result and running them."""
+        testing = []
 
-        def timed_judge(*arguments):
-            started, evidence = time.perf_counter(), judge(*arguments)
-            judging.append(time.perf_counter() - started)
-            return evidence
+        def clocked(owner, name):
+            method = getattr(owner, name)
 
-        with patch.object(InlineTests, "judge", timed_judge):
+            def call(*arguments):
+                started, returned = time.perf_counter(), method(*arguments)
+                testing.append(time.perf_counter() - started)
+                return returned
+
+            return patch.object(owner, name, call)
+
+        with clocked(SandboxClient, "hold"), clocked(InlineTests, "judge"):
             started, run = time.perf_counter(), step()
         if not run.best.cached:
             raise SystemExit(f"The benchmark's own step was not cached: {run.notes}")
-        return time.perf_counter() - started, sum(judging)
+        return time.perf_counter() - started, sum(testing)
 
     floor, times = typical(hash_and_read, 5), [reuse() for _ in range(5)]
     whole, untested = median(step for step, _ in times), median(step - tests for step, tests in times)

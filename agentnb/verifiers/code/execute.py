@@ -101,7 +101,6 @@ class Executor:
         job, stamp = self._cache.stamped(job, self._tests) if self._cache else (job, None)
         if cached := self._cache.get(stamp.key, job, self._tests) if self._cache and stamp else None:
             stamp = cached.stamp
-            self._sandbox.hold(cached.blob)
         outcome = cached.outcome if cached else self._sandbox.run(job, keep=RESULT)
         report = outcome.report
         files = gather_files(self._sandbox, job.given, report.to_write) if report.to_write else OutputFiles()
@@ -112,6 +111,8 @@ class Executor:
         elif report.not_data and (why := why_beside(self._task.suite)):
             return Execution(job, outcome, Evidence(job.code, beside=f"they {why}"))
         else:
+            if cached:
+                self._sandbox.hold(cached.blob)
             found = self._tests.judge(job.code, self._tests.job(report, job))
             if not report.files and not self._settings.offline:  # a file may be the result that they read
                 self._refuse_broken_tests(found)
