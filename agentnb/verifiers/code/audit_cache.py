@@ -14,7 +14,7 @@ AuditFinding = RunWarning | Note | Strength
 AuditCache = Cache[list[AuditFinding]]
 
 
-def audit_key(tests: InlineTests, passed: Execution, shares_values: bool) -> Key:
+def audit_key(tests: InlineTests, passed: Execution) -> Key:
     """An input's key is a digest of its content. Files count by their size and time."""
     task, given = tests.task, tests.all_inputs
     environment: object = tests.sandbox.environment, [modified for _, modified in given.times.values()]
@@ -22,7 +22,7 @@ def audit_key(tests: InlineTests, passed: Execution, shares_values: bool) -> Key
         others = {name: key for name, key in given.inputs.items() if name not in passed.job.given.inputs}
         environment, given = passed.stamp, replace(given, inputs=others)
     facts = (
-        (own_source(), environment, shares_values),
+        (own_source(), environment),
         (task.suite.tests, task.suite.hidden, task.outputs, task.test_only, task.reserved, task.hosts),
         (given.inputs, given.imports, given.in_place, given.env, given.files),
     )
