@@ -1,12 +1,13 @@
 """Today's tables against a baseline's: which is which, what has changed, and what a baseline keeps."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from statistics import median
+from typing import Any
 
 from agentnb.review.drift.changes import Change, changes, digests, fewer_rows
 from agentnb.review.drift.profile import uncounted
-from agentnb.values.table_profile import ColumnProfile, Sizes, TableProfile
+from agentnb.values.table_profile import ColumnProfile, TableProfile
 from agentnb.values.text import digest
 
 
@@ -29,7 +30,7 @@ def compare(
         its, then = min(
             ((list(changes(_unmasked(c, now), now)), c) for c in candidates), key=lambda p: len(p[0])
         )
-        found += [(now.name, change) for change in its]
+        found += [(f"`{now.name}`" if now.is_variable else now.name, change) for change in its]
         rows.setdefault(() if now.is_variable else tuple(then.columns), []).append(now)
         if unknown := [k for k, c in now.columns.items() if c.cells and not then.columns.get(k, c).cells]:
             more = stored(replace(now, columns={label: now.columns[label] for label in unknown}), mask)
@@ -86,10 +87,13 @@ def _stored_column(column: ColumnProfile) -> ColumnProfile:
         return column
     key, sizes = cells.key, cells.sizes
     if sizes:
-        sizes = Sizes(**{k: _rounded(v, 2) if isinstance(v, float) else v for k, v in asdict(sizes).items()})
+        rounded: dict[str, Any] = {k: _rounded(v, 2) for k, v in vars(sizes).items() if isinstance(v, float)}
+        sizes = replace(sizes, **rounded)
     key = replace(key, by_chance=_rounded(key.by_chance, 2)) if key and not key.repeats else None
-    forms = dict(sorted(cells.forms.items()))
-    return replace(column, cells=replace(cells, values=digests(cells), forms=forms, key=key, sizes=sizes))
+    values, forms = digests(cells), dict(sorted(cells.forms.items()))
+    return replace(
+        column, cells=replace(cells, values=values, forms=forms, examples={}, key=key, sizes=sizes)
+    )
 
 
 def _unmasked(then: TableProfile, now: TableProfile) -> TableProfile:
