@@ -49,7 +49,7 @@ def verify(
     \b
     Exit codes:
       0  every such cell passed
-      1  a check failed, the data drifted, or a cell has no passing code
+      1  a check failed, the data has drifted, or a cell has no passing code
       2  something could not run
     """
     from agentnb.cli import notebook_file
