@@ -124,7 +124,7 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         raise Stopped("drafted", "tests drafted, and no code written yet")
 
     tests = InlineTests(task, sandbox)
-    verifier = CodeVerifier(tests, settings, progress, _audit_cache(services))
+    verifier = CodeVerifier(tests, settings, progress, _audit_cache(services), services.results(known.name))
     scratchpad = services.stack.enter_context(closing(Scratchpad(task, sandbox, settings)))
 
     def redraft(why: str) -> str:
@@ -214,7 +214,8 @@ def _tests_chosen(task: Task, by: TestsBy) -> TestsChosen:
 
 
 def _checks_a_file(task: Task) -> bool:
-    return any(path in task.suite.source for path in task.writes)
+    variables = (name for grant in task.path_grants if grant.flag == "--write" for name in grant.variables)
+    return any(path in task.suite.source for path in (*task.writes, *variables))
 
 
 def _no_output(task: Task) -> str:

@@ -38,7 +38,7 @@ def verify(
     kernel: str | None,
     timeout: int | None,
 ) -> None:
-    """Run notebooks with the model off, and check every agent cell.
+    """Run notebooks with the model off, and report on every %%agent and %%check cell.
 
     Each notebook runs from the top in a new kernel, in its own folder. An agent cell replays its last
     passing code, from .agentnb/ or else from its saved output, against today's data and tests. No key is
@@ -48,7 +48,7 @@ def verify(
 
     \b
     Exit codes:
-      0  every agent cell passed
+      0  every such cell passed
       1  a check failed, the data has drifted, or a cell has no passing code
       2  something could not run
     """
