@@ -114,6 +114,12 @@ def test_a_function_that_the_code_keeps_is_saved_as_the_librarys():
     assert pickle.loads(pickle.dumps(kept)) == [pd.to_numeric, pd.Series.mean]
 
 
+def test_a_table_on_the_way_is_no_result_also_if_an_earlier_run_left_it():
+    code = "both = table.merge(table[['key', 'text']], on='key')\n"
+    code += "out = both.sort_values('n').drop_duplicates('text_x')"
+    assert run(code)["facts"] == run(code, both=TABLE)["facts"] == ["joined"]
+
+
 def test_a_function_of_the_notebook_is_traced_at_the_line_that_calls_it():
     def read(table):
         return pd.to_numeric(table.text, errors="coerce")

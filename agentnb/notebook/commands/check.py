@@ -51,7 +51,8 @@ def checking(session: Session, cell: CheckCell, filename: str, place: Place) -> 
     if tree.body and not flags.no_raise and (early := compare(survey.tables())).refusal:
         show(run := refused(step, early))
         raise CheckFailed(f"The code was not run: {run.reason}.", run, {}, {})
-    with tracing(cell.python, filename.__eq__, names, also=survey.watchers) as trace:
+    tested = [name for name in free_names(suite.source) if name in {*lineage.written, *bound_names(tree)}]
+    with tracing(cell.python, filename.__eq__, names, tested, survey.watchers) as trace:
         yield
     variables, imports = session.namespace.variables()
     variables |= {alias: names[alias] for alias in imports}

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Collection
 
-from agentnb.cell.syntax import bound_names, changed_names, mentioned_names
+from agentnb.cell.syntax import bound_names, changed_names, imported_names, mentioned_names
 from agentnb.cell.task import words
 from agentnb.record import ANSWER
 
@@ -31,6 +31,16 @@ def live_statements(tree: ast.Module, results: Collection[str]) -> list[ast.stmt
             live.append(statement)
             needed |= mentioned_names(statement) | words_in([statement])
     return live
+
+
+def last_made(tree: ast.Module) -> list[str]:
+    """List the variables that the code sets or changes, and then makes no other from."""
+    made, used = list[str](), set[str]()
+    for statement in reversed(tree.body):
+        if targets := (bound_names(statement) | changed_names(statement)) - imported_names(statement):
+            made += sorted(targets - used)
+            used |= mentioned_names(statement)
+    return made
 
 
 def words_in(statements: Collection[ast.stmt]) -> set[str]:

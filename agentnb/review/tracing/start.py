@@ -6,11 +6,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-from agentnb.cell.syntax import bound_names, changed_names, mentioned_names, tree_of
+from agentnb.cell.syntax import bound_names, changed_names, free_names, mentioned_names, tree_of
 from agentnb.record import ANSWER
 from agentnb.review.tracing import pandas_calls
 from agentnb.review.tracing.calls import Call, Watchers, watching
-from agentnb.review.tracing.live import live_statements, words_in
+from agentnb.review.tracing.live import last_made, live_statements, words_in
 from agentnb.review.tracing.polars_calls import PolarsCalls
 from agentnb.review.tracing.trace import Trace
 from agentnb.review.tracing.unseen import Unseen
@@ -26,11 +26,11 @@ def tracing(
 ) -> Iterator[Trace]:
     """The block runs `code` in `names`. If it does not raise, the trace then has its observations.
 
-    `outputs` are its new results, or else all that it sets and shows is one. `also` hear of calls too.
+    `outputs` are its new results; by default what it sets and has no more use for. `also` hear of calls too.
     """
     tree, others = tree_of(code), also or {}
-    changed = bound_names(tree) | changed_names(tree)
-    results = list(dict.fromkeys([*(outputs or [*sorted(changed), ANSWER]), *sorted(changed & names.keys())]))
+    edited = (bound_names(tree) | changed_names(tree)).intersection(free_names(code), names)
+    results = list(dict.fromkeys([*(outputs or last_made(tree) or [ANSWER]), *sorted(edited)]))
     live = live_statements(tree, results)
     read = words_in(live).union(*map(mentioned_names, live))
     inputs = {name: names[name] for name in sorted(read) if name in names}
