@@ -2,6 +2,8 @@
 
 import builtins
 import functools
+import inspect
+import pkgutil
 import sys
 import sysconfig
 import threading
@@ -10,7 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from operator import attrgetter
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any
 
 
@@ -36,6 +38,7 @@ def watching(watchers: Watchers, is_watched: Callable[[str], bool], names: dict[
     """
     with ExitStack() as undo:
         patches = _Patches(watchers, is_watched, names, undo)
+        undo.callback(_unwrap, names, set(sys.modules))
         patches.apply()
         if patches.waiting:  # for a library that the code has yet to import
             patches.replace(builtins, "__import__", patches.importing(builtins.__import__))
@@ -61,10 +64,10 @@ class _Patches:
                 original = getattr(owner, attribute)
                 wrapper = self._wrap(name, original, watcher, module.__file__)
                 self.replace(owner, attribute, wrapper)
-                if not path:  # a function is also known where it is defined, and where it was imported
-                    for names in (vars(sys.modules[original.__module__]), self._names):
-                        _rebind(names, original, wrapper)
-                        self._undo.callback(_rebind, names, wrapper, original)
+                if not path:  # `from pandas import merge` may have run already
+                    self._names.update(
+                        {key: wrapper for key, value in self._names.items() if value is original}
+                    )
 
     def replace(self, owner: Any, attribute: str, new: object) -> None:
         old = vars(owner).get(attribute)
@@ -102,7 +105,7 @@ class _Patches:
 
         # A library puts its warnings on the first line outside its own files, which must stay the user's.
         wrapper.__code__ = wrapper.__code__.replace(co_filename=home or "")
-        return functools.wraps(original)(wrapper)
+        return functools.wraps(original)(_Wrapper(wrapper))
 
     def _line(self, caller: FrameType) -> int:
         """Return the watched line that this call is made for, or 0."""
@@ -122,13 +125,34 @@ class _Patches:
             self._thread = thread
 
 
+class _Wrapper(functools.partial[Any]):
+    """The code may keep one, as a fitted pipeline keeps its functions. It is saved as what it wraps."""
+
+    __wrapped__: Any
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.__wrapped__)  # from which pandas learns what to pass
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        return pkgutil.resolve_name, (f"{self.__wrapped__.__module__}:{self.__wrapped__.__qualname__}",)
+
+
 @functools.cache
 def _is_library(filename: str) -> bool:
     return "-packages" in filename or filename.startswith((sysconfig.get_path("stdlib"), "<frozen "))
 
 
-def _rebind(names: dict[str, Any], old: object, new: object) -> None:
-    names.update({name: new for name, value in list(names.items()) if value is old})
+def _unwrap(names: dict[str, Any], old_modules: set[str]) -> None:
+    """The code, or a module that it imported, may have bound a wrapper to a name."""
+    new = (getattr(sys.modules.get(name), "__dict__", {}) for name in sys.modules.keys() - old_modules)
+    for space in (names, *new):
+        space.update(
+            {key: value.__wrapped__ for key, value in list(space.items()) if type(value) is _Wrapper}
+        )
 
 
 def _restore(owner: Any, attribute: str, ours: object, old: object) -> None:

@@ -1,0 +1,95 @@
+"""Values that a conversion could not read, had no entry for, or failed to match."""
+
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from agentnb.protocol.observations import Observation
+from agentnb.review.tracing.conversions import Conversion
+from agentnb.review.tracing.texts import digits, form_of, is_legible, stands_for_null, tidy
+from agentnb.values.scalars import is_number
+
+_MOST_CODES = 12  # keys of a mapping that recodes a column, and is no look-up table
+_DENIALS = {"0", "f", "false", "n", "no"}
+
+
+def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Observation]:
+    """`others` began with the same column, and may have made up for this one."""
+    readers = [other for other in others if other.how not in ("text", "test", "match", "unseen")]
+    match conversion.how:
+        case "text" | "parse" | "guess":
+            yield from _unread(conversion, readers, ())
+            denials = {
+                raw for raw, value in conversion.kept.items() if value is True and tidy(raw) in _DENIALS
+            }
+            yield from conversion.observe("truthy", denials)
+        case "function" | "unseen" if conversion.is_parser:
+            # It may empty a value for what it is. Then it has kept others that are written alike.
+            defaults = {raw for raw, value in conversion.kept.items() if _is_default(raw, value)}
+            forms = (
+                {form_of(raw) for raw in conversion.kept.keys() - defaults}
+                if defaults or conversion.lost
+                else ()
+            )
+            yield from _unread(conversion, readers, forms)
+            yield from conversion.observe("zeroed", {raw for raw in defaults if form_of(raw) not in forms})
+        case "function" | "look-up":
+            yield from _unmapped(conversion, readers)
+        case "bins":
+            yield from conversion.observe("unbinned", _not_read_by(readers, _real(conversion.lost)))
+        case "match":
+            missed = _other_spellings(conversion.inputs.values(), conversion.known)
+            handled = (_typed(other, other.known) | other.lost.keys() for other in others)
+            yield from conversion.observe("spelling", _typed(conversion, missed).difference(*handled))
+
+
+def _unread(
+    conversion: Conversion, readers: list[Conversion], forms: Collection[object]
+) -> Iterator[Observation]:
+    """Words are no number in any notation, so their loss is only put in the ledger."""
+    lost = _not_read_by(readers, set(conversion.lost))
+    legible = {raw for raw in _real(lost) if is_legible(raw) and form_of(raw) not in forms}
+    yield from conversion.observe("unread", legible)
+    yield from conversion.observe("emptied", lost - legible)
+
+
+def _unmapped(conversion: Conversion, readers: list[Conversion]) -> Iterator[Observation]:
+    """A default makes up for a value that has no entry, but not for another spelling of one that has."""
+    lost = _real(conversion.lost)
+    spellings = _other_spellings(lost, [*conversion.kept, *conversion.known]) if lost else set()
+    missed = _not_read_by([other for other in readers if other.how != "fill"], spellings)
+    if 0 < len(conversion.known) <= _MOST_CODES and sum(conversion.lost.values()) < len(conversion.rows) / 2:
+        missed |= {
+            raw for raw in _not_read_by(readers, lost) if not (len(tidy(raw)) == 1 and tidy(raw).isalpha())
+        }
+    return conversion.observe("unmapped", missed)
+
+
+def _real(raws: Iterable[Any]) -> set[Any]:
+    return {raw for raw in raws if not stands_for_null(raw)}
+
+
+def _is_default(raw: Any, value: Any) -> bool:
+    return (
+        is_number(value) and value in (0, -1) and digits(raw) not in ("", digits(value)) and is_legible(raw)
+    )
+
+
+def _typed(conversion: Conversion, given: Collection[Any]) -> set[Any]:
+    return {conversion.rows[row][0] for row, raw in conversion.inputs.items() if raw in given}
+
+
+def _not_read_by(readers: list[Conversion], raws: set[Any]) -> set[Any]:
+    """Of one that read only a sample, it is enough that it lost no value of that form."""
+    for other in readers if raws else ():
+        forms = set(map(form_of, other.kept)) - set(map(form_of, other.lost)) if other.is_partial else ()
+        raws = {raw for raw in raws - other.kept.keys() if not (digits(raw) and form_of(raw) in forms)}
+    return raws
+
+
+def _other_spellings(raws: Iterable[Any], known: Iterable[Any]) -> set[Any]:
+    """Find those that are a known value in another case, with other spaces, or cut to its initial."""
+    known = {value for value in known if isinstance(value, str)}
+    tidied = set(map(tidy, known))
+    initials = [word[0] for word in tidied if len(word) > 1 and word.isalpha() and len(tidied) <= _MOST_CODES]
+    texts = {raw for raw in set(raws) - known if isinstance(raw, str) and raw.strip()}
+    return {raw for raw in texts if tidy(raw) in tidied or initials.count(tidy(raw)) == 1}

@@ -1,0 +1,56 @@
+"""Trace one run of some code."""
+
+import ast
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from agentnb.cell.syntax import bound_names, changed_names, mentioned_names, tree_of
+from agentnb.record import ANSWER
+from agentnb.review.tracing import pandas_calls
+from agentnb.review.tracing.calls import Call, Watchers, watching
+from agentnb.review.tracing.live import live_statements, words_in
+from agentnb.review.tracing.polars_calls import PolarsCalls
+from agentnb.review.tracing.trace import Trace
+from agentnb.review.tracing.unseen import Unseen
+
+
+@contextmanager
+def tracing(
+    code: str,
+    is_watched: Callable[[str], bool],
+    names: dict[str, Any],
+    outputs: Collection[str] = (),
+    also: Watchers | None = None,
+) -> Iterator[Trace]:
+    """The block runs `code` in `names`. If it does not raise, the trace then has its observations.
+
+    `outputs` are its new results, or else all that it sets and shows is one. `also` hear of calls too.
+    """
+    tree, others = tree_of(code), also or {}
+    changed = bound_names(tree) | changed_names(tree)
+    results = list(dict.fromkeys([*(outputs or [*sorted(changed), ANSWER]), *sorted(changed & names.keys())]))
+    live = live_statements(tree, results)
+    read = words_in(live).union(*map(mentioned_names, live))
+    inputs = {name: names[name] for name in sorted(read) if name in names}
+    trace, unseen = Trace(live, inputs), Unseen(inputs)
+    ours = pandas_calls.watchers(_called_in_place(tree)) | PolarsCalls().watchers()
+
+    def tell(call: Call) -> None:
+        with suppress(Exception):
+            if call.name in ours and trace.admits(call.name, call.line):
+                ours[call.name](trace, call)
+        if call.name in others:
+            others[call.name](call)
+
+    with watching(dict.fromkeys([*ours, *others], tell), is_watched, names):
+        yield trace
+    trace.finish({name: names[name] for name in results if name in names}, partial(unseen.compare, trace))
+
+
+def _called_in_place(tree: ast.Module) -> set[str]:
+    calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
+    return {
+        getattr(call.func, "attr", "") for call in calls if any(k.arg == "inplace" for k in call.keywords)
+    }
