@@ -42,7 +42,7 @@ def how_to_fix(run: Run) -> str:
 def line_of(run: Run, warning: RunWarning) -> str:
     """The line that a doubt names. Code is shown in its plain form, so counting would find another."""
     named = re.match(r"Line (\d{1,6}): ", warning.message)
-    if not named or warning.kind == "expectation":  # whose line is one of the tests
+    if not named or warning.kind == "expectation" or run.kind == "check":  # whose lines are the cell's
         return ""
     number = int(named[1])
     return clip("".join(run.code.split("\n")[number - 1 : number]).strip(), 200)
