@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -12,9 +12,10 @@ from agentnb.cell.statements import name_of
 from agentnb.cell.syntax import bound_names, free_names, parse, related_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
-from agentnb.protocol.audit import OVERTIME, Audit, AuditReport
+from agentnb.protocol.audit import SECONDS, Audit, AuditReport
 from agentnb.record import RunWarning
 from agentnb.review.score import strength_of, weak_test_warnings
+from agentnb.sandbox.client import SandboxClient
 from agentnb.settings import Settings
 from agentnb.state import Note, Stopped
 from agentnb.values.compare import alike, is_data
@@ -26,7 +27,6 @@ from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.rerun import rerun
 from agentnb.verifiers.inline_tests import InlineTests
 
-SECONDS = 3.0  # for damaging the result
 SLOWEST_RERUN = 10.0  # an attempt that took longer is not run twice more
 _READS_TEXT = re.compile(r"(?i)eval|exec|sql|query|^(table|globals|locals|vars)$")
 _WANTS_NOTHING = re.compile(
@@ -82,10 +82,10 @@ class Auditor:
             return
         # A check that is fitted to a result in doubt would keep its fault, and might silence the doubt.
         report = self._damage(not is_doubted)
-        if report.skipped or (self._settings.strict and not report.is_whole and not report.misses):
+        if report.skipped:
             advice = " Raise `timeout`." if self._settings.strict and not report.misses else ""
-            skipped = joined(report.skipped or ["some kinds of damage"])
-            yield self.unfinished(f"The audit of the tests skipped {skipped}: no time.{advice}")
+            skipped = joined(report.skipped)
+            yield self.unfinished(f"The tests have no score: the audit had no time for {skipped}.{advice}")
         if report.tried:
             yield strength_of(report)
         if report.undamaged:
@@ -97,7 +97,7 @@ class Auditor:
         yield from weak_test_warnings(
             [replace(miss, check="") if miss in unfit else miss for miss in report.misses]
         )
-        if not _WANTS_NOTHING.search(self._task.suite.source):
+        if not _WANTS_NOTHING.search(ast.unparse(parse(self._task.suite.source))):
             for name, value in passed.data.items():
                 if isinstance(value, Sized) and not len(value):
                     what, check = "empty", f"assert len({name})"
@@ -126,20 +126,11 @@ class Auditor:
 
     def _damage(self, suggests: bool) -> AuditReport:
         """Run the tests on damaged results."""
-        longest = self._settings.timeout if self._settings.strict else 0
+        strict = self._settings.strict
+        seconds = max(SECONDS, self._settings.timeout) if strict else SECONDS
         judge = self._tests.job(self._passed.outcome.report, self._passed.job)
-        job = Audit(judge, list(self._task.inputs), suggests, SECONDS, longest)
-
-        def work() -> AuditReport:
-            self._sandbox.hold(self._passed.blob)
-            outcome = self._sandbox.run(
-                job, seconds=(OVERTIME + 1) * (SECONDS + self._seconds) + longest, hosted=bool(judge.host)
-            )
-            if outcome.ended or outcome.report.fault:
-                return AuditReport(skipped=["everything"])
-            return outcome.report
-
-        return self._sandbox.attempt(work)
+        job = Audit(judge, list(self._task.inputs), suggests, strict, seconds)
+        return run_audit(self._sandbox, job, [self._passed.blob])
 
     def why_no_rerun(self) -> str:
         if self._task.hosts:
@@ -205,6 +196,20 @@ class Auditor:
         """The code's results this time; none if it fails."""
         job, largest = replace(self._passed.job, altered=altered), 4 * len(self._passed.blob) + 2**20
         return rerun(job, self._sandbox, self._rerun_seconds, largest)
+
+
+def run_audit(sandbox: SandboxClient, job: Audit, results: Sequence[memoryview]) -> AuditReport:
+    """`results` are the parts of the blob that the job damages."""
+
+    def work() -> AuditReport:
+        sandbox.hold(*results)
+        # It ends by itself, but only once its inputs are loaded and the round that it is in is over.
+        outcome = sandbox.run(job, seconds=2 * job.seconds + sandbox.timeout, hosted=bool(job.judge.host))
+        if outcome.ended or outcome.report.fault:
+            return AuditReport(skipped=["any damage"])
+        return outcome.report
+
+    return sandbox.attempt(work)
 
 
 def _with_quoted_names(tree: ast.Module, inputs: list[str]) -> ast.Module:
