@@ -16,8 +16,9 @@ def loud(run: Run) -> list[RunWarning]:
     return [w for w in found if w.kind not in ("unchecked", "repaired") and w not in said]
 
 
-def drift(run: Run) -> list[RunWarning]:
-    return [warning for warning in run.warnings if warning.kind == "drift"]
+def drift(run: Run) -> list[str]:
+    """A line for each change."""
+    return [line for w in run.warnings if w.kind == "drift" for line in w.message.split("\n")]
 
 
 def others(run: Run) -> list[RunWarning]:
@@ -48,11 +49,16 @@ def line_of(run: Run, warning: RunWarning) -> str:
     return clip("".join(run.code.split("\n")[number - 1 : number]).strip(), 200)
 
 
+def is_disputed(warning: RunWarning) -> bool:
+    """Whether it is of a suggested check that failed, and not of a second opinion."""
+    return warning.kind == "disagreement" and bool(warning.checks)
+
+
 def suggested(run: Run) -> str:
     """The heading of the model's checks. One that failed stands among the warnings."""
     if run.suggested is None:
         return ""
     if run.suggested:
         return "The model suggests these checks, which pass. Add those that your task demands"
-    disagrees = any(warning.kind == "disagreement" and warning.checks for warning in run.warnings)
+    disagrees = any(map(is_disputed, run.warnings))
     return f"Asked for checks, the model has {'no others' if disagrees else 'none'} to suggest"

@@ -52,9 +52,8 @@ def summary_text(run: Run) -> str:
     lines = ["\n".join(_table(run.answer.rows)) or run.answer.summary] if run.answer else []
     lines += _comments(run) if wording.is_answer_first(run) else []
     lines.append(f"{wording.mark(run)} {' · '.join([wording.headline(run), *wording.facts(run)])}")
-    lines += (f"! drift: {_hanging(warning.message)}" for warning in doubts.drift(run))
-    if doubts.drift(run):
-        lines.append(doubts.how_to_accept(run))
+    if changes := doubts.drift(run):
+        lines += [*(f"! drift: {change}" for change in changes), doubts.how_to_accept(run)]
     if run.kind == "check" and run.best:
         lines += [*_failures(run.best), *filter(None, [doubts.how_to_fix(run)])]
     for asked in run.clarifications:

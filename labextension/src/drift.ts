@@ -9,22 +9,23 @@ import { command } from './kernel';
 
 const ACCEPTED = 'agentnb_accepted'; // in the output's metadata, so that it is saved with the notebook
 
-/** The button, with room for why it failed, or else the word that it has been pressed. */
+/** The button, with room for why it failed, or else what the kernel answered to it. */
 export function acceptRow(
   model: IRenderMime.IMimeModel,
   step: string,
   withOwner: (act: (owner: Owner) => void) => void
 ): HTMLElement {
   const said = Object.assign(document.createElement('p'), { role: 'status' });
-  if (model.metadata[ACCEPTED]) {
-    said.textContent = '✓ Accepted. Later runs are compared with this data.';
+  const answer = model.metadata[ACCEPTED];
+  if (typeof answer === 'string') {
+    said.textContent = answer;
     return said;
   }
   const send = ({ panel }: Owner) => {
     accept.disabled = true; // a busy kernel answers only in its turn
     said.textContent = 'Waiting for the kernel…';
     command(panel, `accept ${step}`).then(
-      () => model.setData({ metadata: { ...model.metadata, [ACCEPTED]: true } }),
+      printed => model.setData({ metadata: { ...model.metadata, [ACCEPTED]: printed } }),
       (error: Error) => {
         accept.disabled = false;
         said.textContent = `Not accepted. ${error.message}`;

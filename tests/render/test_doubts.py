@@ -11,8 +11,8 @@ from agentnb.render.html import run_html
 from agentnb.render.text import run_text
 from tests.render import runs
 
-CHANGES = ["`paid` has the new value 'Y'", "`fee` is null in 40% of rows"]
-DRIFT = RunWarning("drift", "\n".join(["`raw` has changed:", *CHANGES]))
+CHANGES = ["In raw, `paid` has the new value 'Y'.", "In raw, `fee` is null in 40% of rows."]
+DRIFT = RunWarning("drift", "\n".join(CHANGES))
 LOST = RunWarning("lost-values", "Line 2: 3 values became null.", refinement="Read those too.")
 FAILED = Check("assert clean.n.sum() == 5", False, 6, "assert 4 == 5")
 
@@ -32,11 +32,11 @@ def test_drift_stands_once_right_under_the_headline_with_a_line_for_each_change(
     drift = page(run).select_one(".agentnb-headline").find_next_sibling()
     assert [item.text for item in drift.select("li")] == [change.replace("`", "") for change in CHANGES]
     assert "%agent accept ab12" in drift.text
-    assert page(run).text.count("raw has changed") == run_text(run).count("`raw` has changed") == 1
+    assert page(run).text.count("new value") == run_text(run).count("new value") == 1
     lines = run_text(run).split("\n")[2:]
     assert "2 warnings" in lines[0]
-    assert lines[1:4] == ["! drift: `raw` has changed:", *(f"    {change}" for change in CHANGES)]
-    assert "`%agent accept ab12`" in lines[4]
+    assert lines[1:3] == [f"! drift: {change}" for change in CHANGES]
+    assert "`%agent accept ab12`" in lines[3]
 
 
 @pytest.mark.parametrize("checks", [[], [FAILED]])
@@ -88,10 +88,10 @@ def test_the_headline_says_cached(shown):
 
 def test_the_check_form_is_offered_where_it_can_do_all_that_the_plain_one_does():
     def forms(**changes):
-        run = runs.passed(**{"tests": runs.ROWS, "step": Step("a")} | changes)
+        run = runs.passed(**{"tests": runs.ROWS, "step": Step("a")} | changes, attempts=[Attempt("delays = 1")])
         return [form.div.text for form in page(run).select("details[class*=agentnb-checked]")]
 
-    assert forms() == [f"%%check\n# {runs.TASK}\n{runs.RIGHT}\n---\n{runs.ROWS}"]
+    assert forms() == [f"%%check\n# {runs.TASK}\ndelays = 1\n---\n{runs.ROWS}"]
     assert len(forms(edits=[Preview("joined", "")])) == 2
     assert not forms(edits=[Preview("joined", "")], tests="assert len(joined)")
     assert not forms(tests="", tests_by="nobody")
