@@ -32,7 +32,8 @@ def gaps(run: Run) -> list[RunWarning]:
 
 def how_to_accept(run: Run) -> str:
     """It names the step, since by now the last run may be another cell's."""
-    return f"If this is as it should be, `{f'%agent accept {run.step.id}'.strip()}` makes it the baseline."
+    line = f"%agent accept {run.step.id}".strip()
+    return f"If this is as it should be, run `{line}` once, to make it the baseline."
 
 
 def how_to_fix(run: Run) -> str:

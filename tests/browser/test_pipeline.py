@@ -24,7 +24,6 @@ def test_accept_is_for_its_own_step_says_so_for_good_and_shows_an_error(open_not
     notebook.set_source(0, NEXT_MONTH)
     notebook.run_all()
     expect(last.locator(".agentnb-drift li")).to_contain_text("'Y'")
-    shot(notebook, "drift")
     button(first, "Accept").click()
     expect(first.get_by_role("status")).to_contain_text("Accepted.")
     notebook.save()
@@ -36,8 +35,8 @@ def test_accept_is_for_its_own_step_says_so_for_good_and_shows_an_error(open_not
     notebook.run(0)
     button(last, "Accept").click()
     expect(last.get_by_role("status")).to_contain_text("Run its cell first")
-    shot(notebook, "accepted")
-    notebook.restart_and_run_all()
+    notebook.run_all()
+    expect(last.get_by_role("status")).to_have_text("Makes this data the baseline.")
     assert [cell.locator(".agentnb-drift").count() for cell in (first, last)] == [0, 1]
     assert len(model.requests) == 1
 
@@ -52,16 +51,13 @@ def test_a_check_cell_fails_is_mended_gains_a_check_and_outlives_the_page(open_n
     expect(cell.locator(".agentnb-warning")).to_contain_text("Line 5")
     expect(cell.locator(".agentnb-run").locator("button, input")).to_have_text(["Fix with agent"])
     assert [cell.locator(f".cm-line.agentnb-{part}").count() for part in ("code", "rule")] == [4, 1]
-    shot(notebook, "failed")
     button(cell, "Fix with agent").click()
     expect(notebook.cells.nth(2)).to_contain_text("Passed 2 checks")
-    shot(notebook, "fixed")
     button(page, "Replace the broken cell").click()
     assert notebook.sources[1:] == [f"%%check\n{CODE}\n{TESTS}"]
 
     notebook.run(1)
     cell.get_by_text("Your checks catch").click()
-    shot(notebook, "passed")
     button(cell, "Add this check").first.click()
     assert notebook.sources[1].startswith(f"%%check\n{CODE}\n{TESTS}\nexpect(done)")
     notebook.save()
@@ -78,13 +74,10 @@ def test_suggested_checks_are_added_unrun_and_a_cached_step_becomes_a_check_cell
     notebook = open_notebook(DATA, f"%%agent --cache\n{TASK}\n{TESTS}")
     page, cell = notebook.page, notebook.cells.nth(1)
     notebook.run_all()
-    expect(button(page, "Suggest checks")).to_be_visible()
-    shot(notebook, "before")
     button(page, "Suggest checks").click()
     expect(cell.locator(".agentnb-warning .agentnb-suggestion pre")).to_have_text(disputed)
     expect(cell.locator(".agentnb-headline")).to_contain_text("cached")
     expect(button(page, "Suggest checks")).to_have_count(0)
-    shot(notebook, "suggested")
     button(cell.locator("details", has_text="The model suggests"), "Add this check").click()
     assert notebook.sources[1] == f"%%agent --cache --suggest\n{TASK}\n{TESTS}\n{agreed}"
     notebook.settle()
@@ -96,8 +89,3 @@ def test_suggested_checks_are_added_unrun_and_a_cached_step_becomes_a_check_cell
     assert notebook.sources[1:] == [f"%%check\n# {TASK}\n{CODE}\n{TESTS}\n{agreed}"]
     notebook.run(1)
     expect(cell).to_contain_text("Passed 3 checks")
-    shot(notebook, "replaced")
-
-
-def shot(notebook, name):
-    notebook.page.screenshot(path=f"/tmp/view_shots/{name}.png")

@@ -58,7 +58,9 @@ def checked(*checks, code="clean = raw.dropna()\nclean['n'] = pd.to_numeric(clea
     if not attempt.passed:
         ending = {"status": "failed", "stop": "max_iters", "reason": "1 of 2 checks did not pass"}
     previews = [Preview("clean", "16 rows", ledger=["from raw: 20 → 16 rows"])]
-    return Run("", "check", ROWS, attempts=[attempt], previews=previews, step=Step("ab12"), **ending | changes)
+    return Run(
+        "", "check", ROWS, attempts=[attempt], previews=previews, step=Step("ab12"), **ending | changes
+    )
 
 
 def explored(**changes):

@@ -88,7 +88,9 @@ def test_the_headline_says_cached(shown):
 
 def test_the_check_form_is_offered_where_it_can_do_all_that_the_plain_one_does():
     def forms(**changes):
-        run = runs.passed(**{"tests": runs.ROWS, "step": Step("a")} | changes, attempts=[Attempt("delays = 1")])
+        run = runs.passed(
+            **{"tests": runs.ROWS, "step": Step("a")} | changes, attempts=[Attempt("delays = 1")]
+        )
         return [form.div.text for form in page(run).select("details[class*=agentnb-checked]")]
 
     assert forms() == [f"%%check\n# {runs.TASK}\ndelays = 1\n---\n{runs.ROWS}"]
