@@ -32,6 +32,8 @@ def gaps(run: Run) -> list[RunWarning]:
 
 def how_to_accept(run: Run) -> str:
     """It names the step, since by now the last run may be another cell's."""
+    if run.stop == "drift":  # then the headline says how
+        return ""
     line = f"%agent accept {run.step.id}".strip()
     return f"If this is as it should be, run `{line}` once, to make it the baseline."
 

@@ -53,7 +53,7 @@ def summary_text(run: Run) -> str:
     lines += _comments(run) if wording.is_answer_first(run) else []
     lines.append(f"{wording.mark(run)} {' · '.join([wording.headline(run), *wording.facts(run)])}")
     if changes := doubts.drift(run):
-        lines += [*(f"! drift: {change}" for change in changes), doubts.how_to_accept(run)]
+        lines += [*(f"! drift: {change}" for change in changes), *filter(None, [doubts.how_to_accept(run)])]
     if run.kind == "check" and run.best:
         lines += [*_failures(run.best), *filter(None, [doubts.how_to_fix(run)])]
     for asked in run.clarifications:

@@ -31,12 +31,12 @@ def test_drift_stands_once_right_under_the_headline_with_a_line_for_each_change(
     run = runs.passed(warnings=[LOST, DRIFT], step=Step("ab12"), **ending)
     drift = page(run).select_one(".agentnb-headline").find_next_sibling()
     assert [item.text for item in drift.select("li")] == [change.replace("`", "") for change in CHANGES]
-    assert "%agent accept ab12" in drift.text
+    assert ("%agent accept ab12" in drift.text) is not bool(ending)
     assert page(run).text.count("new value") == run_text(run).count("new value") == 1
     lines = run_text(run).split("\n")[2:]
     assert "2 warnings" in lines[0]
     assert lines[1:3] == [f"! drift: {change}" for change in CHANGES]
-    assert "`%agent accept ab12`" in lines[3]
+    assert ("`%agent accept ab12`" in lines[3]) is not bool(ending)
 
 
 @pytest.mark.parametrize("checks", [[], [FAILED]])
@@ -77,7 +77,8 @@ def test_suggested_checks_are_the_models_and_an_empty_list_is_said(shown):
     assert "none to suggest" in shown(runs.passed(suggested=[]))
     assert "to suggest" not in shown(runs.passed())
     said = shown(runs.passed(suggested=[], warnings=[RunWarning("disagreement", "It fails.", [check])]))
-    assert "no others to suggest" in said and "delays.n.max" in said
+    assert "no others to suggest" in said
+    assert "delays.n.max" in said
 
 
 def test_the_headline_says_cached(shown):
