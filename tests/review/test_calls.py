@@ -18,9 +18,9 @@ from agentnb.review.tracing.start import tracing
 TABLE = pd.DataFrame({"key": ["a", "b", "a"], "n": [1.0, None, 3.0], "text": ["1", "2,5", "3"]})
 
 
-def run(code, traced=True, **names):
+def run(code, **names):
     names |= {"pd": pd, "pl": pl, "table": TABLE.copy()}
-    with tracing(code, ("<step>" if traced else "<other>").__eq__, names) as trace:
+    with tracing(code, "<step>".__eq__, names) as trace:
         exec(compile(code, "<step>", "exec"), names)
     return names | {"facts": [seen.fact for seen in trace.observations]}
 
@@ -84,7 +84,7 @@ def test_the_codes_own_function_runs_once_for_each_value(frame):
         f"out = {frame}.with_columns(text.cast(float, strict=False))"
         ".filter(pl.col('key') != 'c').lazy().collect()"
     )
-    assert run(code)["seen"] == run(code, traced=False)["seen"]
+    assert sorted(run(code)["seen"]) == ["1", "2,5", "3"]
 
 
 def test_a_traceback_has_no_frame_of_ours():

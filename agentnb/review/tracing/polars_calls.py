@@ -103,7 +103,7 @@ class PolarsCalls:
         text = "\n".join(map(str, flat([*call.args[1:], *call.kwargs.values()])))
         if not call.name.endswith("agg") or (_CHOOSES.search(text) and ".sum()" not in text):
             for repeats in trace.repeats:
-                repeats.is_undone |= not set(frame.collect_schema()).isdisjoint(repeats.their_labels)
+                repeats.is_undone |= repeats.is_in(frame.collect_schema())
 
     def _sort(self, trace: Trace, call: Call) -> None:
         keys, trace.nulls.on_top = self._keys(call), []

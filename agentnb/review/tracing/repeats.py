@@ -1,6 +1,6 @@
 """Rows that a join repeated. Whether that is a fault shows only in what the code goes on to do."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -27,7 +27,7 @@ class Repeats:
         self._is_the_rule = bool(len(copies)) and ((copies > 1).mean() > 0.5 or copies.mean() > 1.5)
 
         self._labels, self._twins = _labels(columns_of(left.table)), twins(columns_of(left.table))
-        self.their_labels = [label for label in _labels(right.rest) if label not in self._labels]
+        self._theirs = tuple(label + "_" * (label in self._labels) for label in _labels(right.rest))
         self._their_kinds = _labels([column for column in right.rest if not _is_measure(column)])
         self._measures = _labels([*filter(_is_measure, left.rest)])
         self._totals = _totals(join.result) if join.result and self._is_one_to_many else {}
@@ -48,9 +48,13 @@ class Repeats:
         )
         self._is_by_accident = self._seen.numbers["copies"] or (theirs[matching.is_null] > 1).any()
 
+    def is_in(self, labels: Iterable[object]) -> bool:
+        """Say whether a table with these labels comes from the join, which gives a suffix to a shared one."""
+        return any(str(label).startswith(self._theirs) for label in labels)
+
     def narrow(self, table: Table) -> None:
         """The code has dropped rows, and this is left. See whether it is the join's, less the repeats."""
-        if table.rows < self.rows and set(map(str, table.labels)).intersection(self.their_labels):
+        if table.rows < self.rows and self.is_in(table.labels):
             ours = [column for column in columns_of(table) if str(column.label) in self._labels]
             self.is_undone |= bool(ours) and twins(ours) <= self._twins
 
