@@ -19,7 +19,8 @@ _HEAVY = (
 
 def at_start(input_modules: Iterable[str]) -> list[str]:
     """Choose few: seconds of imports that the task may not need would outlast the model's reply."""
-    return _named([*(name for name in _TABLES if name in sys.modules), *input_modules])
+    names = _named([*(name for name in _TABLES if name in sys.modules), *input_modules])
+    return _named([*names, "pandas"]) if "polars" in names else names  # Arrow would import it in every job
 
 
 def for_code(source: str, others: Iterable[str]) -> list[str]:
