@@ -58,6 +58,12 @@ class Cells:
         return array.cast(pa.large_string())
 
     @cached_property
+    def exact(self) -> Any:
+        """As `array`, but whole numbers stay whole, since a float cannot tell large ids apart."""
+        is_whole = self._arrow is not None and pa.types.is_integer(self._arrow.type)
+        return self._arrow.cast(pa.int64(), safe=False) if is_whole else self.array
+
+    @cached_property
     def _arrow(self) -> Any:
         """The values as Arrow holds them, or None if it cannot."""
         try:

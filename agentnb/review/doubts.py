@@ -84,13 +84,13 @@ _WORDS: dict[Fact, _Words] = {
         "Match those too.",
     ),
     "unmatched": _lost(
-        "the join is inner by default, so it dropped {rows} of {left} whose {column} is not in {right}",
+        "the join is inner by default, so it dropped {rows} of {left} whose {column} has no match in {right}",
         "The join dropped the rows whose {column} has no match",
         "Keep them.",
     ),
     "stacked": _lost(
         "{column} were stacked as separate columns, so each is null for the other's rows",
-        "{column} were stacked as separate columns",
+        "Two spellings of one label were stacked as separate columns",
         "Make them one.",
     ),
     "unordered": _lost(
@@ -109,8 +109,8 @@ _WORDS: dict[Fact, _Words] = {
         "Keep them all.",
     ),
     "null-mixed": _lost(
-        "a group's first or last value skips nulls, so {values} of {column} came from another row",
-        "Nulls in {column} were filled from other rows of their group",
+        "a group's first or last value skips nulls, so some values of {others} came from another row",
+        "Some nulls were filled from other rows of their group",
         "Keep whole rows.",
     ),
     "null-labelled": _lost(
@@ -129,7 +129,7 @@ _WORDS: dict[Fact, _Words] = {
         "Leave it out.",
     ),
     "null-top": _lost(
-        "the sort puts {rows} where {column} is null on top, and the first rows are then taken",
+        "the sort puts nulls on top, so {column} is null in {rows} that came first",
         "The rows where {column} is null came out on top",
         "Sort them last.",
     ),

@@ -1,5 +1,6 @@
 """What became of each input table's rows, columns and nulls in a result."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from agentnb.protocol.observations import Observation
@@ -11,34 +12,34 @@ _MOST_LINES = 4  # from tracing
 
 
 def ledger(inputs: Mapping[str, object], result: Outline, observations: Sequence[Observation]) -> list[str]:
-    """A table that was only looked up has no rows of its own in the result."""
+    """The result's rows are held against one table: the largest that was not only looked up."""
     tables = {
         name: shape for name, value in inputs.items() if (shape := outline(value)).columns or labels_of(value)
     }
     joins = [seen for seen in observations if seen.fact == "joined" and len(seen.tables) == 2]
     looked_up = {seen.tables[bool(seen.numbers.get("is_look_up"))] for seen in joins}
     looked_up -= {seen.tables[not seen.numbers.get("is_look_up")] for seen in joins}
-    if any(
-        (shape.rows or 0) >= (result.rows or 0) for name, shape in tables.items() if name not in looked_up
-    ):
-        looked_up |= {name for name, shape in tables.items() if 0 < (shape.rows or 0) < (result.rows or 0)}
-    main = [name for name in tables if name not in looked_up] or list(tables)
     labels = {name: [c.label for c in tables[name].columns] or labels_of(inputs[name]) for name in tables}
-    theirs = {label for name in main for label in labels[name]}
-    lines = [f"from {name}: {changes(tables[name], labels[name], result)}" for name in main]
-    for name in (name for name in tables if name not in main):
-        gave = [c.label for c in result.columns if c.label in labels[name] and c.label not in theirs]
-        size = "" if (rows := tables[name].rows) is None else f"{count(rows, 'row')}, "
-        lines.append(f"from {name}: {size}looked up" + f"; gave {first_few(gave, 6)}" * bool(gave))
+
+    def claim(name: str) -> tuple[bool, bool, float]:
+        rows = tables[name].rows
+        return name not in looked_up, rows == result.rows, math.inf if rows is None else rows
+
+    main, lines = max(tables, key=claim, default=""), []
+    for name in sorted(tables, key=lambda name: name != main):
+        gave = [c.label for c in result.columns if c.label in labels[name] and c.label not in labels[main]]
+        size = "a lazy table" if (rows := tables[name].rows) is None else count(rows, "row")
+        beside = size + ", looked up" * (name in looked_up) + f"; gave {first_few(gave, 6)}" * bool(gave)
+        lines.append(
+            f"from {name}: {changes(tables[name], labels[name], result) if name == main else beside}"
+        )
     return [*lines, *list(_steps(observations, inputs))[:_MOST_LINES]]
 
 
 def _steps(observations: Sequence[Observation], inputs: Mapping[str, object]) -> Iterator[str]:
     for seen in observations:
-        place, labels = (
-            f"line {seen.line}: " * bool(seen.line),
-            joined([clip(c, 60) for c in seen.columns[:6]] or [""]),
-        )
+        place = f"line {seen.line}: " * bool(seen.line)
+        labels = joined([clip(label, 60) for label in seen.columns[:6]] or [""])
         if seen.fact == "joined" and not seen.is_partial:
             left, right, rows, alone, unused = (
                 seen.numbers.get(name, 0) for name in ("left", "right", "rows", "alone", "unused")

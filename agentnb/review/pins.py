@@ -13,13 +13,13 @@ def pins_rows(suite: Suite, result: str) -> bool:
     lengths = {
         form.format(result) for form in ("len({})", "{}.shape", "{}.shape[0]", "{}.height", "len({}.index)")
     }
-    is_stated = any(ast.unparse(side) in lengths for side in _sides_of_equations(suite))
+    is_stated = any(ast.unparse(side) in lengths for side in _stated(suite, result))
     return is_stated or _is_given_to(suite, result, {"rows", *_COMPARES_ALL})
 
 
 def pins_nulls(suite: Suite, result: str, label: str) -> bool:
     """A series has no label."""
-    parts = map(_parts, _sides_of_equations(suite))
+    parts = map(_parts, _stated(suite, result))
     is_stated = any({result, label or result} <= each and each & _COUNTS_NULLS for each in parts)
     return is_stated or _is_given_to(suite, result, _COMPARES_ALL)
 
@@ -28,10 +28,14 @@ def _nodes(suite: Suite) -> Iterator[ast.AST]:
     return (node for statement in suite.statements for node in ast.walk(statement))
 
 
-def _sides_of_equations(suite: Suite) -> Iterator[ast.expr]:
+def _stated(suite: Suite, result: str) -> Iterator[ast.expr]:
+    """Yield what the tests equate to something that does not come from the result."""
     for node in _nodes(suite):
-        if isinstance(node, ast.Compare) and all(isinstance(op, ast.Eq) for op in node.ops):
-            yield from (node.left, *node.comparators)
+        match node:
+            case ast.Compare(left, [ast.Eq()], [right]):
+                yield from (
+                    side for side, other in [(left, right), (right, left)] if result not in _parts(other)
+                )
 
 
 def _is_given_to(suite: Suite, result: str, checks: set[str]) -> bool:

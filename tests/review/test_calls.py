@@ -109,6 +109,26 @@ def test_the_librarys_warnings_are_the_same(code):
     assert warned(lambda: run(code)) == plain
 
 
+def test_a_warning_in_a_loop_is_still_shown_once():
+    with warnings.catch_warnings(record=True, action="default") as caught:
+        run("import warnings\nfor _ in range(3):\n    table['n']\n    warnings.warn('again')")
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    "line", ["n = len(out)", "peek = out.head()", "title = 'x'", "print(table.dropna().n)"]
+)
+def test_with_no_named_result_a_closing_line_changes_nothing(line):
+    code = "out = table.head(2).merge(table[['key']].assign(m=[1, 2, 3]), how='left')"
+    assert run(f"{code}\n{line}")["facts"] == run(code)["facts"] == ["joined", "repeated"]
+
+
+def test_code_that_is_not_python_is_left_to_fail_by_itself():
+    with tracing("out = (", bool, {}) as trace:
+        pass
+    assert trace.observations == []
+
+
 def test_a_function_that_the_code_keeps_is_saved_as_the_librarys():
     kept = run("out = [pd.to_numeric, pd.Series.mean]")["out"]
     assert pickle.loads(pickle.dumps(kept)) == [pd.to_numeric, pd.Series.mean]

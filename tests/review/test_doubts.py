@@ -173,7 +173,7 @@ NAMED = {
     ),
     "a look-up that drops rows": (
         "out = orders.merge(people.head(4))",
-        "the join is inner by default, so it dropped 2 rows of `orders` whose `customer` is not in `people`",
+        "inner by default, so it dropped 2 rows of `orders` whose `customer` has no match in `people`",
     ),
     "an exclusion that drops nulls": (
         "out = pl_vague.lazy().filter(pl.col('customer') != 'a')",
@@ -208,7 +208,10 @@ NAMED = {
     "zeros in a mean of polars": ("out = pl_gappy.select(pl.col('temp').fill_null(0).mean())", "became 0"),
     "a code in a mean": ("out = coded.groupby('size').temp.mean()", "seem to stand for no value: -999."),
     "a code in a lazy mean": ("out = pl_coded.lazy().select(pl.mean('temp'))", "in 2 values of `temp`"),
-    "nulls on top": ("out = pl_gappy.sort('temp', descending=True).head(4)", "the sort puts 3 rows"),
+    "nulls on top": (
+        "out = pl_gappy.sort('temp', descending=True).head(4)",
+        "is null in 3 rows that came first",
+    ),
     "duplicates that differ": ("out = twice.drop_duplicates('customer')", "yet some differ in `region`"),
     "the same under unique": ("out = pl_twice.unique('customer')", "1 row went as duplicates of `customer`"),
     "a pivot that averages": ("out = orders.pivot_table('temp', 'size')", "the pivot averages by default"),
@@ -225,6 +228,34 @@ NAMED = {
     "a century late with the month's name": (
         "out = pd.to_datetime(pd.Series([f'5-Mar-{y}' for y in (55, 70, 85, 99)]), format='%d-%b-%y')",
         "'5-Mar-55' became 5 Mar 2055",
+    ),
+    "the first word": (
+        "out = pd.to_numeric(pd.Series(['1,200 kg']).str.split().str[0], errors='coerce')",
+        "'1,200'",
+    ),
+    "in a pipe": ("out = orders.amount.pipe(pd.to_numeric, errors='coerce').sum()", "9 values of `amount`"),
+    "zeros in a frame": (
+        "out = gappy.fillna({'temp': 0}).temp.mean()",
+        "3 rows where `temp` is null became 0",
+    ),
+    "another table was sorted": (
+        "n = orders.sort_values('id').id.iloc[0]\nout = twice.drop_duplicates('customer').assign(n=n)",
+        "nothing was sorted first",
+    ),
+    "columns with the same words": (
+        "d = pd.DataFrame({'email': [' Yes', 'No', 'Y '], 'sms': ['No', 'Y', 'Yes']})\n"
+        "out = d.assign(email=d.email.str.strip(), sms=d.sms.map({'Yes': 1, 'No': 0}))",
+        "1 value of `sms` had no entry in the mapping, and became null: 'Y'.",
+    ),
+    "another table's column of that name": (
+        "a, b = pd.Series(['1', '$2'], name='n'), pd.Series(['$2', '3'], name='n')\n"
+        "out = pd.to_numeric(a, errors='coerce').sum() + pd.to_numeric(b.str.strip('$')).sum()",
+        "'$2'",
+    ),
+    "a large id twice": (
+        "ids = pd.DataFrame({'k': [10**18 + n for n in (1, 2, 3, 3)], 'n': range(4)})\n"
+        "out = ids[['k']].head(3).merge(ids)",
+        "more than once: 1000000000000000003.",
     ),
     "nulls counted as false": ("out = (gappy.temp > 5).mean()", "false for 3 rows where `temp` is null"),
     "the same in a named aggregate": (
@@ -347,6 +378,14 @@ RIGHT = {
     "a code left out": "out = coded.temp.mask(coded.temp < -100).mean()",
     "duplicates in an order": "out = twice.sort_values('region').drop_duplicates('customer')",
     "a join that keeps few": "out = orders.merge(people.tail(2))",
+    "large ids": "out = orders.assign(id=orders.id + 10**18).drop_duplicates('id')",
+    "a flag from a function": "out = orders.amount.dropna().apply(lambda text: 1 if '(' in text else 0)",
+    "a number that is clipped": "out = pd.Series(['-3', '4', '5']).apply(lambda text: max(float(text), 0))",
+    "the rows that cannot be read": f"out = orders[{COERCE}.isna()]",
+    "the distinct keys": "out = twice.drop_duplicates('customer')[['customer']]",
+    "every column of the whole rows": "out = gappy.dropna().mean(numeric_only=True)",
+    "nulls dropped after the sort": "out = pl_gappy.sort('temp', descending=True).drop_nulls('temp').head(3)",
+    "zeros for no match": "out = people.merge(sized.head(2), how='left').staff.fillna(0).mean()",
     "a share of the known": "out = (gappy.temp.dropna() > 5).mean()",
     "dropped again": "out = orders.merge(twice).sort_values('region').drop_duplicates('id').temp.sum()",
     "repeats filtered out": "both = orders.merge(twice)\nout = both[both.region != 'X'].temp.sum()",
@@ -409,6 +448,7 @@ def test_the_name_of_a_series_may_be_data_and_is_not_sent():
         (NAMED["a key twice"][0], "expect(out).rows(15)", "expect(out).rows(min=12)"),
         (NAMED["a key twice"][0], "assert len(out) == 15", "assert len(out) >= len(orders)"),
         (NAMED["a key twice"][0], "assert out.shape == (15, 9)", "assert len(out.columns) == 9"),
+        (NAMED["a key twice"][0], "assert 15 == len(out)", "assert len(out) == out.id.count()"),
         (NAMED["a key twice"][0], "expect(out).no_nulls('id').rows(15)", "expect(out).where(id=101).rows(1)"),
         (NAMED["a key twice"][0], "pd.testing.assert_frame_equal(out, e)", "assert out.columns.equals(e)"),
     ],

@@ -40,18 +40,22 @@ def test_a_look_up_table_has_no_rows_of_its_own_in_the_result(code, convert):
     [
         "out = cities.merge(sales).head(2)",
         "out = sales.merge(cities).groupby('region').size().reset_index()",
-        "out = sales.assign(region=sales.city.map(dict(cities.values)))",
+        "out = sales.head(4).merge(pd.concat([cities, cities.head(1)]), how='left')",
     ],
 )
-def test_it_is_known_on_either_side_behind_an_aggregate_and_with_no_join(code):
+def test_it_is_known_on_either_side_behind_an_aggregate_and_with_a_key_twice(code):
     assert lines(code)[1] == "from cities: 4 rows, looked up; gave region"
 
 
-def test_stacked_tables_each_give_their_rows():
-    assert [line.partition(" (")[0] for line in lines("out = pd.concat([sales, cities])")] == [
-        "from sales: 6 → 10 rows",
-        "from cities: 4 → 10 rows",
+def test_with_no_join_a_smaller_table_is_only_counted():
+    assert lines("out = pd.concat([sales, cities])") == [
+        "from sales: 6 → 10 rows (+4); added region; nulls n 0 → 4",
+        "from cities: 4 rows; gave region",
     ]
+
+
+def test_a_join_in_a_loop_is_not_told_by_its_first_pass():
+    assert len(lines("out = pd.concat([part.merge(cities) for part in (sales[:2], sales[2:])])")) == 2
 
 
 def test_words_that_became_null_are_counted():

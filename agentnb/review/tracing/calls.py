@@ -109,19 +109,25 @@ class _Patches:
 
     def _line(self, caller: FrameType) -> int:
         """Return the watched line that this call is made for, or 0."""
-        if self._thread != threading.get_ident() or _is_library(caller.f_code.co_filename):
-            return 0
         frame: FrameType | None = caller
+        while frame and frame.f_code.co_name == "pipe":
+            frame = frame.f_back
+        if self._thread != threading.get_ident() or not frame or _is_library(frame.f_code.co_filename):
+            return 0
         while frame and not self._is_watched(frame.f_code.co_filename):
             frame = frame.f_back
         return frame.f_lineno if frame else 0
 
     def _tell(self, watcher: Callable[[Call], None], call: Call) -> None:
         thread, self._thread = self._thread, None
+        # `catch_warnings` would also make Python forget which warnings it has shown.
+        filters: Any = warnings.filters
+        filters.insert(0, quiet := ("ignore", None, Warning, None, 0))
         try:
-            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+            with suppress(Exception):
                 watcher(call)
         finally:
+            filters.remove(quiet)
             self._thread = thread
 
 

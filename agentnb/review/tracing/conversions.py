@@ -1,7 +1,7 @@
 """What a call made of each value of a column. A chain of calls is followed back to what was typed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
@@ -16,6 +16,7 @@ from agentnb.values.scalars import plain
 from agentnb.values.table import Column
 
 MOST_ROWS = 10_000  # of each sort that are read: from all over the column, lost, and kept
+_READ_IN_FULL = 8  # conversions, after which a tenth of those rows is
 _PROBED = 200
 How = Literal[
     "text",  # trims or replaces
@@ -60,7 +61,9 @@ class Conversion:
     @cached_property
     def origins(self) -> dict[Any, Any]:
         """For each text that it made, one of those that were typed."""
-        return {value: raw for raw, value in self.kept.items() if isinstance(value, str)}
+        return {
+            value: raw for raw, value in self.kept.items() if isinstance(value, str) and isinstance(raw, str)
+        }
 
     @cached_property
     def is_parser(self) -> bool:
@@ -80,6 +83,21 @@ class Conversion:
                 not self.has_all_lost if is_null else self.is_partial,
                 numbers={"nulls": self.nulls} if is_null else {},
             )
+
+    def holds(self, label: str, values: Iterable[Any]) -> bool:
+        """Say whether these may be some of what it gave, as after a filter."""
+        return label == self.label and all(value in self.origins for value in values)
+
+    def is_beside(self, other: "Conversion") -> bool:
+        """Say whether both began with one column, and not with those of one name in two tables."""
+        if self.label != other.label:
+            return False
+        if self.size == other.size:
+            return all(
+                self.rows[row][0] == other.rows[row][0] for row in self.rows.keys() & other.rows.keys()
+            )
+        some, more = sorted((self, other), key=lambda each: each.size)
+        return more.is_partial or {raw for raw, _ in some.pairs} <= {raw for raw, _ in more.pairs}
 
     def made(self, size: int, values: dict[int, Any]) -> bool:
         """Say whether these are, row for row, what it gave."""
@@ -104,12 +122,12 @@ class Conversions:
         is_sample: bool = False,
     ) -> None:
         size, label = len(before.native), label_of(before)
-        rows, has_all_lost = _rows_to_read(before, after)
+        rows, has_all_lost = _rows_to_read(before, after, is_brief=len(self._all) >= _READ_IN_FULL)
         given = {row: raw for row, raw in cells(before, rows).items() if raw is not None}
         typed, earlier = given, [each for each in reversed(self._all) if each.origins]
         if parent := next((each for each in earlier if each.made(size, given)), None):
             typed = {row: parent.rows.get(row, [raw])[0] for row, raw in given.items()}
-        elif parent := next((each for each in earlier if set(given.values()) <= each.origins.keys()), None):
+        elif parent := next((each for each in earlier if each.holds(label, given.values())), None):
             typed = {row: parent.origins[raw] for row, raw in given.items()}
         values = cells(after, rows)
         self._all.append(
@@ -147,7 +165,7 @@ class Conversions:
         chain = [conversion]
         while parent := chain[-1].parent:
             chain.append(parent)
-        return [each for each in self._all if each not in chain and each.label == conversion.label]
+        return [each for each in self._all if each not in chain and each.is_beside(conversion)]
 
 
 def label_of(column: Column) -> str:
@@ -159,10 +177,10 @@ def cells(column: Column, rows: Rows) -> dict[int, Any]:
     return dict(zip(rows.tolist(), map(plain, picked.to_list()), strict=True))
 
 
-def _rows_to_read(before: Column, after: Column) -> tuple[Rows, bool]:
+def _rows_to_read(before: Column, after: Column, is_brief: bool) -> tuple[Rows, bool]:
     """Also say whether all that became null are among them. One such value is found in any number of rows."""
     size = len(before.native)
-    rows = np.arange(0, size, -(-size // MOST_ROWS) or 1)
+    rows = np.arange(0, size, (-(-size // MOST_ROWS) or 1) * (10 if is_brief and size > MOST_ROWS / 5 else 1))
     if len(rows) == size or not after.nulls.any():
         return rows, True
     lost = np.flatnonzero(after.nulls & ~before.nulls)

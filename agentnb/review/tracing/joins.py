@@ -69,7 +69,7 @@ class Matching:
         self.join = join
         self._keys, self._counts = tally(join.left.keys)
         self._their_keys, their_counts = tally(join.right.keys)
-        partner = codes(self._their_keys, self._keys)[1]
+        partner = codes(*zip(*map(_in_one_type, self._their_keys, self._keys), strict=True))[1]
         is_null = np.any([key.is_null().to_numpy(False) for key in self._keys], axis=0)
         self._is_matched = (partner >= 0) & (join.matches_nulls | ~is_null)
         self._missing = np.flatnonzero(~self._is_matched & ~is_null)
@@ -96,7 +96,7 @@ class Matching:
         names, is_partial = [left.name, right.name], self.join.is_sample
         seen = Observation("joined", self.join.line, left.key_labels, is_partial=is_partial, tables=names)
         sizes = {"left": left.table.rows, "right": right.table.rows, "rows": self.rows}
-        is_look_up = int(self.theirs.max(initial=0) <= self.ours.max(initial=1))
+        is_look_up = int((self.theirs > 1).sum() <= max((self.ours > 1).sum(), len(self.ours) / 2))
         yield replace(
             seen, numbers=sizes | {"alone": self.alone, "unused": self.unused, "is_look_up": is_look_up}
         )
@@ -126,7 +126,7 @@ class Matching:
 
 def tally(columns: Sequence[Column]) -> tuple[list[Any], Rows]:
     """Return the distinct combinations of values, as an array for each column, and how often each occurs."""
-    arrays = [Cells(column).array for column in columns]
+    arrays = [Cells(column).exact for column in columns]
     if len(arrays) == 1:
         values, counts = pc.value_counts(arrays[0]).flatten()
         return [values], counts.to_numpy()
@@ -143,12 +143,18 @@ def twins(columns: Sequence[Column]) -> int:
     return int(counts.sum()) - len(counts)
 
 
+def _in_one_type(*keys: Any) -> list[Any]:
+    """A column of whole numbers becomes floats for a single null."""
+    has_floats = any(pa.types.is_floating(key.type) for key in keys)
+    return [key.cast(pa.float64(), safe=False) if has_floats else key for key in keys]
+
+
 def _tidy(key: Any) -> object:
     return tuple(map(tidy, key)) if isinstance(key, tuple) else tidy(key)
 
 
 def _values(keys: Sequence[Any]) -> list[Any]:
-    """Numbers are held as floats, but a key reads better as it was written."""
+    """A whole number reads better as it was written, also among floats."""
     columns = [
         [int(v) if isinstance(v, float) and v.is_integer() else v for v in key.to_pylist()] for key in keys
     ]

@@ -1,26 +1,33 @@
 """The statements that a step's results can depend on. Others neither raise a doubt nor settle one."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from agentnb.cell.syntax import bound_names, changed_names, imported_names, mentioned_names
 from agentnb.cell.task import words
 from agentnb.record import ANSWER
+from agentnb.values.compare import is_table
 
-_HARMLESS = {
-    "print",
-    "display",
-    "repr",
-    "len",
-    "list",
-    "set",
-    "sorted",
-    "str",
-    "int",
-    "float",
-    "round",
-    "sum",
-}
+_HARMLESS = frozenset(
+    [
+        "print",
+        "display",
+        "repr",
+        "len",
+        "list",
+        "set",
+        "sorted",
+        "str",
+        "int",
+        "float",
+        "round",
+        "sum",
+        "min",
+        "max",
+        "abs",
+    ]
+)
+_LOOKS = ("head", "tail", "sample", "describe", "copy")
 
 
 def live_statements(tree: ast.Module, results: Collection[str]) -> list[ast.stmt]:
@@ -33,14 +40,23 @@ def live_statements(tree: ast.Module, results: Collection[str]) -> list[ast.stmt
     return live
 
 
-def last_made(tree: ast.Module) -> list[str]:
-    """List the variables that the code sets or changes, and then makes no other from."""
-    made, used = list[str](), set[str]()
+def made_by(tree: ast.Module) -> list[str]:
+    """List the variables that the code computes or changes. With none, its result is what it shows."""
+    lines = (line for line in tree.body if not isinstance(getattr(line, "value", None), ast.Constant))
+    made = {name for line in lines for name in bound_names(line) | changed_names(line)}
+    return sorted(made - imported_names(tree)) or [ANSWER]
+
+
+def is_on_the_way(name: str, tree: ast.Module, variables: Mapping[str, object]) -> bool:
+    """Say whether the code last used this variable to make another table, and not just to look at it."""
     for statement in reversed(tree.body):
-        if targets := (bound_names(statement) | changed_names(statement)) - imported_names(statement):
-            made += sorted(targets - used)
-            used |= mentioned_names(statement)
-    return made
+        if name in (targets := bound_names(statement) | changed_names(statement)):
+            return False
+        called = getattr(getattr(getattr(statement, "value", None), "func", None), "attr", "")
+        makes_a_table = called not in _LOOKS and any(is_table(variables.get(target)) for target in targets)
+        if makes_a_table and name in mentioned_names(statement):
+            return True
+    return False
 
 
 def words_in(statements: Collection[ast.stmt]) -> set[str]:
@@ -53,8 +69,9 @@ def words_in(statements: Collection[ast.stmt]) -> set[str]:
 def _is_idle(statement: ast.stmt, needed: set[str]) -> bool:
     if changed_names(statement) or not needed.isdisjoint(bound_names(statement)):
         return False
+    if not isinstance(statement, ast.Assign | ast.Expr | ast.Assert | ast.If):
+        return False
     called = (node.func for node in ast.walk(statement) if isinstance(node, ast.Call))
     if any(isinstance(function, ast.Name) and function.id not in _HARMLESS for function in called):
         return False
-    is_shown = isinstance(statement, ast.Expr) and ANSWER in needed
-    return isinstance(statement, ast.Assign | ast.Expr | ast.Assert) and not is_shown
+    return ANSWER not in needed or not any(isinstance(node, ast.Expr) for node in ast.walk(statement))

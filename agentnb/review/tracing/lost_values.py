@@ -1,5 +1,6 @@
 """Values that a conversion could not read, had no entry for, or failed to match."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -25,7 +26,11 @@ def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Ob
             yield from conversion.observe("truthy", denials)
         case "function" | "unseen" if conversion.is_parser or _computes_a_number(conversion):
             # It may empty a value for what it is. Then it has kept others that are written alike.
-            defaults = {raw for raw, value in conversion.kept.items() if _is_default(raw, value)}
+            defaults = {
+                raw
+                for raw, value in conversion.kept.items()
+                if conversion.is_parser and _is_default(raw, value)
+            }
             forms = (
                 {form_of(raw) for raw in conversion.kept.keys() - defaults}
                 if defaults or conversion.lost
@@ -76,9 +81,10 @@ def _real(raws: Iterable[Any]) -> set[Any]:
 
 
 def _is_default(raw: Any, value: Any) -> bool:
-    return (
-        is_number(value) and value in (0, -1) and digits(raw) not in ("", digits(value)) and is_legible(raw)
-    )
+    """A plain number that became 0 was read, and then rounded or clipped."""
+    if not (is_number(value) and value in (0, -1)) or re.fullmatch(r"\s*-?[\d.]+\s*", str(raw)):
+        return False
+    return digits(raw) not in ("", digits(value)) and is_legible(raw)
 
 
 def _typed(conversion: Conversion, given: Collection[Any]) -> set[Any]:

@@ -46,6 +46,7 @@ def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call]
         ("Categorical", "__init__", _categorical),
         ("core.arrays.categorical.CategoricalAccessor", "set_categories", _set_categories),
         ("Series", "fillna combine_first", _fill),
+        ("DataFrame", "fillna", _fill_frame),
         ("Series", "__eq__ __ne__ eq ne isin", _match),
         ("Series", "__lt__ __le__ __gt__ __ge__ lt le gt ge between", _compare),
         ("Series", "mean", _aggregate),
@@ -59,7 +60,7 @@ def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call]
         ("Series", "value_counts nunique", _count_values),
         (_GROUPS, "size sum count mean agg aggregate", _aggregate),
         (_GROUPS, "first last head tail idxmin idxmax nunique", _choose),
-        ("Series DataFrame", "sort_values", _sort),
+        ("Series DataFrame", "sort_values sort_index nlargest nsmallest", _sort),
         ("", "concat", _concat),
         (" DataFrame", "pivot_table", _pivot),
     ]
@@ -68,7 +69,7 @@ def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call]
         for owners, names, watcher in groups
         for owner in owners.split(" ")
         for name in names.split()
-        if not (name in in_place and watcher in (_fill, _replace))
+        if not (name in in_place and watcher in (_fill, _fill_frame, _replace))
     }
 
 
@@ -174,9 +175,16 @@ def _fill(trace: Trace, call: Call) -> None:
         trace.zero_filled(call.line, before, after)
 
 
+def _fill_frame(trace: Trace, call: Call) -> None:
+    filler = _arguments(call)["value"]
+    for label in filter(trace.names, call.args[0].columns[:_MOST_COLUMNS]):
+        if is_number(value := filler.get(label) if isinstance(filler, dict) else filler) and not value:
+            trace.zero_filled(call.line, _column(call.args[0][label]), _column(call.result[label]))
+
+
 def _match(trace: Trace, call: Call) -> None:
     values, other = call.args
-    if values.dtype.kind == "O" and (isinstance(other, str) or call.name.endswith("isin")):
+    if values.dtype.kind in "OU" and (isinstance(other, str) or call.name.endswith("isin")):
         known = [other] if isinstance(other, str) else list(islice(other, MOST_COMPARED + 1))
         if len(known) <= MOST_COMPARED:
             _add(trace, "match", call, values, call.result, set(known))
@@ -233,7 +241,8 @@ def _joined(trace: Trace, call: Call, frames: list[Any], on: list[Any], how: str
 
 
 def _dropna(trace: Trace, call: Call) -> None:
-    if call.result is not None and len(_arguments(call)) == 1 and len(call.result) < len(call.args[0]):
+    is_told = call.kwargs.keys() & {"subset", "thresh"} or call.kwargs.get("how") == "all"
+    if call.result is not None and not is_told and len(call.result) < len(call.args[0]):
         trace.nulls.dropped(call.line, _table(call.args[0]))
 
 
@@ -285,14 +294,18 @@ def _choose(trace: Trace, call: Call) -> None:
         true = (groups.head(1) if method == "first" else groups.tail(1)).isna().sum()
         filled = (true - call.result.isna().sum()).loc[lambda nulls: nulls > 0]
         if len(filled):
-            trace.observations.append(
-                Observation("null-mixed", call.line, [*map(str, filled.index[:6])], int(filled.sum()))
-            )
+            trace.observations.append(Observation("null-mixed", call.line, others=[*map(str, filled.index)]))
 
 
 def _sort(trace: Trace, call: Call) -> None:
     given, values = _arguments(call), call.args[0]
-    trace.sorted(call.line, [] if given.get("key") else _keys(values, given.get("by", values)))
+    trace.sorted(
+        call.line,
+        values,
+        []
+        if given.get("key") or not call.name.endswith("values")
+        else _keys(values, given.get("by", values)),
+    )
 
 
 def _concat(trace: Trace, call: Call) -> None:

@@ -26,6 +26,7 @@ class PolarsCalls:
     def __init__(self) -> None:
         self._expressions = expressions = Expressions()
         self._evaluate, self._collect = expressions.evaluate, expressions.collect
+        self._on_top: tuple[int, str] | None = None  # the line and the key of a sort that puts nulls first
         self._grouped: Any = None  # the frame of the last `group_by`
 
     def watchers(self) -> dict[str, Callable[[Trace, Call], None]]:
@@ -56,7 +57,7 @@ class PolarsCalls:
                 "agg first last head tail",
                 self._aggregate,
             ),
-            (_FRAMES, "sort", self._sort),
+            (_FRAMES, "sort top_k bottom_k", self._sort),
             (_FRAMES, "unique", self._unique),
             (_FRAMES, "drop_nulls", self._drop_nulls),
             (_FRAMES, "join", self._join),
@@ -106,13 +107,15 @@ class PolarsCalls:
                 repeats.is_undone |= repeats.is_in(frame.collect_schema())
 
     def _sort(self, trace: Trace, call: Call) -> None:
-        keys, trace.nulls.on_top = self._keys(call), []
-        trace.sorted(call.line, keys)
-        if call.kwargs.get("descending") is True and "nulls_last" not in call.kwargs:
-            trace.nulls.on_top += rows.null_keys("null-top", call.line, keys[:1])
+        trace.sorted(call.line, call.args[0], self._keys(call))
+        is_on_top = call.kwargs.get("descending") is True and "nulls_last" not in call.kwargs
+        self._on_top = (call.line, _named(call)[0]) if is_on_top and _named(call) else None
 
     def _head(self, trace: Trace, call: Call) -> None:
-        trace.observations += trace.nulls.on_top
+        if self._on_top:
+            line, label = self._on_top
+            taken = Column(label, self._collect(call.result.select(label))[label])
+            trace.observations += rows.null_keys("null-top", line, [taken])
 
     def _unique(self, trace: Trace, call: Call) -> None:
         self._narrow(trace, call)
@@ -126,7 +129,10 @@ class PolarsCalls:
             )
 
     def _keys(self, call: Call) -> list[Column]:
-        found = self._collect(call.args[0].select(names)) if (names := _named(call)) else None
+        """Return the text columns that it names."""
+        schema = call.args[0].collect_schema()
+        names = [name for name in _named(call) if str(schema[name]) == "String"]
+        found = self._collect(call.args[0].select(names)) if names else None
         return [] if found is None else [Column(column.name, column) for column in found]
 
     def _narrow(self, trace: Trace, call: Call) -> None:

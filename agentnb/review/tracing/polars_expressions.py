@@ -21,7 +21,9 @@ from agentnb.values.table import Column, as_table
 MOST_EVALUATED = 100_000  # rows
 _LAZY_SECONDS = 1.0  # after which no further part of a lazy plan is run
 # In polars' own text of a plan, what must not run twice.
-IMPURE = re.compile(r"python_udf|OPAQUE_PYTHON|PYTHON SCAN|SINK|\.(map|map_list|shuffle|sample|random)\(")
+IMPURE = re.compile(
+    r"python_udf|OPAQUE_PYTHON|PYTHON SCAN|SINK|\.(map|map_list|shuffle|sample|random|rank)\("
+)
 _AVERAGED = re.compile(r'col\("([^"]*)"\)\.mean\(\)')
 
 

@@ -13,10 +13,8 @@ from agentnb.review.tracing.texts import DateText, examples, tidy
 from agentnb.values.table import Column, Mask, Table
 
 _MOST_COLUMNS = 200
-_CODES = {
-    -99,
-    *(sign * (10**n - gap) for sign in (1, -1) for n in range(3, 7) for gap in (1, 0.1)),
-}  # for no value
+# What people write for no value.
+_CODES = {-99, *(sign * (10**n - gap) for sign in (1, -1) for n in range(3, 7) for gap in (1, 0.1))}
 
 
 class Nulls:
@@ -24,9 +22,9 @@ class Nulls:
 
     def __init__(self) -> None:
         self.ungrouped: list[Observation] = []  # by the last grouping, which matters to counts and sums
-        self.on_top: list[Observation] = []  # after the last sort, which matters if the first rows are taken
         self._invented: dict[tuple[int, float], Observation] = {}  # by the rows and the sum of what it made
-        self._dropped: list[tuple[int, dict[str, Mask]]] = []  # a line, and each column's nulls in its rows
+        # A line, the labels of its table, and the nulls of each column in the rows that it dropped.
+        self._dropped: list[tuple[int, list[str], dict[str, Mask]]] = []
 
     def invented(self, fact: Fact, line: int, before: Column, after: Column) -> None:
         """It made false, or 0, of the nulls."""
@@ -53,11 +51,17 @@ class Nulls:
         columns = map(table.at, range(min(len(table.labels), _MOST_COLUMNS)))
         masks = {label_of(column): column.nulls for column in columns if column.nulls.any()}
         gone = np.any([*masks.values()], axis=0)
-        self._dropped.append((line, {label: mask[gone] for label, mask in masks.items()}))
+        self._dropped.append(
+            (line, [*map(str, table.labels)], {label: mask[gone] for label, mask in masks.items()})
+        )
 
-    def needless(self, is_used: Callable[[str], bool]) -> Iterator[Observation]:
+    def needless(
+        self, is_named: Callable[[str], bool], is_used: Callable[[str], bool]
+    ) -> Iterator[Observation]:
         """Find the rows that were dropped only for columns that the code had no use for."""
-        for line, masks in self._dropped:
+        for line, every, masks in self._dropped:
+            if not any(map(is_named, every)):  # it picks no column, and so uses all
+                continue
             has_cause = np.any([mask for label, mask in masks.items() if is_used(label)], axis=0)
             unused = {label: mask & ~has_cause for label, mask in masks.items() if not is_used(label)}
             if labels := [label for label, mask in unused.items() if mask.any()]:

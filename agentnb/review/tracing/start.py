@@ -4,13 +4,13 @@ import ast
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from agentnb.cell.syntax import bound_names, changed_names, free_names, mentioned_names, tree_of
-from agentnb.record import ANSWER
 from agentnb.review.tracing import pandas_calls
 from agentnb.review.tracing.calls import Call, Watchers, watching
-from agentnb.review.tracing.live import last_made, live_statements, words_in
+from agentnb.review.tracing.live import is_on_the_way, live_statements, made_by, words_in
 from agentnb.review.tracing.polars_calls import PolarsCalls
 from agentnb.review.tracing.trace import Trace
 from agentnb.review.tracing.unseen import Unseen
@@ -26,16 +26,18 @@ def tracing(
 ) -> Iterator[Trace]:
     """The block runs `code` in `names`. If it does not raise, the trace then has its observations.
 
-    `outputs` are its new results; by default what it sets and has no more use for. `also` hear of calls too.
+    `outputs` are its new results; by default all that it sets and makes no other table from.
+    `also` hear of calls too.
     """
     tree, others = tree_of(code), also or {}
-    edited = (bound_names(tree) | changed_names(tree)).intersection(free_names(code), names)
-    results = list(dict.fromkeys([*(outputs or last_made(tree) or [ANSWER]), *sorted(edited)]))
+    read_first = free_names(code) if tree.body else []  # it may not be valid Python
+    edited = sorted((bound_names(tree) | changed_names(tree)).intersection(read_first, names))
+    results = list(dict.fromkeys([*(outputs or made_by(tree)), *edited]))
     live = live_statements(tree, results)
     read = words_in(live).union(*map(mentioned_names, live))
     inputs = {name: names[name] for name in sorted(read) if name in names}
     trace, unseen = Trace(live, inputs), Unseen(inputs)
-    ours = pandas_calls.watchers(_called_in_place(tree)) | PolarsCalls().watchers()
+    ours = pandas_calls.watchers(_called_in_place(tree, inputs)) | PolarsCalls().watchers()
 
     def tell(call: Call) -> None:
         with suppress(Exception):
@@ -46,11 +48,14 @@ def tracing(
 
     with watching(dict.fromkeys([*ours, *others], tell), is_watched, names):
         yield trace
+    if not outputs:
+        results = [name for name in results if name in edited or not is_on_the_way(name, tree, names)]
     trace.finish({name: names[name] for name in results if name in names}, partial(unseen.compare, trace))
 
 
-def _called_in_place(tree: ast.Module) -> set[str]:
+def _called_in_place(tree: ast.Module, inputs: dict[str, Any]) -> set[str]:
+    """Of a function of the notebook that names that keyword, take every method that it calls."""
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
-    return {
-        getattr(call.func, "attr", "") for call in calls if any(k.arg == "inplace" for k in call.keywords)
-    }
+    own = {getattr(call.func, "attr", "") for call in calls if any(k.arg == "inplace" for k in call.keywords)}
+    bodies = (value.__code__ for value in inputs.values() if isinstance(value, FunctionType))
+    return own.union(*(body.co_names for body in bodies if "'inplace'" in repr(body.co_consts)))

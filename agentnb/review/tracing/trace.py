@@ -15,7 +15,7 @@ import pyarrow as pa
 from agentnb.cell.task import words
 from agentnb.protocol.observations import Observation
 from agentnb.review.cells import columns_of
-from agentnb.review.tracing.conversions import Conversions
+from agentnb.review.tracing.conversions import MOST_ROWS, Conversion, Conversions
 from agentnb.review.tracing.joins import Join, Matching, Side
 from agentnb.review.tracing.live import words_in
 from agentnb.review.tracing.lost_marks import lost_marks
@@ -23,6 +23,7 @@ from agentnb.review.tracing.lost_values import lost_values
 from agentnb.review.tracing.misread_dates import misread_dates
 from agentnb.review.tracing.repeats import Repeats
 from agentnb.review.tracing.rows import Nulls, chosen_by_order, null_keys, ordered_as_text, spelt_apart
+from agentnb.review.tracing.texts import tidy
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import Column, Table, as_table
 
@@ -38,7 +39,8 @@ class Trace:
         self.observations: list[Observation] = []  # complete once `finish` has run
         self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
         self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
-        self._is_sorted = self._has_joined = False
+        self._sorted: list[set[str]] = []  # the labels of each table that was sorted
+        self._tables = [table for value in inputs.values() if (table := as_table(value))]
         self._inputs = {
             name: (labels, len(value) if as_table(value) else None)
             for name, value in inputs.items()
@@ -69,27 +71,32 @@ class Trace:
         # Groups that are looked up by their key would have no use for a null one.
         on = [[label] for label in (*join.left.key_labels, *join.right.key_labels)]
         self.observations = [o for o in self.observations if o.fact != "null-groups" or o.columns not in on]
-        matching, self._has_joined = Matching(join), True
+        matching = Matching(join)
         if join.result and join.result.rows != matching.rows:  # it compares keys in some other way
             return
         self.observations += matching.observations()
         if (matching.theirs > 1).any() and not join.is_meant_to_repeat:
             self.repeats.append(Repeats(matching))
 
-    def sorted(self, line: int, keys: Sequence[Column]) -> None:
-        self._is_sorted = True
+    def sorted(self, line: int, table: object, keys: Sequence[Column]) -> None:
+        self._sorted.append(_labels_of(table))
         self.observations += ordered_as_text(line, keys)
 
     def deduplicated(self, line: int, table: Table | None, keys: Sequence[Column]) -> None:
         self.observations += spelt_apart(line, keys)
-        if table and not self._is_sorted:
-            self.observations += chosen_by_order(line, table, keys)
+        for seen in chosen_by_order(line, table, keys) if table else ():
+            if not any(
+                labels.intersection(seen.others) and labels >= {*seen.columns} for labels in self._sorted
+            ):
+                self.observations.append(seen)
         if len(keys) == 1:
             self.observations += null_keys("null-twins", line, keys, least=2)
 
     def zero_filled(self, line: int, before: Column, after: Column) -> None:
-        """After a join or a grouping, a null may well stand for none of something."""
-        if any(str(before.label) in labels for labels, _ in self._inputs.values()) and not self._has_joined:
+        """Only the nulls of an input or a conversion are unknown. Those of a join may stand for none."""
+        given = (t.at(t.labels.index(before.label)) for t in self._tables if before.label in t.labels)
+        made = (each.nulls for each in self.conversions if each.label == before.label)
+        if before.count_nulls() in {*made, *(column.count_nulls() for column in given)}:
             self.nulls.invented("null-zeroed", line, before, after)
 
     def narrowed(self, value: object) -> None:
@@ -108,8 +115,13 @@ class Trace:
             with suppress(Exception):
                 compare(table)
         kept = {label for table in results.values() for label in _labels_of(table.native)}
-        finders = [self.nulls.needless(lambda label: label in kept or self.names(label))]
-        for conversion in self.conversions:
+
+        def is_used(label: str) -> bool:
+            return self.names(label) or any(tidy(each).startswith(tidy(label)) for each in kept)
+
+        self.observations = [*filter(None, (_of_used_columns(seen, is_used) for seen in self.observations))]
+        finders = [self.nulls.needless(self.names, is_used)]
+        for conversion in (each for each in self.conversions if not self._only_tests(each, results)):
             others = self.conversions.beside(conversion)
             # Another call has not made up for the nulls that it left, if a result has just those.
             is_left = conversion.lost and any(_columns_with(conversion.nulls, results))
@@ -124,6 +136,22 @@ class Trace:
         placed = (_placed(seen, results) for seen in _merged(self.observations)[:_MOST_OBSERVATIONS])
         self.observations = [seen for seen in placed if _reaches(seen, results)]
 
+    def _only_tests(self, conversion: Conversion, results: Mapping[str, Table]) -> bool:
+        """Say whether the results keep what it lost as it was typed, and have at most a flag from it."""
+        given = {label for labels, _ in self._inputs.values() for label in labels}
+        columns = [c for table in results.values() for c in columns_of(table)] if conversion.lost else []
+        with suppress(Exception):
+            if all(str(column.label) in given or column.dtype == "bool" for column in columns):
+                own = (c.head(MOST_ROWS) for c in columns if c.label == conversion.label and c.dtype == "str")
+                return any(conversion.lost.keys() & set(column.encoded[0]) for column in own)
+        return False
+
+
+def _of_used_columns(seen: Observation, is_used: Callable[[str], bool]) -> Observation | None:
+    if seen.fact not in ("unordered", "null-mixed"):
+        return seen
+    return replace(seen, others=others) if (others := [*filter(is_used, seen.others)]) else None
+
 
 def _reaches(seen: Observation, results: Mapping[str, Table]) -> bool:
     if seen.fact == "unmatched":  # an aggregate is often meant to be of the rows that have a match
@@ -136,13 +164,17 @@ def _reaches(seen: Observation, results: Mapping[str, Table]) -> bool:
 
 
 def _merged(found: Iterable[Observation]) -> list[Observation]:
-    """A fact is told once of a column, at its first line. If a loop finds more, its count is partial."""
-    first: dict[object, Observation] = {}
+    """What a later line finds again is told once. If a loop finds more on its line, the count is partial."""
+    told: dict[object, Observation] = {}
     for seen in sorted(found, key=lambda seen: seen.line or np.inf):
-        key = seen.fact, *seen.columns, *seen.tables, seen.line if seen.fact == "joined" else 0
-        if (old := first.setdefault(key, seen)) is not seen and old.line == seen.line:
-            first[key] = replace(old, is_partial=True) if old.examples != seen.examples else old
-    return list(first.values())
+        if seen.fact != "joined" and any(replace(seen, line=old.line) == old for old in told.values()):
+            continue
+        if (
+            old := told.setdefault(key := (seen.fact, seen.line, *seen.columns, *seen.tables), seen)
+        ) is not seen:
+            examples = list(dict.fromkeys([*old.examples, *seen.examples]))
+            told[key] = replace(old, count=max(old.count, seen.count), examples=examples, is_partial=True)
+    return list(told.values())
 
 
 def _placed(seen: Observation, results: Mapping[str, Table]) -> Observation:
