@@ -254,6 +254,11 @@ def is_switch(name: str) -> bool:
     return DEFINITIONS[name].metadata["parse"] is _switch
 
 
+def is_on(variable: str) -> bool:
+    """Read a switch that is only an environment variable."""
+    return bool(_parse("strict", os.environ.get(variable) or "off", variable))
+
+
 def is_attended() -> bool:
     """nbconvert and papermill send no cell id, and say that nobody is there to answer `input()`."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None

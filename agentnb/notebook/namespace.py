@@ -128,7 +128,8 @@ class Namespace:
             return (
                 (step.cell.task, step.made, step.passed.inputs) if step and step.passed else ("", set(), ())
             )
-        if step_comment(source) or not any(name in source for name in wanted):
+        is_injected = source.startswith("# Parameters\n")  # by papermill, and another on each run
+        if is_injected or step_comment(source) or not any(name in source for name in wanted):
             return "", set(), ()
         body = source.partition("\n")[2] if source.startswith(("%%time", "%%capture")) else source
         tree = tree_of(self._shell.transform_cell(body))
