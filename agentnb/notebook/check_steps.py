@@ -7,7 +7,7 @@ from itertools import chain
 
 from agentnb.cell.syntax import bound_names, free_names, tree_of
 from agentnb.cell.task import Task
-from agentnb.notebook.place import Place, notebook_digest
+from agentnb.notebook.place import Place
 from agentnb.record import Signature, Step
 from agentnb.run.drift import Drift, check_drift
 from agentnb.run.request import Request
@@ -41,7 +41,7 @@ class CheckSteps:
             Task("", inputs=tables),
             step=step,
             # Its code says where its files come from, as the cells above do for its variables.
-            signature=Signature(grants=[] if tables else [words], notebook=notebook_digest()),
+            signature=Signature(grants=[] if tables else [words]),
             maker=self._maker,
             cells=set(map(cell_digest, place.cells or self._cells)),
         )

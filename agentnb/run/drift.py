@@ -1,20 +1,29 @@
 """Compare what a pass has read with its step's baseline. It needs no sandbox and no model."""
 
 import logging
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from pathlib import Path
 
 from agentnb.errors import AgentError
 from agentnb.record import RunWarning, Signature, Step
 from agentnb.review.drift.changes import Change
-from agentnb.review.drift.compare import compare, stored
+from agentnb.review.drift.compare import baseline_of, compare
 from agentnb.run.request import Request
 from agentnb.run.secrets import filter_of, secrets_of
-from agentnb.settings import Settings, is_attended
+from agentnb.settings import Settings, is_attended, is_on
 from agentnb.state import Finding, Note, Progress, Review
-from agentnb.steps.baseline import ACCEPT_VARIABLE, Baseline, Owner, find_baseline, new_baseline
+from agentnb.steps.baseline import (
+    ACCEPT_VARIABLE,
+    Baseline,
+    Owner,
+    find_baseline,
+    left_behind,
+    new_baseline,
+    stored_baselines,
+)
+from agentnb.steps.notebook_name import notebooks
 from agentnb.steps.query import Variables
 from agentnb.steps.store import is_verifying
 from agentnb.values.table_profile import TableProfile
@@ -28,13 +37,14 @@ _MISSING = "This step has no baseline, so drift in its tables would go unnoticed
 
 # What Accept would store, by a step's id, for each step that has run in this kernel. The latest is last.
 _waiting: dict[str, Callable[[], Baseline] | None] = {}
+_claimed: dict[str, Path] = {}  # each one's baseline
 
 
 @dataclass(frozen=True)
 class Drift:
     findings: list[Finding] = field(default_factory=list)
     refusal: str = ""  # why the run must end with the stop "drift"
-    commit: Callable[[], list[RunWarning]] = list  # stores a first baseline, once the pass stands
+    commit: Callable[[], Sequence[Finding]] = list  # stores a first baseline, once the pass stands
 
 
 def check_drift(
@@ -47,31 +57,45 @@ def check_drift(
     _waiting.pop(step.id, None)
     _waiting[step.id] = None
     notes: list[Finding] = [
-        Note(f"`{table.name}` is not watched for drift, since it could not be profiled ({table.problem}).")
+        Note(clip(f"{table.name} is not watched for drift, since {table.problem}.", 400))
         for table in tables
         if table.problem
     ]
     if not (tables := [table for table in tables if not table.problem]):
         return Drift(notes)
-    me, twins = _owner(tables, request, step, code)
-    found = find_baseline(settings.store, me, tables, request.cells, twins)
+    notebook, other_notebooks = notebooks(settings.store) if request.step else ("", set())
+    me, twins = _owner(tables, request, step, code, notebook)
+    known, is_job = stored_baselines(settings.store, other_notebooks), is_verifying() or not is_attended()
+    found = find_baseline(known, me, tables, request.cells, twins)
+    is_left = not found
+    if found:
+        _claimed[step.id] = found.path
+    elif is_job and request.step:
+        taken = {path for other, path in _claimed.items() if other != step.id}
+        found = left_behind([b for b in known if b.path not in taken and b.owner.source not in twins], tables)
     own_filter = cache(lambda: filter_of(request.task, settings, secrets_of(request.task, settings)))
 
     def mask(text: str) -> str:
         return own_filter().mask(text)
 
     def renewed() -> Baseline:
-        kept = [stored(table, mask) for table in tables]
-        owner = replace(me, cell=me.cell or (found.owner.cell if found else ""))
-        return Baseline((found or new_baseline(settings.store, me, kept)).path, owner, kept)
+        kept = baseline_of(tables, mask)
+        own = found if found and not found.is_borrowed else new_baseline(settings.store, me, kept)
+        _claimed[step.id] = own.path
+        owner = replace(me, cell=me.cell or own.owner.cell, notebook=me.notebook or own.owner.notebook)
+        return Baseline(own.path, owner, kept)
 
-    accepts, may_write = bool(os.environ.get(ACCEPT_VARIABLE)), not (settings.offline or is_verifying())
-    if not found and (accepts or may_write):
-        return Drift(notes, commit=lambda: _save(renewed()))
-    if not found:
+    def without_baseline() -> Drift:
+        if accepts or may_write:
+            said = [Note("This step had no baseline. Later runs are compared with today's tables.")]
+            return Drift(notes, commit=lambda: _save(renewed()) or said * is_job)
         _waiting[step.id] = renewed
         missing = _MISSING.format("`agentnb verify --accept`" if is_verifying() else "`%agent accept`")
         return Drift([*notes, RunWarning("no-baseline", missing) if is_verifying() else Note(missing)])
+
+    accepts, may_write = is_on(ACCEPT_VARIABLE), not (settings.offline or is_verifying())
+    if not found:
+        return without_baseline()
     if found.problem:
         message = (
             f"The baseline {found.path} was not used: {found.problem}. Restore it, or accept today's tables."
@@ -81,18 +105,20 @@ def check_drift(
         message = _message(comparison.changes)
         subjects = list(dict.fromkeys(change.subject for _, change in comparison.changes if change.matters))
         refusal = f"there is drift in {joined(subjects)}" if subjects else ""
+    elif is_left:
+        return without_baseline()
     else:
         # Code that is the user's own has no entry, by which a job would know it again once it is edited.
-        whole = replace(found, tables=comparison.completed, owner=me if code and me.cell else found.owner)
-        return Drift(
-            notes, commit=partial(_save, whole) if whole != found and (accepts or may_write) else list
-        )
+        owner = me if code and me.cell else replace(found.owner, notebook=me.notebook or found.owner.notebook)
+        whole = replace(found, tables=comparison.completed, owner=found.owner if found.is_borrowed else owner)
+        is_due = whole != found and (accepts or may_write)
+        return Drift(notes, commit=partial(_save, whole) if is_due else list)
     if accepts:
         return Drift([*notes, RunWarning("accepted", message)], commit=lambda: _save(renewed()))
     _waiting[step.id] = renewed
     if not request.step:  # a script may never look at the run's warnings
         logging.getLogger("agentnb").warning("Drift: %s", mask(message))
-    is_stopped = refusal and (is_verifying() or not is_attended())
+    is_stopped = refusal and is_job
     refusal += "" if code else ", so nothing was bound or written"  # the user's own code may have run
     refusal = f"{refusal}. If the data is right, use {_HOW}"
     return Drift([*notes, RunWarning("drift", message)], refusal if is_stopped else "")
@@ -148,7 +174,9 @@ class DriftWatch:
         )
 
 
-def _owner(tables: Sequence[TableProfile], request: Request, step: Step, code: str) -> tuple[Owner, set[str]]:
+def _owner(
+    tables: Sequence[TableProfile], request: Request, step: Step, code: str, notebook: str
+) -> tuple[Owner, set[str]]:
     """Also give the sources of the other cells with these words, where there are no ids to tell them by."""
     task = request.task
     words = digest((task.text or code).split())
@@ -159,13 +187,16 @@ def _owner(tables: Sequence[TableProfile], request: Request, step: Step, code: s
         return digest([of.origin, of.grants]) if of.origin or of.grants else ""
 
     names = [table.name for table in tables if table.name in task.inputs]
-    origin = Variables({}, {}, request.maker, ()).origin(names)
+    origin, paths = map(
+        Variables({}, {}, request.maker, ()).origin,
+        (names, {n for g in task.path_grants for n in g.variables}),
+    )
     mine, outputs = replace(request.signature, origin=origin), sorted({*task.outputs, *task.maybe_outputs})
     twins = {
         source(e.signature) for e in request.others if e.signature and e.task.split() == task.text.split()
     }
     me = Owner(
-        words, step.id, request.step.cell, mine.notebook, source(mine), digest(outputs) if outputs else ""
+        words, step.id, request.step.cell, notebook, source(mine), digest(outputs) if outputs else "", paths
     )
     return me, twins - {""}
 

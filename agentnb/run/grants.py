@@ -59,7 +59,13 @@ def _with_named(task: Task, named: Mapping[str, object]) -> Task:
 def _with_files(reads: Sequence[PathGrant], write: Sequence[str]) -> list[PathGrant]:
     """A granted file is read-only, so last time's output must not come in with its folder."""
     found = find_files([path for each in reads for path in each.paths])
-    outputs = {Path(path).resolve() for path in write} - {Path(path).resolve() for path in found}
+    outputs = {Path(path).resolve(): path for path in write}
+    for path in filter(os.path.isfile, found):
+        if both := outputs.get(Path(path).resolve()):
+            raise AgentError(
+                f"`--file {path}` and `--write {both}` name one file, and a granted file is read-only. "
+                "Write to another path."
+            )
 
     def covered(each: PathGrant) -> tuple[str, ...]:
         files = dict.fromkeys(file for path in each.paths for file in found[path])

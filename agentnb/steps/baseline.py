@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from agentnb.steps.store_file import put_in_store
@@ -27,6 +27,7 @@ class Owner:
     notebook: str = ""
     source: str = ""  # the cells that made its tables, and its grants as typed
     outputs: str = ""
+    paths: str = ""  # the cells that set the variables in its grants
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class Baseline:
     owner: Owner
     tables: list[TableProfile] = field(default_factory=list)
     problem: str = ""  # why it cannot be used
+    is_borrowed: bool = False  # it may be another step's, so Accept leaves it as it is
 
     def save(self) -> None:
         """Raise OSError if the store refuses."""
@@ -48,22 +50,31 @@ class Baseline:
 
 def new_baseline(store: str, owner: Owner, tables: Sequence[TableProfile]) -> Baseline:
     """The name says whose it is, for when the content no longer can."""
-    own = digest([owner.cell, owner.source, [[table.name, *table.columns] for table in tables]])
-    return Baseline(Path(store, _FOLDER, f"{owner.words}-{_step_in_name(owner)}-{own[:6]}.json"), owner)
+    own = digest([owner.cell, owner.source, owner.paths, [[table.name, *table.columns] for table in tables]])
+    name = "-".join([owner.words, _step_in_name(owner), own[:6], owner.notebook]).rstrip("-")
+    return Baseline(Path(store, _FOLDER, f"{name}.json"), owner)
+
+
+def stored_baselines(store: str, other_notebooks: Collection[str]) -> list[Baseline]:
+    """List those that are not known to be another notebook's, the newest first."""
+    paths = sorted(Path(store, _FOLDER).glob("*.json"), key=lambda path: (-path.lstat().st_mtime, path))
+    return [found for found in map(_read, paths) if found.owner.notebook not in other_notebooks]
 
 
 def find_baseline(
-    store: str, me: Owner, tables: Sequence[TableProfile], cells: Collection[str], sources: Collection[str]
+    known: Sequence[Baseline],
+    me: Owner,
+    tables: Sequence[TableProfile],
+    cells: Collection[str],
+    sources: Collection[str],
 ) -> Baseline | None:
     """`cells` are in the notebook, and `sources` are those of its other cells that have the same words."""
 
     def claim(found: Baseline) -> tuple[bool, ...]:
         then = found.owner
         if found.problem:
-            words, step, *_ = f"{found.path.name}-".split("-")
-            return (
-                (False, False, True) if words == me.words or (me.step and step == _step_in_name(me)) else ()
-            )
+            is_named = then.words == me.words or then.step == _step_in_name(me) != ""
+            return (False, False, False, True) if is_named else ()
         if me.cell and then.cell:
             if then.cell == me.cell:
                 return True, then.words == me.words
@@ -76,17 +87,37 @@ def find_baseline(
             return ()
         if not has_source and (then.source in sources or not _are_alike(found.tables, tables)):
             return ()
-        is_own = then.words == me.words or has_step
-        return False, has_source and is_own, False, then.words == me.words, has_step
+        is_own, has_paths = then.words == me.words or has_step, then.paths == me.paths
+        is_here = then.notebook == me.notebook != ""
+        is_same = has_source and is_own
+        return (
+            False,
+            is_same and is_here,
+            is_same and has_paths,
+            False,
+            is_here,
+            is_same,
+            then.words == me.words,
+            has_step,
+        )
 
-    return max(
-        filter(claim, map(_read, sorted(Path(store, _FOLDER).glob("*.json")))), key=claim, default=None
-    )
+    if not (found := max(filter(claim, known), key=claim, default=None)) or found.problem:
+        return found
+    then = found.owner
+    is_placed = then.cell == me.cell != "" or then.notebook == me.notebook != ""
+    return replace(found, is_borrowed=not is_placed and (then.source, then.paths) != (me.source, me.paths))
+
+
+def left_behind(unclaimed: Sequence[Baseline], tables: Sequence[TableProfile]) -> Baseline | None:
+    """With no cell ids, any of alike tables may be this step's from before an edit. So may a damaged one."""
+    alike = [found for found in unclaimed if found.owner.step and _are_alike(found.tables, tables)]
+    found = next(iter([*alike, *(found for found in unclaimed if found.problem)]), None)
+    return found and replace(found, is_borrowed=True)
 
 
 def _are_alike(then: Sequence[TableProfile], now: Sequence[TableProfile]) -> bool:
     """Whether they may be the same tables, at another time."""
-    names = [{table.name for table in tables if table.is_variable} for tables in (then, now)]
+    names = [{t.name.partition("[")[0] for t in tables if t.is_variable} for tables in (then, now)]
     has_names = names[0] <= names[1] or names[1] <= names[0]
     return has_names and any(old.is_like(new) or not new.columns for old in then for new in now)
 
@@ -96,18 +127,20 @@ def _step_in_name(owner: Owner) -> str:
 
 
 def _read(path: Path) -> Baseline:
+    words, step, _, notebook, *_ = f"{path.stem}---".split("-")
+    named = Owner(words, step, notebook=notebook)
     try:
         saved = json.loads(path.read_bytes()) if path.is_file() and path.stat().st_size <= _LARGEST else {}
         if saved["format"] > FORMAT:
-            return Baseline(path, Owner(""), problem="a newer agentnb wrote it")
+            return Baseline(path, named, problem="a newer agentnb wrote it")
         return Baseline(
             path,
             *validator(tuple[Owner, list[TableProfile]]).validate_python((saved["owner"], saved["tables"])),
         )
     except OSError as error:
-        return Baseline(path, Owner(""), problem=f"it cannot be read ({error.strerror})")
+        return Baseline(path, named, problem=f"it cannot be read ({error.strerror})")
     except (ValueError, LookupError, TypeError, RecursionError):
-        return Baseline(path, Owner(""), problem="it is damaged, as by a merge conflict")
+        return Baseline(path, named, problem="it is damaged, as by a merge conflict")
 
 
 def _without_empty(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -11,14 +11,14 @@ def _require(holds: bool) -> None:
 
 @dataclass(frozen=True)
 class Key:
-    """A column with few repeats, or none."""
+    """How often values repeat, in a column or in several together."""
 
     among: int  # the values that were counted
     repeats: int
     by_chance: float  # how many repeats to expect, if nothing keeps its values apart
 
     def __post_init__(self) -> None:
-        _require(0 <= self.repeats < self.among < 2**32 and 0 <= self.by_chance < 2**40)
+        _require(0 <= self.repeats < self.among < 2**32 and 0 <= self.by_chance < 2**64)
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,25 @@ class Cells:
     nulls: int
     values: dict[str, int] = field(default_factory=dict)  # of a small set; a baseline has their digests
     forms: dict[str, int] = field(default_factory=dict)  # of text, such as 9999-9-9
-    examples: dict[str, str] = field(default_factory=dict)  # of each form; a baseline has none
+    # Of each form, of the "fillers" and the "commonest". A baseline has none.
+    examples: dict[str, str] = field(default_factory=dict)
     date_order: str = ""  # where 31/01 or 01/31 shows it
     key: Key | None = None
     sizes: Sizes | None = None
+    fillers: int = 0  # such as -999 and N/A
+    commonest: int = 0  # the rows that have the commonest value
+    long: int = 0  # the ninth decile of the texts' lengths
+    longest: int = 0
 
     def __post_init__(self) -> None:
         _require(0 <= self.nulls <= self.among < 2**32)
+        _require(all(0 <= rows <= self.present for rows in (self.fillers, self.commonest)))
         _require(all(0 < rows <= self.among for rows in (*self.values.values(), *self.forms.values())))
+        _require(not self.sizes or self.sizes.among <= self.present)
+
+    @property
+    def present(self) -> int:
+        return self.among - self.nulls
 
 
 @dataclass(frozen=True)
@@ -69,8 +80,10 @@ class TableProfile:
     is_variable: bool
     rows: int | None = None
     columns: dict[str, ColumnProfile] = field(default_factory=dict)
+    keys: dict[str, Key] = field(default_factory=dict)  # of several columns; a baseline has their digests
     is_read_whole: bool = False  # so that the code reads columns that it does not name
-    problem: str = ""  # why no more is known
+    copy_of: str = ""  # another file that the code read, with the same bytes
+    problem: str = ""  # why it is not watched
 
     def __post_init__(self) -> None:
         _require(0 <= (self.rows or 0) < 2**63)

@@ -1,5 +1,8 @@
 """What counts as drift, and which columns some code reads. None of it needs a sandbox."""
 
+import os
+import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,8 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from agentnb.review.drift.compare import compare, stored
+from agentnb.review.drift import survey
+from agentnb.review.drift.compare import baseline_of, compare, stored
 from agentnb.review.drift.survey import Survey
 from agentnb.review.tracing.start import tracing
 
@@ -39,14 +43,14 @@ def month(number, rows=600):
 
 
 def surveyed(code, files=(), **variables):
-    survey, names = Survey(code, variables, ["out"]), {"pd": pd, "pl": pl, **variables}
-    with tracing(code, "<cell>".__eq__, names, also=survey.watchers):
+    made, names = Survey(code, variables, ["out"]), {"pd": pd, "pl": pl, **variables}
+    with tracing(code, "<cell>".__eq__, names, also=made.watchers):
         exec(compile(code, "<cell>", "exec"), names)
-    return survey.tables(files)
+    return made.tables(files)
 
 
 def between(before, after):
-    found = compare([stored(table, str) for table in before], after, str).changes
+    found = compare(baseline_of(before, str), after, str).changes
     return [f"{change.subject} {change.text}" for _, change in found]
 
 
@@ -98,9 +102,18 @@ def test_harmless_changes_are_no_drift(change):
         (some("ref", "R-1001", 600), "`ref` was unique"),
         (lambda df: df.assign(amount=df.amount * 100), "`amount` has another magnitude: typically"),
         (lambda df: df.assign(amount=df.amount / 10), "`amount` has another magnitude"),
-        (some("amount", 90_000, 4), "`amount` has in part another magnitude"),
+        (lambda df: some("amount", df.amount * 1000, 4)(df), "`amount` has in part another magnitude"),
         (lambda df: df.assign(amount=-df.amount), "`amount` is negative in 100%"),
-        (some("amount", -999, 25), "`amount` is negative in 4.0%"),
+        (some("amount", -20, 25), "`amount` is negative in 4.0%"),
+        (some("amount", -999, 25), "`amount` has a filler such as '-999' in 4.0% of rows, up from 0%"),
+        (some("ref", "N/A", 25), "`ref` has a filler such as 'N/A' in 4.0%"),
+        (some("amount", 0, 4), "`amount` is '0' in 25% of rows, up from at most 0%"),
+        (some("rating", 0, 4), "`rating` is '0' in 25%"),
+        (lambda df: df.assign(amount=0.0), "`amount` is '0' in 100%"),
+        (lambda df: df.assign(amount=123.45), "`amount` is '123.45' in 100%"),
+        (lambda df: df.assign(flag=0), "`flag` is '0' in 100%"),
+        (lambda df: df.assign(flag=1), "`flag` is '1' in 100%"),
+        (lambda df: df.assign(violation="No"), "`violation` is 'No' in 100%"),
         (some("date", "31/01/2024", 600), "`date` has text of another form, such as '31/01/2024'"),
         (lambda df: df.assign(us_date=df.day.dt.strftime("%d/%m/%Y")), "`us_date` had dates with the month"),
         (lambda df: df.astype({"amount": str}), "`amount` was number, and is now text"),
@@ -113,6 +126,110 @@ def test_harmless_changes_are_no_drift(change):
 def test_a_drift_is_named_and_nothing_else(change, said):
     [found] = drift(month(1), change(month(2)))
     assert found.startswith(said)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "said"),
+    [
+        ([0.19], [19.0], "has another magnitude"),
+        ([1, 2, 2], [0, 1, 1], "has a new value: '0'"),
+        (["0", "1", "0"], ["1", "2", "1"], "has a new value: '2'"),
+        (["EUR"], ["USD"], "has a new value: 'USD'"),
+        ([f"N{n}A" for n in range(1000, 1300)], [f"N{n}" for n in range(100, 130)], "no text longer than 4"),
+        ([0.19], [0.21], None),
+        ([202311, 202312], [202312, 202401], None),
+        ([202311, 202312], [202312], None),
+        ([11, 12], [12, 1], None),
+        (["8", "9"], ["9", "10"], None),
+        (["Aug 2024"], ["Sept 2024"], None),
+        (["run_kqzw"], ["run_mpxy"], None),
+        (["Oslo", "Rome", "Bern"] * 66, ["Oslo", "Rome", "Bern"] * 66 + ["Riga", "Graz", "Linz"], None),
+    ],
+)
+def test_small_sets_that_move_on_and_those_that_drift(before, after, said):
+    found = drift(*(pd.DataFrame({"v": values * (1200 // len(values))}) for values in (before, after)))
+    assert [said in text for text in found] == [True] if said else found == []
+
+
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.LazyFrame])
+def test_columns_that_were_a_key_together(kind):
+    def sales(rows):
+        return kind(
+            {"store": rows // 25, "day": rows % 25, "sold": np.random.default_rng(0).random(len(rows))}
+        )
+
+    assert drift(sales(np.arange(1000)), sales(np.arange(5000))) == []
+    assert drift(sales(np.arange(1000)), sales(np.arange(1025) % 1000)) == [
+        "`day` and `store` were unique together, and now have 25 repeats in 1,025"
+    ]
+
+
+def test_whole_rows_that_repeat():
+    before, after = (month(number)[["amount", "celsius"]] for number in (1, 2))
+    assert drift(before, pd.concat([after, after]))[0].startswith("the rows were")
+    assert drift(before, pd.concat(map(month, range(1, 13)))[["amount", "celsius"]]) == []
+
+
+def test_a_dicts_keys_are_not_stored_and_still_tell_its_tables_apart():
+    def tables(first, second):
+        return surveyed("out = d", d={"ann@corp.com": first, "Bob Jones": second})
+
+    yes, y = month(1), month(2).assign(violation=lambda df: df.violation.str[0])
+    assert not re.search("ann@|Bob", str(baseline_of(tables(yes, y), str)))
+    assert between(tables(yes, y), tables(yes, y)) == []
+    assert len(between(tables(yes, y), tables(y, y))) == 1
+
+
+def test_a_table_that_a_function_takes_along():
+    names = {"raw": month(1), "other": month(2), "unused": month(3)}
+    exec("def inner(): return raw\ndef current(more=other): return inner()", names)
+    assert {table.name for table in surveyed("out = current()", current=names["current"])} == {"raw", "more"}
+
+
+@pytest.mark.parametrize(
+    ("library", "fetch"),
+    [
+        ("sqlite3", "pd.read_sql(sql, con)"),
+        ("duckdb", "con.sql(sql).df()"),
+        ("duckdb", "con.execute(sql).df()"),
+    ],
+)
+def test_each_query_is_a_table(library, fetch):
+    con = pytest.importorskip(library).connect(":memory:")
+    for name in "tu":
+        con.execute(f"create table {name} (v text)").executemany(
+            f"insert into {name} values (?)", [["Yes"], ["No"]] * 5
+        )
+    code = f"out = [{fetch} for sql in ('select v from t', 'select v from u')]"
+    before = surveyed(code, con=con)
+    con.execute("update u set v = substr(v, 1, 1)")
+    assert [said[:18] for said in between(before, surveyed(code, con=con))] == ["`v` has new values"]
+    [unwatched] = surveyed("out = list(con.execute('select v from t').fetchall())", con=con)
+    assert "`con`" in unwatched.name
+    assert unwatched.problem
+    con.close()
+
+
+def test_a_lazy_frame_is_surveyed_without_a_warning(recwarn):
+    Survey("out = df.select('a')", {"df": pl.LazyFrame({"a": [1]})}, ["out"])
+    assert not recwarn
+
+
+def test_every_file_is_compared_though_few_are_stored(monkeypatch):
+    code = "out = pd.concat([pd.read_csv(f'{day}.csv') for day in range(1, 32)]).amount.sum()"
+    for day in range(1, 32):
+        month(1, 100 + day)[["amount"]].to_csv(f"{day}.csv")
+    before = surveyed(code)
+    assert len(baseline_of(before, str)) == 24
+    assert between(before, before) == []
+    (month(2, 100)[["amount"]] * 100).to_csv("2.csv")
+    os.utime("2.csv", (1, 1))
+    shutil.copy("30.csv", "31.csv")
+    cents, copy = between(before, surveyed(code))
+    assert cents.startswith("`amount` has another magnitude")
+    assert copy == "the rows are a copy of those in 30.csv"
+    monkeypatch.setattr(survey, "MOST_TABLES", 5)
+    assert [bool(table.problem) for table in surveyed(code)] == [False] * 5 + [True]
 
 
 def relation(df):

@@ -1,5 +1,6 @@
 """A step's baseline: whose it is, when it is written, and what drift does to a run."""
 
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -106,6 +107,11 @@ def test_a_column_that_the_code_comes_to_read_is_added_to_it():
     assert "'OSLO'" in passes(GOOD.assign(city="OSLO"), code=both).findings[0].message
 
 
+def test_an_empty_first_table_is_completed():
+    assert kinds(passes(GOOD[:0])) == kinds(passes(GOOD, loader="load('feb')")) == []
+    assert kinds(passes(BAD, loader="load('mar')")) == ["drift"]
+
+
 def test_two_cells_with_the_same_words_have_their_own():
     origin = Variables({}, {}, lambda _: "load()", ()).origin(["df"])
     first = Entry.of(agentnb.Run(TASK, signature=Signature(origin=origin)))
@@ -116,6 +122,43 @@ def test_two_cells_with_the_same_words_have_their_own():
     assert kinds(passes(GOOD, loader="other()", others=[first])) == ["drift"]
     assert kinds(passes(pd.DataFrame({"x": [1]}), loader="third()")) == []
     assert len(baselines()) == 3
+
+
+@pytest.mark.parametrize("cell", ["same-id", ""])
+def test_each_notebook_has_its_own_until_its_file_is_gone(monkeypatch, unattended, cell):
+    def run(name, df):
+        Path(f"{name}.ipynb").touch()
+        monkeypatch.setenv("JPY_SESSION_NAME", f"{name}.ipynb")
+        return kinds(passes(df, cell=cell))
+
+    assert run("north", GOOD) == run("south", BAD) == ["note"]
+    assert run("north", BAD) == run("south", GOOD) == ["drift"]
+    drift.accept("")
+    assert run("north", GOOD) == run("south", GOOD) == []
+    Path("north.ipynb").unlink()
+    assert run("renamed", BAD) == ["drift"]
+
+
+def test_accept_leaves_a_baseline_that_may_be_anothers():
+    passes(GOOD)
+    assert kinds(passes(BAD, loader="south()")) == ["drift"]
+    drift.accept("")
+    assert kinds(passes(GOOD)) == kinds(passes(BAD, loader="south()")) == []
+
+
+def test_a_job_that_was_edited_beyond_recognition_meets_what_it_left_behind(unattended, monkeypatch):
+    def edited(df):
+        monkeypatch.setattr(drift, "_claimed", {})  # as in a new kernel
+        return passes(df, "Reworded.", "other", loader="other()")
+
+    assert "had no baseline" in passes(GOOD).findings[0].text
+    [path] = first = baselines()
+    assert "`violation`" in edited(BAD).refusal
+    path.write_text("<<<<<<< HEAD")
+    assert "cannot be used" in edited(GOOD).refusal
+    path.write_text(first[path])
+    assert kinds(edited(GOOD)) == ["note"]
+    assert first.items() < baselines().items()
 
 
 def test_a_secret_label_is_not_stored_and_is_still_known(monkeypatch):
@@ -180,6 +223,10 @@ def test_a_bad_month_stops_papermill_before_anything_is_written(model):
     assert Path("rate.txt").read_text() == "0.0"
     assert baselines().keys() == first.keys()
     assert baselines() != first
+    GOOD.to_csv("in.csv")
+    path = shutil.copy(path, "copy.ipynb")
+    assert papermill().returncode == 0
+    assert len(baselines()) == 2
 
 
 def test_verify_names_a_missing_baseline_and_writes_one_only_to_accept(monkeypatch):
@@ -188,8 +235,9 @@ def test_verify_names_a_missing_baseline_and_writes_one_only_to_accept(monkeypat
     assert not baselines()
     with monkeypatch.context() as accepting:
         accepting.setenv(ACCEPT_VARIABLE, "1")
-        assert kinds(passes(GOOD)) == []
+        assert kinds(passes(GOOD)) == ["note"]
         assert baselines()
+    monkeypatch.setenv(ACCEPT_VARIABLE, "0")
     assert passes(BAD).refusal
 
 

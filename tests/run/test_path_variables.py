@@ -155,3 +155,10 @@ def test_a_cell_is_inserted_verified_and_exported(model, kernel):
     done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
     assert "1 passed" in done.stdout, done.stdout
     assert Path("doubled/2024-02.txt").read_text() == "10"
+
+
+def test_one_file_cannot_be_both_read_and_written():
+    Path("a.csv").touch()
+    task = Task("Do it.", context=Context(variables={"src": "a.csv", "dst": "./a.csv"}))
+    with pytest.raises(AgentError, match=r"`--file a\.csv` and `--write a\.csv` name one file"):
+        grant(task, ["{src}"], (), (), ["{dst}"])

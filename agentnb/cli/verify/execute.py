@@ -21,6 +21,7 @@ from agentnb.record import Run
 from agentnb.render.wording import as_cell
 from agentnb.settings import OFFLINE_VARIABLE
 from agentnb.steps.baseline import ACCEPT_VARIABLE
+from agentnb.steps.notebook_name import SESSION_VARIABLE
 from agentnb.steps.store import FALLBACK_VARIABLE, Store
 
 # There is no front end to insert into, and the new notebook must not gain a second copy.
@@ -139,6 +140,7 @@ class Rerun:
                 cell.update(outputs=[], execution_count=None)
             env = os.environ | {FALLBACK_VARIABLE: folder, OFFLINE_VARIABLE: "" if options.repair else "1"}
             env[ACCEPT_VARIABLE] = "1" if options.accept else ""
+            env[SESSION_VARIABLE] = str(notebook.path.absolute())
             if os.name == "posix" and len(folder) < _LONGEST_SOCKET_FOLDER:
                 # Unlike a TCP port, a socket in our own folder is closed to the machine's other users.
                 client.config.KernelManager.update(transport="ipc", ip=os.path.join(folder, "kernel"))

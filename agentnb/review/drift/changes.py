@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from agentnb.review.drift.keys import WHOLE_ROWS
 from agentnb.review.drift.profile import uncounted
 from agentnb.values.table_profile import Cells, Key, Sizes, TableProfile
 from agentnb.values.text import count, digest, first_few, joined
 
 _CHANCE = 0.005  # of a false alarm, in each test
 _RARE = 0.01  # the share under which a value may come and go
+_COMMON = 0.1  # the share above which a value is typical of its column
 _JUMP = 0.4  # in Cohen's h: from 0% to 4%, from 5% to 17%, or from 50% to 69%
 _ORDER = 0.5  # in powers of ten: a ratio that is nearer to 10 than to 1
 _MOST_CODES = 12  # whole numbers that are taken for categories
@@ -19,14 +21,35 @@ _MOST_CODES = 12  # whole numbers that are taken for categories
 
 @dataclass(frozen=True)
 class Change:
-    subject: str  # a column in backticks, or "the rows"
+    subject: str  # columns in backticks, or "the rows"
     text: str  # which may quote data
     matters: bool  # to the result, as far as is known
 
 
-def changes(then: TableProfile, now: TableProfile) -> Iterator[Change]:
+def changes(then: TableProfile, now: TableProfile) -> list[Change]:
     """`then` is a baseline, which has digests for values."""
-    yield from fewer_rows(then.rows, now.rows)
+    found = [*fewer_rows(then.rows, now.rows), *_of_columns(then, now)]
+    if now.copy_of and not then.copy_of:
+        found.append(Change(WHOLE_ROWS, f"are a copy of those in {now.copy_of}", True))
+    # Whatever else has befallen a column may make its rows alike.
+    return found if any(change.matters for change in found) else [*found, *_of_keys(then, now)]
+
+
+def _of_keys(then: TableProfile, now: TableProfile) -> list[Change]:
+    """Give the first that now repeats. Chance repeats grow with the rows, also where none was seen."""
+    for name, new in now.keys.items():
+        old = then.keys.get(digest(name))
+        if not old or (name == WHOLE_ROWS and then.columns.keys() - now.columns.keys()):
+            continue
+        expected = min(int((old.repeats + 0.4) * max(new.among / old.among, 1)), old.among)
+        is_large = new.repeats / new.among >= max(_RARE / 5, 4 * expected / old.among)
+        if is_large and _is_more(expected, old.among, new.repeats, new.among):
+            was = f"were {'nearly ' * bool(old.repeats)}unique{' together' * (name != WHOLE_ROWS)}"
+            return [Change(name, f"{was}, and now have {new.repeats:,} repeats in {new.among:,}", True)]
+    return []
+
+
+def _of_columns(then: TableProfile, now: TableProfile) -> Iterator[Change]:
     for label in then.columns:
         if label not in now.columns:
             yield Change(f"`{label}`", "is gone", now.is_read_whole)
@@ -46,7 +69,7 @@ def changes(then: TableProfile, now: TableProfile) -> Iterator[Change]:
 
 def fewer_rows(then: int | None, now: int | None) -> Iterator[Change]:
     if then and now is not None and now < then / 2:
-        yield Change("the rows", f"fell from about {then:,} to {f'{now:,}' if now else 'none'}", True)
+        yield Change(WHOLE_ROWS, f"fell from about {then:,} to {f'{now:,}' if now else 'none'}", True)
 
 
 def digests(cells: Cells) -> dict[str, int]:
@@ -58,18 +81,22 @@ def digests(cells: Cells) -> dict[str, int]:
 
 
 def _digest(value: str, cells: Cells) -> str:
-    return digest(value if cells.sizes else uncounted(value))[:8]
+    return digest(value if cells.sizes or len(value) == 1 else uncounted(value))[:8]
 
 
 def _of_cells(then: Cells, now: Cells, growth: float, is_partial: bool) -> Iterator[str]:
-    yield _nulls(then, now)
+    if jump := _jump(then.nulls, then.among, now.nulls, now.among):
+        yield f"is null or blank {jump}"
+    if filled := _filled(then, now):
+        yield filled  # which would explain all that follows
+        return
     if then.key and now.key:
         yield _repeats(then.key, now.key, is_partial)
     if then.sizes and now.sizes:
         found = [_sign(then.sizes, now.sizes), _magnitude(then.sizes, now.sizes, growth)]
         yield from found if any(found) else [_new_values(then, now)]
     elif not (then.sizes or now.sizes):
-        yield _new_forms(then, now) or _new_values(then, now)
+        yield _new_forms(then, now) or _new_values(then, now) or _cut(then, now)
         if then.date_order in ("day first", "month first") and now.date_order not in ("", then.date_order):
             yield f"had dates with the {then.date_order}, and now has them with the {now.date_order}"
 
@@ -87,12 +114,32 @@ def _is_more(then: int, of_then: int, now: int, of_now: int) -> bool:
     return sum(math.exp(ways(of_now, n) + ways(of_then, both - n) - every) for n in splits) < _CHANCE
 
 
-def _nulls(then: Cells, now: Cells) -> str:
-    if not _is_more(then.nulls, then.among, now.nulls, now.among):
+def _jump(then: int, of_then: int, now: int, of_now: int) -> str:
+    if not _is_more(then, of_then, now, of_now):
         return ""
-    old, new = then.nulls / then.among, now.nulls / now.among
+    old, new = then / of_then, now / of_now
     is_jump = 2 * (math.asin(new**0.5) - math.asin(old**0.5)) >= _JUMP or (not old and new >= _RARE)
-    return f"is null or blank in {_percent(new)} of rows, up from {_percent(old)}" if is_jump else ""
+    return f"in {_percent(new)} of rows, up from {_percent(old)}" if is_jump else ""
+
+
+def _filled(then: Cells, now: Cells) -> str:
+    """One value may stand in for those that are missing. One that was common, as no rain is, may swing."""
+    if jump := _jump(then.fillers, then.present, now.fillers, now.present):
+        return f"has a filler such as {now.examples.get('fillers')!r} {jump}"
+    if not (then.commonest and now.commonest):
+        return ""
+    value, before = now.examples.get("commonest", ""), then.commonest
+    if value == "0" and then.sizes:
+        before = then.present - then.sizes.among
+    elif value != uncounted(value) and 0 < len(then.values) <= 2 and not _is_flag(then):
+        return ""  # it is one period, where there were two
+    is_all = now.commonest == now.present >= 50
+    was_rare = before - 1 <= _COMMON * then.present
+    is_pile = was_rare and now.commonest / now.present >= _COMMON + 3 * before / then.present
+    if not ((is_all or is_pile) and _is_more(before, then.present, now.commonest, now.present)):
+        return ""
+    old, new = _percent(before / then.present), _percent(now.commonest / now.present)
+    return f"is {value!r} in {new} of rows, up from at most {old}"
 
 
 def _repeats(then: Key, now: Key, is_partial: bool) -> str:
@@ -114,11 +161,12 @@ def _new_values(then: Cells, now: Cells) -> str:
         return f"had {len(then.values)} values, and now has hundreds" if is_outgrown else ""
     new = {value: rows for value, rows in now.values.items() if _digest(value, now) not in then.values}
     known = [value for value in now.values if value not in new]
-    if now.sizes:
+    are_codes = now.sizes or ("9" in then.forms and all(map(str.isdigit, new)))
+    if are_codes:
         new = {value: rows for value, rows in new.items() if _is_odd_code(value, known, then, now)}
     is_replaced = not known and 1 < len(then.values) < sum(then.values.values())
-    if not (is_replaced or _are_many(sum(new.values()), then.values, now.values)):
-        new = {v: rows for v, rows in new.items() if not now.sizes and _is_respelt(v, known, then)}
+    if _is_stamp(then, now) or not (is_replaced or _are_many(new, then.values, now.values)):
+        new = {v: rows for v, rows in new.items() if not are_codes and _is_respelt(v, known, then)}
     if not new:
         return ""
     text = f"has {'a new value' if len(new) == 1 else 'new values'}: {_listed(new, now.values)}"
@@ -131,17 +179,30 @@ def _new_values(then: Cells, now: Cells) -> str:
     return text
 
 
+def _is_stamp(then: Cells, now: Cells) -> bool:
+    """One text in every row, such as `run_kqzw`, names the delivery. A plain word may name its unit."""
+    is_one = len(then.values) == len(now.values) == 1 and then.forms.keys() == now.forms.keys()
+    return is_one and not min(now.values).replace(" ", "").isalpha()
+
+
 def _are_words(cells: Cells) -> bool:
     return not (cells.sizes or any("9" in form for form in cells.forms))
 
 
+def _is_flag(then: Cells) -> bool:
+    return then.values.keys() == {_digest("0", then), _digest("1", then)}
+
+
 def _is_odd_code(value: str, known: list[str], then: Cells, now: Cells) -> bool:
     """A number that counts on from the others is next month's, or a new id. A flag has no next value."""
-    if then.values.keys() == {_digest("0", now), _digest("1", now)}:
+    if _is_flag(then):
         return True
     code, *codes = (int(each) if re.fullmatch(r"\d{1,18}", each) else -1 for each in (value, *known))
+    if code == 0 and 1 in codes and len(now.values) == len(then.values):  # all have moved down by one
+        return True
     is_next = str(code - 1) in now.values
-    return len(then.values) > 1 and bool(codes) and not (is_next or 0 <= code <= max(codes))
+    # 202401 is close behind 202312.
+    return len(then.values) > 1 and bool(codes) and not (is_next or 0 <= code <= 1.1 * max(codes))
 
 
 def _is_respelt(value: str, known: list[str], then: Cells) -> bool:
@@ -161,10 +222,19 @@ def _new_forms(then: Cells, now: Cells) -> str:
     new = {form: rows for form, rows in now.forms.items() if form not in then.forms}
     were_dates = all("9999" in form for form in then.forms)  # among which one other is too many
     is_replaced = len(then.forms) == 1 and new == now.forms and sum(then.forms.values()) > 1
-    if not (new and (were_dates or is_replaced or _are_many(sum(new.values()), then.forms, now.forms))):
+    if not (new and (were_dates or is_replaced or _are_many(new, then.forms, now.forms))):
         return ""
     shown = _listed({now.examples.get(form, form): rows for form, rows in new.items()}, now.forms)
     return f"has text of another form, such as {shown}. Its form was {joined(list(then.forms), 'or')}"
+
+
+def _cut(then: Cells, now: Cells) -> str:
+    """Texts that are cut pile up at the width. Dates and counters may get shorter by themselves."""
+    are_many = min(then.present, now.present) >= 50 and not 0 < len(now.values) <= _MOST_CODES
+    has_numbers = any(re.search(r"\b9", form) for form in then.forms)
+    if has_numbers or not (are_many and now.long == now.longest < then.long):
+        return ""
+    return f"has no text longer than {count(now.longest, 'character')}, where it had up to {then.longest}"
 
 
 def _is_closed(counts: dict[str, int]) -> bool:
@@ -173,10 +243,11 @@ def _is_closed(counts: dict[str, int]) -> bool:
     return total >= 1 / _RARE and min(counts.values()) > max(1, _RARE * total)
 
 
-def _are_many(new: int, then: dict[str, int], now: dict[str, int]) -> bool:
+def _are_many(new: dict[str, int], then: dict[str, int], now: dict[str, int]) -> bool:
     """By Good and Turing, new values are expected in the share of those that were seen once."""
     once, total = sum(rows == 1 for rows in then.values()), sum(now.values())
-    is_common, is_more = new >= _RARE * total, _is_more(once, sum(then.values()), new, total)
+    is_common = max(new.values(), default=0) >= _RARE * total or sum(new.values()) >= 5 * _RARE * total
+    is_more = _is_more(once, sum(then.values()), sum(new.values()), total)
     # A yes or a no has no rare third.
     return (is_common or (is_more and len(then) <= 2)) if _is_closed(then) else is_common and is_more
 
@@ -193,13 +264,16 @@ def _sign(then: Sizes, now: Sizes) -> str:
 
 def _magnitude(then: Sizes, now: Sizes, growth: float) -> str:
     """Another unit scales the numbers and their spread alike. Ids and dates move on, and keep theirs."""
-    if not (then.spread and now.spread):
-        return ""
-    low, middle, high, spread = (
-        math.log10(getattr(now, name)) - math.log10(getattr(then, name))
-        for name in ("low", "middle", "high", "spread")
+    low, middle, high = (
+        math.log10(getattr(now, name)) - math.log10(getattr(then, name)) for name in ("low", "middle", "high")
     )
     fewest = min(then.among, now.among)
+    if then.spread and now.spread:
+        spread = math.log10(now.spread) - math.log10(then.spread)
+    elif fewest > 2 and not (then.is_whole and now.is_whole):  # a rate, and not a month's number
+        spread = middle
+    else:
+        return ""
     scatter = max(math.log10(each.high) - math.log10(each.low) for each in (then, now)) / 2.56 + 1 / fewest
     least = max(_ORDER, 2.8 * scatter * math.sqrt(1 / then.among + 1 / now.among))  # 2.8 is for `_CHANCE`
     # A running number grows with the table.
@@ -207,6 +281,8 @@ def _magnitude(then: Sizes, now: Sizes, growth: float) -> str:
     is_scaled = abs(spread) >= _ORDER and 3 * spread * middle >= 2 * middle**2
     if is_scaled and (middle >= least + counted or middle <= -least):
         return f"has another magnitude: typically {_number(now.middle)}, where it was {_number(then.middle)}"
+    if then.is_whole and now.is_whole and max(then.high, now.high) < 100:  # as when months start again
+        return ""
     if fewest >= 50 and abs(middle) < _ORDER and (low <= -least * 2 or min(high, spread) >= least * 2):
         old, new = (f"{_number(each.low)} to {_number(each.high)}" for each in (then, now))
         return f"has in part another magnitude: most sizes were from {old}, and are now from {new}"

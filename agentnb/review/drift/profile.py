@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from agentnb.review.drift.keys import WHOLE_ROWS, keys_of
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import SEED
 from agentnb.values.scalars import is_null
@@ -27,9 +29,11 @@ _FORM_SAMPLE = 1_000
 _SMALL_SET, _LONGEST_VALUE = 250, 80
 _MOST_FORMS = 20
 _MOST_COLUMNS = 2_000
+_ROW_WIDTH = 30  # the columns by which whole rows are told apart
+_FILLER = r"(?i)^\s*(-9{2,}(\.9+)?|9{4,}(\.9+)?|#?n/?a|nan|null|none|unknown|missing|-+|\?+|\\N)\s*$"
 
 _CALENDAR = "january february march april may june july august september october november december"
-_CALENDAR += " monday tuesday wednesday thursday friday saturday sunday"
+_CALENDAR += " monday tuesday wednesday thursday friday saturday sunday sept tues thur thurs"
 _NAMES = "|".join(f"{name[:3]}(?:{name[3:]})?" for name in _CALENDAR.split())
 _COUNTED = re.compile(rf"[0-9a-f]*\d[0-9a-f]*|(?<![A-Za-z])(?i:{_NAMES})(?![A-Za-z])")
 _TOKEN = re.compile(r"(?P<date>(\d{4}|\d\d?)[-/.](\d\d?)[-/.](?:\d{4}|\d\d?)(?![\d.])T?)|[^\W_]+")
@@ -53,8 +57,8 @@ def labels_in(value: Any) -> list[str]:
     return list(map(str, [*table.labels, *table.index_names])) if table else tables.labels_of(value)
 
 
-def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile]]:
-    """Give its rows and its columns. Those that are not `read` get only their type."""
+def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile], dict[str, Key]]:
+    """Give its rows, its columns and its keys. Columns that are not `read` get only their type."""
     value = tables.eager(value)
     if not (table := as_table(value)):
         return _lazy(tables.engine_of(value), value, read)
@@ -63,11 +67,22 @@ def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnPro
     columns = [*map(table.at, range(len(table.labels))), *(c for c in levels if c.label is not None)]
     columns = [c for at, c in enumerate(columns) if at < _MOST_COLUMNS or str(c.label) in read]
     draw = _drawing(table.rows, min(1, max(_CELLS / SAMPLE / max(1, len(read)), 0.04)))
-    return table.rows, {str(c.label): _column(c, draw, str(c.label) in read) for c in columns}
+    found = {str(c.label): _column(c, draw, str(c.label) in read) for c in columns}
+    parts = [label for label, column in found.items() if column.cells and column.cells.key]
+    told = [c for at, c in enumerate(columns) if at < _ROW_WIDTH or str(c.label) in parts[:_ROW_WIDTH]]
+    drawn = {str(c.label): draw(c, SAMPLE) for c in told}
+    plain = {label: cells for label, cells in drawn.items() if _type(cells.type) not in ("nested", "other")}
+    keys = keys_of(plain, parts)
+    if len(plain) < len(drawn):  # its rows may differ in what is left out
+        keys.pop(WHOLE_ROWS, None)
+    return table.rows, found, keys
 
 
-def _lazy(engine: Any, table: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile]]:
+def _lazy(
+    engine: Any, table: Any, read: Collection[str]
+) -> tuple[int, dict[str, ColumnProfile], dict[str, Key]]:
     """The engine counts and samples, so that no more than that is ever fetched."""
+    keys: dict[str, Key] = {}
     with tables.querying():
         rows, columns = (
             engine.count(table),
@@ -76,8 +91,11 @@ def _lazy(engine: Any, table: Any, read: Collection[str]) -> tuple[int, dict[str
         if picked := [label for label in columns if label in read]:
             part = nw.from_native(table).select(picked).to_native()
             part = part if rows <= _KEY_SAMPLE else engine.sample(part, SAMPLE, by_position=True)
-            columns |= profile(engine.collect(part, math.inf).table, read)[1]
-    return rows, columns
+            _, fetched, keys = profile(engine.collect(part, math.inf).table, read)
+            columns |= fetched
+    if len(picked) < len(columns):
+        keys.pop(WHOLE_ROWS, None)
+    return rows, columns, keys
 
 
 def _drawing(rows: int, scale: float) -> Callable[[Column, int], Any]:
@@ -127,19 +145,34 @@ def _column(column: Column, draw: Callable[[Column, int], Any], is_read: bool) -
     is_secret = secrecy(column.label) and are_secrets(column.label, present[:JUDGED].to_pylist())
     if is_secret or not kind.startswith(("number", "text", "date")):
         return ColumnProfile(kind, Cells(*counts))
+    distinct = pc.value_counts(present)
+    cells = _with_piles(Cells(*counts), distinct)
     numbers = np.asarray(present, dtype="float64") if kind == "number" else None
     if numbers is not None and (numbers != np.floor(numbers)).any():
-        return ColumnProfile(kind, Cells(*counts, sizes=_sizes(numbers, is_whole=False)))
-    distinct = pc.value_counts(present)
+        return ColumnProfile(kind, replace(cells, sizes=_sizes(numbers, is_whole=False)))
     repeats = len(present) - len(distinct)
     key = Key(len(present), repeats, 0) if repeats else _key(draw(column, _KEY_SAMPLE).drop_null())
     values = _counted(distinct) if len(distinct) <= _SMALL_SET and kind in ("number", "text") else {}
     if kind != "text":
         sizes = None if numbers is None else _sizes(numbers, is_whole=True)
-        return ColumnProfile(kind, Cells(*counts, values, key=key, sizes=sizes))
+        return ColumnProfile(kind, replace(cells, values=values, key=key, sizes=sizes))
+    long, longest = np.quantile(np.asarray(pc.utf8_length(present)), [0.9, 1]).astype(int).tolist()
+    cells = replace(cells, long=long, longest=longest)
     if len(distinct) > _FORM_SAMPLE:
         distinct = pc.value_counts(present.take(np.linspace(0, len(present) - 1, _FORM_SAMPLE, dtype=int)))
-    return ColumnProfile(kind, _with_forms(Cells(*counts, values, key=key), _counted(distinct)))
+    return ColumnProfile(kind, _with_forms(replace(cells, values=values, key=key), _counted(distinct)))
+
+
+def _with_piles(cells: Cells, distinct: Any) -> Cells:
+    """Count the rows of the commonest value, and of those that by custom stand for none."""
+    values, rows = distinct.field("values"), np.asarray(distinct.field("counts"))
+    top = int(rows.argmax())
+    repeated = np.flatnonzero(rows > 1)  # an id may be 9999, once
+    texts = values.take(repeated).cast(pa.large_string())
+    fillers = repeated[np.asarray(pc.match_substring_regex(texts, _FILLER))]
+    shown = dict(zip(("commonest", "fillers"), (top, *fillers.tolist()), strict=False))
+    examples = {name: clip(str(values[at]).removesuffix(".0"), _LONGEST_VALUE) for name, at in shown.items()}
+    return replace(cells, commonest=int(rows[top]), fillers=int(rows[fillers].sum()), examples=examples)
 
 
 def _counted(distinct: Any) -> dict[str, int]:
@@ -157,6 +190,9 @@ def uncounted(text: str) -> str:
 
 def _key(present: Any) -> Key:
     size = len(present)
+    if pa.types.is_large_string(present.type) and size < 16:
+        with suppress(pa.ArrowInvalid):  # a few dates show by their spacing whether they are a key
+            present = present.cast(pa.timestamp("s"))
     if pa.types.is_large_string(present.type):
         # Names may coincide, and having seen no repeat only bounds how often. Codes are made not to.
         first = present[:JUDGED].to_pylist()
@@ -169,7 +205,8 @@ def _key(present: Any) -> Key:
         return Key(size, repeats, 1.0)
     # The birthday problem, from how full the middle of its range is.
     gaps = gaps.clip(1, 2**52).astype("int64")
-    taken = min(float(np.gcd.reduce(gaps) / gaps[size // 4 : -(size // 4)].mean()), size / (size + 1))
+    step = gaps.min() if gaps.min() >= 0.85 * gaps.max() else np.gcd.reduce(gaps)  # months are nearly even
+    taken = min(float(step / gaps[size // 4 : -(size // 4)].mean()), size / (size + 1))
     return Key(size, 0, max(0.0, size * (-math.log1p(-taken) / taken - 1)))
 
 
@@ -184,7 +221,7 @@ def _sizes(numbers: Any, is_whole: bool) -> Sizes | None:
 
 def _with_forms(cells: Cells, texts: dict[str, int]) -> Cells:
     """Count the forms, if they are few, and see whether the day or the month comes first in dates."""
-    forms, examples, orders = Counter[str](), dict[str, str](), set[str]()
+    forms, examples, orders = Counter[str](), dict(cells.examples), set[str]()
     for text, rows in texts.items():
         forms[form := _form_of(text)] += rows
         examples.setdefault(form, text)

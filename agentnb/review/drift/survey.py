@@ -1,12 +1,14 @@
 """Profile the tables that some code reads: its variables, and files and queries as it parses them."""
 
+import filecmp
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sized
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,11 +16,16 @@ import numpy as np
 from agentnb.review.drift.columns_read import ColumnsRead
 from agentnb.review.drift.profile import SAMPLE, is_table, labels_in, profile
 from agentnb.review.tracing.calls import Call, Watchers
+from agentnb.values.input_kinds.engines import engine_of as database_of
 from agentnb.values.lazy.engine import SEED
 from agentnb.values.lazy.tables import engine_of
+from agentnb.values.pack import names_in
 from agentnb.values.table_profile import TableProfile
+from agentnb.values.text import clip, digest
 
-MOST_TABLES = 24  # of files, the newest; and of each dict or list
+MOST_TABLES = 400  # of files and queries, the newest; and of each dict or list
+_SMALL = 5_000  # rows, of a table that is copied, to be profiled only if it is among those
+_TOO_MANY = f"only the last {MOST_TABLES} tables are"
 _LARGEST_UNSEEN = 100 * 2**20
 _QUERIES = ("pandas.read_sql", "pandas.read_sql_query", "pandas.read_sql_table", "polars.read_database")
 _PANDAS = "csv table fwf excel parquet feather orc json xml stata sas spss"
@@ -29,24 +36,40 @@ _READERS = (
     *(f"polars.read_{kind}" for kind in _POLARS.split()),
     *(f"polars.scan_{kind}" for kind in _POLARS.split()[:4]),
 )
+_FETCHES = [
+    f"duckdb.DuckDBPy{owner}.{method}"
+    for owner in ("Relation", "Connection")
+    for method in ("df", "to_df", "fetchdf", "fetch_df", "pl", "arrow", "to_arrow_table", "fetch_arrow_table")
+]
 
 
 class Survey:
     def __init__(self, code: str, variables: Mapping[str, object], outputs: Collection[str]) -> None:
         """Make it before the code runs. `outputs` are the names whose values outlive the code."""
-        self.watchers: Watchers = dict.fromkeys(_READERS, self._hear)  # for `tracing(..., also=)`
+        self.watchers: Watchers = {  # for `tracing(..., also=)`
+            **dict.fromkeys(_READERS, self._hear),
+            **dict.fromkeys(_FETCHES, self._hear_fetch),
+            **dict.fromkeys(("sqlite3.connect", "duckdb.connect"), self._hear_connect),
+        }
         self._read = ColumnsRead(code, variables, outputs)
         self._variables: list[TableProfile] = []
         # By the file's time, its name and its columns. Only those that are kept are worth profiling.
         self._files: dict[tuple[float, str, tuple[str, ...]], tuple[int, Callable[[], TableProfile]]] = {}
         self._paths: set[str] = set()
         self._readers: list[Any] = []
-        for name in filter(self._read.uses, variables):
-            if is_table(value := variables[name]):
-                is_whole = self._read.all_of_variable(name, labels_in(value)) or not hasattr(value, "columns")
+        self._queries, self._unwatched = 0, dict[str, str]()  # the second says why
+        used = {name: variables[name] for name in filter(self._read.uses, variables)}
+        self._databases = [name for name, value in used.items() if database_of(value)]
+        carried = _carried_by(used)
+        for name, value in (used | carried).items():
+            if is_table(value):
+                is_whole = name in carried or self._read.all_of_variable(name, labels_in(value))
+                is_whole = is_whole or not hasattr(type(value), "columns")
                 self._variables.append(self._profile(name, value, is_whole, is_variable=True))
-            for key, part in _tables_in(value):
+            for key, part in (parts := _tables_in(value)):
                 self._variables.append(self._profile(f"{name}[{key!r:.60}]", part, True, is_variable=True))
+            if parts and isinstance(value, Sized) and len(value) > MOST_TABLES:
+                self._unwatched[f"The start of `{name}`"] = _TOO_MANY
 
     def tables(self, files_read: Iterable[str] = ()) -> list[TableProfile]:
         """Call it once the code has run. Of `files_read`, those that no watcher heard of are parsed here."""
@@ -55,28 +78,58 @@ class Survey:
         for path in files_read:
             with suppress(Exception):  # it is no table after all
                 self._parse(path)
-        return [*self._variables, *(make() for _, (_, make) in sorted(self._files.items()))]
+        files = [make() for _, (_, make) in sorted(self._files.items())]
+        files = [replace(table, copy_of=_original(table, files[:at])) for at, table in enumerate(files)]
+        unwatched = dict(self._unwatched)
+        if not self._queries or any(map(self._read.is_named, ("fetchall", "fetchmany", "fetchone"))):
+            why = "only a query that gives a data frame is"
+            unwatched |= {f"What the code fetches from `{name}`": why for name in self._databases}
+        return [
+            *self._variables,
+            *files,
+            *(TableProfile(n, False, problem=why) for n, why in unwatched.items()),
+        ]
 
     def _profile(self, name: str, table: Any, is_whole: bool, is_variable: bool = False) -> TableProfile:
         try:
             read = {label for label in labels_in(table) if is_whole or self._read.is_named(label)}
             return TableProfile(name, is_variable, *profile(table, read), is_whole)
         except Exception as error:  # whatever is wrong with it is for the code to find
-            return TableProfile(name, is_variable, problem=type(error).__name__)
+            why = f"it could not be profiled ({type(error).__name__})"
+            return TableProfile(f"`{name}`", is_variable, problem=why)
+
+    def _hear_connect(self, call: Call) -> None:
+        if os.path.isfile(path := next(iter([*call.args, *call.kwargs.values()]))):
+            self._databases.append(str(path))
+
+    def _hear_fetch(self, call: Call) -> None:
+        """With no database, what DuckDB gives is a result, made from variables or files."""
+        if self._databases and is_table(call.result):
+            sql = call.args[0].sql_query() if engine_of(call.args[0]) else f"number {self._queries + 1}"
+            self._heard(self._query(sql), call)
+
+    def _query(self, sql: str) -> str:
+        self._queries += 1
+        text = " ".join(sql.split())
+        return f"the query [{text if len(text) <= 80 else f'{clip(text, 80)} {digest(text)}'}]"
 
     def _hear(self, call: Call) -> None:
         source = next(iter([*call.args, *call.kwargs.values()]))
+        if call.name in _QUERIES:
+            return self._heard(self._query(f"{source} {call.kwargs.get('params', '')}"), call)
         sources = source if isinstance(source, list | tuple) else [source]
         paths = [
             each if isinstance(each, str | os.PathLike) else getattr(each, "name", "") for each in sources
         ]
         self._paths.update(map(os.path.abspath, map(str, paths)))
-        name = "a query" if call.name in _QUERIES else _shown(str(paths[-1]))
+        name = _shown(str(paths[-1]))
         if isinstance(sheet := call.kwargs.get("sheet_name"), str | int):
             name += f" [{sheet}]"
+        return self._heard(name, call)
 
+    def _heard(self, name: str, call: Call) -> None:
         def keep(table: Any, rows: int | None = None) -> None:
-            is_whole = self._read.all_of_call(call.name.partition(".")[2], call.line, labels_in(table))
+            is_whole = self._read.all_of_call(call.name.rpartition(".")[2], call.line, labels_in(table))
             self._keep(name, table, is_whole, rows)
 
         if is_table(call.result):
@@ -92,7 +145,7 @@ class Survey:
         size = rows or (SAMPLE if is_lazy else len(table))
         if key in self._files and size <= self._files[key][0]:  # it was a look at the first rows
             return
-        if is_lazy or len(table) <= SAMPLE:
+        if is_lazy or rows or len(table) <= _SMALL:
             own = table if is_lazy else getattr(table, "clone", getattr(table, "copy", lambda: table))()
             make = partial(self._profile, name, own, is_whole)
         else:
@@ -100,6 +153,7 @@ class Survey:
         self._files[key] = size, (lambda: replace(make(), rows=rows)) if rows else make
         if len(self._files) > MOST_TABLES:
             del self._files[min(self._files)]
+            self._unwatched["The oldest of what the code reads"] = _TOO_MANY
 
     def _follow(self, reader: Any, keep: Callable[[Any, int], None]) -> None:
         """Keep a random sample of the chunks that pandas gives, as those rows with the lowest draws."""
@@ -136,6 +190,37 @@ class Survey:
             from pyarrow import parquet
 
             self._keep(_shown(path), parquet.read_table(path), is_whole=True)
+
+
+def _carried_by(variables: Mapping[str, object]) -> dict[str, object]:
+    """What the functions among them take along, also through their own helpers."""
+    found: dict[str, object] = {}
+    waiting = [value for value in variables.values() if isinstance(value, FunctionType)]
+    while waiting:
+        function = waiting.pop()
+        code, space = function.__code__, function.__globals__
+        taken = {name: space[name] for name in names_in(code) if name in space}
+        taken |= zip(
+            code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1], strict=False
+        )
+        with suppress(ValueError):  # a cell that is empty
+            taken |= zip(code.co_freevars, (c.cell_contents for c in function.__closure__ or ()), strict=True)
+        new = {name: value for name, value in taken.items() if name not in found}
+        found |= new
+        waiting += [v for v in new.values() if isinstance(v, FunctionType) and v.__globals__ is space]
+    return found
+
+
+def _original(table: TableProfile, earlier: Iterable[TableProfile]) -> str:
+    """The file of which it is a second delivery."""
+    for other in earlier:
+        if (table.rows or 0) > 1 and (other.rows, other.columns) == (table.rows, table.columns):
+            with suppress(OSError, ValueError):
+                if not os.path.samefile(table.name, other.name) and filecmp.cmp(
+                    table.name, other.name, False
+                ):
+                    return other.name
+    return ""
 
 
 def _tables_in(value: object) -> list[tuple[object, Any]]:

@@ -144,14 +144,17 @@ class ResultCache:
         return ""
 
     def _key(self, job: RunCode, tests: InlineTests) -> str:
-        """Files count by their names and bytes, and libraries by the versions that are installed."""
+        """Files count by their names, bytes and order in time, and libraries by their installed versions."""
         settings, given, files = self._settings, job.given, tests.sandbox.uploads.file_blob
         environment = tests.sandbox.environment_of(job.code)
+        changed = {path: times[1] for path, times in tests.sandbox.uploads.times.items()}
+        ranks = {time: rank for rank, time in enumerate(sorted(set(changed.values())))}
         facts = (
             (own_source(), environment, settings.image, settings.base_image),
             sorted(record.name for folder in library_folders() for record in folder.glob("*-*.*-info")),
             repr(replace(job, given=replace(given, inputs={}, files_key="", times={}, imports={}, env={}))),
             files and fingerprint(files.chunks()),
+            sorted((path, ranks[time]) for path, time in changed.items()),
         )
         return _with_secrets(stable_digest(facts), given.env)
 

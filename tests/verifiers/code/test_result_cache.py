@@ -107,6 +107,18 @@ def test_each_thing_that_enters_the_sandbox_counts_by_its_content(model, ran, mo
     assert (solve(given, **options).best.cached, len(kept())) == (False, 1)
 
 
+def test_the_order_of_the_files_in_time_counts(model):
+    model.says("import os\nn = max(['a.txt', 'b.txt'], key=os.path.getmtime)")
+    found = []
+    for times in ((1, 2), (3, 4), (5, 4)):
+        for name, time in zip(("a.txt", "b.txt"), times, strict=True):
+            Path(name).write_text("1")
+            os.utime(name, (time * 10**8, time * 10**8))
+        run = solve(files=["a.txt", "b.txt"])
+        found.append((run.outputs["n"], run.best.cached))
+    assert found == [("b.txt", False), ("b.txt", True), ("a.txt", False)]
+
+
 def test_the_code_of_the_teams_packages_counts(model, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     model.says("import teamrates\nn = teamrates.RATE * x")
