@@ -9,6 +9,7 @@ Fact = Literal[
     "null-filter", "null-columns", "null-groups", "null-compared",
     "null-mixed", "null-twins", "null-labelled", "null-zeroed", "null-coded", "null-top",
     "swapped", "two-orders", "guessed", "january", "century", "epoch", "text-order",
+    "serial", "zone", "midnight", "series", "misaligned",
     "repeated", "inflated",
     "joined", "emptied",  # for the ledger
 ]  # fmt: skip

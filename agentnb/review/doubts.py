@@ -103,6 +103,21 @@ _WORDS: dict[Fact, _Words] = {
         "The pivot averaged the rows that share a cell",
         "Say how to combine them.",
     ),
+    "midnight": _lost(
+        "the bound on {column} is midnight, so it leaves out {rows} of its last day",
+        "The bound on {column} leaves out most of its last day",
+        "Keep that whole day.",
+    ),
+    "series": _lost(
+        "the table has a series for each {others}, but {column} is taken from the row before in any of them",
+        "Values of {column} were taken from another series",
+        "Work within each series.",
+    ),
+    "misaligned": _lost(
+        "{column} was matched to the rows by its index, but only one of the two was numbered anew",
+        "Values of {column} were matched to other rows by their index",
+        "Keep each with its own row.",
+    ),
     "null-twins": _lost(
         "{rows} where {column} is null were taken for duplicates of each other",
         "The rows where {column} is null were dropped as duplicates",
@@ -182,6 +197,16 @@ _WORDS: dict[Fact, _Words] = {
         "the numbers in {column} all became dates in 1970, so their unit is another",
         "The numbers in {column} became dates in 1970",
         "Give their unit or their format.",
+    ),
+    "serial": _misread(
+        "the days in {column} are counted from another day than 1899-12-30, from which spreadsheets count",
+        "The serial dates in {column} have another origin than a spreadsheet's",
+        "Count from 1899-12-30.",
+    ),
+    "zone": _misread(
+        "the times in {column} are in UTC, and were given another zone without being converted",
+        "The times in {column} are in UTC, and were only relabelled",
+        "Convert them.",
     ),
     "text-order": _misread(
         "the dates in {column} were ordered as text",

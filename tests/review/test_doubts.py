@@ -37,6 +37,9 @@ INPUTS |= {
     "coded": ORDERS.replace({80: -999}),
     "gappy": ORDERS.assign(temp=ORDERS.temp.where(ORDERS.id > 103)),
 }
+HOURS = pd.date_range("2023-01-01", periods=6, freq="12h")
+INPUTS["panel"] = pd.DataFrame({"site": list("aaaaaabbbbbb"), "at": [*HOURS, *HOURS], "level": range(12)})
+INPUTS["stamps"] = pd.DataFrame({"at": HOURS.strftime("%FT%TZ")})
 INPUTS |= {f"pl_{name}": pl.from_pandas(table) for name, table in INPUTS.items()}
 COERCE = "pd.to_numeric(orders.amount.str.replace('[$,]', '', regex=True), errors='coerce')"
 MONEY = "pd.to_numeric(orders.amount.replace({'[$,)]': '', '[(]': '-'}, regex=True), errors='coerce')"
@@ -257,6 +260,27 @@ NAMED = {
         "out = ids[['k']].head(3).merge(ids)",
         "more than once: 1000000000000000003.",
     ),
+    "a last day cut off": ("out = panel[panel['at'] <= '2023-01-02']", "leaves out 2 rows of its last day"),
+    "a last day in polars": (
+        "from datetime import date\nout = pl_panel.filter(pl.col('at') <= date(2023, 1, 2))",
+        "leaves out 2 rows of its last day: 2023-01-02.",
+    ),
+    "a step across series": ("out = panel.assign(rise=panel.level.diff())", "has a series for each `site`"),
+    "a step in polars": ("out = pl_panel.with_columns(pl.col('level').shift())", "a series for each `site`"),
+    "a zone swapped": (
+        "out = pd.to_datetime(stamps['at'], format='%Y-%m-%dT%H:%M:%SZ').dt.tz_localize('Asia/Tokyo')",
+        "the times in `at` are in UTC",
+    ),
+    "a zone in polars": (
+        "out = pl_stamps.select(pl.col('at').str.to_datetime('%FT%TZ').dt.replace_time_zone('Asia/Tokyo'))",
+        "the times in `at` are in UTC",
+    ),
+    "a spreadsheet's days": ("out = pd.to_datetime(orders.id, unit='D', origin='1900-01-01')", "1899-12-30"),
+    "an old index": (
+        "out = orders[orders.id > 103].reset_index(drop=True)\nout['twice'] = orders.temp * 2",
+        "`temp` was matched to the rows by its index",
+    ),
+    "a new index": ("out = orders[orders.id > 103].temp + pd.Series(range(9), name='n')", "by its index"),
     "nulls counted as false": ("out = (gappy.temp > 5).mean()", "false for 3 rows where `temp` is null"),
     "the same in a named aggregate": (
         "out = gappy.assign(cold=~(gappy.temp > 5)).groupby('size').agg(share=('cold', 'mean'))",
@@ -386,6 +410,12 @@ RIGHT = {
     "every column of the whole rows": "out = gappy.dropna().mean(numeric_only=True)",
     "nulls dropped after the sort": "out = pl_gappy.sort('temp', descending=True).drop_nulls('temp').head(3)",
     "zeros for no match": "out = people.merge(sized.head(2), how='left').staff.fillna(0).mean()",
+    "up to the next day": "out = panel[panel['at'] < '2023-01-03']",
+    "a step in each series": "out = pl_panel.with_columns(pl.col('level').diff().over('site'))",
+    "a step that minds the key": "out = panel.level.diff().where(panel.site == panel.site.shift())",
+    "a zone converted": "out = pd.to_datetime(stamps['at']).dt.tz_convert('Asia/Tokyo').dt.tz_localize(None)",
+    "an index that is kept": "out = orders[orders.id > 103].assign(twice=orders.temp * 2)",
+    "the first rows": "out = orders.head(5).assign(twice=orders.temp * 2)",
     "a share of the known": "out = (gappy.temp.dropna() > 5).mean()",
     "dropped again": "out = orders.merge(twice).sort_values('region').drop_duplicates('id').temp.sum()",
     "repeats filtered out": "both = orders.merge(twice)\nout = both[both.region != 'X'].temp.sum()",

@@ -4,6 +4,7 @@ import builtins
 import functools
 import inspect
 import pkgutil
+import re
 import sys
 import sysconfig
 import threading
@@ -90,6 +91,7 @@ class _Patches:
         return wrapper
 
     def _wrap(self, name: str, original: Any, watcher: Callable[[Call], None], home: str | None) -> Any:
+        is_inner = bool(re.search(r"\._[a-z_]*[a-z]$", name))  # so only the library calls it
         takes_level = name.endswith(".query")  # it looks for `@name` among its caller's variables
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
@@ -99,7 +101,7 @@ class _Patches:
             except BaseException as error:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
-            if line := self._line(sys._getframe(1)):
+            if line := self._line(sys._getframe(1), is_inner):
                 self._tell(watcher, Call(name, args, kwargs, result, line))
             return result
 
@@ -107,10 +109,12 @@ class _Patches:
         wrapper.__code__ = wrapper.__code__.replace(co_filename=home or "")
         return functools.wraps(original)(_Wrapper(wrapper))
 
-    def _line(self, caller: FrameType) -> int:
+    def _line(self, caller: FrameType, is_inner: bool = False) -> int:
         """Return the watched line that this call is made for, or 0."""
         frame: FrameType | None = caller
-        while frame and frame.f_code.co_name == "pipe":
+        while frame and (
+            frame.f_code.co_name == "pipe" or (is_inner and _is_library(frame.f_code.co_filename))
+        ):
             frame = frame.f_back
         if self._thread != threading.get_ident() or not frame or _is_library(frame.f_code.co_filename):
             return 0

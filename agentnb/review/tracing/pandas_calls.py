@@ -1,5 +1,6 @@
 """The calls of pandas that are traced, and what each has to tell."""
 
+import re
 import sys
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from agentnb.protocol.observations import Observation
-from agentnb.review.tracing import rows
+from agentnb.review.tracing import rows, times
 from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import How, label_of
 from agentnb.review.tracing.joins import MOST_COMPARED, Join, Side, twins
@@ -28,7 +29,7 @@ _MOST_COLUMNS = 30
 def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call], None]]:
     """pandas counts references to warn of a change to a mere copy, and a wrapper would add one.
 
-    So `fillna` and `replace` are left alone if they are among the methods that the code calls `in_place`.
+    So a method that has that check is left alone if it is among the methods that the code calls `in_place`.
     """
     groups: list[tuple[str, str, Callable[[Trace, Call], None]]] = [
         ("", "to_numeric to_timedelta", partial(_convert, "parse")),
@@ -62,6 +63,11 @@ def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call]
         (_GROUPS, "first last head tail idxmin idxmax nunique", _choose),
         ("Series DataFrame", "sort_values sort_index nlargest nsmallest", _sort),
         ("", "concat", _concat),
+        ("Series DataFrame", "reset_index", _renumber),
+        ("Series", "_align_for_op", _align),
+        ("DataFrame", "_sanitize_column", _align),
+        ("Series", "shift diff pct_change ffill", _step),
+        ("core.indexes.accessors.DatetimeProperties", "tz_localize", _localize),
         (" DataFrame", "pivot_table", _pivot),
     ]
     return {
@@ -69,7 +75,7 @@ def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call]
         for owners, names, watcher in groups
         for owner in owners.split(" ")
         for name in names.split()
-        if not (name in in_place and watcher in (_fill, _fill_frame, _replace))
+        if not (name in in_place and watcher in (_fill, _fill_frame, _replace, _step))
     }
 
 
@@ -118,6 +124,8 @@ def _to_datetime(trace: Trace, call: Call) -> None:
         given = _arguments(call)
         is_told = "%" in (given.get("format") or "") or "dayfirst" in given
         _convert("parse" if is_told else "guess", trace, call)
+        if given.get("unit") == "D" and re.match("1900-01-01|1899-12-31", str(given.get("origin"))):
+            trace.observations.append(Observation("serial", call.line, [label_of(_column(_subject(call)))]))
 
 
 def _extract(trace: Trace, call: Call) -> None:
@@ -193,6 +201,9 @@ def _match(trace: Trace, call: Call) -> None:
 def _compare(trace: Trace, call: Call) -> None:
     column = _column(call.args[0])
     trace.observations += rows.ordered_as_text(call.line, [column])
+    is_closed = call.kwargs.get("inclusive", "both") in ("both", "right")
+    if call.name.endswith((".le", "__le__", "between")) and is_closed and not np.ndim(call.args[-1]):
+        trace.observations += times.cut_at_midnight(call.line, column, call.args[-1])
     if call.result.dtype == bool:
         trace.nulls.invented("null-compared", call.line, column, _column(call.result))
 
@@ -318,3 +329,36 @@ def _pivot(trace: Trace, call: Call) -> None:
     keys = [key for axis in ("index", "columns") if axis in given for key in _keys(call.args[0], given[axis])]
     if "aggfunc" not in given and (merged := twins(keys)):
         trace.observations.append(Observation("averaged", call.line, [*map(label_of, keys)], merged))
+
+
+def _renumber(trace: Trace, call: Call) -> None:
+    if (index := call.args[0].index).dtype.kind == "i" and not _is_numbered(index):
+        trace.renumbered.add(len(index))
+
+
+def _is_numbered(index: Any) -> bool:
+    return bool(index.equals(_pandas().RangeIndex(len(index))))
+
+
+def _align(trace: Trace, call: Call) -> None:
+    """Row numbers are matched as labels. That goes wrong if only one side has had its rows numbered anew."""
+    ours, values = call.args[0].index, call.args[1]
+    if not isinstance(values, _pandas().Series) or ours.equals(theirs := values.index):
+        return
+    for new, old in (ours, theirs), (theirs, ours):
+        is_anew = len(new) == len(old) or len(new) in trace.renumbered
+        if is_anew and old.dtype.kind == "i" and _is_numbered(new) and not old.isin(new).all():
+            trace.observations.append(Observation("misaligned", call.line, [label_of(_column(values))]))
+
+
+def _step(trace: Trace, call: Call) -> None:
+    """A series does not know its frame, so that is looked for among the variables."""
+    values = call.args[0]
+    for frame in trace.frames():
+        if values.name in frame.labels and values.index.equals(frame.pandas_index):
+            trace.stepped(call.line, frame, str(values.name))
+            return
+
+
+def _localize(trace: Trace, call: Call) -> None:
+    trace.zones.append((call.line, call.result.dt.tz, label_of(_column(call.result))))

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable
+from datetime import date
 from functools import partial
 from typing import Any
 
 from agentnb.protocol.observations import Observation
-from agentnb.review.tracing import rows
+from agentnb.review.tracing import rows, times
 from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import How
 from agentnb.review.tracing.joins import Join
@@ -17,8 +18,9 @@ from agentnb.values.table import Column, as_table
 _MOST_COLLECTED = 1_000_000  # rows of a lazy look-up table
 _STRINGS = "expr.string.ExprStringNameSpace series.string.StringNameSpace"
 _FRAMES = "DataFrame LazyFrame"
-# In polars' own text of an expression: one that names what to leave out, and one that picks a group's row.
+# In polars' own text of an expression: it names what to leave out, looks a row back, or picks a group's row.
 _EXCLUDES = re.compile(r'\) != \(("|String\().*\)\]$|\.not\(\)$')
+_STEPS = re.compile(r'col\("([^"]*)"\)\.(?:shift|diff|pct_change|forward_fill|fill_null_with_strategy)\(')
 _CHOOSES = re.compile(r"\.(first|last|n_unique|head|tail|top_k\w*)\(")
 
 
@@ -27,6 +29,7 @@ class PolarsCalls:
         self._expressions = expressions = Expressions()
         self._evaluate, self._collect = expressions.evaluate, expressions.collect
         self._on_top: tuple[int, str] | None = None  # the line and the key of a sort that puts nulls first
+        self._bounds: list[tuple[int, Any, date]] = []  # upper ones, each with its line and its expression
         self._grouped: Any = None  # the frame of the last `group_by`
 
     def watchers(self) -> dict[str, Callable[[Trace, Call], None]]:
@@ -49,7 +52,9 @@ class PolarsCalls:
                 builds("text"),
             ),
             (_STRINGS, "starts_with ends_with contains slice", builds("test")),
-            (_FRAMES, "select with_columns", self._evaluate),
+            (_FRAMES, "select with_columns", self._select),
+            ("expr.datetime.ExprDateTimeNameSpace", "replace_time_zone", self._relabel),
+            ("Expr", "__le__ le is_between", self._bound),
             (_FRAMES, "filter", self._filter),
             (_FRAMES, "group_by", self._group),
             (
@@ -72,8 +77,28 @@ class PolarsCalls:
             for name in names.split()
         }
 
+    def _select(self, trace: Trace, call: Call) -> None:
+        self._evaluate(trace, call)
+        for text in map(str, flat([*call.args[1:], *call.kwargs.values()])):
+            for label in () if ".over(" in text else _STEPS.findall(text):
+                if table := as_table(self._collect(call.args[0])):
+                    trace.stepped(call.line, table, label)
+
+    def _relabel(self, trace: Trace, call: Call) -> None:
+        zone = call.kwargs.get("time_zone", call.args[-1])
+        trace.zones.append((call.line, zone, call.result.meta.root_names()[0]))
+
+    def _bound(self, trace: Trace, call: Call) -> None:
+        if isinstance(call.args[-1], date) and call.kwargs.get("closed", "both") in ("both", "right"):
+            self._bounds.append((call.line, call.args[0], call.args[-1]))
+
     def _filter(self, trace: Trace, call: Call) -> None:
         self._evaluate(trace, call)
+        while self._bounds:
+            line, expression, bound = self._bounds.pop()
+            if not IMPURE.search(str(expression)):
+                (values,) = self._collect(call.args[0].select(expression))
+                trace.observations += times.cut_at_midnight(line, Column(values.name, values), bound)
         self._narrow(trace, call)
         frame, tests = call.args[0], flat(call.args[1:])
         for test in (

@@ -36,7 +36,7 @@ def tracing(
     live = live_statements(tree, results)
     read = words_in(live).union(*map(mentioned_names, live))
     inputs = {name: names[name] for name in sorted(read) if name in names}
-    trace, unseen = Trace(live, inputs), Unseen(inputs)
+    trace, unseen = Trace(live, inputs, names), Unseen(inputs)
     ours = pandas_calls.watchers(_called_in_place(tree, inputs)) | PolarsCalls().watchers()
 
     def tell(call: Call) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from agentnb.cell.syntax import mentioned_names
 from agentnb.cell.task import words
 from agentnb.protocol.observations import Observation
 from agentnb.review.cells import columns_of
@@ -24,6 +25,7 @@ from agentnb.review.tracing.misread_dates import misread_dates
 from agentnb.review.tracing.repeats import Repeats
 from agentnb.review.tracing.rows import Nulls, chosen_by_order, null_keys, ordered_as_text, spelt_apart
 from agentnb.review.tracing.texts import tidy
+from agentnb.review.tracing.times import across_series, relabelled
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import Column, Table, as_table
 
@@ -32,13 +34,19 @@ _MOST_OBSERVATIONS = 40
 
 
 class Trace:
-    def __init__(self, live: Collection[ast.stmt], inputs: Mapping[str, Any]) -> None:
+    def __init__(
+        self, live: Collection[ast.stmt], inputs: Mapping[str, Any], names: Mapping[str, Any]
+    ) -> None:
+        self.zones: list[tuple[int, object, str]] = []  # a line, and the zone that it gave a column
+        self.renumbered: set[int] = set()  # the sizes of the tables whose index was reset
+        self._names, self._mentioned = names, sorted(set[str]().union(*map(mentioned_names, live)))
         self.conversions = Conversions()
         self.nulls = Nulls()
         self.repeats: list[Repeats] = []
         self.observations: list[Observation] = []  # complete once `finish` has run
         self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
         self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
+        self._stepped: set[str] = set()
         self._sorted: list[set[str]] = []  # the labels of each table that was sorted
         self._tables = [table for value in inputs.values() if (table := as_table(value))]
         self._inputs = {
@@ -99,6 +107,18 @@ class Trace:
         if before.count_nulls() in {*made, *(column.count_nulls() for column in given)}:
             self.nulls.invented("null-zeroed", line, before, after)
 
+    def frames(self) -> Iterator[Table]:
+        """Yield the tables that the code's variables hold just now."""
+        return filter(None, (as_table(self._names.get(name)) for name in self._mentioned))
+
+    def stepped(self, line: int, table: Table, label: str) -> None:
+        """Code that steps through the key as well knows where each series ends."""
+        self.observations = [o for o in self.observations if o.fact != "series" or o.others != [label]]
+        self._stepped.add(label)
+        self.observations += (
+            o for o in across_series(line, table, label) if o.others[0] not in self._stepped
+        )
+
     def narrowed(self, value: object) -> None:
         if table := as_table(value):
             for repeats in self.repeats:
@@ -121,6 +141,8 @@ class Trace:
 
         self.observations = [*filter(None, (_of_used_columns(seen, is_used) for seen in self.observations))]
         finders = [self.nulls.needless(self.names, is_used)]
+        for line, zone, label in self.zones:
+            finders.append(relabelled(line, zone, [each for each in self.conversions if each.label == label]))
         for conversion in (each for each in self.conversions if not self._only_tests(each, results)):
             others = self.conversions.beside(conversion)
             # Another call has not made up for the nulls that it left, if a result has just those.
