@@ -92,10 +92,11 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     const text = (name: string) => [field(name)].find(value => typeof value === 'string') ?? '';
     const names = (values: unknown) =>
       [values].flat().filter((name): name is string => typeof name === 'string' && NAME.test(name));
+    const step = (field('step') as { id?: unknown } | null)?.id;
     const edited = this.node.querySelectorAll(`${EDITS} > .agentnb-preview > p > strong`);
     const drafted = this.node.querySelector(DRAFTED_TESTS);
     return {
-      step: /^\w+$/.exec(String((field('step') as { id?: unknown } | null)?.id ?? ''))?.[0] ?? '',
+      step: typeof step === 'string' && /^\w+$/.test(step) ? step : '',
       isCheck: text('kind') === 'check',
       hasSuggested: Array.isArray(field('suggested')),
       task: text('task'),

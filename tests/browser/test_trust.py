@@ -18,7 +18,7 @@ def test_a_doubt_is_sent_with_a_click_and_a_suggestion_and_a_second_opinion_are_
     notebook = open_notebook(DATA, CELL)
     page = notebook.page
     notebook.run_all()
-    expect(page.locator(".agentnb-warning")).to_contain_text("1 value of amount in orders became null")
+    expect(page.locator(".agentnb-warning")).to_contain_text("1 value of amount became null")
     button(page, "Send to the model").click()
     expect(page.locator(".agentnb-preview")).to_contain_text("-2.5")
     assert "such as '(2.5)'. Read those too." in model.prompt(1)
