@@ -9,6 +9,7 @@ import pytest
 
 import agentnb
 from agentnb.review import audit as audit_loop
+from agentnb.review.damage.kinds import damages
 from agentnb.verifiers.code import audit
 
 SALES = pd.DataFrame({"city": list("aabbc"), "price": [1.0, 2.0, 3.0, 5.0, 13.0]})
@@ -354,3 +355,8 @@ def test_a_label_of_the_result_is_never_run_as_code(made, model):
     checks = [check for warning in run.warnings for check in warning.checks]
     assert (run.status, run.notes, run.strength.tried > 0) == ("passed", [], True)
     assert not [check for check in checks if "_exit" in check]
+
+
+def test_a_column_of_flags_is_inverted():
+    inverted = next(each for each in damages(pd.DataFrame({"paid": [True, True]})) if each.what == "inverted")
+    assert list(inverted.apply().paid) == [False, False]

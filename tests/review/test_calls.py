@@ -10,10 +10,8 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from agentnb.review.tracing import pandas_calls
 from agentnb.review.tracing.calls import watching
-from agentnb.review.tracing.polars_calls import PolarsCalls
-from agentnb.review.tracing.start import tracing
+from agentnb.review.tracing.start import tracing, watchers
 
 TABLE = pd.DataFrame({"key": ["a", "b", "a"], "n": [1.0, None, 3.0], "text": ["1", "2,5", "3"]})
 
@@ -42,7 +40,7 @@ def test_nothing_stays_patched(ending):
 
 
 def test_every_traced_call_exists_in_the_library():
-    calls = {*pandas_calls.watchers(), *PolarsCalls().watchers()} - {"pandas.DataFrame.applymap"}
+    calls = watchers().keys() - {"pandas.DataFrame.applymap"}
     with watching(dict.fromkeys(calls, print), bool, {}):
         kinds = {name: type(eval(name, {"pandas": pd, "polars": pl})).__name__ for name in calls}
     assert set(kinds.values()) == {"_Wrapper"}

@@ -153,6 +153,8 @@ def _column_damages(
         )
         if len(large):
             yield DOUBLED, int(large[len(large) // 2]), lambda: column * 2
+    elif column.dtype == nw.Boolean:
+        yield "inverted", row, lambda: ~column
     if (other := _swappable(frame, name, rows, row)) is not None:
         order = np.arange(len(column))
         order[[row, other]] = other, row

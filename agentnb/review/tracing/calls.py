@@ -124,15 +124,23 @@ class _Patches:
 
     def _tell(self, watcher: Callable[[Call], None], call: Call) -> None:
         thread, self._thread = self._thread, None
-        # `catch_warnings` would also make Python forget which warnings it has shown.
-        filters: Any = warnings.filters
-        filters.insert(0, quiet := ("ignore", None, Warning, None, 0))
         try:
-            with suppress(Exception):
+            with quietly():
                 watcher(call)
         finally:
-            filters.remove(quiet)
             self._thread = thread
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Let no error or warning out. `catch_warnings` would make Python forget which ones it has shown."""
+    filters: Any = warnings.filters
+    filters.insert(0, quiet := ("ignore", None, Warning, None, 0))
+    try:
+        with suppress(Exception):
+            yield
+    finally:
+        filters.remove(quiet)
 
 
 class _Wrapper(functools.partial[Any]):

@@ -12,7 +12,7 @@ from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import How
 from agentnb.review.tracing.joins import Join
 from agentnb.review.tracing.polars_expressions import IMPURE, MOST_EVALUATED, Expressions, cast, flat
-from agentnb.review.tracing.trace import Trace
+from agentnb.review.tracing.trace import Trace, Watched
 from agentnb.values.table import Column, as_table
 
 _MOST_COLLECTED = 1_000_000  # rows of a lazy look-up table
@@ -32,11 +32,11 @@ class PolarsCalls:
         self._bounds: list[tuple[int, Any, date]] = []  # upper ones, each with its line and its expression
         self._grouped: Any = None  # the frame of the last `group_by`
 
-    def watchers(self) -> dict[str, Callable[[Trace, Call], None]]:
+    def watched(self) -> Watched:
         def builds(how: How) -> Callable[[Trace, Call], None]:
             return partial(self._expressions.build, how)
 
-        groups: list[tuple[str, str, Callable[[Trace, Call], None]]] = [
+        return [
             ("Expr Series", "cast", builds("parse")),
             ("Expr Series", "replace_strict", builds("look-up")),
             ("Expr Series", "cut", builds("bins")),
@@ -70,12 +70,6 @@ class PolarsCalls:
             ("DataFrame", "cast", cast),
             ("", "concat", _concat),
         ]
-        return {
-            ".".join(filter(None, ["polars", owner, name])): watcher
-            for owners, names, watcher in groups
-            for owner in owners.split(" ")
-            for name in names.split()
-        }
 
     def _select(self, trace: Trace, call: Call) -> None:
         self._evaluate(trace, call)

@@ -3,17 +3,21 @@
 import ast
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from itertools import product
 from types import FunctionType
 from typing import Any
 
 from agentnb.cell.syntax import bound_names, changed_names, free_names, mentioned_names, tree_of
-from agentnb.review.tracing import pandas_calls
-from agentnb.review.tracing.calls import Call, Watchers, watching
+from agentnb.review.tracing import pandas_rows, pandas_values
+from agentnb.review.tracing.calls import Call, Watchers, quietly, watching
+from agentnb.review.tracing.conclude import conclude
 from agentnb.review.tracing.live import is_on_the_way, live_statements, made_by, words_in
 from agentnb.review.tracing.polars_calls import PolarsCalls
 from agentnb.review.tracing.trace import Trace
 from agentnb.review.tracing.unseen import Unseen
+
+# By counting references they warn of a change to a mere copy, and a wrapper would add one.
+_COUNT_REFERENCES = ("fillna", "replace", "ffill")
 
 
 @contextmanager
@@ -37,7 +41,7 @@ def tracing(
     read = words_in(live).union(*map(mentioned_names, live))
     inputs = {name: names[name] for name in sorted(read) if name in names}
     trace, unseen = Trace(live, inputs, names), Unseen(inputs)
-    ours = pandas_calls.watchers(_called_in_place(tree, inputs)) | PolarsCalls().watchers()
+    ours = watchers(_called_in_place(tree, inputs))
 
     def tell(call: Call) -> None:
         with suppress(Exception):
@@ -50,7 +54,20 @@ def tracing(
         yield trace
     if not outputs:
         results = [name for name in results if name in edited or not is_on_the_way(name, tree, names)]
-    trace.finish({name: names[name] for name in results if name in names}, partial(unseen.compare, trace))
+    with quietly():
+        trace.observations = conclude(trace, {name: names[name] for name in results if name in names}, unseen)
+
+
+def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call], None]]:
+    """Give each by its call's name, but for the methods of pandas that the code calls `in_place`."""
+    libraries = {"pandas": pandas_values.watched() + pandas_rows.watched(), "polars": PolarsCalls().watched()}
+    return {
+        ".".join(filter(None, [library, owner, name])): watcher
+        for library, watched in libraries.items()
+        for owners, names, watcher in watched
+        for owner, name in product(owners.split(" "), names.split())
+        if not (name in _COUNT_REFERENCES and name in in_place and owner in ("Series", "DataFrame"))
+    }
 
 
 def _called_in_place(tree: ast.Module, inputs: dict[str, Any]) -> set[str]:
