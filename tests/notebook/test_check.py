@@ -124,7 +124,7 @@ def test_tests_and_damages_change_no_variable(notebook):
 def test_tests_that_use_a_connection_run_once(notebook):
     notebook.ok("import sqlite3\ndb = sqlite3.connect(':memory:')\ndb.execute('create table log (n)')")
     run = notebook.ok("%%check\nassert db.execute('insert into log values (?)', [len(raw)])").run
-    assert "`db`, which cannot be copied" in run.notes[0]
+    assert "`db`, which cannot be copied" in run.notes[-1]
     assert run.code == ""
     assert notebook.value("db.execute('select * from log').fetchall()") == "[(4,)]"
 
