@@ -136,7 +136,7 @@ def accept(step: str) -> str:
     if failed := _save(baseline := renewed()):
         raise AgentError(failed[0].message)
     _waiting[step] = None
-    return f"Accepted. Later runs are compared with today's tables, in {baseline.path}."
+    return f"Accepted. Later runs are compared with today's tables, in {Path(*baseline.path.parts[-3:])}."
 
 
 class DriftWatch:

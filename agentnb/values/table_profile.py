@@ -81,7 +81,7 @@ class TableProfile:
     rows: int | None = None
     columns: dict[str, ColumnProfile] = field(default_factory=dict)
     keys: dict[str, Key] = field(default_factory=dict)  # of several columns; a baseline has their digests
-    is_read_whole: bool = False  # so that the code reads columns that it does not name
+    is_read_whole: bool = False  # so that the code computes with columns that it does not name
     copy_of: str = ""  # another file that the code read, with the same bytes
     problem: str = ""  # why it is not watched
 

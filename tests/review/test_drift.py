@@ -394,3 +394,13 @@ def test_a_file_that_is_read_by_other_means_is_parsed_for_its_profile():
     month(1).to_csv("b.csv")
     tables = surveyed("out = open('a.csv').close(), pd.read_csv('./b.csv').id", files=["a.csv", "b.csv"])
     assert [(table.name, table.is_read_whole) for table in tables] == [("a.csv", True), ("./b.csv", False)]
+
+
+@pytest.mark.parametrize(
+    ("code", "stops"),
+    [("out = table[table.amount > 0]", False), ("out = table.sum(numeric_only=True)", True)],
+)
+def test_a_new_column_stops_a_job_only_if_the_code_computes_with_it(code, stops):
+    before, after = (Survey(code, {"table": t}, ["out"]).tables() for t in (month(1), month(2).assign(new=1)))
+    [(_, change)] = compare([stored(table, str) for table in before], after, str).changes
+    assert (change.text, change.matters) == ("is a new column", stops)

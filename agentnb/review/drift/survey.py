@@ -8,8 +8,9 @@ from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatch
 from functools import partial
+from operator import methodcaller
 from types import FunctionType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -41,6 +42,8 @@ _FETCHES = [
     for owner in ("Relation", "Connection")
     for method in ("df", "to_df", "fetchdf", "fetch_df", "pl", "arrow", "to_arrow_table", "fetch_arrow_table")
 ]
+# The columns that code takes of a table. Those that it only returns may come and go, and change no value.
+_Reach = Literal["named", "returned", "all"]
 
 
 class Survey:
@@ -51,7 +54,7 @@ class Survey:
             **dict.fromkeys(_FETCHES, self._hear_fetch),
             **dict.fromkeys(("sqlite3.connect", "duckdb.connect"), self._hear_connect),
         }
-        self._read = ColumnsRead(code, variables, outputs)
+        self._read, self._computed = ColumnsRead(code, variables, outputs), ColumnsRead(code, variables, ())
         self._variables: list[TableProfile] = []
         # By the file's time, its name and its columns. Only those that are kept are worth profiling.
         self._files: dict[tuple[float, str, tuple[str, ...]], tuple[int, Callable[[], TableProfile]]] = {}
@@ -63,11 +66,11 @@ class Survey:
         carried = _carried_by(used)
         for name, value in (used | carried).items():
             if is_table(value):
-                is_whole = name in carried or self._read.all_of_variable(name, labels_in(value))
-                is_whole = is_whole or not hasattr(type(value), "columns")
-                self._variables.append(self._profile(name, value, is_whole, is_variable=True))
+                reach = self._reach(methodcaller("all_of_variable", name, labels_in(value)))
+                reach = "all" if name in carried or not hasattr(type(value), "columns") else reach
+                self._variables.append(self._profile(name, value, reach, is_variable=True))
             for key, part in (parts := _tables_in(value)):
-                self._variables.append(self._profile(f"{name}[{key!r:.60}]", part, True, is_variable=True))
+                self._variables.append(self._profile(f"{name}[{key!r:.60}]", part, "all", is_variable=True))
             if parts and isinstance(value, Sized) and len(value) > MOST_TABLES:
                 self._unwatched[f"The start of `{name}`"] = _TOO_MANY
 
@@ -90,10 +93,13 @@ class Survey:
             *(TableProfile(n, False, problem=why) for n, why in unwatched.items()),
         ]
 
-    def _profile(self, name: str, table: Any, is_whole: bool, is_variable: bool = False) -> TableProfile:
+    def _reach(self, takes_all: Callable[[ColumnsRead], bool]) -> _Reach:
+        return "all" if takes_all(self._computed) else "returned" if takes_all(self._read) else "named"
+
+    def _profile(self, name: str, table: Any, reach: _Reach, is_variable: bool = False) -> TableProfile:
         try:
-            read = {label for label in labels_in(table) if is_whole or self._read.is_named(label)}
-            return TableProfile(name, is_variable, *profile(table, read), is_whole)
+            read = {label for label in labels_in(table) if reach != "named" or self._read.is_named(label)}
+            return TableProfile(name, is_variable, *profile(table, read), reach == "all")
         except Exception as error:  # whatever is wrong with it is for the code to find
             why = f"it could not be profiled ({type(error).__name__})"
             return TableProfile(f"`{name}`", is_variable, problem=why)
@@ -129,17 +135,19 @@ class Survey:
 
     def _heard(self, name: str, call: Call) -> None:
         def keep(table: Any, rows: int | None = None) -> None:
-            is_whole = self._read.all_of_call(call.name.rpartition(".")[2], call.line, labels_in(table))
-            self._keep(name, table, is_whole, rows)
+            reach = self._reach(
+                methodcaller("all_of_call", call.name.rpartition(".")[2], call.line, labels_in(table))
+            )
+            self._keep(name, table, reach, rows)
 
         if is_table(call.result):
             keep(call.result)
         elif hasattr(call.result, "get_chunk"):
             self._follow(call.result, keep)
         for sheet, table in _tables_in(call.result):
-            self._keep(f"{name} [{sheet}]", table, is_whole=True)
+            self._keep(f"{name} [{sheet}]", table, "all")
 
-    def _keep(self, name: str, table: Any, is_whole: bool, rows: int | None = None) -> None:
+    def _keep(self, name: str, table: Any, reach: _Reach, rows: int | None = None) -> None:
         """`rows` are those of the file, if the table is only a sample of it."""
         is_lazy, key = engine_of(table), (_time(name), name, tuple(labels_in(table)))
         size = rows or (SAMPLE if is_lazy else len(table))
@@ -147,9 +155,9 @@ class Survey:
             return
         if is_lazy or rows or len(table) <= _SMALL:
             own = table if is_lazy else getattr(table, "clone", getattr(table, "copy", lambda: table))()
-            make = partial(self._profile, name, own, is_whole)
+            make = partial(self._profile, name, own, reach)
         else:
-            make = partial(replace, self._profile(name, table, is_whole))
+            make = partial(replace, self._profile(name, table, reach))
         self._files[key] = size, (lambda: replace(make(), rows=rows)) if rows else make
         if len(self._files) > MOST_TABLES:
             del self._files[min(self._files)]
@@ -185,11 +193,11 @@ class Survey:
             from pyarrow import csv
 
             options = csv.ParseOptions(delimiter="\t" if suffix == ".tsv" else ",", newlines_in_values=True)
-            self._keep(_shown(path), csv.read_csv(path, parse_options=options), is_whole=True)
+            self._keep(_shown(path), csv.read_csv(path, parse_options=options), "all")
         elif suffix == ".parquet":
             from pyarrow import parquet
 
-            self._keep(_shown(path), parquet.read_table(path), is_whole=True)
+            self._keep(_shown(path), parquet.read_table(path), "all")
 
 
 def _carried_by(variables: Mapping[str, object]) -> dict[str, object]:
