@@ -99,7 +99,7 @@ def watching(model):
     for library, code in STEPS.items():
         given = tables if library == "pandas" else {name: pl.from_pandas(t) for name, t in tables.items()}
         model.says(code)
-        step = partial(passing, TASK, TESTS, given)
+        step = partial(passing, TASK, TESTS, given, memory="6GB")
 
         def unwatched(step=step):
             with patch.object(execute, "RunCode", lambda *a, **k: RunCode(*a, **k | {"traced": False})):

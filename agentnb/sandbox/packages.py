@@ -95,7 +95,8 @@ def gather(
         sources |= distributions.records_of(places)
     pins: Pins = ()
     if libraries == "built":
-        pins = distributions.pins_for([*names, *_imported_by(sources.values()), *imported])
+        wanted = distributions.pins_for([*names, *_imported_by(sources.values()), *imported])
+        pins = tuple(group for group in wanted if group[0].partition("==")[0] not in images.LIBRARIES)
     copied = Sources(tuple(sources.items()), tuple(dict(_beside(places, files)).items()))
     return Packages(tuple(names), libraries, tuple(places), copied, tuple(left_out.items()), pins)
 

@@ -101,13 +101,9 @@ def _commands(more: Sequence[str] = ()) -> list[list[str]]:
     return [["python3", "-m", "venv", "--system-site-packages", _VENV], [*pip, *pins()]]
 
 
-def _beyond_usual(more: Pins) -> Pins:
-    return tuple(group for group in more if group[0].partition("==")[0] not in LIBRARIES)
-
-
 def dockerfile(base: str, more: Pins = ()) -> str:
     """The second stage keeps the arguments, which may hold a password, out of the image's history."""
-    commands = [command for group in ((), *_beyond_usual(more)) for command in _commands(group)]
+    commands = [command for group in ((), *more) for command in _commands(group)]
     return "\n".join([
         f"FROM {_base(base)}",
         "USER root",
@@ -129,7 +125,7 @@ def pinned(client: "DockerClient", base: str, progress: OnStatus, more: Pins = (
             "`base_image` needs python3 with venv, and the engine must reach your package index. "
             "Or name a finished image with `image`."
         ) from None
-    for group in (group for group in _beyond_usual(more) if group not in failures):
+    for group in (group for group in more if group not in failures):
         try:
             image = _layer(client, image, _commands(group), progress)
         except _Failed as failed:  # it may not exist for Linux, and most code does without it
