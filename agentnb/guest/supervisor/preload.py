@@ -12,7 +12,9 @@ from typing import Any
 from agentnb.cell.suite import Suite
 from agentnb.checks import expect
 from agentnb.review.damage.alter_inputs import altered
+from agentnb.review.drift.survey import Survey
 from agentnb.review.testing.runner import Runner
+from agentnb.review.tracing.start import tracing
 from agentnb.values import encoding
 from agentnb.values.describe import describe
 
@@ -47,10 +49,17 @@ def warm_ups(runner: Runner) -> Iterator[Callable[[], object]]:
     if "pandas" in sys.modules:
         yield lambda: _table().groupby("key", as_index=False).number.sum()
         yield lambda: encoding.encode(_table())
+        yield _watch
 
 
 def _table() -> Any:
     return sys.modules["pandas"].DataFrame({"key": ["a", "b", "a"], "number": [1.0, 2.0, None]})
+
+
+def _watch() -> None:
+    code, names = "out = table.groupby('key').number.sum()", {"table": _table()}
+    with tracing(code, "<warm-up>".__eq__, names, ["out"], Survey(code, names, ["out"]).watchers):
+        exec(compile(code, "<warm-up>", "exec"), names)
 
 
 def _pandas() -> None:
