@@ -275,6 +275,5 @@ def _parts(seen: Observation, task: Task) -> dict[str, str]:
         "others": labels(seen.others),
         "left": left or "one table",
         "right": right,
-        "apart": apart
-        or ("Whole rows are there twice, so " if seen.numbers.get("copies") else "That is because "),
+        "apart": apart or "That is because ",
     }

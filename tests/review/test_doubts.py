@@ -416,6 +416,10 @@ RIGHT = {
     "a zone converted": "out = pd.to_datetime(stamps['at']).dt.tz_convert('Asia/Tokyo').dt.tz_localize(None)",
     "an index that is kept": "out = orders[orders.id > 103].assign(twice=orders.temp * 2)",
     "the first rows": "out = orders.head(5).assign(twice=orders.temp * 2)",
+    "a unit converted": (
+        "grams = lambda text: float(text.split()[0]) * (1000 if 'kg' in text else 1)\n"
+        "out = pd.Series(['3.775 kg', '3800 g', '4100 g']).map(grams)"
+    ),
     "a share of the known": "out = (gappy.temp.dropna() > 5).mean()",
     "dropped again": "out = orders.merge(twice).sort_values('region').drop_duplicates('id').temp.sum()",
     "repeats filtered out": "both = orders.merge(twice)\nout = both[both.region != 'X'].temp.sum()",

@@ -29,7 +29,11 @@ def lost_marks(conversion: Conversion, others: list[Conversion]) -> Iterator[Obs
         "unit": {
             raw for raw in _in_other_units(bare, len(texts) < len(kept)) if _is_unscaled(raw, kept[raw])
         },
-        "comma": {raw for raw in bare if _DECIMAL_COMMA.fullmatch(raw) and _is_unscaled(raw, kept[raw])},
+        "comma": {
+            raw
+            for raw in filter(_DECIMAL_COMMA.fullmatch, bare)
+            if _is_unscaled(raw, kept[raw]) or _is_unscaled(raw.replace(".", ""), kept[raw])
+        },
     }
     for fact, raws in marked.items():
         yield from conversion.observe(
@@ -55,7 +59,7 @@ def _in_other_units(texts: dict[str, str], has_plain: bool) -> set[str]:
 
 def _is_unscaled(raw: str, value: Any) -> bool:
     text = re.sub(r"[^\d.]", "", raw).strip(".")
-    return text.count(".") < 2 and abs(value) in (float(text), float(text.replace(".", "")))
+    return text.count(".") < 2 and abs(value) == float(text)
 
 
 def _flagged(other: Conversion, marked: set[str]) -> set[str]:

@@ -51,11 +51,11 @@ def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Ob
 def _unread(
     conversion: Conversion, readers: list[Conversion], forms: Collection[object]
 ) -> Iterator[Observation]:
-    """Words are no number in any notation, so their loss is only put in the ledger."""
+    """Words are no number in any notation, so only the ledger counts them."""
     lost = _not_read_by(readers, set(conversion.lost))
     legible = {raw for raw in _real(lost) if is_legible(raw) and form_of(raw) not in forms}
     yield from conversion.observe("unread", legible)
-    yield from conversion.observe("emptied", lost - legible)
+    yield from conversion.observe("emptied", lost)
 
 
 def _unmapped(conversion: Conversion, readers: list[Conversion]) -> Iterator[Observation]:

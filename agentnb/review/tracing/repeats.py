@@ -44,9 +44,9 @@ class Repeats:
             is_partial=join.is_sample,
             tables=[left.name, right.name],
             others=[label for label in self._telling if label in self._labels],  # and so belong in the key
-            numbers={"copies": int(bool(right.rest) and twins([*right.keys, *right.rest]) > before / 2)},
         )
-        self._is_by_accident = self._seen.numbers["copies"] or (theirs[matching.is_null] > 1).any()
+        has_copies = bool(right.rest) and twins([*right.keys, *right.rest]) > before / 2
+        self._is_by_accident = has_copies or (theirs[matching.is_null] > 1).any()
 
     def is_in(self, labels: Iterable[object]) -> bool:
         """Say whether a table with these labels comes from the join, which gives a suffix to a shared one."""
