@@ -1,6 +1,9 @@
 """Tracing changes nothing that the code can see, and leaves nothing behind."""
 
+import _thread
+import builtins
 import pickle
+import queue
 import subprocess
 import sys
 import traceback
@@ -83,6 +86,13 @@ def test_the_codes_own_function_runs_once_for_each_value(frame):
         ".filter(pl.col('key') != 'c').lazy().collect()"
     )
     assert sorted(run(code)["seen"]) == ["1", "2,5", "3"]
+
+
+def test_a_thread_with_no_python_frame_can_import():
+    found = queue.Queue()
+    with watching({"not_imported.call": print}, bool, {}):
+        _thread.start_new_thread(list, (map(found.put, map(builtins.__import__, ["json"])),))
+        assert found.get(timeout=30).__name__ == "json"
 
 
 def test_a_traceback_has_no_frame_of_ours():

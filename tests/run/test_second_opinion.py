@@ -135,10 +135,10 @@ def test_a_repair_is_no_plain_pass_and_shows_its_diff_and_assumptions_open(model
     run = solve(second_opinion=False, sales=drifted)
     assert (wording.headline(run), [w.kind for w in run.warnings]) == (
         "Repaired: review the change",
-        ["repaired"],
+        ["drift", "repaired"],
     )
     top = run_html(run).partition("</style>")[2].partition("agentnb-preview")[0]
     assert all(
         part in top for part in ("passed 1 check", "cost is the old price", " open>", "agentnb-removed")
     )
-    assert solve(second_opinion=False, sales=drifted).warnings == []
+    assert [warning.kind for warning in solve(second_opinion=False, sales=drifted).warnings] == ["drift"]

@@ -82,7 +82,7 @@ class _Patches:
             except BaseException as error:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
-            if self._line(sys._getframe(1)):
+            if self._line(sys._getframe().f_back):
                 self.apply()
             return module
 
@@ -101,7 +101,7 @@ class _Patches:
             except BaseException as error:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
-            if line := self._line(sys._getframe(1), is_inner):
+            if line := self._line(sys._getframe().f_back, is_inner):
                 self._tell(watcher, Call(name, args, kwargs, result, line))
             return result
 
@@ -109,9 +109,8 @@ class _Patches:
         wrapper.__code__ = wrapper.__code__.replace(co_filename=home or "")
         return functools.wraps(original)(_Wrapper(wrapper))
 
-    def _line(self, caller: FrameType, is_inner: bool = False) -> int:
-        """Return the watched line that this call is made for, or 0."""
-        frame: FrameType | None = caller
+    def _line(self, frame: FrameType | None, is_inner: bool = False) -> int:
+        """Return the watched line that a call from this frame is made for, or 0. A native thread has none."""
         while frame and (
             frame.f_code.co_name == "pipe" or (is_inner and _is_library(frame.f_code.co_filename))
         ):
