@@ -88,7 +88,13 @@ def test_drafted_tests_that_a_wrong_answer_passes_do_not_count(model):
     assert rows(solving, "--tasks=easy", f"--only={EASY['id']}", "--drafts") == [["1", "1", "1", "0"]]
 
 
-def test_the_review_counts_what_the_model_mends_and_spoils(model, monkeypatch):
+@pytest.fixture
+def known_pairs(monkeypatch):
+    """The held-out pairs are replaced from time to time."""
+    monkeypatch.setattr(review, "cases", lambda _: list(PAIRS.values()))
+
+
+def test_the_review_counts_what_the_model_mends_and_spoils(model, monkeypatch, known_pairs):
     case = PAIRS["field-book-lay-weeks"]  # whose answers also leave a name that was not asked for
     model.comments(case["solution"] + "laying = laying.reverse()", Reply("Mended."))
     assert rows(review, f"--only={case['id']}", "--answer=wrong")[0][1:5] == ["1", "1", "2", "1 of 1"]
@@ -100,7 +106,7 @@ def test_the_review_counts_what_the_model_mends_and_spoils(model, monkeypatch):
     assert model.requests == []
 
 
-def test_a_review_that_does_not_reach_the_model_has_no_score(model):
+def test_a_review_that_does_not_reach_the_model_has_no_score(model, known_pairs):
     model.comments(Reply(status=401, body={"message": "no"}))
     with pytest.raises(AgentError, match="1 of 1 tasks have no score"):
         rows(review, "--only=london-desk-settlement", "--answer=wrong")
