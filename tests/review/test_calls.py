@@ -152,4 +152,4 @@ def test_a_function_of_the_notebook_is_traced_at_the_line_that_calls_it():
     def read(table):
         return pd.to_numeric(table.text, errors="coerce")
 
-    assert run("\nout = read(table)", read=read)["facts"] == ["unread"]
+    assert run("\nout = read(table)", read=read)["facts"] == ["unread", "emptied"]
