@@ -260,6 +260,12 @@ def as_table(value: Any) -> Table | None:
     return None
 
 
+def labels_in(value: Any) -> list[str]:
+    """List a table's labels and the names of its index, as text. A lazy table is not run for them."""
+    table = as_table(value)
+    return list(map(str, [*table.labels, *table.index_names])) if table else labels_of(value)
+
+
 def column_labels(values: Iterable[Any]) -> set[str]:
     """The text labels of the columns and index levels of any tables among the values."""
     values = list(values)

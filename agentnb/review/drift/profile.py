@@ -52,11 +52,6 @@ def is_table(value: object) -> bool:
     return bool(as_table(value) or tables.engine_of(value))
 
 
-def labels_in(value: Any) -> list[str]:
-    table = as_table(value)
-    return list(map(str, [*table.labels, *table.index_names])) if table else tables.labels_of(value)
-
-
 def profile(value: Any, read: Collection[str]) -> tuple[int, dict[str, ColumnProfile], dict[str, Key]]:
     """Give its rows, its columns and its keys. Columns that are not `read` get only their type."""
     value = tables.eager(value)

@@ -15,12 +15,13 @@ from typing import Any, Literal
 import numpy as np
 
 from agentnb.review.drift.columns_read import ColumnsRead
-from agentnb.review.drift.profile import SAMPLE, is_table, labels_in, profile
+from agentnb.review.drift.profile import SAMPLE, is_table, profile
 from agentnb.review.tracing.calls import Call, Watchers
 from agentnb.values.input_kinds.engines import engine_of as database_of
 from agentnb.values.lazy.engine import SEED
 from agentnb.values.lazy.tables import engine_of
 from agentnb.values.pack import names_in
+from agentnb.values.table import labels_in
 from agentnb.values.table_profile import TableProfile
 from agentnb.values.text import clip, digest
 

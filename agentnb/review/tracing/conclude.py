@@ -19,10 +19,10 @@ from agentnb.review.tracing.lost_values import lost_values
 from agentnb.review.tracing.misread_dates import misread_dates
 from agentnb.review.tracing.texts import tidy
 from agentnb.review.tracing.times import relabelled
-from agentnb.review.tracing.trace import Trace, labels_in
+from agentnb.review.tracing.trace import Trace
 from agentnb.review.tracing.unseen import Unseen
 from agentnb.values.lazy.tables import labels_of
-from agentnb.values.table import Column, Table, as_table
+from agentnb.values.table import Column, Table, as_table, labels_in
 
 _MOST_OBSERVATIONS, _MOST_COLUMNS = 40, 200
 

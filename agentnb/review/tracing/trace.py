@@ -15,8 +15,7 @@ from agentnb.review.tracing.live import words_in
 from agentnb.review.tracing.repeats import Repeats
 from agentnb.review.tracing.rows import Nulls, chosen_by_order, null_keys, ordered_as_text, spelt_apart
 from agentnb.review.tracing.times import across_series
-from agentnb.values.lazy.tables import labels_of
-from agentnb.values.table import Column, Table, as_table
+from agentnb.values.table import Column, Table, as_table, labels_in
 
 _MOST_CALLS = 24  # of one function on one line, as in a loop
 # Classes, some methods of each, and who hears of them. A function is of the class "".
@@ -42,7 +41,7 @@ class Trace:
         self._inputs = {
             name: (labels, len(value) if as_table(value) else None)
             for name, value in inputs.items()
-            if (labels := labels_in(value))
+            if (labels := set(labels_in(value)))
         }
 
     def admits(self, name: str, line: int) -> bool:
@@ -54,7 +53,7 @@ class Trace:
 
     def _source_of(self, table: Table) -> str:
         """Name the input whose columns are most like this table's, if one stands out."""
-        labels = labels_in(table.native)
+        labels = set(labels_in(table.native))
         alike = {
             name: (len(labels & its) / len(labels | its), rows == table.rows)
             for name, (its, rows) in self._inputs.items()
@@ -77,7 +76,7 @@ class Trace:
             self.repeats.append(Repeats(matching))
 
     def sorted(self, line: int, table: object, keys: Sequence[Column]) -> None:
-        self._sorted.append(labels_in(table))
+        self._sorted.append(set(labels_in(table)))
         self.observations += ordered_as_text(line, keys)
 
     def deduplicated(self, line: int, table: Table | None, keys: Sequence[Column]) -> None:
@@ -121,8 +120,3 @@ class Trace:
     @property
     def given_labels(self) -> set[str]:
         return {label for labels, _ in self._inputs.values() for label in labels}
-
-
-def labels_in(value: object) -> set[str]:
-    table = as_table(value)
-    return set(map(str, [*table.labels, *table.index_names] if table else labels_of(value)))
