@@ -1,11 +1,21 @@
 """A real Jupyter kernel, driven as a front end drives it."""
 
 import json
+import tempfile
+import uuid
 from dataclasses import dataclass, field
 
-from jupyter_client.manager import start_new_kernel
+from jupyter_client.manager import KernelManager
+from traitlets.config import Config
 
 from agentnb.record import MIME_TYPE, from_json
+
+
+def without_ports():
+    """Jupyter picks free ports before a kernel binds them, and by then another test may have taken one."""
+    return Config(
+        {"KernelManager": {"transport": "ipc", "ip": f"{tempfile.gettempdir()}/{uuid.uuid4().hex}"}}
+    )
 
 
 @dataclass
@@ -47,7 +57,11 @@ class Kernel:
     attended = True  # nbclient says that nobody could answer `input()`
 
     def __init__(self, cwd, **options):
-        self.manager, self.client = start_new_kernel(startup_timeout=120, cwd=str(cwd), **options)
+        self.manager = KernelManager(config=without_ports())
+        self.manager.start_kernel(cwd=str(cwd), **options)
+        self.client = self.manager.client()
+        self.client.start_channels()
+        self.client.wait_for_ready(120)
 
     def send(self, source, id=None):
         content = {"code": source, "silent": False, "allow_stdin": self.attended, "stop_on_error": False}

@@ -10,6 +10,7 @@ from agentnb.cli import main
 from agentnb.record import Attempt, Run
 from agentnb.steps.entry import Entry
 from agentnb.steps.store import Store
+from tests.kernels import without_ports
 
 LOAD = "%load_ext agentnb"
 
@@ -40,7 +41,10 @@ def run_all(path):
     """Execute it in a new kernel and save it, as a user would."""
     notebook = read(path)
     NotebookClient(
-        notebook, startup_timeout=180, resources={"metadata": {"path": Path(path).parent}}
+        notebook,
+        config=without_ports(),
+        startup_timeout=180,
+        resources={"metadata": {"path": Path(path).parent}},
     ).execute()
     nbformat.write(notebook, path)
     return notebook

@@ -94,7 +94,11 @@ def proposal_in(
     try:
         program = python_code(reply if fenced else _ASSUMPTION.sub("", reply), wanted)
     except UnusableReply:
-        if not (may_talk and reply.strip()) or (readings and not has_result):
+        if readings and not has_result:
+            raise UnusableReply(
+                "the answer must come first, in a block that starts with no comment"
+            ) from None
+        if not (may_talk and reply.strip()):
             raise
         return Words(_beside_the_code(reply) if readings else clip(reply.strip(), _LONGEST_WORDS), readings)
     if re.search(r"(?im)^#[ \t]*otherwise[ \t]*:", program):  # what follows would replace the answer

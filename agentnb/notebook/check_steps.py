@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -45,4 +46,6 @@ class CheckSteps:
             maker=self._maker,
             cells=set(map(cell_digest, place.cells or self._cells)),
         )
-        return step, partial(check_drift, request=request, step=step, settings=settings, code=words)
+        # A count of cells follows the order of their runs, so an old output's Accept could name another.
+        shown = replace(step, id=step.cell[:6] or step.id)
+        return shown, partial(check_drift, request=request, handle=shown.id, settings=settings, code=words)

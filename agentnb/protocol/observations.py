@@ -7,9 +7,9 @@ Fact = Literal[
     "unread", "zeroed", "unmapped", "unbinned", "sign", "unit", "comma", "truthy",
     "spelling", "split", "near-keys", "unmatched", "stacked", "unordered", "averaged",
     "null-filter", "null-columns", "null-groups", "null-compared",
-    "null-mixed", "null-twins", "null-labelled", "null-zeroed", "null-coded", "null-top",
+    "null-mixed", "null-twins", "null-labelled", "null-zeroed", "null-coded", "null-top", "null-distinct",
     "swapped", "two-orders", "guessed", "january", "century", "epoch", "text-order",
-    "serial", "zone", "midnight", "series", "misaligned",
+    "serial", "zone", "midnight", "series", "misaligned", "gaps", "week-year", "unweighted",
     "repeated", "inflated",
     "joined", "emptied",  # for the ledger
 ]  # fmt: skip

@@ -118,6 +118,21 @@ _WORDS: dict[Fact, _Words] = {
         "Values of {column} were matched to other rows by their index",
         "Keep each with its own row.",
     ),
+    "gaps": _lost(
+        "the window over {column} counts rows, but {others} has gaps",
+        "The window over {column} counts rows, and so reaches further back where {others} has gaps",
+        "Make it a span of time.",
+    ),
+    "unweighted": _lost(
+        "each value of {column} is a mean of as many as {others} says, yet their mean counts all alike",
+        "The mean of {column} is a mean of means",
+        "Weight it by the size of each group.",
+    ),
+    "null-distinct": _lost(
+        "{column} is null in {rows}, and null is counted as one more distinct value",
+        "Null counts as a distinct value of {column}",
+        "Leave it out.",
+    ),
     "null-twins": _lost(
         "{rows} where {column} is null were taken for duplicates of each other",
         "The rows where {column} is null were dropped as duplicates",
@@ -207,6 +222,11 @@ _WORDS: dict[Fact, _Words] = {
         "the times in {column} are in UTC, and were given another zone without being converted",
         "The times in {column} are in UTC, and were only relabelled",
         "Convert them.",
+    ),
+    "week-year": _misread(
+        "the ISO week of {dates} in {column} belongs to another year than the one taken with it",
+        "The ISO week of {column} was paired with the calendar year",
+        "Take the ISO year.",
     ),
     "text-order": _misread(
         "the dates in {column} were ordered as text",

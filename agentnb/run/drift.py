@@ -35,7 +35,7 @@ _MOST_LINES = 12
 _HOW = "`%agent accept` or `agentnb verify --accept`"
 _MISSING = "This step has no baseline, so drift in its tables would go unnoticed. {} stores one."
 
-# What Accept would store, by a step's id, for each step that has run in this kernel. The latest is last.
+# What Accept would store, by a run's handle, for each step that has run in this kernel. The latest is last.
 _waiting: dict[str, Callable[[], Baseline] | None] = {}
 _claimed: dict[str, Path] = {}  # each one's baseline
 
@@ -48,14 +48,14 @@ class Drift:
 
 
 def check_drift(
-    tables: Sequence[TableProfile], request: Request, step: Step, settings: Settings, code: str = ""
+    tables: Sequence[TableProfile], request: Request, handle: str, settings: Settings, code: str = ""
 ) -> Drift:
-    """`step` is the run's, whose id `%agent accept` takes. `code` names a step whose task has no words.
+    """`handle` is what `%agent accept` takes for this run. `code` names a step whose task has no words.
 
     Of `request` it uses `task` (text, inputs, outputs), `step`, `signature`, `maker`, `cells` and `others`.
     """
-    _waiting.pop(step.id, None)
-    _waiting[step.id] = None
+    _waiting.pop(handle, None)
+    _waiting[handle] = None
     notes: list[Finding] = [
         Note(clip(f"{table.name} is not watched for drift, since {table.problem}.", 400))
         for table in tables
@@ -64,14 +64,14 @@ def check_drift(
     if not (tables := [table for table in tables if not table.problem]):
         return Drift(notes)
     notebook, other_notebooks = notebooks(settings.store) if request.step else ("", set())
-    me, twins = _owner(tables, request, step, code, notebook)
+    me, twins = _owner(tables, request, code, notebook)
     known, is_job = stored_baselines(settings.store, other_notebooks), is_verifying() or not is_attended()
     found = find_baseline(known, me, tables, request.cells, twins)
     is_left = not found
     if found:
-        _claimed[step.id] = found.path
+        _claimed[handle] = found.path
     elif is_job and request.step:
-        taken = {path for other, path in _claimed.items() if other != step.id}
+        taken = {path for other, path in _claimed.items() if other != handle}
         found = left_behind([b for b in known if b.path not in taken and b.owner.source not in twins], tables)
     own_filter = cache(lambda: filter_of(request.task, settings, secrets_of(request.task, settings)))
 
@@ -81,7 +81,7 @@ def check_drift(
     def renewed() -> Baseline:
         kept = baseline_of(tables, mask)
         own = found if found and not found.is_borrowed else new_baseline(settings.store, me, kept)
-        _claimed[step.id] = own.path
+        _claimed[handle] = own.path
         owner = replace(me, cell=me.cell or own.owner.cell, notebook=me.notebook or own.owner.notebook)
         return Baseline(own.path, owner, kept)
 
@@ -89,7 +89,7 @@ def check_drift(
         if accepts or may_write:
             said = [Note("This step had no baseline. Later runs are compared with today's tables.")]
             return Drift(notes, commit=lambda: _save(renewed()) or said * is_job)
-        _waiting[step.id] = renewed
+        _waiting[handle] = renewed
         missing = _MISSING.format("`agentnb verify --accept`" if is_verifying() else "`%agent accept`")
         return Drift([*notes, RunWarning("no-baseline", missing) if is_verifying() else Note(missing)])
 
@@ -115,7 +115,7 @@ def check_drift(
         return Drift(notes, commit=partial(_save, whole) if is_due else list)
     if accepts:
         return Drift([*notes, RunWarning("accepted", message)], commit=lambda: _save(renewed()))
-    _waiting[step.id] = renewed
+    _waiting[handle] = renewed
     if not request.step:  # a script may never look at the run's warnings
         logging.getLogger("agentnb").warning("Drift: %s", mask(message))
     is_stopped = refusal and is_job
@@ -160,9 +160,9 @@ class DriftWatch:
             replace(table, rows=sampled.get(table.name)) if table.name.partition("[")[0] in sampled else table
             for table in passed.execution.outcome.report.tables
         ]
-        drift = check_drift(
-            tables, replace(self._request, task=passed.tests.task), self._step, self._settings
-        )
+        step = self._request.step and replace(self._request.step, id=self._step.id)
+        request = replace(self._request, task=passed.tests.task, step=step)
+        drift = check_drift(tables, request, self._step.id, self._settings)
 
         def commit() -> None:
             review.commit()
@@ -175,7 +175,7 @@ class DriftWatch:
 
 
 def _owner(
-    tables: Sequence[TableProfile], request: Request, step: Step, code: str, notebook: str
+    tables: Sequence[TableProfile], request: Request, code: str, notebook: str
 ) -> tuple[Owner, set[str]]:
     """Also give the sources of the other cells with these words, where there are no ids to tell them by."""
     task = request.task
@@ -196,7 +196,13 @@ def _owner(
         source(e.signature) for e in request.others if e.signature and e.task.split() == task.text.split()
     }
     me = Owner(
-        words, step.id, request.step.cell, notebook, source(mine), digest(outputs) if outputs else "", paths
+        words,
+        request.step.id,
+        request.step.cell,
+        notebook,
+        source(mine),
+        digest(outputs) if outputs else "",
+        paths,
     )
     return me, twins - {""}
 

@@ -147,6 +147,10 @@ class Column:
             return self
         return Column(self.label, self.series.gather_every(step).to_native())
 
+    def sample(self, most: int) -> "Column":
+        """Take rows from all over it, at equal steps."""
+        return self.every(-(-len(self.native) // most) or 1)
+
     def ends(self) -> tuple[Any, Any]:
         """Return the least and the greatest value."""
         values = self.native if self._is_pandas else self.series

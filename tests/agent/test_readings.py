@@ -64,12 +64,16 @@ def test_readings_may_come_with_the_words(model):
 
 
 @pytest.mark.parametrize(
-    "reply",
-    [offering("", median=MEDIAN), Reply(f"```python\n{MEAN}\n# otherwise: the median\n{MEDIAN}\n```")],
+    ("reply", "told"),
+    [
+        (offering("", median=MEDIAN), "the answer must come first"),
+        (Reply(f"```python\n{MEAN}\n# otherwise: the median\n{MEDIAN}\n```"), "a block of its own"),
+    ],
 )
-def test_a_reading_never_becomes_the_answer_by_mistake(model, reply):
+def test_a_reading_never_becomes_the_answer_by_mistake(model, reply, told):
     model.says(reply, MEAN)
     assert (ask().value, len(model.requests)) == (4, 2)
+    assert told in model.prompt(1)
 
 
 def test_a_readings_words_grant_no_variable(model):

@@ -221,6 +221,18 @@ def test_drift_stays_through_edits_until_it_is_accepted(notebook, cell):
     assert not drift_of(notebook.ok(cell, "one"))
 
 
+def test_after_a_restart_an_old_output_cannot_accept_the_drift_of_another_cell(notebook):
+    notebook.restart()
+    notebook.ok(f"%config AgentNB.store = 'restarted'\nimport pandas as pd\n{MONTH.format('Yes')}")
+    old = notebook.ok(RATE, "first").run.step.id
+    notebook.ok(other := RATE.replace("rate", "share"), "second")
+    notebook.restart()
+    notebook.ok(f"%config AgentNB.store = 'restarted'\nimport pandas as pd\n{MONTH.format('Y')}")
+    assert drift_of(notebook.ok(other, "second"))
+    assert "Run its cell first" in notebook.execute(f"%agent accept {old}").error
+    assert drift_of(notebook.ok(other, "second"))
+
+
 def test_with_no_ids_each_cell_keeps_its_baseline_and_drift_stops_the_code(notebook):
     def run_all(word, *cells):
         notebook.ok(

@@ -7,7 +7,7 @@ import nbformat
 from nbclient import NotebookClient
 
 from agentnb.record import MIME_TYPE
-from tests.kernels import Kernel
+from tests.kernels import Kernel, without_ports
 from tests.scripted import Reply
 
 CELL = "%%agent --no-audit\nSet `x` to two.\n---\nassert x == 2"
@@ -58,7 +58,7 @@ def test_five_noisy_attempts_add_under_200_kb_to_a_notebook_that_nbclient_runs(m
     tests = "\n".join(f"assert x == list(range({n}))" for n in range(6))
     sources = ["%load_ext agentnb", f"%%agent --no-raise\nMake `x`.\n---\n{tests}"]
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(source) for source in sources])
-    NotebookClient(notebook, timeout=300).execute()
+    NotebookClient(notebook, config=without_ports(), timeout=300).execute()
     assert len(notebook.cells[1].outputs[0].data[MIME_TYPE]["attempts"]) == 5
     assert len(nbformat.writes(notebook).encode()) < 200_000
     assert "Attempt" not in json.dumps(notebook.metadata)

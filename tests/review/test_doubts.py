@@ -40,6 +40,15 @@ INPUTS |= {
 HOURS = pd.date_range("2023-01-01", periods=6, freq="12h")
 INPUTS["panel"] = pd.DataFrame({"site": list("aaaaaabbbbbb"), "at": [*HOURS, *HOURS], "level": range(12)})
 INPUTS["stamps"] = pd.DataFrame({"at": HOURS.strftime("%FT%TZ")})
+DAYS = pd.DataFrame({"day": pd.date_range("2020-12-21", periods=21), "rain": np.arange(21.0)})
+INPUTS |= {"days": DAYS, "patchy": DAYS.drop([4, 9]), "trading": DAYS[DAYS.day.dt.day_of_week < 5]}
+TRIPS = pd.DataFrame(np.random.default_rng(0).integers(40, size=(400, 2)), columns=["route", "delay"])
+ROUTES = (
+    TRIPS.groupby("route", as_index=False)
+    .delay.agg(["mean", "size"])
+    .set_axis(["route", "late", "n"], axis=1)
+)
+INPUTS |= {"routes": ROUTES, "rounded": ROUTES.round(2), "sales": ROUTES.assign(late=ROUTES.route * 0.25)}
 INPUTS |= {f"pl_{name}": pl.from_pandas(table) for name, table in INPUTS.items()}
 COERCE = "pd.to_numeric(orders.amount.str.replace('[$,]', '', regex=True), errors='coerce')"
 MONEY = "pd.to_numeric(orders.amount.replace({'[$,)]': '', '[(]': '-'}, regex=True), errors='coerce')"
@@ -343,6 +352,41 @@ NAMED = {
         "out = orders.merge(items, on='id').groupby('size').temp.sum()",
         "the join repeated rows of `orders`, so the total of `temp` counts them again.",
     ),
+    "a mean of means": ("out = routes.late.mean()", "each value of `late` is a mean of as many as `n` says"),
+    "a mean of rounded means": ("out = rounded.groupby(rounded.route % 2).agg({'late': 'mean'})", "`n` says"),
+    "a mean of means in polars": ("out = pl_routes.select(pl.col('late').mean())", "`n` says"),
+    "a code with a decimal": ("out = coded.temp.replace(-999, -99.9).mean()", "stand for no value: -99.9."),
+    "null as a distinct value": (
+        "out = pl_vague.group_by('size').agg(pl.col('customer').n_unique())",
+        "`customer` is null in 2 rows, and null is counted",
+    ),
+    "a window over gaps": (
+        "out = patchy.rain.rolling(7).mean()",
+        "the window over `rain` counts rows, but `day` has gaps: after 2020-12-24, after 2020-12-29.",
+    ),
+    "a window over an index with gaps": ("out = patchy.set_index('day').rolling(7).mean()", "`day` has gaps"),
+    "a window over gaps in polars": ("out = pl_patchy.select(pl.col('rain').rolling_sum(7))", "has gaps"),
+    "an ISO week in a calendar year": (
+        "out = days.groupby([days.day.dt.year, days.day.dt.isocalendar().week]).rain.sum()",
+        "the ISO week of 3 dates in `day` belongs to another year",
+    ),
+    "the same week in polars": (
+        "out = pl_days.group_by(y=pl.col('day').dt.year(), w=pl.col('day').dt.week()).len()",
+        "the ISO week of 3 dates",
+    ),
+    "a fill by the index from before a reset": (
+        "mixed = gappy.sort_values('size')\nout = mixed.reset_index(drop=True).temp.fillna(mixed.id)",
+        "only one of the two was numbered anew",
+    ),
+    "a bearing that was stripped": (
+        "out = pd.Series(['73.9 W', '2.35 E', '0.12 W']).str.rstrip(' WE').astype(float)",
+        "lost a sign: '73.9 W', '0.12 W'.",
+    ),
+    "a default for a part that is missing": (
+        "minutes = lambda t: int(t[0]) * 60 + int(t[3:-1]) if 'h' in t else 0\n"
+        "out = pd.Series(['45m', *(f'1h {n}m' for n in range(20))]).map(minutes)",
+        "could not be read, and got a default: '45m'.",
+    ),
     "a lazy join": (
         "out = pl_orders.lazy().join(pl_twice.lazy(), on='customer')",
         "repeated rows of `pl_orders`",
@@ -444,6 +488,19 @@ RIGHT = {
         " for f in ('%d/%m/%Y', '%m/%d/%Y'))\n"
         "out = orders.assign(uk=one.where(orders['size'] != 'S', other))[lambda t: t.uk.notna()]"
     ),
+    "a weighted mean": "out = (routes.late * routes.n).sum() / routes.n.sum()",
+    "a mean beside a count": "out = sales.late.mean()",
+    "the distinct values that are known": "out = pl_vague.select(pl.col('customer').drop_nulls().n_unique())",
+    "a window of time": "out = patchy.rolling('7D', on='day').rain.mean()",
+    "a window over every day": "out = days.rain.rolling(7).mean()",
+    "a window over working days": "out = trading.rain.rolling(5).mean()",
+    "an ISO week in its own year": "out = days.day.dt.isocalendar().groupby(['year', 'week']).size()",
+    "the parts of each date": "out = days.assign(y=days.day.dt.year, w=days.day.dt.isocalendar().week)",
+    "a fill by an index that is kept": "out = gappy.sort_values('size').temp.fillna(gappy.id)",
+    "a fill beside a table that was reset": (
+        "mixed = gappy.sort_values('size')\nout = [mixed.reset_index(drop=True), gappy.temp.fillna(mixed.id)]"
+    ),
+    "seconds": "out = pd.Series(['12 s', '7 s', '9']).str.rstrip(' s').astype(float)",
     "many to one": "out = orders.merge(people)",
     "one to many": "out = people.head(3).merge(orders)",
     "made unique": "out = orders.merge(twice.sort_values('region').drop_duplicates('customer'))",

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -168,6 +169,14 @@ def test_whole_rows_that_repeat():
     before, after = (month(number)[["amount", "celsius"]] for number in (1, 2))
     assert drift(before, pd.concat([after, after]))[0].startswith("the rows were")
     assert drift(before, pd.concat(map(month, range(1, 13)))[["amount", "celsius"]]) == []
+
+
+def test_a_table_in_an_attribute_that_the_code_names_is_watched():
+    def tables(orders):
+        return surveyed("out = data.orders.violation", data=SimpleNamespace(orders=orders, spare=month(1)))
+
+    assert [table.name for table in tables(month(1))] == ["data.orders"]
+    assert len(between(tables(month(1)), tables(month(2).assign(violation="Y")))) == 1
 
 
 def test_a_dicts_keys_are_not_stored_and_still_tell_its_tables_apart():

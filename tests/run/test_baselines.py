@@ -36,7 +36,7 @@ def passes(df, words=TASK, cell="", code=CODE, loader="load()", **request):
     """What a pass of this cell is told, with no sandbox."""
     task, step = Task(words, inputs={"df": df}, outputs=("rate",)), Step(cell[:6] or "id", cell)
     asked = Request(task, step=step, maker=lambda _: loader, **request)
-    found = drift.check_drift(Survey(code, task.inputs, []).tables(), asked, step, Settings.load())
+    found = drift.check_drift(Survey(code, task.inputs, []).tables(), asked, step.id, Settings.load())
     return replace(found, findings=[*found.findings, *found.commit()])
 
 
@@ -195,6 +195,16 @@ def test_sampling_is_no_drift(model):
     df = GOOD.assign(ref=[f"R{n % 190}" for n in range(200)])
     assert ["drift" in str(solve(df, sample=rows).warnings) for rows in (12, None, 30)] == [False] * 3
     assert "the rows fell from about 200 to 60" in str(solve(df.head(60), sample=12).warnings)
+
+
+def test_a_step_keeps_its_baseline_when_it_becomes_a_check_cell(kernel, model):
+    model.says(CODE)
+    month = "import pandas as pd\ndf = pd.DataFrame({{'violation': [{!r}, 'No'] * 50}})"
+    kernel.ok(month.format("Yes"), "load")
+    kernel.ok(f"%%agent --no-audit\n{TASK}\n---\n{TESTS}", "step")
+    kernel.ok(month.format("Y"), "load")
+    run = kernel.ok(f"%%check --no-audit\n{CODE}\n---\n{TESTS}", "step").run
+    assert [warning.kind for warning in run.warnings if not warning.folded][:1] == ["drift"]
 
 
 def test_a_bad_month_stops_papermill_before_anything_is_written(model):

@@ -72,6 +72,11 @@ class Survey:
                 self._variables.append(self._profile(name, value, reach, is_variable=True))
             for key, part in (parts := _tables_in(value)):
                 self._variables.append(self._profile(f"{name}[{key!r:.60}]", part, "all", is_variable=True))
+            for attribute, part in _attributes(value).items():
+                if is_table(part) and self._read.is_named(attribute):
+                    self._variables.append(
+                        self._profile(f"{name}.{attribute}", part, "all", is_variable=True)
+                    )
             if parts and isinstance(value, Sized) and len(value) > MOST_TABLES:
                 self._unwatched[f"The start of `{name}`"] = _TOO_MANY
 
@@ -237,6 +242,13 @@ def _tables_in(value: object) -> list[tuple[object, Any]]:
         return []
     keys = list(value) if isinstance(value, dict) else range(len(value))
     return [(key, value[key]) for key in keys[-MOST_TABLES:] if is_table(value[key])]
+
+
+def _attributes(value: object) -> dict[str, object]:
+    """Those that it holds. No property is run to find them."""
+    with suppress(AttributeError):
+        return {} if is_table(value) else dict(object.__getattribute__(value, "__dict__"))
+    return {}
 
 
 def _shown(path: str) -> str:

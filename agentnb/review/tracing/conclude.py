@@ -71,6 +71,8 @@ class _Results:
                     (name, "") for name, table in self.tables.items() if table.rows == seen.numbers["rows"]
                 ]
                 return replace(seen, shows_in=whole) if whole else None
+            case "week-year":  # beside each date, they are only its parts
+                return None if any(t.rows == seen.numbers["rows"] for t in self.tables.values()) else seen
             case "century":  # the code may have moved them back
                 ends = [column.ends()[1] for _, _, column in self._columns if column.dtype.startswith("date")]
                 return (

@@ -11,6 +11,7 @@ from agentnb.review.tracing.texts import digits
 from agentnb.values.scalars import is_number
 
 _NEGATIVE = re.compile("\\W*\\([^a-z]+\\)\\W*|[^\\w.]*[-\N{MINUS SIGN}][^\\w-]*[\\d.,]+\\D*|[^a-z-]+(-|cr)")
+_BEARING = re.compile(r"[\d.]+ ?°? ?([nesw])")
 _DECIMAL_COMMA = re.compile(r"[^,]*\d,\d\d?[^\d.,]*")
 _UNIT = re.compile(r"\D*[\d.,]+ ?°?([a-z]*)\W*")
 _RIVALS = ("- k m mn b bn", "g kg lb oz", "mm cm m km in ft mi", "c f", "s min h", "ml l")  # "-" is no unit
@@ -24,8 +25,9 @@ def lost_marks(conversion: Conversion, others: list[Conversion]) -> Iterator[Obs
         return
     texts = {raw: text for raw in kept if not _is_plain(text := raw.strip().lower()[:40])}
     bare = {raw: text for raw, text in texts.items() if kept[raw] and digits(raw) == digits(kept[raw])}
+    negative = {raw for raw, text in bare.items() if _NEGATIVE.fullmatch(text)} | _south_or_west(texts)
     marked: dict[Fact, set[str]] = {
-        "sign": {raw for raw, text in bare.items() if kept[raw] > 0 and _NEGATIVE.fullmatch(text)},
+        "sign": {raw for raw in negative.intersection(bare) if kept[raw] > 0},
         "unit": {
             raw for raw in _in_other_units(bare, len(texts) < len(kept)) if _is_unscaled(raw, kept[raw])
         },
@@ -43,6 +45,14 @@ def lost_marks(conversion: Conversion, others: list[Conversion]) -> Iterator[Obs
 
 def _is_plain(text: str) -> bool:
     return text.replace(".", "", 1).isdigit()
+
+
+def _south_or_west(texts: dict[str, str]) -> set[str]:
+    """With no opposite bearing or minus sign beside them, these letters may be seconds or watts."""
+    bearings = {raw: found[1] for raw, text in texts.items() if (found := _BEARING.fullmatch(text))}
+    is_signed = any(text.startswith("-") for text in texts.values())
+    opposed = {minus for plus, minus in ("ns", "ew") if is_signed or plus in bearings.values()}
+    return {raw for raw, bearing in bearings.items() if bearing in opposed}
 
 
 def _in_other_units(texts: dict[str, str], has_plain: bool) -> set[str]:

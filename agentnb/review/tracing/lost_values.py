@@ -26,10 +26,9 @@ def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Ob
             yield from conversion.observe("truthy", denials)
         case "function" | "unseen" if conversion.is_parser or _computes_a_number(conversion):
             # It may empty a value for what it is. Then it has kept others that are written alike.
+            is_reader = conversion.is_parser or len(set(conversion.kept.values())) > _MOST_CODES
             defaults = {
-                raw
-                for raw, value in conversion.kept.items()
-                if conversion.is_parser and _is_default(raw, value)
+                raw for raw, value in conversion.kept.items() if is_reader and _is_default(raw, value)
             }
             forms = (
                 {form_of(raw) for raw in conversion.kept.keys() - defaults}

@@ -8,7 +8,7 @@ from agentnb.protocol.observations import Observation
 from agentnb.review.tracing import rows, times
 from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import label_of
-from agentnb.review.tracing.joins import Join, twins
+from agentnb.review.tracing.joins import MOST_COLUMNS, Join, twins
 from agentnb.review.tracing.pandas_arguments import arguments, column_of, keys_of, pandas, table_of
 from agentnb.review.tracing.trace import Trace, Watched
 
@@ -32,9 +32,9 @@ def watched() -> Watched:
         ("Series DataFrame", "sort_values sort_index nlargest nsmallest", _sort),
         ("", "concat", _concat),
         ("Series DataFrame", "reset_index", _renumber),
-        ("Series", "_align_for_op", _align),
+        ("Series", "_align_for_op fillna", _align),
         ("DataFrame", "_sanitize_column", _align),
-        ("Series", "shift diff pct_change ffill", _step),
+        ("Series DataFrame", "shift diff pct_change ffill rolling", _step),
         (" DataFrame", "pivot_table", _pivot),
     ]
 
@@ -107,15 +107,16 @@ def _aggregate(trace: Trace, call: Call) -> None:
     """A function is named by the method, by an argument, or by one that names its column too."""
     values, method = call.args[0], call.name.rpartition(".")[2]
     values = values if isinstance(values, pandas().Series) else values.obj
-    asked = [
-        each if isinstance(each, tuple) else (None, each)
-        for each in (method, *call.args[1:], *call.kwargs.values())
-    ]
+    asked: list[Any] = []
+    for each in (method, *call.args[1:], *call.kwargs.values()):
+        asked += (
+            each.items() if isinstance(each, dict) else [each if isinstance(each, tuple) else (None, each)]
+        )
     for label, function in (each for each in asked if isinstance(each[1], str)):
         if function in ("size", "sum", "count"):
             trace.observations += trace.nulls.ungrouped
         elif function == "mean" and (column := values if label is None else values[label]).ndim == 1:
-            trace.observations += trace.nulls.averaged(call.line, column_of(column))
+            trace.averaged(call.line, column_of(column), trace.frame_of(column_of(column)))
 
 
 def _choose(trace: Trace, call: Call) -> None:
@@ -156,7 +157,7 @@ def _pivot(trace: Trace, call: Call) -> None:
 
 def _renumber(trace: Trace, call: Call) -> None:
     if (index := call.args[0].index).dtype.kind == "i" and not _is_numbered(index):
-        trace.renumbered.add(len(index))
+        trace.renumbered.append((index, call.result.index))
 
 
 def _is_numbered(index: Any) -> bool:
@@ -169,15 +170,17 @@ def _align(trace: Trace, call: Call) -> None:
     if not isinstance(values, pandas().Series) or ours.equals(theirs := values.index):
         return
     for new, old in (ours, theirs), (theirs, ours):
-        is_anew = len(new) == len(old) or len(new) in trace.renumbered
-        if is_anew and old.dtype.kind == "i" and _is_numbered(new) and not old.isin(new).all():
+        reset = [before for before, after in trace.renumbered if after.is_(new)]
+        is_apart = (len(new) == len(old) or reset) and old.dtype.kind == "i" and not old.isin(new).all()
+        if _is_numbered(new) and (is_apart or any(map(old.equals, reset))):
             trace.observations.append(Observation("misaligned", call.line, [label_of(column_of(values))]))
 
 
 def _step(trace: Trace, call: Call) -> None:
-    """A series does not know its frame, so that is looked for among the variables."""
     values = call.args[0]
-    for frame in trace.frames():
-        if values.name in frame.labels and values.index.equals(frame.pandas_index):
-            trace.stepped(call.line, frame, str(values.name))
-            return
+    columns = [*map(table_of(values).at, range(min(len(table_of(values).labels), MOST_COLUMNS)))]
+    table, label = trace.frame_of(columns[0]) or table_of(values), label_of(columns[-1])
+    for column in columns if len(columns) < len(table.labels) else ():  # else the key goes along
+        trace.stepped(call.line, table, label_of(column))
+    if isinstance(getattr(call.result, "window", None), int) and call.name.endswith("rolling"):
+        trace.observations += times.across_gaps(call.line, table, label)

@@ -47,6 +47,7 @@ def watched() -> Watched:
         ("DataFrame", "fillna", _fill_frame),
         ("Series", "__eq__ __ne__ eq ne isin", _match),
         ("core.indexes.accessors.DatetimeProperties", "tz_localize", _localize),
+        ("core.indexes.accessors.DatetimeProperties", "isocalendar _delegate_property_get", _take_part),
     ]
 
 
@@ -151,3 +152,7 @@ def _match(trace: Trace, call: Call) -> None:
 
 def _localize(trace: Trace, call: Call) -> None:
     trace.zones.append((call.line, call.result.dt.tz, label_of(column_of(call.result))))
+
+
+def _take_part(trace: Trace, call: Call) -> None:
+    trace.dated(call.line, column_of(call.args[0]._parent), call.args[1] if call.args[1:] else "week")

@@ -1,7 +1,6 @@
 """The calls of polars that are traced, and what each has to tell."""
 
 import re
-from collections.abc import Callable
 from datetime import date
 from functools import partial
 from typing import Any
@@ -12,28 +11,29 @@ from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import How
 from agentnb.review.tracing.joins import Join
 from agentnb.review.tracing.polars_expressions import IMPURE, MOST_EVALUATED, Expressions, cast, flat
-from agentnb.review.tracing.trace import Trace, Watched
+from agentnb.review.tracing.trace import Trace, Watched, Watcher
 from agentnb.values.table import Column, as_table
 
 _MOST_COLLECTED = 1_000_000  # rows of a lazy look-up table
 _STRINGS = "expr.string.ExprStringNameSpace series.string.StringNameSpace"
 _FRAMES = "DataFrame LazyFrame"
-# In polars' own text of an expression: it names what to leave out, looks a row back, or picks a group's row.
+# In polars' own text of an expression: what it leaves out, a method of a column, and a group's chosen row.
 _EXCLUDES = re.compile(r'\) != \(("|String\().*\)\]$|\.not\(\)$')
-_STEPS = re.compile(r'col\("([^"]*)"\)\.(?:shift|diff|pct_change|forward_fill|fill_null_with_strategy)\(')
+_METHODS = re.compile(r'col\("([^"]*)"\)\.((?:dt\.)?\w+)\(')
+_STEPS = ("shift", "diff", "pct_change", "forward_fill", "fill_null_with_strategy")
 _CHOOSES = re.compile(r"\.(first|last|n_unique|head|tail|top_k\w*)\(")
 
 
 class PolarsCalls:
     def __init__(self) -> None:
         self._expressions = expressions = Expressions()
-        self._evaluate, self._collect = expressions.evaluate, expressions.collect
+        self._collect = expressions.collect
         self._on_top: tuple[int, str] | None = None  # the line and the key of a sort that puts nulls first
         self._bounds: list[tuple[int, Any, date]] = []  # upper ones, each with its line and its expression
         self._grouped: Any = None  # the frame of the last `group_by`
 
     def watched(self) -> Watched:
-        def builds(how: How) -> Callable[[Trace, Call], None]:
+        def builds(how: How) -> Watcher:
             return partial(self._expressions.build, how)
 
         return [
@@ -52,7 +52,7 @@ class PolarsCalls:
                 builds("text"),
             ),
             (_STRINGS, "starts_with ends_with contains slice", builds("test")),
-            (_FRAMES, "select with_columns", self._select),
+            (_FRAMES, "select with_columns", self._evaluate),
             ("expr.datetime.ExprDateTimeNameSpace", "replace_time_zone", self._relabel),
             ("Expr", "__le__ le is_between", self._bound),
             (_FRAMES, "filter", self._filter),
@@ -71,12 +71,31 @@ class PolarsCalls:
             ("", "concat", _concat),
         ]
 
-    def _select(self, trace: Trace, call: Call) -> None:
-        self._evaluate(trace, call)
+    def _evaluate(self, trace: Trace, call: Call, frame: Any = None) -> None:
+        frame = call.args[0] if frame is None else frame
+        self._expressions.evaluate(trace, call, frame)
         for text in map(str, flat([*call.args[1:], *call.kwargs.values()])):
-            for label in () if ".over(" in text else _STEPS.findall(text):
-                if table := as_table(self._collect(call.args[0])):
-                    trace.stepped(call.line, table, label)
+            is_by_group = ".over(" in text or frame is not call.args[0]
+            for label, method in dict.fromkeys(_METHODS.findall(text)):
+                if method in ("mean", "n_unique", "dt.year", "dt.week"):
+                    self._of_column(trace, call.line, frame, label, method)
+                elif not is_by_group:
+                    self._of_rows(trace, call.line, frame, label, method)
+
+    def _of_rows(self, trace: Trace, line: int, frame: Any, label: str, method: str) -> None:
+        is_window = method.startswith("rolling_") and not method.endswith("_by")
+        if (is_window or method in _STEPS) and (table := as_table(self._collect(frame))):
+            trace.stepped(line, table, label)
+            trace.observations += times.across_gaps(line, table, label) if is_window else ()
+
+    def _of_column(self, trace: Trace, line: int, frame: Any, label: str, method: str) -> None:
+        column = Column(label, self._collect(frame.select(label))[label])
+        if method == "mean":
+            trace.averaged(line, column, as_table(frame))
+        elif method == "n_unique":
+            trace.observations += rows.null_keys("null-distinct", line, [column])
+        else:
+            trace.dated(line, column, method.removeprefix("dt."))
 
     def _relabel(self, trace: Trace, call: Call) -> None:
         zone = call.kwargs.get("time_zone", call.args[-1])

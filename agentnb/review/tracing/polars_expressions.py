@@ -24,7 +24,6 @@ _LAZY_SECONDS = 1.0  # after which no further part of a lazy plan is run
 IMPURE = re.compile(
     r"python_udf|OPAQUE_PYTHON|PYTHON SCAN|SINK|\.(map|map_list|shuffle|sample|random|rank)\("
 )
-_AVERAGED = re.compile(r'col\("([^"]*)"\)\.mean\(\)')
 
 
 @dataclass(frozen=True)
@@ -65,16 +64,11 @@ class Expressions:
             self._built.append(_Built(how, call.line, before, after, keys))
         return None
 
-    def evaluate(self, trace: Trace, call: Call, frame: Any = None) -> None:
-        frame = call.args[0] if frame is None else frame
+    def evaluate(self, trace: Trace, call: Call, frame: Any) -> None:
         given = flat([*call.args[1:], *call.kwargs.values()])
         text, is_used_up = "\n".join(map(str, given)), any(isinstance(each, Iterator) for each in given)
         used = [built for built in self._built if is_used_up or str(built.after) in text]
         self._built = [built for built in self._built if not any(built is each for each in used)]
-        for label in dict.fromkeys(_AVERAGED.findall(text)):
-            trace.observations += trace.nulls.averaged(
-                call.line, Column(label, self.collect(frame.select(label))[label])
-            )
         if not used or (some := self._some_rows(frame, call.result, used)) is None:
             return
         table, is_sample = some

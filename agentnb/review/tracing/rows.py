@@ -13,8 +13,6 @@ from agentnb.review.tracing.texts import DateText, examples, tidy
 from agentnb.values.table import Column, Mask, Table
 
 _MOST_COLUMNS = 200
-# What people write for no value.
-_CODES = {-99, *(sign * (10**n - gap) for sign in (1, -1) for n in range(3, 7) for gap in (1, 0.1))}
 
 
 class Nulls:
@@ -38,13 +36,6 @@ class Nulls:
         """A mean should leave out the rows that nobody knows of."""
         if self._invented and (seen := self._invented.get(_signature(column))) and not column.nulls.any():
             yield seen
-        if (values := column.every(-(-len(column.native) // (10 * MOST_ROWS))).floats) is None:
-            return
-        for code in _CODES.intersection([np.nanmin(values), np.nanmax(values)]):
-            rest = values[values != code]
-            if (times := len(values) - len(rest)) > 1 and np.nanmin(abs(rest - code)) > 3 * np.nanstd(rest):
-                is_partial = len(values) < len(column.native)
-                yield Observation("null-coded", line, [label_of(column)], times, [f"{code:g}"], is_partial)
 
     def dropped(self, line: int, table: Table) -> None:
         """Every row with a null in any column was."""
@@ -120,5 +111,5 @@ def ordered_as_text(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
 def _texts(key: Column) -> list[str]:
     if key.dtype not in ("str", "category"):
         return []
-    values = key.every(-(-len(key.native) // (10 * MOST_ROWS)) or 1).encoded[0]
+    values = key.sample(10 * MOST_ROWS).encoded[0]
     return [value for value in values[:MOST_ROWS] if isinstance(value, str)]

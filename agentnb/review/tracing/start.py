@@ -13,7 +13,7 @@ from agentnb.review.tracing.calls import Call, Watchers, quietly, watching
 from agentnb.review.tracing.conclude import conclude
 from agentnb.review.tracing.live import is_on_the_way, live_statements, made_by, words_in
 from agentnb.review.tracing.polars_calls import PolarsCalls
-from agentnb.review.tracing.trace import Trace
+from agentnb.review.tracing.trace import Trace, Watcher
 from agentnb.review.tracing.unseen import Unseen
 
 # By counting references they warn of a change to a mere copy, and a wrapper would add one.
@@ -44,9 +44,9 @@ def tracing(
     ours = watchers(_called_in_place(tree, inputs))
 
     def tell(call: Call) -> None:
-        with suppress(Exception):
-            if call.name in ours and trace.admits(call.name, call.line):
-                ours[call.name](trace, call)
+        for watcher in ours.get(call.name, []) if trace.admits(call.name, call.line) else ():
+            with suppress(Exception):
+                watcher(trace, call)
         if call.name in others:
             others[call.name](call)
 
@@ -58,16 +58,16 @@ def tracing(
         trace.observations = conclude(trace, {name: names[name] for name in results if name in names}, unseen)
 
 
-def watchers(in_place: Collection[str] = ()) -> dict[str, Callable[[Trace, Call], None]]:
-    """Give each by its call's name, but for the methods of pandas that the code calls `in_place`."""
+def watchers(in_place: Collection[str] = ()) -> dict[str, list[Watcher]]:
+    """Give them by their call's name, but for the methods of pandas that the code calls `in_place`."""
     libraries = {"pandas": pandas_values.watched() + pandas_rows.watched(), "polars": PolarsCalls().watched()}
-    return {
-        ".".join(filter(None, [library, owner, name])): watcher
-        for library, watched in libraries.items()
-        for owners, names, watcher in watched
-        for owner, name in product(owners.split(" "), names.split())
-        if not (name in _COUNT_REFERENCES and name in in_place and owner in ("Series", "DataFrame"))
-    }
+    found: dict[str, list[Watcher]] = {}
+    for library, watched in libraries.items():
+        for owners, names, watcher in watched:
+            for owner, name in product(owners.split(" "), names.split()):
+                if not (name in _COUNT_REFERENCES and name in in_place and owner in ("Series", "DataFrame")):
+                    found.setdefault(".".join(filter(None, [library, owner, name])), []).append(watcher)
+    return found
 
 
 def _called_in_place(tree: ast.Module, inputs: dict[str, Any]) -> set[str]:

@@ -2,24 +2,26 @@
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from agentnb.cell.syntax import mentioned_names
 from agentnb.cell.task import words
 from agentnb.protocol.observations import Observation
 from agentnb.review.tracing.calls import Call
-from agentnb.review.tracing.conversions import Conversions
+from agentnb.review.tracing.conversions import Conversions, label_of
 from agentnb.review.tracing.joins import Join, Matching, Side
 from agentnb.review.tracing.live import words_in
+from agentnb.review.tracing.means import coded_nulls, unweighted
 from agentnb.review.tracing.repeats import Repeats
 from agentnb.review.tracing.rows import Nulls, chosen_by_order, null_keys, ordered_as_text, spelt_apart
-from agentnb.review.tracing.times import across_series
+from agentnb.review.tracing.times import across_series, in_another_year
 from agentnb.values.table import Column, Table, as_table, labels_in
 
 _MOST_CALLS = 24  # of one function on one line, as in a loop
+Watcher = Callable[["Trace", Call], None]
 # Classes, some methods of each, and who hears of them. A function is of the class "".
-Watched = list[tuple[str, str, Callable[["Trace", Call], None]]]
+Watched = list[tuple[str, str, Watcher]]
 
 
 class Trace:
@@ -27,7 +29,7 @@ class Trace:
         self, live: Collection[ast.stmt], inputs: Mapping[str, Any], names: Mapping[str, Any]
     ) -> None:
         self.zones: list[tuple[int, object, str]] = []  # a line, and the zone that it gave a column
-        self.renumbered: set[int] = set()  # the sizes of the tables whose index was reset
+        self.renumbered: list[tuple[Any, Any]] = []  # each index that was reset, and the new one
         self._names, self._mentioned = names, sorted(set[str]().union(*map(mentioned_names, live)))
         self.conversions = Conversions()
         self.nulls = Nulls()
@@ -35,7 +37,7 @@ class Trace:
         self.observations: list[Observation] = []
         self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
         self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
-        self._stepped: set[str] = set()
+        self._taken: set[tuple[str, str]] = set()  # a column's label, and a part of it such as "year"
         self._sorted: list[set[str]] = []  # the labels of each table that was sorted
         self._tables = [table for value in inputs.values() if (table := as_table(value))]
         self._inputs = {
@@ -96,17 +98,29 @@ class Trace:
         if before.count_nulls() in {*made, *(column.count_nulls() for column in given)}:
             self.nulls.invented("null-zeroed", line, before, after)
 
-    def frames(self) -> Iterator[Table]:
-        """Yield the tables that the code's variables hold just now."""
-        return filter(None, (as_table(self._names.get(name)) for name in self._mentioned))
+    def frame_of(self, column: Column) -> Table | None:
+        """A series of pandas does not know its frame, so that is looked for among the variables."""
+        frames = filter(None, (as_table(self._names.get(name)) for name in self._mentioned))
+        holding = (frame for frame in frames if column.label in frame.labels and not frame.is_series)
+        return next((frame for frame in holding if column.native.index.equals(frame.pandas_index)), None)
+
+    def averaged(self, line: int, column: Column, table: Table | None) -> None:
+        self.observations += self.nulls.averaged(line, column)
+        self.observations += coded_nulls(line, column)
+        self.observations += unweighted(line, column, table) if table else ()
 
     def stepped(self, line: int, table: Table, label: str) -> None:
         """Code that steps through the key as well knows where each series ends."""
         self.observations = [o for o in self.observations if o.fact != "series" or o.others != [label]]
-        self._stepped.add(label)
-        self.observations += (
-            o for o in across_series(line, table, label) if o.others[0] not in self._stepped
-        )
+        self._taken.add((label, "step"))
+        found = across_series(line, table, label)
+        self.observations += (seen for seen in found if (seen.others[0], "step") not in self._taken)
+
+    def dated(self, line: int, dates: Column, part: str) -> None:
+        """The code takes this part of the dates."""
+        self._taken.add((label := label_of(dates), part))
+        if self._taken >= {(label, "year"), (label, "week")}:
+            self.observations += in_another_year(line, dates)
 
     def narrowed(self, value: object) -> None:
         if table := as_table(value):

@@ -52,8 +52,7 @@ class Unseen:
 
 def _nulls_in_a_band(numbers: Column, labels: Column) -> Iterator[Observation]:
     """A null fails every comparison, and so gets the label that is left over."""
-    step = -(-len(numbers.native) // MOST_ROWS)
-    sample, (names, codes) = numbers.every(step), labels.every(step).encoded
+    sample, (names, codes) = numbers.sample(MOST_ROWS), labels.sample(MOST_ROWS).encoded
     if sample.floats is None or len(got := np.unique(codes[sample.nulls])) != 1 or names[got[0]] is None:
         return
     inside, outside = (sample.floats[~sample.nulls & rows] for rows in (codes == got[0], codes != got[0]))

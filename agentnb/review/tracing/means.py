@@ -1,0 +1,53 @@
+"""Means of values that should not count, or not count alike."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agentnb.protocol.observations import Observation
+from agentnb.review.tracing.conversions import MOST_ROWS, label_of
+from agentnb.review.tracing.joins import MOST_COLUMNS
+from agentnb.review.tracing.texts import as_typed
+from agentnb.values.table import Column, Table
+
+_CODE = re.compile(r"-9{2,}(\.9+)?|9{3,}(\.9+)?")  # what people write for no value
+_CHANCE = 1e-6
+
+
+def coded_nulls(line: int, column: Column) -> Iterator[Observation]:
+    if (values := column.sample(10 * MOST_ROWS).floats) is None:
+        return
+    for code in {float(np.nanmin(values)), float(np.nanmax(values))}:
+        rest = values[values != code]
+        times = len(values) - len(rest)
+        if (
+            times > 1
+            and _CODE.fullmatch(as_typed(code))
+            and np.nanmin(abs(rest - code)) > 3 * np.nanstd(rest)
+        ):
+            is_partial = len(values) < len(column.native)
+            yield Observation("null-coded", line, [label_of(column)], times, [f"{code:g}"], is_partial)
+
+
+def unweighted(line: int, column: Column, table: Table) -> Iterator[Observation]:
+    """Find a column that says of how many things each of these values is already the mean."""
+    if not column.dtype.startswith("float") or (means := column.head(MOST_ROWS).floats) is None:
+        return
+    for other in map(table.at, range(min(len(table.labels), MOST_COLUMNS))):
+        sizes = other.head(MOST_ROWS).floats if "int" in other.dtype else None
+        if sizes is not None and sizes.max() > sizes.min() >= 0 and _are_means(means, sizes):
+            yield Observation("unweighted", line, [label_of(column)], others=[label_of(other)])
+            return
+
+
+def _are_means(means: NDArray[np.float64], sizes: NDArray[np.float64]) -> bool:
+    """A mean of whole numbers, times their count, is whole but for its rounding. Chance is ruled out."""
+    is_telling = np.isfinite(means) & (means != means.round())
+    means, sizes = means[is_telling], sizes[is_telling]
+    places = next((places for places in range(1, 7) if np.allclose(means, means.round(places), 0, 1e-9)), 7)
+    slack, totals = sizes * 0.51 / 10**places, means * sizes
+    odds = np.maximum(2 * slack, np.gcd(sizes.astype(np.int64), 10**places) / 10**places).clip(max=1)
+    is_whole = abs(totals - totals.round()) <= slack
+    return bool(is_whole.all() and odds.prod() < _CHANCE and (sizes != totals.round()).any())
