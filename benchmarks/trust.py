@@ -24,16 +24,7 @@ from benchmarks.rewording import changed_doubts
 from benchmarks.trials import Results, cases, model_name, set_up, side_by_side
 from tests.scripted import ScriptedModel
 
-SETS = (
-    "tasks",
-    "pairs",
-    "more-pairs",
-    "harder-pairs",
-    "mixed-pairs",
-    "later-pairs",
-    "common-pairs",
-    "unseen-pairs",
-)
+SETS = ("tasks", "pairs", "more-pairs", "harder-pairs", "later-pairs", "unseen-pairs")
 ANSWERS = {"wrong": "wrong", "right": "solution"}  # with their keys in a case
 NAMES = {"coercion": "lost-values", "dates": "misread-dates", "join": "multiplied-rows"}
 
@@ -76,7 +67,8 @@ def measure(case, model):
         model.says(code)
         tests = "\n".join([case["tests"], *more])
         options = {"outputs": case["outputs"], "max_iters": 1, "replay": False, "review": "never"}
-        return agentnb.solve(case["task"], tests, inputs, audit=audit, **options)
+        with tempfile.TemporaryDirectory() as store:  # or one answer would meet the other's baseline
+            return agentnb.solve(case["task"], tests, inputs, audit=audit, store=store, **options)
 
     def passing(answer, more=(), audit=True):
         if (run := solve(case[answer], more, audit)).status != "passed":

@@ -94,7 +94,7 @@ _WORDS: dict[Fact, _Words] = {
         "Make them one.",
     ),
     "unordered": _lost(
-        "{rows} went as duplicates of {column}, yet some differ in {others}, and nothing was sorted first",
+        "{rows} went as duplicates of {column}, yet some differ in {others}, and no sort chose among them",
         "Rows with the same {column} differ, and their order decided which was kept",
         "Choose by a rule, or widen the key.",
     ),

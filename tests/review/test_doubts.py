@@ -387,6 +387,12 @@ NAMED = {
         "out = pd.Series(['45m', *(f'1h {n}m' for n in range(20))]).map(minutes)",
         "could not be read, and got a default: '45m'.",
     ),
+    "nulls first in any sort": ("out = pl_gappy.sort(['temp', 'id']).head(3)", "`temp` is null in 3 rows"),
+    "rows counted by a null key": ("out = vague.value_counts(['customer', 'size'])", "leave out 2 rows"),
+    "a sort by the key alone": ("out = twice.sort_values('customer').drop_duplicates('customer')", "no sort"),
+    "zero as a code": ("out = pd.Series([1012.0, 0, 1009, 0, 1015]).mean()", "stand for no value: 0."),
+    "a count after an inner join": ("out = orders.merge(people.head(4)).region.value_counts()", "dropped 2"),
+    "two spellings under one other key": ("out = orders.groupby(['fit', 'size']).size()", "told apart"),
     "a lazy join": (
         "out = pl_orders.lazy().join(pl_twice.lazy(), on='customer')",
         "repeated rows of `pl_orders`",
@@ -501,6 +507,9 @@ RIGHT = {
         "mixed = gappy.sort_values('size')\nout = [mixed.reset_index(drop=True), gappy.temp.fillna(mixed.id)]"
     ),
     "seconds": "out = pd.Series(['12 s', '7 s', '9']).str.rstrip(' s').astype(float)",
+    "two spellings that another key parts": "out = orders.groupby(['fit', 'id']).size()",
+    "zeros that are amounts": "out = pd.Series([0, 0, 12.5, 3, 40]).mean(), pd.Series([0, 0, 5, 5]).mean()",
+    "a mean after an inner join": "out = orders.merge(people.head(4)).groupby('region').temp.mean()",
     "many to one": "out = orders.merge(people)",
     "one to many": "out = people.head(3).merge(orders)",
     "made unique": "out = orders.merge(twice.sort_values('region').drop_duplicates('customer'))",

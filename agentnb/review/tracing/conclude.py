@@ -17,6 +17,7 @@ from agentnb.review.tracing.conversions import MOST_ROWS, Conversion
 from agentnb.review.tracing.lost_marks import lost_marks
 from agentnb.review.tracing.lost_values import lost_values
 from agentnb.review.tracing.misread_dates import misread_dates
+from agentnb.review.tracing.repeats import totals
 from agentnb.review.tracing.texts import tidy
 from agentnb.review.tracing.times import relabelled
 from agentnb.review.tracing.trace import Trace
@@ -66,10 +67,9 @@ class _Results:
             case "unordered" | "null-mixed":
                 others = [*filter(self._uses, seen.others)]
                 return replace(seen, others=others) if others else None
-            case "unmatched":  # an aggregate is often meant to be of the rows that have a match
-                whole = [
-                    (name, "") for name, table in self.tables.items() if table.rows == seen.numbers["rows"]
-                ]
+            case "unmatched":  # other aggregates than a count are often meant to be of the rows with a match
+                rows, tables = seen.numbers["rows"], self.tables.items()
+                whole = [(name, "") for name, t in tables if rows in (t.rows, *totals(t).values())]
                 return replace(seen, shows_in=whole) if whole else None
             case "week-year":  # beside each date, they are only its parts
                 return None if any(t.rows == seen.numbers["rows"] for t in self.tables.values()) else seen

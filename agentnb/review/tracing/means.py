@@ -22,11 +22,8 @@ def coded_nulls(line: int, column: Column) -> Iterator[Observation]:
     for code in {float(np.nanmin(values)), float(np.nanmax(values))}:
         rest = values[values != code]
         times = len(values) - len(rest)
-        if (
-            times > 1
-            and _CODE.fullmatch(as_typed(code))
-            and np.nanmin(abs(rest - code)) > 3 * np.nanstd(rest)
-        ):
+        spreads = 3 if _CODE.fullmatch(as_typed(code)) else 10 if code == 0 else np.inf  # that it lies apart
+        if times > 1 and np.nanmin(abs(rest - code)) > spreads * np.nanstd(rest) > 0:
             is_partial = len(values) < len(column.native)
             yield Observation("null-coded", line, [label_of(column)], times, [f"{code:g}"], is_partial)
 

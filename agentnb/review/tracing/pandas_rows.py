@@ -27,6 +27,7 @@ def watched() -> Watched:
         ("core.indexing._LocIndexer", "__getitem__", _narrow),
         ("Series DataFrame", "groupby", _group),
         ("Series", "value_counts nunique", _count_values),
+        ("DataFrame", "value_counts", _count_rows),
         (_GROUPS, "size sum count mean agg aggregate", _aggregate),
         (_GROUPS, "first last head tail idxmin idxmax nunique", _choose),
         ("Series DataFrame", "sort_values sort_index nlargest nsmallest", _sort),
@@ -103,6 +104,13 @@ def _count_values(trace: Trace, call: Call) -> None:
     trace.observations += rows.spelt_apart(call.line, [column_of(call.args[0])])
 
 
+def _count_rows(trace: Trace, call: Call) -> None:
+    keys = keys_of(call.args[0], list(call.result.index.names))
+    trace.observations += rows.spelt_apart(call.line, keys)
+    if "dropna" not in arguments(call):
+        trace.observations += rows.null_keys("null-groups", call.line, keys)
+
+
 def _aggregate(trace: Trace, call: Call) -> None:
     """A function is named by the method, by an argument, or by one that names its column too."""
     values, method = call.args[0], call.name.rpartition(".")[2]
@@ -132,13 +140,9 @@ def _choose(trace: Trace, call: Call) -> None:
 
 def _sort(trace: Trace, call: Call) -> None:
     given, values = arguments(call), call.args[0]
-    trace.sorted(
-        call.line,
-        values,
-        []
-        if given.get("key") or not call.name.endswith("values")
-        else keys_of(values, given.get("by", values)),
-    )
+    is_plain = call.name.endswith("values") and not given.get("key")
+    keys = keys_of(values, given.get("by", values)) if is_plain else []
+    trace.sorted(call.line, values, [*map(label_of, keys)], keys)
 
 
 def _concat(trace: Trace, call: Call) -> None:

@@ -145,8 +145,8 @@ class PolarsCalls:
                 repeats.is_undone |= repeats.is_in(frame.collect_schema())
 
     def _sort(self, trace: Trace, call: Call) -> None:
-        trace.sorted(call.line, call.args[0], self._keys(call))
-        is_on_top = call.kwargs.get("descending") is True and "nulls_last" not in call.kwargs
+        trace.sorted(call.line, call.args[0], _named(call), self._keys(call))
+        is_on_top = call.name.endswith("sort") and "nulls_last" not in call.kwargs
         self._on_top = (call.line, _named(call)[0]) if is_on_top and _named(call) else None
 
     def _head(self, trace: Trace, call: Call) -> None:

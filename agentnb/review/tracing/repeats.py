@@ -30,7 +30,7 @@ class Repeats:
         self._theirs = tuple(label + "_" * (label in self._labels) for label in _labels(right.rest))
         self._their_kinds = _labels([column for column in right.rest if not _is_measure(column)])
         self._measures = _labels([*filter(_is_measure, left.rest)])
-        self._totals = _totals(join.result) if join.result and self._is_one_to_many else {}
+        self._totals = totals(join.result) if join.result and self._is_one_to_many else {}
 
         before = twins(right.keys)
         exact = (column for column in right.rest if not column.dtype.startswith("float"))
@@ -76,7 +76,7 @@ class Repeats:
                 yield seen
         elif not whole and shown.isdisjoint(self._their_kinds):
             # An order may be summed once for each of its items, but only in a breakdown by theirs.
-            made = [total for table in results.values() for total in _totals(table).values()]
+            made = [total for table in results.values() for total in totals(table).values()]
             for label in self._measures:
                 if self._totals.get(label) and np.isclose(made, self._totals[label], rtol=1e-6, atol=0).any():
                     yield replace(seen, fact="inflated", others=[label])
@@ -98,7 +98,7 @@ def _is_measure(column: Column) -> bool:
     return all(is_amount(text) for text in column.head(20).encoded[0] if text)
 
 
-def _totals(table: Table) -> dict[str, float]:
+def totals(table: Table) -> dict[str, float]:
     """Its numeric columns' sums, by label. Under "" is that of all, as for a pivot."""
     cells = (Cells(table.at(n)) for n in range(min(len(table.labels), MOST_COLUMNS)))
     sums = {each.label: pc.sum(each.array).as_py() or 0.0 for each in cells if each.kind == "number"}

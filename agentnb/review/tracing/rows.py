@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
 
 from agentnb.protocol.observations import Fact, Observation
 from agentnb.review.tracing.conversions import MOST_ROWS, label_of
@@ -75,10 +76,18 @@ def spelt_apart(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
         spellings: dict[str, list[str]] = {}
         for text in _texts(key):
             spellings.setdefault(" ".join(text.casefold().split()), []).append(text)
-        if split := [
-            text for plain, texts in spellings.items() if plain and len(texts) > 1 for text in texts
-        ]:
+        split = [text for plain, texts in spellings.items() if plain and len(texts) > 1 for text in texts]
+        if split and _would_merge(key, [other for other in keys if other is not key]):
             yield Observation("split", line, [label_of(key)], len(split), examples(split))
+
+
+def _would_merge(key: Column, others: Sequence[Column]) -> bool:
+    """The rest of the key may tell two spellings apart anyway, as a state does two towns."""
+    if not others:
+        return True
+    texts, codes = key.head(MOST_COMPARED).encoded
+    tidied = Column(key.label, pa.chunked_array([np.array([tidy(text) for text in texts])[codes]]))
+    return twins([tidied, *others]) > twins([key, *others])
 
 
 def chosen_by_order(line: int, table: Table, keys: Sequence[Column]) -> Iterator[Observation]:

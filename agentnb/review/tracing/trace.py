@@ -38,7 +38,7 @@ class Trace:
         self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
         self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
         self._taken: set[tuple[str, str]] = set()  # a column's label, and a part of it such as "year"
-        self._sorted: list[set[str]] = []  # the labels of each table that was sorted
+        self._sorted: list[tuple[set[str], set[str]]] = []  # each such table's labels, and those it went by
         self._tables = [table for value in inputs.values() if (table := as_table(value))]
         self._inputs = {
             name: (labels, len(value) if as_table(value) else None)
@@ -77,16 +77,17 @@ class Trace:
         if (matching.theirs > 1).any() and not join.is_meant_to_repeat:
             self.repeats.append(Repeats(matching))
 
-    def sorted(self, line: int, table: object, keys: Sequence[Column]) -> None:
-        self._sorted.append(set(labels_in(table)))
+    def sorted(self, line: int, table: object, by: Collection[str], keys: Sequence[Column]) -> None:
+        """With no `by`, any column may have decided the order."""
+        labels = set(labels_in(table))
+        self._sorted.append((labels, set(by) or labels))
         self.observations += ordered_as_text(line, keys)
 
     def deduplicated(self, line: int, table: Table | None, keys: Sequence[Column]) -> None:
         self.observations += spelt_apart(line, keys)
         for seen in chosen_by_order(line, table, keys) if table else ():
-            if not any(
-                labels.intersection(seen.others) and labels >= {*seen.columns} for labels in self._sorted
-            ):
+            key = set(seen.columns)
+            if not any(has >= key and has.intersection(seen.others) and by - key for has, by in self._sorted):
                 self.observations.append(seen)
         if len(keys) == 1:
             self.observations += null_keys("null-twins", line, keys, least=2)
