@@ -252,7 +252,7 @@ NAMED = {
     ),
     "another table was sorted": (
         "n = orders.sort_values('id').id.iloc[0]\nout = twice.drop_duplicates('customer').assign(n=n)",
-        "nothing was sorted first",
+        "no sort chose among them",
     ),
     "columns with the same words": (
         "d = pd.DataFrame({'email': [' Yes', 'No', 'Y '], 'sms': ['No', 'Y', 'Yes']})\n"
