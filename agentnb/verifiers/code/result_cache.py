@@ -13,6 +13,8 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
+import numpy as np
+
 from agentnb.cell.task import Task, words
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import RunWarning
@@ -85,7 +87,8 @@ class ResultCache:
                 header = _read_header(file)
                 if not (header and header.stamp.key == key and _has_inputs(header, job, tests)):
                     return None
-                blob = memoryview(bytearray(min(header.outcome.kept, self._settings.max_input)))
+                size = min(header.outcome.kept, self._settings.max_input)
+                blob = np.empty(size, np.uint8).data  # a bytearray would first be filled with zeros
                 if file.readinto(blob) != header.outcome.kept or fingerprint([blob]) != header.checksum:
                     raise ValueError
                 return Cached(header.stamp, header.outcome, blob, header.warnings)
