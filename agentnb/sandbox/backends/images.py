@@ -162,7 +162,8 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
             api.put_archive(container, "/", archive.getvalue())
         for command in [*commands, ["rm", "-f", f"{_VENV}.pem"]]:
             _run(api, api.exec_create(container, command, environment=variables), progress)
-        api.commit(container, _BUILT, tag.partition(":")[2], changes="ENTRYPOINT []")
+        # Docker takes an empty entry point for none given, and would keep the one that sleeps.
+        api.commit(container, _BUILT, tag.partition(":")[2], changes='ENTRYPOINT ["env"]')
     except APIError as error:
         raise _Failed(error.explanation) from None
     finally:
