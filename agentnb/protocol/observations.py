@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 Fact = Literal[
-    "unread", "zeroed", "unmapped", "unbinned", "sign", "unit", "comma", "truthy",
+    "unread", "zeroed", "unmapped", "unbinned", "sign", "unit", "comma", "truthy", "cut", "wrapped",
     "spelling", "split", "near-keys", "unmatched", "stacked", "unordered", "averaged",
     "null-filter", "null-columns", "null-groups", "null-compared",
     "null-mixed", "null-twins", "null-labelled", "null-zeroed", "null-coded", "null-top", "null-distinct",

@@ -63,6 +63,16 @@ _WORDS: dict[Fact, _Words] = {
         "Some values of {column} have a decimal comma that was dropped",
         "Read it as the decimal mark.",
     ),
+    "cut": _lost(
+        "{values} of {column} lost all after the first separator or the exponent",
+        "Some numbers in {column} were read only in part",
+        "Read them whole.",
+    ),
+    "wrapped": _lost(
+        "the new type is too small for {values} of {column}, which wrapped around",
+        "Some values of {column} do not fit their new type",
+        "Take a wider one.",
+    ),
     "truthy": _lost(
         "{values} of {column} became true, as any text does",
         "Text in {column} that means no became true",

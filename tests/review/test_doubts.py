@@ -393,6 +393,24 @@ NAMED = {
     "zero as a code": ("out = pd.Series([1012.0, 0, 1009, 0, 1015]).mean()", "stand for no value: 0."),
     "a count after an inner join": ("out = orders.merge(people.head(4)).region.value_counts()", "dropped 2"),
     "two spellings under one other key": ("out = orders.groupby(['fit', 'size']).size()", "told apart"),
+    "a number cut at its comma": (
+        "out = pd.Series(['3,504 lb', '980 lb']).str.extract(r'(\\d+)')[0].astype(int)",
+        "lost all after the first separator or the exponent: '3,504 lb'.",
+    ),
+    "an exponent cut off": (
+        "doses = pl.DataFrame({'a': ['1.5e-03 g', '2 g']})\n"
+        "out = doses.select(pl.col('a').str.extract(r'([\\d.]+)').cast(float))",
+        "exponent: '1.5e-03 g'.",
+    ),
+    "a type that is too small": ("out = many.astype({'id': 'int8'})", "too small for 12 values of `id`"),
+    "a flag that is null for a spelling": (
+        "out = orders.assign(small=orders.fit.map({'S': True, 'L': False}).astype('boolean'))",
+        "3 values of `fit` had no entry",
+    ),
+    "nulls kept as the first of each": (
+        "out = pl_gappy.sort('temp', descending=True).unique('size', keep='first')",
+        "the sort puts nulls on top",
+    ),
     "a lazy join": (
         "out = pl_orders.lazy().join(pl_twice.lazy(), on='customer')",
         "repeated rows of `pl_orders`",
@@ -510,6 +528,10 @@ RIGHT = {
     "two spellings that another key parts": "out = orders.groupby(['fit', 'id']).size()",
     "zeros that are amounts": "out = pd.Series([0, 0, 12.5, 3, 40]).mean(), pd.Series([0, 0, 5, 5]).mean()",
     "a mean after an inner join": "out = orders.merge(people.head(4)).groupby('region').temp.mean()",
+    "a type that is large enough": "out = many.astype({'id': 'uint8', 'temp': 'int16'})",
+    "a mantissa beside its exponent": (
+        "out = pd.Series(['1.5e-03', '2e4']).str.extract('(.*)e(.*)').astype(float)"
+    ),
     "many to one": "out = orders.merge(people)",
     "one to many": "out = people.head(3).merge(orders)",
     "made unique": "out = orders.merge(twice.sort_values('region').drop_duplicates('customer'))",

@@ -25,7 +25,9 @@ def altered(value: Any, one_row: bool = False) -> Any:
         if isinstance(value, int | float | np.number):
             return value * 2 + 1
         if isinstance(value, str):
-            return value if os.path.exists(value) else f"x{value} y"  # a granted file is altered itself
+            lines = value.splitlines(keepends=True)  # they may be a table's rows
+            half = "".join(lines[: len(lines) // 2 + 1])
+            return value if os.path.exists(value) else f"x{half} y"  # a granted file is altered itself
         if isinstance(value, datetime.date):
             return value + datetime.timedelta(days=400)
         rest = slice(-1 if one_row else int(len(value) > 1), None)

@@ -107,7 +107,7 @@ class _Results:
         """Say whether the results keep what it lost as it was typed, and have at most a flag from it."""
         columns, given = [column for _, _, column in self._columns], self._trace.given_labels
         own = (c.head(MOST_ROWS) for c in columns if c.label == conversion.label and c.dtype == "str")
-        is_as_given = all(str(column.label) in given or column.dtype == "bool" for column in columns)
+        is_as_given = all(str(c.label) in given or (c.dtype == "bool" and not c.nulls.any()) for c in columns)
         return is_as_given and any(conversion.lost.keys() & set(column.encoded[0]) for column in own)
 
 

@@ -1,4 +1,4 @@
-"""Numbers that were read without their sign, their unit or their decimal comma."""
+"""Numbers that were read without their sign, their unit, their decimal comma or their end."""
 
 import re
 from collections import Counter
@@ -7,11 +7,12 @@ from typing import Any
 
 from agentnb.protocol.observations import Fact, Observation
 from agentnb.review.tracing.conversions import Conversion
-from agentnb.review.tracing.texts import digits
+from agentnb.review.tracing.texts import as_typed, digits
 from agentnb.values.scalars import is_number
 
 _NEGATIVE = re.compile("\\W*\\([^a-z]+\\)\\W*|[^\\w.]*[-\N{MINUS SIGN}][^\\w-]*[\\d.,]+\\D*|[^a-z-]+(-|cr)")
 _BEARING = re.compile(r"[\d.]+ ?°? ?([nesw])")
+_GOES_ON = re.compile(r"(?i)\D*([\d.]+?)(?:(?:,\d{3})+|e[-+]?0*[1-9]\d*)(?:\.\d+)?\D*")  # past its first part
 _DECIMAL_COMMA = re.compile(r"[^,]*\d,\d\d?[^\d.,]*")
 _UNIT = re.compile(r"\D*[\d.,]+ ?°?([a-z]*)\W*")
 _RIVALS = ("- k m mn b bn", "g kg lb oz", "mm cm m km in ft mi", "c f", "s min h", "ml l")  # "-" is no unit
@@ -21,6 +22,8 @@ _MOST_FLAGS = 12  # distinct answers
 def lost_marks(conversion: Conversion, others: list[Conversion]) -> Iterator[Observation]:
     """A mark is not lost if another call asked about it, so as to apply it later."""
     kept = {raw: value for raw, value in conversion.kept.items() if isinstance(raw, str) and is_number(value)}
+    cut = {raw for raw in kept if (m := _GOES_ON.fullmatch(raw[:40])) and m[1] == as_typed(abs(kept[raw]))}
+    yield from conversion.observe("cut", cut if conversion.how == "parse" and not others else ())
     if not kept or not conversion.is_parser:
         return
     texts = {raw: text for raw in kept if not _is_plain(text := raw.strip().lower()[:40])}

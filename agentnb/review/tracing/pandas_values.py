@@ -19,6 +19,7 @@ from agentnb.review.tracing.pandas_arguments import (
     subject_of,
     table_of,
 )
+from agentnb.review.tracing.texts import examples
 from agentnb.review.tracing.trace import Trace, Watched
 from agentnb.values.scalars import is_number
 
@@ -38,6 +39,7 @@ def watched() -> Watched:
         (_STRINGS, "slice get __getitem__", partial(_convert, "test")),
         (_STRINGS, "extract", _extract),
         ("Series DataFrame", "astype", _astype),
+        ("Series DataFrame", "astype", _narrow_integers),
         ("Series DataFrame", "replace", _replace),
         ("Series DataFrame", "map apply", _map),
         ("DataFrame", "applymap", _map),
@@ -93,6 +95,18 @@ def _astype(trace: Trace, call: Call) -> None:
     else:
         is_text = getattr(dtype, "kind", "") in ("O", "U")
         _convert("text" if is_text else "parse", trace, call)
+
+
+def _narrow_integers(trace: Trace, call: Call) -> None:
+    before, after = pandas().DataFrame(call.args[0]), pandas().DataFrame(call.result)
+    for n, (old, new) in enumerate(zip(before.dtypes, after.dtypes, strict=True)):
+        if old != new and old.kind in "iuf" and new.kind in "iu":
+            values, room = before.iloc[:, n], np.iinfo(new.type)
+            if len(over := values[(values < room.min) | (values > room.max)]):
+                shown = examples(over[:100].tolist())
+                trace.observations.append(
+                    Observation("wrapped", call.line, [str(values.name)], len(over), shown)
+                )
 
 
 def _replace(trace: Trace, call: Call) -> None:

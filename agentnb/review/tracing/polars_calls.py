@@ -157,6 +157,8 @@ class PolarsCalls:
 
     def _unique(self, trace: Trace, call: Call) -> None:
         self._narrow(trace, call)
+        if call.kwargs.get("keep") == "first" and self._on_top and self._on_top[1] not in _named(call):
+            self._head(trace, call)
         if (
             _named(call)
             and call.kwargs.get("keep") != "none"
