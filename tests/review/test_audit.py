@@ -360,3 +360,10 @@ def test_a_label_of_the_result_is_never_run_as_code(made, model):
 def test_a_column_of_flags_is_inverted():
     inverted = next(each for each in damages(pd.DataFrame({"paid": [True, True]})) if each.what == "inverted")
     assert list(inverted.apply().paid) == [False, False]
+
+
+def test_a_table_that_is_given_as_text_is_not_ignored(model):
+    model.says("n = sum(line.endswith(',a,1') for line in text.splitlines())")
+    text = "id,city,price\n1,a,1\n2,b,2\n3,b,1\n4,a,1\n5,b,3\n"
+    run = agentnb.solve("Count the lines of `text`, as `n`.", "assert n == 2", {"text": text})
+    assert (run.status, kinds(run)) == ("passed", set())
