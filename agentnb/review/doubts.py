@@ -64,7 +64,7 @@ _WORDS: dict[Fact, _Words] = {
         "Read it as the decimal mark.",
     ),
     "cut": _lost(
-        "{values} of {column} lost all after the first separator or the exponent",
+        "{values} of {column} ended early, at a thousands separator or an exponent",
         "Some numbers in {column} were read only in part",
         "Read them whole.",
     ),
@@ -119,12 +119,12 @@ _WORDS: dict[Fact, _Words] = {
         "Keep that whole day.",
     ),
     "series": _lost(
-        "the table has a series for each {others}, but {column} is taken from the row before in any of them",
+        "the table has a series for each {others}, but {column} is taken from earlier rows of any series",
         "Values of {column} were taken from another series",
         "Work within each series.",
     ),
     "misaligned": _lost(
-        "{column} was matched to the rows by its index, but only one of the two was numbered anew",
+        "{column} was matched to the rows by its index, which had been reset on one side only",
         "Values of {column} were matched to other rows by their index",
         "Keep each with its own row.",
     ),

@@ -376,7 +376,7 @@ NAMED = {
     ),
     "a fill by the index from before a reset": (
         "mixed = gappy.sort_values('size')\nout = mixed.reset_index(drop=True).temp.fillna(mixed.id)",
-        "only one of the two was numbered anew",
+        "reset on one side only",
     ),
     "a bearing that was stripped": (
         "out = pd.Series(['73.9 W', '2.35 E', '0.12 W']).str.rstrip(' WE').astype(float)",
@@ -395,7 +395,7 @@ NAMED = {
     "two spellings under one other key": ("out = orders.groupby(['fit', 'size']).size()", "told apart"),
     "a number cut at its comma": (
         "out = pd.Series(['3,504 lb', '980 lb']).str.extract(r'(\\d+)')[0].astype(int)",
-        "lost all after the first separator or the exponent: '3,504 lb'.",
+        "a thousands separator or an exponent: '3,504 lb'.",
     ),
     "an exponent cut off": (
         "doses = pl.DataFrame({'a': ['1.5e-03 g', '2 g']})\n"
@@ -422,6 +422,22 @@ NAMED = {
 def test_corruption_is_named(code, words):
     (doubt,) = found(code)
     assert words in doubt.message
+
+
+@pytest.mark.parametrize(
+    ("code", "words"),
+    [
+        ("out = people.merge(orders[['customer']].head(8))", "the other table has"),
+        (
+            "out = orders.groupby(['customer', 'fit', 'size']).temp.sum().reset_index().merge(twice)",
+            "rows of one table",
+        ),
+        ("out = orders[orders.id > 101].merge(twice[twice.region != 'W'])", "`orders`, which adds 3 rows."),
+    ],
+    ids=["a slice that either could give", "an aggregate", "some rows"],
+)
+def test_a_side_of_a_join_is_named_only_if_it_holds_rows_of_that_input(code, words):
+    assert words in found(code)[0].message
 
 
 def test_a_doubt_names_the_line_of_the_call():

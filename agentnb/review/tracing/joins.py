@@ -25,6 +25,11 @@ class Side:
     name: str  # of the input that it seems to come from
     table: Table
     keys: Sequence[Column]
+    is_the_input: bool = False  # or some of its rows, and so may be called by its name
+
+    @property
+    def shown(self) -> str:
+        return self.name * self.is_the_input
 
     @property
     def key_labels(self) -> list[str]:
@@ -93,7 +98,7 @@ class Matching:
 
     def observations(self) -> Iterator[Observation]:
         left, right = self.join.left, self.join.right
-        names, is_partial = [left.name, right.name], self.join.is_sample
+        names, is_partial = [left.shown, right.shown], self.join.is_sample
         seen = Observation("joined", self.join.line, left.key_labels, is_partial=is_partial, tables=names)
         sizes = {"left": left.table.rows, "right": right.table.rows, "rows": self.rows}
         is_look_up = int((self.theirs > 1).sum() <= max((self.ours > 1).sum(), len(self.ours) / 2))

@@ -42,7 +42,7 @@ class Repeats:
             int(ours @ (theirs - 1)),
             matching.keys_at(np.flatnonzero(theirs > 1)),
             is_partial=join.is_sample,
-            tables=[left.name, right.name],
+            tables=[left.shown, right.shown],
             others=[label for label in self._telling if label in self._labels],  # and so belong in the key
         )
         has_copies = bool(right.rest) and twins([*right.keys, *right.rest]) > before / 2

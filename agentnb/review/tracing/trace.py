@@ -51,10 +51,10 @@ class Trace:
         return line in self._lines and self._calls[name, line] <= _MOST_CALLS
 
     def sides(self, left: Table, right: Table, keys: Sequence[Sequence[Column]]) -> tuple[Side, Side]:
-        return Side(self._source_of(left), left, keys[0]), Side(self._source_of(right), right, keys[1])
+        return self._side(left, keys[0]), self._side(right, keys[1])
 
-    def _source_of(self, table: Table) -> str:
-        """Name the input whose columns are most like this table's, if one stands out."""
+    def _side(self, table: Table, keys: Sequence[Column]) -> Side:
+        """It comes from the input whose columns are most like its own, if one stands out."""
         labels = set(labels_in(table.native))
         alike = {
             name: (len(labels & its) / len(labels | its), rows == table.rows)
@@ -62,7 +62,10 @@ class Trace:
             if labels & its
         }
         best = [name for name in alike if alike[name] == max(alike.values())]
-        return best[0] if len(best) == 1 else ""
+        if len(best) != 1:
+            return Side("", table, keys)
+        its, rows = self._inputs[best[0]]
+        return Side(best[0], table, keys, rows == table.rows or labels >= its)
 
     def joined(self, join: Join) -> None:
         if join.is_costly or not join.left.keys:
