@@ -429,7 +429,7 @@ def test_corruption_is_named(code, words):
     [
         ("out = people.merge(orders[['customer']].head(8))", "the other table has"),
         (
-            "out = orders.groupby(['customer', 'fit', 'size']).temp.sum().reset_index().merge(twice)",
+            "out = many.groupby(['customer', 'size']).temp.sum().reset_index().merge(twice)",
             "rows of one table",
         ),
         ("out = orders[orders.id > 101].merge(twice[twice.region != 'W'])", "`orders`, which adds 3 rows."),
