@@ -70,6 +70,11 @@ class CellMemory:
     def has_words(self, cell: Cell) -> bool:
         return words_of(self.cell.task) == words_of(cell.task)
 
+    def occurrence(self, place: Place) -> int:
+        """Count the cells above it that have its words, and are known to be others."""
+        twins = (known for known in self.chain if known is not self and known.has_words(self.cell))
+        return sum(bool(known.id and self.id) or not place.attended for known in twins)
+
     def may_be(self, place: Place) -> bool:
         """Say whether the running cell, which has another id or none, could be this one all the same."""
         return place.attended and self.id not in place.cells

@@ -66,6 +66,7 @@ class Session:
             maker=self.namespace.maker,
             cells=set(map(cell_digest, place.cells or [known.id for known in self.cells if known.id])),
             others=[known.passed for known in others if known.passed and not place.attended],
+            occurrence=memory.occurrence(place),
             previous=memory.run,
             earlier_results=sorted({*memory.made, *start.originals} & namespace.keys()),
             findings=start.findings,

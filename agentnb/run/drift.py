@@ -52,7 +52,7 @@ def check_drift(
 ) -> Drift:
     """`handle` is what `%agent accept` takes for this run. `code` names a step whose task has no words.
 
-    Of `request` it uses `task` (text, inputs, outputs), `step`, `signature`, `maker`, `cells` and `others`.
+    Of `request` it uses `task` (text, inputs, outputs), and what says which step this is.
     """
     _waiting.pop(handle, None)
     _waiting[handle] = None
@@ -203,6 +203,7 @@ def _owner(
         source(mine),
         digest(outputs) if outputs else "",
         paths,
+        request.occurrence,
     )
     return me, twins - {""}
 

@@ -34,6 +34,7 @@ class Request:
     maker: Callable[[str], str] = lambda name: ""  # the source of the cell that made a variable
     cells: Collection[str] = ()  # as in `Query`
     others: Sequence[Entry] = ()  # as in `Query`
+    occurrence: int = 0  # how many other cells with these words ran before it
     previous: Run | None = None  # this cell's last run, whose words may have been others
     earlier_results: Sequence[str] = ()
     findings: Sequence[Finding] = ()

@@ -28,6 +28,7 @@ class Owner:
     source: str = ""  # the cells that made its tables, and its grants as typed
     outputs: str = ""
     paths: str = ""  # the cells that set the variables in its grants
+    occurrence: int = 0  # among the cells that have its words
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,8 @@ class Baseline:
 
 def new_baseline(store: str, owner: Owner, tables: Sequence[TableProfile]) -> Baseline:
     """The name says whose it is, for when the content no longer can."""
-    own = digest([owner.cell, owner.source, owner.paths, [[table.name, *table.columns] for table in tables]])
+    shapes = [[table.name, *table.columns] for table in tables]
+    own = digest([owner.cell, owner.source, owner.paths, owner.occurrence, shapes])
     name = "-".join([owner.words, _step_in_name(owner), own[:6], owner.notebook]).rstrip("-")
     return Baseline(Path(store, _FOLDER, f"{name}.json"), owner)
 
@@ -87,6 +89,10 @@ def find_baseline(
             return ()
         if not has_source and (then.source in sources or not _are_alike(found.tables, tables)):
             return ()
+        if (
+            has_source and me.source in sources and then.occurrence < me.occurrence
+        ):  # it is that of a twin above
+            return ()
         is_own, has_paths = then.words == me.words or has_step, then.paths == me.paths
         is_here = then.notebook == me.notebook != ""
         is_same = has_source and is_own
@@ -98,6 +104,7 @@ def find_baseline(
             is_here,
             is_same,
             then.words == me.words,
+            then.occurrence == me.occurrence,
             has_step,
         )
 

@@ -207,6 +207,24 @@ def test_a_step_keeps_its_baseline_when_it_becomes_a_check_cell(kernel, model):
     assert [warning.kind for warning in run.warnings if not warning.folded][:1] == ["drift"]
 
 
+@pytest.mark.parametrize("first_in_lab", [True, False])
+def test_a_step_that_stands_twice_on_one_table_has_a_baseline_for_each_place(kernel, model, first_in_lab):
+    model.says(CODE)
+    step = f"%%agent --no-audit\n{TASK}\n---\n{TESTS}"
+
+    def run_all(word, in_lab=False):
+        kernel.restart()
+        kernel.attended = in_lab
+        load = "import pandas as pd\ndf = pd.DataFrame({'violation': ['Yes', 'No'] * 50})"
+        cells = [load, step, f"df.loc[:9, 'violation'] = {word!r}", step]
+        done = [kernel.execute(cell, f"cell{n}" * in_lab) for n, cell in enumerate(cells)]
+        return [executed.run.stop for executed in done[1::2]]
+
+    assert run_all("Open", first_in_lab) == run_all("Open") == ["pass", "pass"]
+    assert run_all("Shut") == ["pass", "drift"]
+    assert len(baselines()) == 2
+
+
 def test_a_bad_month_stops_papermill_before_anything_is_written(model):
     pytest.importorskip("papermill")
     GOOD.to_csv("in.csv")
