@@ -93,7 +93,7 @@ def of_source(name: object, source: Any) -> Iterator[SecretColumn]:
 
 def _nested(table: Table) -> Iterator[SecretColumn]:
     """The secret fields of cells that are dicts or lists."""
-    for column in map(table.at, range(min(len(table.labels), _MOST_COLUMNS))):
+    for column in table.first_columns(_MOST_COLUMNS):
         if column.native_dtype.lower().startswith(_NESTED):
             first = first_cells(column)
             if (
@@ -145,7 +145,7 @@ def _rows(connection: Any, sql: str) -> Any:
 
 def columns_holding(value: str, table: Table, rows: int) -> Iterator[list[str]]:
     """The first cells of each ordinary column that has this value among its first `rows`."""
-    for column in map(table.at, range(min(len(table.labels), _MOST_COLUMNS))):
+    for column in table.first_columns(_MOST_COLUMNS):
         with suppress(Exception):  # cells that cannot be compared
             column = column.head(rows)
             is_number = value.isdigit() and column.dtype.startswith(("int", "uint"))

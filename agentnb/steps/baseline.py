@@ -89,10 +89,8 @@ def find_baseline(
             return ()
         if not has_source and (then.source in sources or not _are_alike(found.tables, tables)):
             return ()
-        if (
-            has_source and me.source in sources and then.occurrence < me.occurrence
-        ):  # it is that of a twin above
-            return ()
+        if has_source and me.source in sources and then.occurrence < me.occurrence:
+            return ()  # it is that of a twin above
         is_own, has_paths = then.words == me.words or has_step, then.paths == me.paths
         is_here = then.notebook == me.notebook != ""
         is_same = has_source and is_own

@@ -50,7 +50,7 @@ def preview(value: Any, rows: int = 5) -> list[list[str]]:
     with suppress(Exception):
         if table := as_table(eager(value)):
             index = table.index_columns()
-            columns = [*index, *map(table.at, range(min(len(table.labels), _PREVIEW_COLUMNS)))]
+            columns = [*index, *table.first_columns(_PREVIEW_COLUMNS)]
             more = ["…"] if len(index) + len(table.labels) > _PREVIEW_COLUMNS else []
             columns = columns[:_PREVIEW_COLUMNS]
             header = ["" if column.label is None else _bare(column.label) for column in columns]

@@ -145,7 +145,7 @@ def brief(cell: Any) -> str:
 def profile_rows(table: Table) -> list[list[str]]:
     """Give each column's label, type and nulls, and its range or else its commonest values."""
     rows = []
-    for column in map(table.at, range(min(len(table.labels), _MOST_PROFILED))):
+    for column in table.first_columns(_MOST_PROFILED):
         facts, values = outline_column(column), ""
         with suppress(Exception):  # cells that cannot be compared or counted
             values = _values_of(column, table.rows) if facts.nulls < table.rows else ""

@@ -4,7 +4,7 @@ Whole frames do not go through narwhals, which refuses some that pandas allows, 
 """
 
 import datetime as dt
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -207,6 +207,9 @@ class Table:
     def index_names(self) -> list[Any]:
         names = [] if self.pandas_index is None else self.pandas_index.names
         return [name for name in names if name is not None]
+
+    def first_columns(self, most: int) -> Iterator[Column]:
+        return map(self.at, range(min(len(self.labels), most)))
 
     def index_columns(self, *, numbered: bool = False) -> list[Column]:
         """Return the levels of a pandas index. One of mere row numbers counts only with `numbered`."""

@@ -22,8 +22,8 @@ _MOST_FLAGS = 12  # distinct answers
 def lost_marks(conversion: Conversion, others: list[Conversion]) -> Iterator[Observation]:
     """A mark is not lost if another call asked about it, so as to apply it later."""
     kept = {raw: value for raw, value in conversion.kept.items() if isinstance(raw, str) and is_number(value)}
-    cut = {raw for raw in kept if (m := _GOES_ON.fullmatch(raw[:40])) and m[1] == as_typed(abs(kept[raw]))}
-    yield from conversion.observe("cut", cut if conversion.how == "parse" and not others else ())
+    if conversion.how == "parse" and not others:
+        yield from conversion.observe("cut", {raw for raw, value in kept.items() if _is_cut(raw, value)})
     if not kept or not conversion.is_parser:
         return
     texts = {raw: text for raw in kept if not _is_plain(text := raw.strip().lower()[:40])}
@@ -44,6 +44,11 @@ def lost_marks(conversion: Conversion, others: list[Conversion]) -> Iterator[Obs
         yield from conversion.observe(
             fact, raws.difference(*(_flagged(other, raws) for other in others if raws))
         )
+
+
+def _is_cut(raw: str, value: Any) -> bool:
+    found = _GOES_ON.fullmatch(raw[:40])
+    return bool(found and found[1] == as_typed(abs(value)))
 
 
 def _is_plain(text: str) -> bool:

@@ -32,7 +32,7 @@ def unweighted(line: int, column: Column, table: Table) -> Iterator[Observation]
     """Find a column that says of how many things each of these values is already the mean."""
     if not column.dtype.startswith("float") or (means := column.head(MOST_ROWS).floats) is None:
         return
-    for other in map(table.at, range(min(len(table.labels), MOST_COLUMNS))):
+    for other in table.first_columns(MOST_COLUMNS):
         sizes = other.head(MOST_ROWS).floats if "int" in other.dtype else None
         if sizes is not None and sizes.max() > sizes.min() >= 0 and _are_means(means, sizes):
             yield Observation("unweighted", line, [label_of(column)], others=[label_of(other)])

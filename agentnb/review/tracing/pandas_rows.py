@@ -124,7 +124,8 @@ def _aggregate(trace: Trace, call: Call) -> None:
         if function in ("size", "sum", "count"):
             trace.observations += trace.nulls.ungrouped
         elif function == "mean" and (column := values if label is None else values[label]).ndim == 1:
-            trace.averaged(call.line, column_of(column), trace.frame_of(column_of(column)))
+            averaged = column_of(column)
+            trace.averaged(call.line, averaged, trace.frame_of(averaged))
 
 
 def _choose(trace: Trace, call: Call) -> None:
@@ -181,10 +182,11 @@ def _align(trace: Trace, call: Call) -> None:
 
 
 def _step(trace: Trace, call: Call) -> None:
-    values = call.args[0]
-    columns = [*map(table_of(values).at, range(min(len(table_of(values).labels), MOST_COLUMNS)))]
-    table, label = trace.frame_of(columns[0]) or table_of(values), label_of(columns[-1])
-    for column in columns if len(columns) < len(table.labels) else ():  # else the key goes along
-        trace.stepped(call.line, table, label_of(column))
-    if isinstance(getattr(call.result, "window", None), int) and call.name.endswith("rolling"):
-        trace.observations += times.across_gaps(call.line, table, label)
+    given = table_of(call.args[0])
+    columns = list(given.first_columns(MOST_COLUMNS))
+    table = trace.frame_of(columns[0]) or given
+    if len(columns) < len(table.labels):  # else the key goes along
+        for column in columns:
+            trace.stepped(call.line, table, label_of(column))
+    if call.name.endswith("rolling") and isinstance(call.result.window, int):
+        trace.observations += times.across_gaps(call.line, table, label_of(columns[-1]))

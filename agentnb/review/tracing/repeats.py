@@ -100,6 +100,6 @@ def _is_measure(column: Column) -> bool:
 
 def totals(table: Table) -> dict[str, float]:
     """Its numeric columns' sums, by label. Under "" is that of all, as for a pivot."""
-    cells = (Cells(table.at(n)) for n in range(min(len(table.labels), MOST_COLUMNS)))
+    cells = map(Cells, table.first_columns(MOST_COLUMNS))
     sums = {each.label: pc.sum(each.array).as_py() or 0.0 for each in cells if each.kind == "number"}
     return sums | {"": sum(sums.values())}

@@ -40,7 +40,7 @@ class Nulls:
 
     def dropped(self, line: int, table: Table) -> None:
         """Every row with a null in any column was."""
-        columns = map(table.at, range(min(len(table.labels), _MOST_COLUMNS)))
+        columns = table.first_columns(_MOST_COLUMNS)
         masks = {label_of(column): column.nulls for column in columns if column.nulls.any()}
         gone = np.any([*masks.values()], axis=0)
         self._dropped.append(
@@ -93,7 +93,7 @@ def _would_merge(key: Column, others: Sequence[Column]) -> bool:
 def chosen_by_order(line: int, table: Table, keys: Sequence[Column]) -> Iterator[Observation]:
     """Find the columns in which rows that are taken for duplicates differ."""
     if dropped := twins(keys):
-        columns = map(table.at, range(min(len(table.labels), MOST_COLUMNS)))
+        columns = table.first_columns(MOST_COLUMNS)
         if differing := [label_of(column) for column in columns if twins([*keys, column]) < dropped]:
             labels, is_partial = [*map(label_of, keys)], table.rows > MOST_COMPARED
             yield Observation("unordered", line, labels, dropped, is_partial=is_partial, others=differing)

@@ -33,7 +33,7 @@ def relabelled(line: int, zone: object, conversions: list[Conversion]) -> Iterat
 
 def across_series(line: int, table: Table, label: str) -> Iterator[Observation]:
     """A value is taken from the row before. See if the table has a date once for each value of some key."""
-    columns = [table.at(n).head(MOST_ROWS) for n in range(min(len(table.labels), MOST_COLUMNS))]
+    columns = [column.head(MOST_ROWS) for column in table.first_columns(MOST_COLUMNS)]
     dates = [column for column in columns if column.dtype.startswith("date") and twins([column])]
     for key in (column for column in columns if column.dtype in ("str", "category")):
         is_a_key = label_of(key) != label and 1 < len(key.encoded[0]) < len(key.native) / 3

@@ -123,7 +123,7 @@ class Trace:
     def dated(self, line: int, dates: Column, part: str) -> None:
         """The code takes this part of the dates."""
         self._taken.add((label := label_of(dates), part))
-        if self._taken >= {(label, "year"), (label, "week")}:
+        if part in ("year", "week") and self._taken >= {(label, "year"), (label, "week")}:
             self.observations += in_another_year(line, dates)
 
     def narrowed(self, value: object) -> None:

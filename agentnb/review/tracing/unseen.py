@@ -24,7 +24,7 @@ class Unseen:
     def __init__(self, inputs: Mapping[str, object]) -> None:
         self._tables = {name: table for name, value in inputs.items() if (table := as_table(value))}
         # The code may put another column in one's place.
-        self._columns = [c for t in self._tables.values() for c in map(t.at, range(min(len(t.labels), 200)))]
+        self._columns = [c for t in self._tables.values() for c in t.first_columns(200)]
 
     def compare(self, trace: Trace, result: Table) -> None:
         given = [c for c in self._columns if len(c.native) == result.rows and trace.names(c.label)]
