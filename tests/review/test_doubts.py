@@ -390,6 +390,7 @@ NAMED = {
     "nulls first in any sort": ("out = pl_gappy.sort(['temp', 'id']).head(3)", "`temp` is null in 3 rows"),
     "rows counted by a null key": ("out = vague.value_counts(['customer', 'size'])", "leave out 2 rows"),
     "a sort by the key alone": ("out = twice.sort_values('customer').drop_duplicates('customer')", "no sort"),
+    "a code beside one value": ("out = pd.Series([5, -999, 5, -999]).mean()", "stand for no value: -999."),
     "zero as a code": ("out = pd.Series([1012.0, 0, 1009, 0, 1015]).mean()", "stand for no value: 0."),
     "a count after an inner join": ("out = orders.merge(people.head(4)).region.value_counts()", "dropped 2"),
     "two spellings under one other key": ("out = orders.groupby(['fit', 'size']).size()", "told apart"),

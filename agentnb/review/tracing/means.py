@@ -20,12 +20,18 @@ def coded_nulls(line: int, column: Column) -> Iterator[Observation]:
     if (values := column.sample(10 * MOST_ROWS).floats) is None:
         return
     for code in {float(np.nanmin(values)), float(np.nanmax(values))}:
+        if code and not _CODE.fullmatch(as_typed(code)):
+            continue
         rest = values[values != code]
-        times = len(values) - len(rest)
-        spreads = 3 if _CODE.fullmatch(as_typed(code)) else 10 if code == 0 else np.inf  # that it lies apart
-        if times > 1 and np.nanmin(abs(rest - code)) > spreads * np.nanstd(rest) > 0:
+        if (times := len(values) - len(rest)) > 1 and _lies_apart(code, rest):
             is_partial = len(values) < len(column.native)
             yield Observation("null-coded", line, [label_of(column)], times, [f"{code:g}"], is_partial)
+
+
+def _lies_apart(code: float, rest: NDArray[np.float64]) -> bool:
+    """Zero is also an amount, so it must lie further off, and beside values that vary."""
+    gap, spread = np.nanmin(abs(rest - code)), np.nanstd(rest)
+    return bool(gap > 3 * spread if code else gap > 10 * spread > 0)
 
 
 def unweighted(line: int, column: Column, table: Table) -> Iterator[Observation]:
