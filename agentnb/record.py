@@ -60,6 +60,17 @@ class Footprint:
 
 
 @dataclass(frozen=True)
+class Query:
+    """A statement for a live database, as the kernel saw it."""
+
+    sql: str
+    parameters: str = ""  # their `repr`
+    rows: int | None = None  # None if it failed
+    seconds: float = 0.0  # that the server took, the one time that it ran
+    error: str = ""  # why it was refused, failed or was cancelled
+
+
+@dataclass(frozen=True)
 class Attempt:
     """One answer, and what happened when it was run."""
 
@@ -82,6 +93,7 @@ class Attempt:
     footprint: Footprint | None = None
     files_read: tuple[int, int] | None = None  # of the granted files: those that it opened, and all
     cached: bool = False  # the code was not run: its result is that of an earlier run on the same inputs
+    queries: list[Query] = field(default_factory=list)  # of the code, and then of the tests
 
     @property
     def failed_checks(self) -> list[Check]:
@@ -110,6 +122,7 @@ class Look:
     error: str = ""
     feedback: str = ""  # all that the model may be told of it
     position: int = 0  # how many attempts came before it
+    queries: list[Query] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -166,6 +166,12 @@ class SandboxSettings:
     memory: int = _setting(2 * GB, _size, "Memory for an attempt, above its inputs.")
     cpus: float = _setting(2.0, _number, "Processors for an attempt.")
     max_input: int = _setting(4 * GB, _size, "The largest inputs, and the largest results, of a run.")
+    max_rows: int = _setting(
+        5_000_000, _count, "The most rows that one statement on a live database may give."
+    )
+    read_only_role: bool = _setting(
+        False, _switch, "Your database role can only read, so any dialect and any function may be used."
+    )
     idle: float = _setting(1800.0, _seconds, "When an unused sandbox stops.")
     sandbox: str = _choice(
         ("auto", "docker", "bubblewrap", "landlock", "kubernetes"),

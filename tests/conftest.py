@@ -1,17 +1,22 @@
 import functools
 import os
 from collections import Counter
+from contextlib import ExitStack, closing
 
 import pytest
 
 from agentnb import AgentError
 from agentnb.sandbox.backends.choose import choose
 from agentnb.settings import AgentNB, Settings
+from tests.database_servers import MariaDB, PostgreSQL, program
 from tests.kernels import Kernel
 from tests.scripted import ScriptedModel
 
 # A test that uses one of these needs a sandbox, a kernel, a browser or another program.
-HEAVY_FIXTURES = {"model", "backend", "engine", "bubblewrap", "page", "server", "tofu", "other_python"}
+HEAVY_FIXTURES = {
+    *("model", "backend", "engine", "bubblewrap", "page", "server", "tofu", "other_python"),
+    *("postgres", "mariadb", "database"),
+}
 # A long file that starts late leaves the other workers idle. The first builds the image that the other
 # sandbox files wait for, so those come well after it.
 STARTED_FIRST = [
@@ -69,6 +74,37 @@ def engine():
 @pytest.fixture(scope="session")
 def bubblewrap():
     require("bubblewrap")
+
+
+@pytest.fixture(scope="session")
+def database_server():
+    """Gives the one server of a kind, which starts when it is first asked for."""
+    with ExitStack() as stack:
+
+        @functools.cache
+        def running(kind):
+            if not program(kind.needs):
+                lacks(f"{kind.__name__} is not installed.")
+            return stack.enter_context(closing(kind()))
+
+        yield running
+
+
+@pytest.fixture
+def postgres(database_server):
+    with closing(database_server(PostgreSQL).new_database()) as database:
+        yield database
+
+
+@pytest.fixture
+def mariadb(database_server):
+    with closing(database_server(MariaDB).new_database()) as database:
+        yield database
+
+
+@pytest.fixture(params=["postgres", "mariadb"])
+def database(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(autouse=True)
