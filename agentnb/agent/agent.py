@@ -1,7 +1,7 @@
 """The model as the loop sees it: it proposes, and is told what came of that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Generic
 
 from agentnb.agent.briefs import Brief, Turn
@@ -73,7 +73,7 @@ class Agent(Generic[V]):
         self.looks_left = 0 if look in self._looks else self.looks_left - 1
         self._tell(self._render("look", feedback=feedback, left=self.looks_left))
         self._looks.append(look)
-        return look
+        return replace(look, queries=found.queries)
 
     def hear_failure(self, answer: Answer, failed: V) -> None:
         """The same failure twice starts a new conversation, which then gains more than repair does."""

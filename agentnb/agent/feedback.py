@@ -51,7 +51,7 @@ class Feedback:
                 for summary in evidence.summaries[:4]
                 if summary.name in words(evidence.code) and not self._is_described(summary, evidence)
             ],
-            causes=self._advice(evidence.fault) if evidence.fault else [],
+            causes=[*self._failed_query(evidence), *self._advice(evidence.fault)] if evidence.fault else [],
             output=self._sharing.data(self._model.abridge(_printed(evidence), _LONGEST_OUTPUT)),
         )
 
@@ -86,6 +86,14 @@ class Feedback:
         if {"FileNotFoundError", "URLError"} & {*fault.types} and tables and not (task.files or task.hosts):
             return [f"There is nothing to load. `{name}` is already in memory." for name in tables][:3]
         return advice(fault)
+
+    def _failed_query(self, evidence: Evidence) -> list[str]:
+        """Libraries bury the reason under the statement. Its subject may be data, unless it is code."""
+        if not (failed := evidence.failed_query):
+            return []
+        subject = f" (`{failed.subject}`)" if failed.subject and failed.subject in evidence.code else ""
+        told = self._sharing.data(abridge(failed.message, 700, GAP), f"{failed.reason}{subject}.")
+        return [f"The last statement gave no rows. {told[:1].upper()}{told[1:]}"]
 
     def _failure(self, result: Result, code: str) -> str:
         suite = self._task.suite

@@ -7,6 +7,7 @@ from typing import Any
 
 HEADER = struct.Struct(">IQ")
 LONGEST_MESSAGE = 64 * 1024
+LONGEST_QUERY = 16 * 2**20  # a statement and its parameters
 _CHUNK = 2**20
 
 Message = dict[str, Any]

@@ -39,10 +39,12 @@ def filter_of(task: Task | None, settings: Settings, secrets: Secrets) -> Filter
     return Filter(secrets, task, "\n".join([*_templates(), settings.guidelines]))
 
 
-def secrets_of(task: Task | None, settings: Settings) -> Secrets:
+def secrets_of(task: Task | None, settings: Settings, passwords: Iterable[str] = ()) -> Secrets:
+    """`passwords` are those of live databases. They go nowhere, so an ordinary word stays ordinary."""
     granted = {name: os.environ[name] for name in (task.env if task else ())}
     granted = {name: value for name, value in granted.items() if len(value) >= SHORTEST_SECRET}
     always = [v for name, v in granted.items() if _CREDENTIAL.search(name) or not _is_plain(v)]
+    always += (password for password in passwords if not _is_plain(password))
     secrets = _WithKeys(always, granted.values(), settings)
     if task and granted:
         names = [*task.inputs, *task.outputs, *task.maybe_outputs]

@@ -1,7 +1,7 @@
 """The one wiring: an agent and a workspace are handed to the loop."""
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from agentnb.cell.task import Task
 from agentnb.record import Reading, Run, RunWarning, Signature
 from agentnb.run.secrets import filter_of, secrets_of
 from agentnb.sandbox.client import SandboxClient, open_sandbox
+from agentnb.sandbox.databases import Databases
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
 from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Summarised, Watcher
@@ -42,11 +43,14 @@ class Services:
     budget: Budget
     stack: ExitStack  # which is closed as the run ends
     listeners: list[Progress]  # to hear what the model's calls report
+    databases: Databases
 
     def sandbox(
         self, uploads: Uploads, hosts: Sequence[str] = (), tools: Sequence[str] = ()
     ) -> SandboxClient:
-        opening = open_sandbox(self.settings, self.budget, self.progress, uploads, hosts, tools)
+        opening = open_sandbox(
+            self.settings, self.budget, self.progress, uploads, hosts, tools, self.databases
+        )
         return self.stack.enter_context(opening)
 
     def cache(self, folder: str, kind: Any) -> Cache[Any]:
@@ -76,9 +80,10 @@ def start(
     settings: Settings,
     watch: Watcher | None,
     task: Task | None = None,
+    passwords: Iterable[str] = (),
 ) -> Run:
-    """Take `run` to its end. The variables that `task` grants are masked, and so is the API key."""
-    secrets = secrets_of(task, settings)
+    """Take `run` to its end. The variables that `task` grants are masked, as are keys and `passwords`."""
+    secrets = secrets_of(task, settings, passwords)
     state = RunState(run, budget := Budget(settings), watch, secrets)
     listeners: list[Progress] = [state.report]
 
@@ -87,8 +92,9 @@ def start(
             listener(event)
 
     with running(state), ExitStack() as stack, importable(settings.packages):
+        databases = stack.enter_context(closing(Databases(settings, state.report)))
         model = Model(settings, budget, tell_all, filter_of(task, settings, secrets))
-        services = Services(settings, model, state.report, secrets, budget, stack, listeners)
+        services = Services(settings, model, state.report, secrets, budget, stack, listeners, databases)
         setup = set_up(services)
         others = setup.reviewer, setup.redraft, setup.consult, setup.suggest
         review = Loop(setup.agent, setup.workspace, state, settings.strict, *others).run(setup.start)

@@ -101,7 +101,8 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         save = None if request.only_words else partial(_save, store, request, known)
         return replace(setup, start=known.start, sign=known.sign, save=save)
 
-    return start(run, set_up, settings, watch, task)
+    sources = (source for each in uploads.databases.values() for source in each)
+    return start(run, set_up, settings, watch, task, [word for each in sources for word in each.passwords])
 
 
 def _for_document(

@@ -21,10 +21,12 @@ from agentnb.sandbox.uploads import Blob
 _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
     *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "record.py"),
+    *("databases/__init__.py", "databases/remote*.py", "databases/replies.py", "databases/rows.py"),
+    *("databases/failures.py", "databases/inspecting.py", "databases/psycopg_*.py", "databases/sources.py"),
     *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "standins/*.py", "values/**/*.py"),
 )
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
-_PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20}
+_PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20, "query": frames.LONGEST_QUERY}
 REPLY_SECONDS = 300.0  # for the supervisor to import libraries or wipe its scratch space
 GRACE = 15.0  # seconds past a job's limit, after which the supervisor itself is in doubt
 _ONE_WRITE = 2**16  # bytes; each write is passed on by itself, through several processes
@@ -104,10 +106,10 @@ class Channel:
         parts = itertools.chain([frames.head(kind, size, **fields)], chunks)
         self._write([b"".join(parts)] if size < _ONE_WRITE else parts)
 
-    def relay_back(self, id: int, data: bytes) -> None:
-        """Send what a granted host has answered on one connection."""
+    def relay_back(self, id: int, data: bytes, kind: str = "net") -> None:
+        """Send what a granted host has answered on one connection, or a database to one request."""
         with suppress(SandboxLost):
-            self.send("net", [data], len(data), id=id)
+            self.send(kind, [data], len(data), id=id)
 
     def _write(self, chunks: Iterable[bytes | memoryview]) -> None:
         with self._writing:

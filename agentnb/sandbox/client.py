@@ -7,20 +7,24 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any, Generic, TypeVar, cast
 
+from agentnb.databases.replies import Failure
 from agentnb.errors import AgentError
 from agentnb.protocol import options
-from agentnb.protocol.job import RESULT, Job, R
+from agentnb.protocol.job import RESULT, Job, JobInputs, R
 from agentnb.protocol.looks import LookReport, RunLook, Scratch
 from agentnb.protocol.results import JudgeReport
 from agentnb.protocol.run_code import CodeReport, RunCode
-from agentnb.record import RunWarning
+from agentnb.record import Query, RunWarning
 from agentnb.sandbox import distributions, limits, preload, session
 from agentnb.sandbox.backends.interface import SandboxSpec, libraries_of, refuse_unfit
 from agentnb.sandbox.channel import GRACE, Channel, SandboxLost
+from agentnb.sandbox.databases import Databases
 from agentnb.sandbox.packages import gather
+from agentnb.sandbox.queries import QueryDesk
 from agentnb.sandbox.relay import Relay
 from agentnb.sandbox.uploads import Uploads
 from agentnb.sandbox.versions import refuse_old
@@ -46,6 +50,8 @@ class Outcome(Generic[R]):
     refused: list[str] = field(default_factory=list)
     connected: bool = False  # whether it reached a granted host
     timed_out: bool = False
+    queries: list[Query] = field(default_factory=list)
+    failed_query: Failure | None = None  # if the last of them failed
 
 
 @contextmanager
@@ -56,12 +62,14 @@ def open_sandbox(
     uploads: Uploads,
     hosts: Sequence[str] = (),
     tools: Sequence[str] = (),
+    databases: Databases | None = None,
 ) -> Iterator["SandboxClient"]:
     """Starts the sandbox in the background, so that it gets ready while the model writes."""
     refuse_old([*uploads.modules, *({"pandas"} & sys.modules.keys())])  # the supervisor rehearses with pandas
     sandbox, user = session.current(), session.User(settings, hosts)
     with sandbox.in_use(user):
-        yield SandboxClient(sandbox, user, budget, progress, uploads, tuple(tools))
+        databases = databases or Databases(settings, progress)
+        yield SandboxClient(sandbox, user, budget, progress, uploads, tuple(tools), databases)
 
 
 class SandboxClient:
@@ -73,10 +81,11 @@ class SandboxClient:
         progress: Progress,
         uploads: Uploads,
         tools: tuple[str, ...],
+        databases: Databases,
     ) -> None:
         self.uploads, self.max_input, self.timeout = uploads, user.settings.max_input, user.settings.timeout
         self._sandbox, self._user, self._settings, self._hosts = sandbox, user, user.settings, user.hosts
-        self._budget, self._progress = budget, progress
+        self._budget, self._progress, self._databases = budget, progress, databases
         self._choice = sandbox.backend(self._settings)
         libraries, files = libraries_of(self._choice.backend), [path for path, _ in uploads.files]
         imported = chain(distributions.imported(), sorted(uploads.modules))
@@ -86,6 +95,7 @@ class SandboxClient:
         self._unset: list[str] = []
         self._early = sandbox.if_free(user, self._prepare)
         sandbox.later(lambda: (validator(CodeReport), validator(JudgeReport)))
+        databases.connect(uploads)
 
     @property
     def _spec(self) -> SandboxSpec:
@@ -99,6 +109,7 @@ class SandboxClient:
         if new := {name: value for name, value in values.items() if name not in self.uploads.inputs}:
             with importable(self.packages.names):  # a second opinion has a thread of its own
                 self.uploads = self.uploads.plus(new, self._settings.max_input)
+            self._databases.connect(self.uploads)
 
     def attempt(self, work: Callable[[], T], keeper: object = None) -> T:
         """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another.
@@ -196,8 +207,8 @@ class SandboxClient:
         self._budget.check_time()
         if isinstance(job, RunCode):
             self._warm(f"{job.code}\n{job.suite.tests}", job.given.imports.values())
-        payload = self._payload(job)
-        return self._exchange("run", job, payload, seconds, keep=keep, relay=bool(self._hosts), hosted=hosted)
+        terms = self._services | {"keep": keep, "hosted": hosted}
+        return self._exchange("run", job, self._payload(job), seconds, job.keys, **terms)
 
     def start_scratch(self, job: Scratch, code: str) -> None:
         """In a keeper's turn: start the process for looks in a clean sandbox. It is about to run `code`."""
@@ -205,14 +216,18 @@ class SandboxClient:
         self._await_sandbox(shared=False)
         self._warm(code)
         payload, terms = self._payload(job), self._terms(job, self._settings.timeout)
-        self._channel.send("host", [payload], len(payload), options=terms | {"relay": bool(self._hosts)})
+        self._channel.send("host", [payload], len(payload), options=terms | self._services)
 
-    def look(self, job: RunLook, head: int) -> Outcome[LookReport] | None:
-        """Return None if there is no such process. The outcome has the first `head` bytes of the output."""
+    def look(self, job: RunLook, given: JobInputs, head: int) -> Outcome[LookReport] | None:
+        """Return None if there is no process with `given`. The outcome has `head` bytes of the output."""
         self._budget.check_time()
         with suppress(_NoHost):
-            return self._exchange("look", job, pickle.dumps(job), None, head=head)
+            return self._exchange("look", job, pickle.dumps(job), None, given.keys, head=head)
         return None
+
+    @property
+    def _services(self) -> dict[str, object]:
+        return {"relay": bool(self._hosts), "queried": bool(self.uploads.databases)}
 
     def _payload(self, job: Job[R]) -> bytes:
         return pickle.dumps((job, self._options, self.packages.sources))
@@ -221,13 +236,15 @@ class SandboxClient:
         return {"keys": job.keys, "limits": asdict(limits.job_limits(self._settings, self.uploads, seconds))}
 
     def _exchange(
-        self, kind: str, job: Job[R], payload: bytes, seconds: float | None, **terms: object
+        self, kind: str, job: Job[R], payload: bytes, seconds: float | None, blobs: list[str], **terms: object
     ) -> Outcome[R]:
         channel, relay = self._channel, Relay(self._hosts, self._channel.relay_back)
+        brokers, answer = self._databases.given(self.uploads, blobs), partial(channel.relay_back, kind="rows")
+        desk = QueryDesk(brokers, answer, self.max_input, is_look=kind == "look")
         seconds = min(seconds or self._settings.timeout, self._budget.seconds_left)
         try:
             channel.send(kind, [payload], len(payload), options=self._terms(job, seconds) | terms)
-            outcome = self._follow(job.report_type, relay, time.monotonic() + seconds + GRACE)
+            outcome = self._follow(job.report_type, relay, desk, time.monotonic() + seconds + GRACE)
         except _NoHost:
             raise
         except BaseException:  # an interrupt, mostly: ending the sandbox is what stops the code
@@ -235,6 +252,9 @@ class SandboxClient:
             raise
         finally:
             relay.close()
+            desk.close()
+        if desk.trouble:
+            raise desk.trouble
         if outcome.report.setup_error:
             if lacking := self.packages.lacking(outcome.report.setup_error):
                 raise Stopped("withheld", lacking)
@@ -244,7 +264,10 @@ class SandboxClient:
             self._compare_versions()
         if outcome.ended:
             self._budget.check_time()
-        return replace(outcome, refused=relay.refused, connected=relay.has_connected)
+        if outcome.timed_out and desk.was_cancelled:
+            outcome = replace(outcome, ended=f"{outcome.ended} Its statement was cancelled on the server.")
+        outcome = replace(outcome, refused=relay.refused, connected=relay.has_connected)
+        return replace(outcome, queries=desk.queries, failed_query=desk.failure)
 
     def _warm(self, source: str, imports: Iterable[str] = ()) -> list[str]:
         modules = preload.for_code(source, [*imports, *(option.owner for option in self._options)])
@@ -274,7 +297,7 @@ class SandboxClient:
         finally:
             channel.value_limit = 0
 
-    def _follow(self, report_type: type[R], relay: Relay, give_up: float) -> Outcome[R]:
+    def _follow(self, report_type: type[R], relay: Relay, desk: QueryDesk, give_up: float) -> Outcome[R]:
         printed, adapter = b"", validator(cast(Any, report_type))
         while True:
             message, payload = self._channel.receive(give_up - time.monotonic())
@@ -287,6 +310,8 @@ class SandboxClient:
                         self._progress(Printed(printed.decode(errors="replace")))
                 case {"type": "net", "id": int(id)}:
                     relay.receive(id, bytes(payload))
+                case {"type": "query", "id": int(id)}:
+                    desk.receive(id, bytes(payload))
                 case {"type": "done", "status": int(status), "breach": str(breach), "kept": int(kept)}:
                     outcome = Outcome(report_type(), output=printed.decode(errors="replace"), kept=kept)
                     if breach:

@@ -14,6 +14,7 @@ _HEAVY = (
     *(*_TABLES, "pyarrow.parquet", "scipy", "scipy.optimize", "scipy.stats", "statsmodels.api"),
     *("sklearn", *(f"sklearn.{part}" for part in _SKLEARN)),
     *("matplotlib.pyplot", "seaborn", "pandera", "pandera.pandas"),
+    *("sqlalchemy", "sqlalchemy.dialects.postgresql", "sqlalchemy.dialects.mysql"),
 )
 
 

@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from xxhash import xxh3_128
 
+from agentnb.databases.sources import Source
 from agentnb.errors import AgentError
 from agentnb.protocol.job import SCRATCH
 from agentnb.sandbox.files import open_keeping_locks, with_logs
@@ -57,6 +58,7 @@ class Uploads:
     sample: int | None = None  # the most rows of each table
     sampled: dict[str, int] = field(default_factory=dict)  # an input that was cut → the rows that it had
     spark: dict[str, str] = field(default_factory=dict)  # the session's settings, if an input needs Spark
+    databases: dict[str, list[Source]] = field(default_factory=dict)  # input → the live ones in it
 
     @property
     def blobs(self) -> list[Blob]:
@@ -74,6 +76,7 @@ class Uploads:
             modules=self.modules | more.modules,
             sampled=self.sampled | more.sampled,
             spark=self.spark | more.spark,
+            databases=self.databases | more.databases,
         )
 
     @property
@@ -115,6 +118,7 @@ def load(
     modules = frozenset(type(value).__module__ for value in values.values())
     refuse_old(modules)
     inputs, carried, sampled, spark = {}, {}, {}, dict[str, str]()
+    databases = {}
     for name, value in values.items():
         with _explaining(name, value, limit, sample):
             part, rows = sample_of(value, sample, room) if sample else (value, 0)
@@ -124,11 +128,18 @@ def load(
         spark |= packed.spark
         if packed.carried:
             carried[name] = packed.carried
+        if packed.databases:
+            databases[name] = packed.databases
+            modules |= {
+                f"sqlalchemy.dialects.{source.dialect}"
+                for source in packed.databases
+                if source.kind != "psycopg"
+            }
         if rows:
             sampled[name] = rows
     blob = Blob(sum(size for _, size in sizes), partial(_read, root, sizes)) if sizes else None
     times = {path: (stat.st_atime_ns, stat.st_mtime_ns) for path, stat in facts.items()}
-    return Uploads(inputs, carried, sizes, blob, modules, times, sample=sample, sampled=sampled, spark=spark)
+    return Uploads(inputs, carried, sizes, blob, modules, times, (), sample, sampled, spark, databases)
 
 
 @contextmanager
@@ -148,8 +159,8 @@ def _explaining(name: str, value: object, limit: int, sample: int | None) -> Ite
     except Exception as error:
         raise AgentError(
             f"`{name}` ({type(value).__name__}) cannot be copied into the sandbox: {str(error)[:200]}\n"
-            "Sessions, open files and connections other than sqlite3's and DuckDB's stay here. "
-            "Fetch the data into a table and name that instead."
+            "Sessions, cursors and open files stay here. Fetch the data into a table and name that, "
+            "or name a SQLAlchemy engine."
         ) from None
 
 

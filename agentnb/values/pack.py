@@ -19,6 +19,8 @@ from typing import Any
 
 import cloudpickle
 
+from agentnb.databases import remote_engine
+from agentnb.databases.sources import Source, source_of
 from agentnb.values.gc_pause import gc_paused
 from agentnb.values.lazy import spark_session, tables
 from agentnb.values.lazy.duckdb_engine import DuckDBEngine
@@ -45,6 +47,7 @@ class Packed:
     carried: list[str]  # the globals that its functions take along
     spark: dict[str, str] = field(default_factory=dict)  # the session's settings, if it needs Spark
     ids: Set[int] = frozenset()  # of all the objects in it, if they were asked for
+    databases: list[Source] = field(default_factory=list)  # the live ones, of which it holds only a number
 
     @property
     def size(self) -> int:
@@ -125,6 +128,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.buffers: list[memoryview] = []
         self.carried: dict[str, None] = {}
         self.spark: dict[str, str] = {}
+        self.databases: list[Source] = []
         self.by_value: list[ModuleType] = []
         self._classes: list[type] = []
         self._reads_subclasses = False
@@ -177,6 +181,9 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return NotImplemented
         if self._substitute and (mark := self._substitute(value)):
             return tuple, (mark,)
+        if source := source_of(value):
+            self.databases.append(source)
+            return remote_engine.reduce(source)
         if reduction := self._reduce_lazy(value) or reduce_object(value, _is_own):
             return reduction
         if isinstance(value, ModuleType | FunctionType | type):
@@ -234,7 +241,7 @@ def pack(
     # The pickler refers to itself; emptied, it does not keep a large value alive until the next collection.
     pickler.stream, pickler.buffers = [], []
     pickler.clear_memo()
-    return Packed(chunks, list(pickler.carried), pickler.spark, ids)
+    return Packed(chunks, list(pickler.carried), pickler.spark, ids, pickler.databases)
 
 
 @gc_paused()

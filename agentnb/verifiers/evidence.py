@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from agentnb.cell.suite import Suite
+from agentnb.databases.replies import Failure
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import JudgeReport, Result, ValueSummary
-from agentnb.record import Check, RunWarning
+from agentnb.record import Check, Query, RunWarning
 from agentnb.sandbox.packages import Packages
 
 _ADVICE = {
@@ -41,6 +42,8 @@ class Evidence:
     beside: str = ""  # why the tests need to run in the code's own process
     timed_out: bool = False
     lost: str = ""  # of a look: one line on variables that are not as the model left them. It holds no data
+    queries: list[Query] = field(default_factory=list)  # for the user alone, since some are the hidden tests'
+    failed_query: Failure | None = None  # the code's last, if that failed
 
     @property
     def passed(self) -> bool:

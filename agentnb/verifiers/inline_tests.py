@@ -20,6 +20,8 @@ from agentnb.values import encoding
 from agentnb.values.lazy.tables import needs_spark
 from agentnb.verifiers.evidence import Evidence, judged, lacking
 
+_MISTAKES = {"LookupError", "AttributeError", "ImportError", "DatabaseError"}
+
 
 def used_imports(task: Task) -> dict[str, str]:
     return {name: task.imports[name] for name in free_names(task.suite.source) if name in task.imports}
@@ -71,7 +73,8 @@ class InlineTests:
         job = replace(job, given=replace(job.given, inputs=inputs))  # so that no JVM starts for nothing
         outcome = self.sandbox.run(job, hosted=bool(job.host))
         found, report = evidence_of(answer, outcome, self.task.suite), outcome.report
-        return replace(found, tests_output=outcome.output, edited=report.edited, beside=report.uncrossed)
+        found = replace(found, tests_output=outcome.output, queries=outcome.queries)
+        return replace(found, edited=report.edited, beside=report.uncrossed)
 
     def broken(self, found: Evidence) -> Result | None:
         """A statement that raised without touching any result, so that no code could mend it."""
@@ -89,7 +92,7 @@ class InlineTests:
                 tainted.add(statement.lineno)
         for result in found.failed:
             kinds = set(result.fault.types if result.fault else ())
-            if result.line not in tainted and kinds & {"LookupError", "AttributeError", "ImportError"}:
+            if result.line not in tainted and kinds & _MISTAKES:
                 return result
         return None
 

@@ -45,7 +45,7 @@ class Scratchpad:
         self._seed = secrets.randbits(32)
         self._earlier: list[_Look] = []
         self._assigned: set[str] = set()  # by those, so that no variable of the notebook is fetched in vain
-        self._loaded: dict[str, str] = {}  # the inputs that the process has been given
+        self._given = JobInputs()  # what the process has
         self._lost: list[_Look] = []  # since the model was last told
         self._has_rerun = False
 
@@ -75,9 +75,9 @@ class Scratchpad:
 
     def _look(self, code: str, given: JobInputs) -> Outcome[LookReport]:
         def work() -> Outcome[LookReport]:
-            new = {name: key for name, key in given.inputs.items() if name not in self._loaded}
-            self._loaded = given.inputs
-            if outcome := self._sandbox.look(RunLook(code, new), _HEAD):
+            new = {name: key for name, key in given.inputs.items() if name not in self._given.inputs}
+            self._given = given
+            if outcome := self._sandbox.look(RunLook(code, new), given, _HEAD):
                 return outcome
             while not self._restart(code, given):
                 pass
@@ -104,7 +104,7 @@ class Scratchpad:
 
     def _in_new_process(self, code: str, head: int) -> Outcome[LookReport]:
         gone = Outcome(LookReport(), ended="What an earlier look left running has broken a limit.")
-        return self._sandbox.look(RunLook(code), head) or gone
+        return self._sandbox.look(RunLook(code), self._given, head) or gone
 
     def _losses(self, has_ended: bool) -> str:
         """One line on the variables that are not as the model left them."""
@@ -123,6 +123,7 @@ class Scratchpad:
 def _evidence(code: str, outcome: Outcome[LookReport]) -> Evidence:
     report = outcome.report
     output = excerpt(outcome.output, report.lines, report.characters)
-    return Evidence(
-        code, outcome.ended, report.fault, [], report.summaries, output, timed_out=outcome.timed_out
+    found = Evidence(code, outcome.ended, report.fault, [], report.summaries, output)
+    return replace(
+        found, timed_out=outcome.timed_out, queries=outcome.queries, failed_query=outcome.failed_query
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 import cloudpickle
 
+from agentnb.databases.sources import source_of
 from agentnb.values.compare import is_data, same
 from agentnb.values.generated_code import CODE_FILENAME
 from agentnb.values.input_kinds.engines import engine_of, same_database
@@ -25,6 +26,8 @@ def has_changed(before: object, after: object) -> bool:
     """A function has changed if a variable that it took along has."""
     if engine_of(before):
         return not same_database(before, after)
+    if source_of(before):
+        return not _is_still_open(before, after)
     if is_data(before) and same(before, after):
         return False
     with suppress(Exception):  # what `same` cannot look into, such as a model or a list of objects
@@ -64,6 +67,8 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
         return _same_state(list(before.items()), list(after.items()), seen)
     if engine_of(before):
         return same_database(before, after)
+    if source_of(before):
+        return _is_still_open(before, after)
     if isinstance(before, FunctionType):
         return before.__code__ == after.__code__ and _same_state(_carried(before), _carried(after), seen)
     if isinstance(before, ModuleType):
@@ -78,6 +83,10 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
         for parts in (old, new):
             parts[2] = {name: v for name, v in parts[2].items() if name not in added and name != "_cache"}
     return _same_state(old, new, seen)
+
+
+def _is_still_open(before: object, after: object) -> bool:
+    return type(before) is type(after) and not getattr(after, "closed", False)
 
 
 def _carried(function: FunctionType) -> list[object]:

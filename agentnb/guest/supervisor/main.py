@@ -23,8 +23,9 @@ from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.guest.supervisor.monitor import UsageMonitor
 from agentnb.guest.supervisor.pipes import KernelPipes
 from agentnb.guest.supervisor.proxy import Proxy
+from agentnb.guest.supervisor.queries import QueryRelay
 from agentnb.guest.supervisor.signals import SignalRelay
-from agentnb.guest.supervisor.worker import PROXY, SIGNALS, Files, PreforkedWorker, Terms
+from agentnb.guest.supervisor.worker import PROXY, QUERIES, SIGNALS, Files, PreforkedWorker, Terms
 from agentnb.protocol import frames
 from agentnb.protocol.job import FILES, RESULT, JobLimits
 from agentnb.review.testing.runner import Runner, within_pytest
@@ -48,6 +49,7 @@ class _Process:
     output: int
     proxy: Proxy | None
     signals: SignalRelay | None
+    queries: QueryRelay | None
     sent: int = 0  # bytes of its output
     head: int = HEAD  # up to here, that is passed on as it comes
 
@@ -80,7 +82,7 @@ class Supervisor:
         with suppress(EOFError, BrokenPipeError):
             while self._await_message(idle):
                 message, size = frames.read_head(pipes.read)
-                if message["type"] not in ("call", "look", "net", "hold", "drop"):
+                if message["type"] not in ("call", "look", "net", "rows", "hold", "drop"):
                     self._end_host()
                 match message["type"]:
                     case "warm":
@@ -107,8 +109,8 @@ class Supervisor:
                             self._hold(key, None)
                         pipes.send("reset", clean=self._wipe())
                         self._prefork()
-                    case _:  # relayed bytes that came too late for their job
-                        frames.read_exactly(pipes.read, size)
+                    case _:  # relayed bytes or rows that came too late for their job
+                        os.close(pipes.receive_file(size))
         os._exit(0)
 
     def _reap(self) -> None:
@@ -157,6 +159,7 @@ class Supervisor:
         allowed: JobLimits,
         relay: bool,
         hosted: bool,
+        queried: bool,
     ) -> _Process:
         output = linux.memory_file()
         fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
@@ -167,28 +170,37 @@ class Supervisor:
         services = {PROXY: proxy.theirs.fileno()} if proxy and proxy.theirs else {}
         signals = SignalRelay() if self._isolation.denies_signals else None
         services |= {SIGNALS: signals.theirs.fileno()} if signals else {}
+        queries = QueryRelay(self._pipes, self._connection_ids) if queried else None
+        services |= {QUERIES: queries.theirs.fileno()} if queries else {}
         files = Files(job, output, report, result, {key: self._blobs[key] for key in keys}, services)
         worker, self._worker = self._worker or PreforkedWorker(self._runner, self._isolation), None
         self._reap()
         self._isolation.admit(worker.pid)
         worker.start(files, Terms(allowed, proxy.port if proxy else None, hosted))
         os.close(job)
-        return _Process(worker.pid, output, proxy, signals)
+        return _Process(worker.pid, output, proxy, signals, queries)
 
     def _end(self, process: _Process) -> None:
         self._unreaped = self._isolation.kill_all(process.pid, self._waiting)
         if self._worker and not self._unreaped:
             self._worker.forget()
             self._worker = None
-        for service in (process.proxy, process.signals):
+        for service in (process.proxy, process.signals, process.queries):
             if service:
                 service.close()
 
     def _run(
-        self, job: int, keys: list[str], limits: dict[str, Any], keep: str, relay: bool, hosted: bool
+        self,
+        job: int,
+        keys: list[str],
+        limits: dict[str, Any],
+        keep: str,
+        relay: bool,
+        hosted: bool,
+        queried: bool,
     ) -> None:
         allowed, report, result = JobLimits(**limits), linux.memory_file(), linux.memory_file()
-        process = self._start(job, report, result, keys, allowed, relay, hosted)
+        process = self._start(job, report, result, keys, allowed, relay, hosted, queried)
         if keep and self._isolation.keeps_jobs_apart:  # a judge is likely to follow
             self._prefork()
         output = process.output
@@ -212,10 +224,12 @@ class Supervisor:
         size = min(os.fstat(report).st_size, LONGEST_REPORT)
         self._pipes.send_file("done", report, 0, size, status=status, breach=breach, kept=kept)
 
-    def _start_host(self, job: int, keys: list[str], limits: dict[str, Any], relay: bool) -> None:
+    def _start_host(
+        self, job: int, keys: list[str], limits: dict[str, Any], relay: bool, queried: bool = False
+    ) -> None:
         allowed, calls, report = JobLimits(**limits), HostSocket(), linux.memory_file()
         with calls.theirs:
-            process = self._start(job, report, calls.theirs.fileno(), keys, allowed, relay, hosted=False)
+            process = self._start(job, report, calls.theirs.fileno(), keys, allowed, relay, False, queried)
         os.close(report)
         process.head = 0  # what it prints comes with its replies
         self._host = _Host(process, calls, UsageMonitor(allowed, self._isolation, process.output))
@@ -247,8 +261,8 @@ class Supervisor:
         # Measured once more, or the next look would be blamed for what a quick one has left.
         status, breach = self._watch(process, monitor, host.calls) or (None, monitor.breach())
         self._pass_output(process)
-        if process.proxy:  # the kernel relays for one look at a time
-            process.proxy.hang_up()
+        for service in filter(None, [process.proxy, process.queries]):  # the kernel serves one look at a time
+            service.hang_up()
         host.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, process.output)
         if breach or status is not None:
             self._end_host()
@@ -277,11 +291,12 @@ class Supervisor:
     ) -> tuple[int, str] | None:
         """Wait for the job's end, and return its exit code and the limit that it broke. Or for a reply."""
         pipes, proxy, replies = self._pipes, process.proxy, calls.socket.fileno() if calls else None
+        queries = process.queries
         while True:
-            poll = select.poll()
-            for file in filter(None, [self._child_ended, replies, process.signals]):
+            poll, asking = select.poll(), queries if queries and queries.ready else None
+            for file in filter(None, [self._child_ended, replies, process.signals, asking]):
                 poll.register(file, select.POLLIN)
-            poll.register(pipes.incoming, select.POLLIN if proxy and proxy.ready else 0)
+            poll.register(pipes.incoming, select.POLLIN if (proxy.ready if proxy else queries) else 0)
             if proxy:
                 proxy.register(poll)
             events = dict(poll.poll(TICK_MS))
@@ -305,9 +320,20 @@ class Supervisor:
                 replies = None
             if proxy:
                 proxy.serve(events)
-                if pipes.incoming in events:
-                    proxy.deliver(*frames.read_frame(pipes.read, lambda _: 2**20))
+            if asking and asking.fileno() in events:
+                asking.pass_on()
+            if pipes.incoming in events:
+                self._deliver(process)
             self._pass_output(process)
+
+    def _deliver(self, process: _Process) -> None:
+        message, size = frames.read_head(self._pipes.read)
+        if message["type"] == "net" and process.proxy:
+            process.proxy.deliver(message, frames.read_exactly(self._pipes.read, size))
+        elif message["type"] == "rows" and process.queries:
+            process.queries.deliver(message["id"], self._pipes.receive_file(size))
+        else:
+            os.close(self._pipes.receive_file(size))
 
     def _pass_output(self, process: _Process) -> None:
         if (printed := min(os.fstat(process.output).st_size, process.head)) > process.sent:

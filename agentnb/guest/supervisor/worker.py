@@ -18,9 +18,10 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from agentnb.databases import remote
 from agentnb.guest.jobs.dispatch import dispatch
 from agentnb.guest.jobs.workspace import Workspace
-from agentnb.guest.supervisor import linux, no_sockets, signals
+from agentnb.guest.supervisor import linux, no_sockets, queries, signals
 from agentnb.guest.supervisor.host import HostSocket, file_of
 from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.protocol import options
@@ -29,7 +30,7 @@ from agentnb.protocol.serve import Serve
 from agentnb.review.testing.runner import Runner
 
 _LONGEST_MESSAGE = 2**17
-PROXY, SIGNALS = "proxy", "signals"
+PROXY, QUERIES, SIGNALS = "proxy", "queries", "signals"
 
 
 @dataclass(frozen=True)
@@ -120,6 +121,8 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
     signals.replace_kill(supervisor, files.services.get(SIGNALS))
     if host:
         linux.set_dumpable(False)  # or the host could read this process and write its report
+    if QUERIES in files.services:
+        remote.ask_through(partial(queries.ask, socket.socket(fileno=os.dup(files.services[QUERIES]))))
     if PROXY in files.services:
         no_sockets.connect_through(files.services[PROXY])
     if terms.proxy_port:

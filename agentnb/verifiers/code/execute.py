@@ -117,6 +117,8 @@ class Executor:
             if not report.files and not self._settings.offline:  # a file may be the result that they read
                 self._refuse_broken_tests(found)
         found = replace(found, output=outcome.output, timed_out=found.timed_out or outcome.timed_out)
+        queries = list(dict.fromkeys([*outcome.queries, *found.queries]))
+        found = replace(found, queries=queries, failed_query=outcome.failed_query)
         if report.not_data and not self._task.suite.hidden:  # what its functions printed helps to mend them
             found = replace(found, output=found.output + found.tests_output, tests_output="")
         done = Execution(job, outcome, found, files=files, files_read=self._files_read(report))

@@ -9,6 +9,7 @@ from typing import Any
 from agentnb.cell.source import imported
 from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import Task
+from agentnb.databases.sources import source_of
 from agentnb.record import Copying, Footprint
 from agentnb.steps.plain_step import copy_imports
 from agentnb.steps.scope import assigned, compiles
@@ -67,7 +68,13 @@ def _copies(values: Mapping[str, object], names: Iterable[str]) -> dict[str, Cop
 
 
 def _copying(value: Any) -> Copying | None:
-    if engine_of(value) or needs_spark(value) or database_of(value) or isinstance(value, ModuleType):
+    if (
+        engine_of(value)
+        or needs_spark(value)
+        or database_of(value)
+        or source_of(value)
+        or isinstance(value, ModuleType)
+    ):
         return None  # a lazy table never changes, and the others cannot be copied
     if not is_data(value):
         return "try"

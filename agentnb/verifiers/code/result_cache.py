@@ -15,7 +15,7 @@ from typing import IO
 
 import numpy as np
 
-from agentnb.cell.task import Task, words
+from agentnb.cell.task import words
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import RunWarning
 from agentnb.sandbox.client import Outcome
@@ -73,7 +73,7 @@ class ResultCache:
 
     def stamped(self, job: RunCode, tests: InlineTests) -> tuple[RunCode, Stamp | None]:
         """Call it as an attempt starts. The job loses what only the tests use, so that they can change."""
-        if self._why_unused(job, tests.task):
+        if self._why_unused(job, tests):
             return job, None
         unused = set(tests.task.test_only).difference(words(job.code))
         inputs = {name: key for name, key in job.given.inputs.items() if name not in unused}
@@ -99,7 +99,7 @@ class ResultCache:
 
     def keeping(self, review: Review, job: RunCode, tests: InlineTests, made: Cached | None) -> Review:
         """Have the result kept if this pass comes to stand."""
-        why = _why_incomplete(made) if made else self._why_unused(job, tests.task)
+        why = _why_incomplete(made) if made else self._why_unused(job, tests)
         if why or not made:
             return replace(review, findings=[*review.findings, _not_cached(why)])
         warnings = [w for w in review.findings if isinstance(w, RunWarning) and w.kind in _FROM_RERUNS]
@@ -117,13 +117,16 @@ class ResultCache:
 
         return replace(review, commit=commit)
 
-    def _why_unused(self, job: RunCode, task: Task) -> str:
+    def _why_unused(self, job: RunCode, tests: InlineTests) -> str:
+        task, live = tests.task, tests.sandbox.uploads.databases
         reasons = {
             "`verify` always runs the code": is_verifying(),
             "`strict` always runs the code, to audit it": self._settings.strict,
             "the step writes files": task.write,
             "the step can reach a host": task.hosts,
-            "the step reads a database": any(database_of(task.inputs[n]) for n in job.given.inputs),
+            "the step reads a database": any(
+                database_of(task.inputs[n]) or n in live for n in job.given.inputs
+            ),
             "the tests have to run beside the code": job.beside,
         }
         return next((why for why, holds in reasons.items() if holds), "")

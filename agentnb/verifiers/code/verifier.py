@@ -71,6 +71,7 @@ class CodeVerifier:
             footprint=footprint_of(task, execution),
             files_read=None if execution.files_read is None else (len(execution.files_read), len(task.files)),
             cached=bool(execution.cached),
+            queries=found.queries,
         )
         names = [output.name for output in (*outcome.report.outputs, *outcome.report.edits)]
         # Beside an answer or a named output, a variable that shares a word with the task is a by-product.
@@ -146,7 +147,8 @@ class CodeVerifier:
         return findings, False
 
     def _audit(self, passed: CodeVerdict, auditor: Auditor, is_doubted: bool) -> Iterator[AuditFinding]:
-        key = audit_key(passed.tests, passed.execution) if self._audits else None
+        is_known = self._audits and not self._sandbox.uploads.databases  # whose rows are in no digest
+        key = audit_key(passed.tests, passed.execution) if is_known else None
         is_replay = passed.attempt.origin == "replay"
         if self._audits and key and is_replay and (saved := self._audits.get(key)) is not None:
             yield from saved

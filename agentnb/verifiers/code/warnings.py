@@ -14,7 +14,7 @@ from agentnb.verifiers.code.own_objects import not_replaced
 
 _FAIL_STRICT = (
     *("weak-tests", "ignores-inputs", "unstable", "copies-tests", "vacuous", "edited-by-tests"),
-    *("unconfirmed", "unchecked", "unaudited", "misread-dates", "disagreement", "drift"),
+    *("unconfirmed", "unchecked", "unaudited", "misread-dates", "disagreement", "drift", "unseen-rows"),
 )
 # Those about the result itself, which other code could mend. None quotes a test.
 _DOUBTS = (

@@ -81,6 +81,7 @@ class DocumentVerifier:
             checks=[*(check for check, _ in judged), *evidence.checks(found, self._task.suite)],
             error=evidence.error_text(found),
             seconds=time.monotonic() - started,
+            queries=found.queries,
         )
         problems = [words for check, words in judged if not check.passed]
         withheld = evidence.lacking(found, self._tests.sandbox.packages) if self._tests else ""

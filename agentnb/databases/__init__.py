@@ -1,0 +1,1 @@
+"""Live databases. Generated code asks, and the kernel checks each statement and runs it."""

@@ -1,0 +1,139 @@
+"""The sandbox's side: a DB-API connection that knows no address, and asks the kernel for each answer."""
+
+import sys
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any, NoReturn, Self
+
+from agentnb.databases import rows
+from agentnb.databases.replies import Answer, Failure
+
+_ask: Callable[[list[object]], object] | None = None
+_NO_RUN = (
+    "Generated code reaches a database only while its cell runs. Insert and run the code to use it later."
+)
+
+paramstyle, Binary = "pyformat", bytes
+
+
+class Error(Exception):
+    pass
+
+
+class InterfaceError(Error):
+    pass
+
+
+class DatabaseError(Error):
+    pass
+
+
+_ERRORS: dict[str, type[Error]] = {kind.__name__: kind for kind in (Error, InterfaceError, DatabaseError)} | {
+    f"{name}Error": type(f"{name}Error", (DatabaseError,), {})
+    for name in ("Data", "Operational", "Integrity", "Internal", "Programming", "NotSupported")
+}
+globals().update(_ERRORS)  # SQLAlchemy's dialects look for them in this module
+
+
+def ask_through(ask: Callable[[list[object]], object]) -> None:
+    global _ask
+    _ask = ask
+
+
+def ask(database: int, *request: object) -> Any:
+    if not _ask:
+        raise InterfaceError(_NO_RUN)
+    if isinstance(reply := _ask([database, *request]), Failure):
+        _raise(reply)
+    return reply
+
+
+def _raise(failure: Failure) -> NoReturn:
+    """It is also of the real class, if the code has imported that, for `except` to catch."""
+    standard = [_ERRORS[name] for _, name in failure.classes if name in _ERRORS][:1]
+    known = (getattr(sys.modules.get(module), name, None) for module, name in failure.classes)
+    real = next(filter(None, known), Exception)
+    module, name = failure.classes[0]
+    raise type(name, (*standard, real), {"__module__": module})(failure.message)
+
+
+class Cursor:
+    arraysize = 1
+
+    def __init__(self, connection: "Connection") -> None:
+        self.connection = connection
+        self.description: list[rows.Column] | None = None
+        self.rowcount = -1
+        self._rows: Iterator[Any] = iter(())
+
+    def execute(self, query: Any, params: Any = None, **_: object) -> Self:
+        if self.connection.closed:
+            raise InterfaceError("the connection is closed")
+        if hasattr(query, "as_string"):  # as psycopg composes them
+            query = query.as_string(None)
+        if not isinstance(query, str):
+            raise TypeError(f"a statement for this connection is text, not {type(query).__name__}")
+        if hasattr(params, "keys"):
+            params = dict(params)
+        answer: Answer = ask(self.connection.database, "execute", query, params)
+        self.description, self.rowcount, self._rows = answer.columns, answer.rows, rows.unpack(answer.parts)
+        return self
+
+    def executemany(self, query: Any, all_params: Any, **_: object) -> None:
+        for params in all_params:
+            self.execute(query, params)
+
+    def fetchone(self) -> Any:
+        return next(self._rows, None)
+
+    def fetchmany(self, size: int = 0) -> list[Any]:
+        return list(islice(self._rows, size or self.arraysize))
+
+    def fetchall(self) -> list[Any]:
+        return list(self._rows)
+
+    def close(self) -> None:
+        self._rows = iter(())
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._rows
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Connection:
+    """Each statement has a transaction of its own in the kernel, so there is none to end here."""
+
+    broken, notices = False, ()
+
+    def __init__(self, database: int, closed: bool = False) -> None:
+        self.database, self.closed = database, closed
+
+    def cursor(self, name: object = None, **options: object) -> Cursor:
+        if options:
+            raise InterfaceError(f"a cursor here takes no `{min(options)}`. Use its `description` for labels")
+        return Cursor(self)
+
+    def execute(self, query: Any, params: Any = None, **_: object) -> Cursor:
+        return Cursor(self).execute(query, params)
+
+    def commit(self) -> None:
+        pass
+
+    def rollback(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self.closed = True
+
+    def __enter__(self) -> NoReturn:
+        raise InterfaceError(
+            "`with` would commit your colleague's connection, and may close it. Leave it out"
+        )
+
+    def __exit__(self, *_: object) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""What differs between database servers: how they read SQL, keep a session, and stop a statement."""

@@ -1,0 +1,163 @@
+"""PostgreSQL."""
+
+import re
+from typing import Any
+
+from sqlalchemy import Connection
+
+from agentnb.databases import psycopg_connections
+from agentnb.databases.failures import Unavailable
+from agentnb.databases.guard import Functions, Guard, Table
+from agentnb.databases.servers.base import Server
+from agentnb.databases.sources import Ask, asking
+
+_LETTER = r"A-Za-z_\x80-\U0010ffff"
+_ESCAPED = r"'(?:[^'\\]|\\.|'')*+'"
+_TO_NEXT_LINE = r"(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+"  # where a string goes on
+# As "Lexical Structure" in the manual has it.
+_LEXER = re.compile(
+    rf"""
+      (?P<comment> --[^\n\r]* | /\*(?:(?!/\*|\*/).)*+\*/ )
+    | (?P<string> [eE]{_ESCAPED}(?:{_TO_NEXT_LINE}{_ESCAPED})*+ | (?:[uU]&)?'(?:[^']|'')*+'
+        | \$(?P<tag>(?:[{_LETTER}][{_LETTER}0-9]*)?)\$.*?\$(?P=tag)\$ )
+    | (?P<unsure> [uU]&" | /\* | [0-9]\.?[eE]' )
+    | (?P<name> "(?:[^"]|"")*+" | [{_LETTER}][{_LETTER}0-9$]*+ | \$[0-9]+ )
+    | (?P<stray> ['"$`\\] )
+    """,
+    re.VERBOSE | re.DOTALL,
+)
+# The server calls a function volatile if it may change something. These few only vary.
+_VARYING = (
+    "random random_normal clock_timestamp timeofday gen_random_uuid uuidv4 uuidv7 array_sample array_shuffle "
+    "pg_relation_size pg_table_size pg_total_relation_size pg_indexes_size pg_database_size system bernoulli"
+)
+# And these it calls stable, though they take a transaction's number, or read what the guard has not seen.
+_STABLE_BUT_UNFIT = "^(txid_current|pg_current_xact_id|inet_|(table|schema|database)_to_xml)"
+_FUNCTIONS = f"""
+    SELECT proname, oid < 16384, pronargs > 0 AND pronargs - pronargdefaults < 2,
+        (provolatile <> 'v' AND proname !~ '{_STABLE_BUT_UNFIT}')
+        OR (oid < 16384 AND proname = ANY(string_to_array('{_VARYING}', ' ')))
+    FROM pg_catalog.pg_proc WHERE pg_function_is_visible(oid)
+"""
+_CREDENTIALS = (
+    "pg_authid pg_shadow pg_user_mapping pg_user_mappings user_mapping_options _pg_user_mappings "
+    "pg_subscription pg_hba_file_rules pg_file_settings"
+)
+# `pg_settings` leaves out the names that an application makes up, on which row security often rests.
+_MADE_UP = r"""
+    SELECT DISTINCT (regexp_matches(body, 'current_setting\s*\(\s*''(\w+\.[\w.]+)''', 'gi'))[1]
+    FROM (
+        SELECT pg_get_expr(polqual, polrelid) FROM pg_catalog.pg_policy
+        UNION ALL SELECT prosrc FROM pg_catalog.pg_proc WHERE oid >= 16384
+        UNION ALL SELECT pg_get_ruledef(oid) FROM pg_catalog.pg_rewrite
+            WHERE oid >= 16384 AND ev_action::text ~ ':funcid (2077|3294) '
+    ) AS bodies(body)
+"""
+_SETTINGS = """
+    SELECT name, current_setting(name, true) FROM (
+        SELECT name FROM pg_catalog.pg_settings WHERE context = 'user' AND name !~ '{ours}'
+        UNION ALL SELECT unnest(string_to_array('{others}', ' '))
+    ) AS names
+"""
+_OURS = "transaction_|timeout$|^tcp_|^client_|^application_name|^cursor_tuple_fraction|^temp_buffers"
+# What the session has written and not committed, its temporary tables, and all that shows rows of either.
+_UNSEEN = """
+    WITH RECURSIVE unseen(oid) AS (
+        SELECT relation FROM pg_catalog.pg_locks
+            WHERE pid = pg_backend_pid() AND mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
+        UNION SELECT oid FROM pg_catalog.pg_class WHERE relnamespace = pg_my_temp_schema()
+        UNION SELECT above FROM unseen, LATERAL (
+            SELECT inhparent FROM pg_catalog.pg_inherits WHERE inhrelid = unseen.oid
+            UNION ALL SELECT ev_class FROM pg_catalog.pg_depend JOIN pg_catalog.pg_rewrite AS rule
+                ON (classid, objid) = ('pg_catalog.pg_rewrite'::regclass, rule.oid)
+                WHERE refobjid = unseen.oid
+        ) AS dependents(above)
+    )
+    SELECT nspname, relname, pg_table_is_visible(oid), relpersistence = 't'
+    FROM unseen JOIN pg_catalog.pg_class USING (oid),
+        LATERAL (SELECT nspname FROM pg_catalog.pg_namespace AS n WHERE n.oid = relnamespace) AS names
+    WHERE relkind IN ('r', 'p', 'v', 'f')
+"""
+_TEMPORARY = "is a temporary table of your own connection. Fetch it into a data frame, and name that"
+_UNCOMMITTED = "has changes that your own connection has not committed. Commit them, or roll them back"
+_DECLARED = re.compile(r"(?m)^LINE 1: .*\n *\^\n?")  # quotes the cursor's declaration, which is ours
+
+
+class PostgreSQL(Server):
+    denials = frozenset({"42501"})
+    troubles = frozenset({"40001", "53100", "53300", "55P03", "58030", "XX001", "XX002"})
+
+    def learn(self, ours: Connection) -> None:
+        ask = asking(ours)
+        names = " ".join(["session_authorization", "role", *(name for (name,) in ask(_MADE_UP))])
+        self._question = _SETTINGS.format(ours=_OURS, others=names)
+        self._functions = ask(_FUNCTIONS)
+        # On our connection first: an error on theirs would end their transaction.
+        own, unseen, limit = self._session(ask)
+        with self.source.their_session() as theirs:
+            self._wanted, unseen, limit = self._session(theirs) if theirs else (own, unseen, limit)
+        if self._wanted["standard_conforming_strings"] != "on":
+            raise Unavailable("it reads backslashes the old way. Set `standard_conforming_strings` on")
+        self._unseen = {
+            (named_in, name.lower()): _TEMPORARY if is_temporary else _UNCOMMITTED
+            for schema, name, is_visible, is_temporary in unseen
+            for named_in in ("pg_temp" if is_temporary else schema.lower(), *[""] * is_visible)
+        }
+        # Our own time-out stands in for Stop if the kernel dies. It does not lift the role's.
+        milliseconds = min(int(self.seconds * 1000) + 2000, limit or 2**31 - 1)
+        self._limits = {"statement_timeout": milliseconds, "lock_timeout": int(self.seconds * 500) % 2**31}
+
+    def _session(self, ask: Ask) -> tuple[dict[str, str], Any, int]:
+        [(limit,)] = ask("SELECT setting::int FROM pg_catalog.pg_settings WHERE name = 'statement_timeout'")
+        return self._settings(ask), ask(_UNSEEN), limit
+
+    def _settings(self, ask: Ask) -> dict[str, str]:
+        return {name: value for name, value in ask(self._question) if value is not None}
+
+    def guard(self, read_only_role: bool) -> Guard:
+        built_in = {name for name, is_built_in, _, _ in self._functions if is_built_in}
+        unfit = [(name, own, takes_one) for name, own, takes_one, is_fit in self._functions if not is_fit]
+        qualified = built_in - {name for name, is_built_in, _ in unfit if is_built_in}
+        functions = Functions(
+            plain=qualified - {name for name, _, _ in unfit},
+            qualified={f"pg_catalog.{name}" for name in qualified},
+            unfit={name for name, _, _ in unfit},
+            as_attributes={name for name, _, takes_one in unfit if takes_one},
+        )
+        return Guard("postgres", _LEXER, None if read_only_role else functions, _CREDENTIALS.split())
+
+    def prepare(self, ours: Connection) -> None:
+        """Each setting lasts for a transaction only, or it would reach another client through a pooler."""
+        ask = asking(ours)
+        own = self._settings(ask)
+        changes = {name: value for name, value in self._wanted.items() if own.get(name) != value}
+        order = sorted(changes, key=lambda name: (name != "session_authorization", name == "role"))
+        values = {name: changes[name] for name in order} | self._limits | {"cursor_tuple_fraction": 1}
+        calls = (f"pg_catalog.set_config('{name}', {_quoted(value)}, true)" for name, value in values.items())
+        self._beginning = f"SET TRANSACTION READ ONLY; SELECT {', '.join(calls)}"
+        ours.rollback()
+        self.begin(ours)
+        if differing := {name for name, _ in self._wanted.items() - self._settings(ask).items()}:
+            raise Unavailable(f"a new connection cannot be given its {', '.join(sorted(differing))}")
+
+    def begin(self, ours: Connection) -> None:
+        asking(ours)(self._beginning)
+
+    def refuse_unseen(self, table: Table) -> None:
+        if why := self._unseen.get(table):
+            raise Unavailable(f"`{table.name}` {why}")
+
+    def cursor(self, ours: Connection) -> Any:
+        """The server declares a cursor for nothing but a single query, so this is a second guard."""
+        is_named = psycopg_connections.driver_of(ours.connection.dbapi_connection)
+        return ours.connection.cursor(*["agentnb"] * bool(is_named), **self.source.row_options)
+
+    def code_of(self, error: Exception) -> object:
+        return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
+
+    def message_of(self, error: Exception) -> str:
+        return _DECLARED.sub("", str(error)).strip()
+
+
+def _quoted(value: object) -> str:
+    return "E'" + str(value).replace("\\", "\\\\").replace("'", "''") + "'"
