@@ -35,3 +35,10 @@ def spark_codecs() -> list[TypeCodec]:
     from pyspark.sql import DataFrame
 
     return [lazy_codec("frame", DataFrame, "pyspark DataFrame", pa.Table)]
+
+
+def ibis_codecs() -> list[TypeCodec]:
+    import pyarrow as pa
+    from ibis.expr.types import Table
+
+    return [lazy_codec("table", Table, "ibis Table", pa.Table)]

@@ -1,1 +1,1 @@
-"""Tables that are a plan until they are collected: polars LazyFrames, DuckDB relations, Spark DataFrames."""
+"""Tables that are a plan until they are collected: those of polars, DuckDB, Spark and Ibis."""

@@ -11,14 +11,15 @@ from typing import Any
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.lazy.duckdb_engine import DuckDBEngine, is_on_default_connection
 from agentnb.values.lazy.engine import Engine, Snapshot
+from agentnb.values.lazy.ibis_engine import IbisEngine
 from agentnb.values.lazy.polars_engine import PolarsEngine
 from agentnb.values.lazy.spark_engine import SparkEngine
 from agentnb.values.lazy.spark_session import is_session
 
 ENGINES: dict[str, Engine] = {
-    engine.kind: engine for engine in (PolarsEngine(), DuckDBEngine(), SparkEngine())
+    engine.kind: engine for engine in (PolarsEngine(), DuckDBEngine(), SparkEngine(), IbisEngine())
 }
-_CLASSES, _NAME = {"LazyFrame", "DuckDBPyRelation", "DataFrame"}, attrgetter("__name__")
+_CLASSES, _NAME = {"LazyFrame", "DuckDBPyRelation", "DataFrame", "Table"}, attrgetter("__name__")
 _FIRST_ROWS = 20_000  # from which a table's size is estimated
 _MARGIN = 1.5  # for an estimate that is too high
 
