@@ -20,7 +20,7 @@ from typing import Any
 import cloudpickle
 
 from agentnb.values.gc_pause import gc_paused
-from agentnb.values.lazy import spark_session, tables
+from agentnb.values.lazy import ibis_engine, spark_session, tables
 from agentnb.values.lazy.duckdb_engine import DuckDBEngine
 from agentnb.values.pickle_reducers import reduce_class, reduce_object
 
@@ -160,6 +160,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if spark_session.is_session(value):
             self.spark = spark_session.shared_settings(value)
             return spark_session.current, ()
+        ibis_engine.refuse_backend(value)
         if not (engine := tables.engine_of(value)):
             return None
         if not (snapshot := tables.collect(engine, value, self._room)):

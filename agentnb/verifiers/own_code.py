@@ -28,6 +28,7 @@ from agentnb.settings import Settings
 from agentnb.state import Finding, Note
 from agentnb.values.compare import is_data, same
 from agentnb.values.copies import copies
+from agentnb.values.lazy.ibis_engine import refuse_backend
 from agentnb.values.lazy.tables import engine_of, needs_spark
 from agentnb.verifiers.evidence import Evidence, judged
 
@@ -112,6 +113,7 @@ class OwnTests:
             names[name] = value = self.variables[name]
             if name in free and not (isinstance(value, ModuleType) or engine_of(value)):
                 try:
+                    refuse_backend(value)  # whose copy would not be connected
                     names[name] = copies({name: value})[name] if is_data(value) else copy.deepcopy(value)
                 except Exception:  # a user's object can raise anything
                     self._uncopied = name

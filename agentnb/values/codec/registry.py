@@ -15,6 +15,7 @@ LIBRARIES = (
     "polars",
     "duckdb",
     "pyspark",
+    "ibis",
     "pytz",
     "dateutil",
     "pendulum",
@@ -42,6 +43,10 @@ def codecs_in(library: str) -> dict[str, TypeCodec]:
             from agentnb.values.codec.lazy_codec import spark_codecs
 
             CODECS = spark_codecs()
+        case "ibis":
+            from agentnb.values.codec.lazy_codec import ibis_codecs
+
+            CODECS = ibis_codecs()
         case "pytz":
             from agentnb.values.codec.zones import pytz_codecs
 

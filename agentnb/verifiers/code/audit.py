@@ -20,6 +20,7 @@ from agentnb.settings import Settings
 from agentnb.state import Note, Stopped
 from agentnb.values.compare import alike, is_data
 from agentnb.values.input_kinds.engines import engine_of
+from agentnb.values.lazy.tables import eager
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers.code.audit_cache import AuditFinding
 from agentnb.verifiers.code.execute import Execution
@@ -99,8 +100,11 @@ class Auditor:
         )
         if not _WANTS_NOTHING.search(ast.unparse(parse(self._task.suite.source))):
             for name, value in passed.data.items():
-                if isinstance(value, Sized) and not len(value):
-                    what, check = "empty", f"assert len({name})"
+                if isinstance(value, Sized) and not len(rows := eager(value)):
+                    what, check = (
+                        "empty",
+                        f"assert len({name})" if rows is value else f"expect({name}).rows(min=1)",
+                    )
                 elif isinstance(value, float) and value != value:
                     what, check = "NaN", f"assert not math.isnan({name})"
                 else:
@@ -234,5 +238,5 @@ def _with_quoted_names(tree: ast.Module, inputs: list[str]) -> ast.Module:
 
 def _is_nothing(value: object) -> bool:
     if isinstance(value, Sized):
-        return not len(value)
+        return not len(eager(value))
     return type(value).__name__ == "bool" or str(value) in ("None", "0", "0.0", "nan")
