@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 LIBRARIES = (
     *("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow", "pandas", "polars", "duckdb", "scipy"),
     *("scikit-learn", "statsmodels", "matplotlib", "seaborn", "pandera", "openpyxl", "requests", "tzdata"),
-    *("plotly", "altair"),
+    *("plotly", "altair", "pyarrow-hotfix", "rich"),  # Ibis needs the last two, but only its extras say so
 )
 _BUILT, _VENV = "agentnb-sandbox", "/opt/agentnb"
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
