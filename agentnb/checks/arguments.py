@@ -5,14 +5,30 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
+import narwhals.dependencies as libraries
+
 from agentnb.checks.eager import EagerTable
-from agentnb.checks.engines import engine_of
+from agentnb.checks.engines import DuckDB, Engine, Polars, Spark
 from agentnb.checks.lazy import LazyTable
 from agentnb.checks.rules import Table
 from agentnb.values.scalars import is_number, plain, show
 from agentnb.values.table import as_table
 
 __tracebackhide__ = True
+
+
+def engine_of(value: Any) -> Engine | None:
+    if libraries.is_polars_lazyframe(value):
+        return Polars()
+    if libraries.is_duckdb_relation(value):
+        return DuckDB()
+    if libraries.is_pyspark_dataframe(value) or libraries.is_pyspark_connect_dataframe(value):
+        return Spark()
+    if libraries.is_ibis_table(value):
+        from agentnb.checks.ibis_engine import Ibis
+
+        return Ibis(value)
+    return None
 
 
 def open_table(value: Any) -> EagerTable | LazyTable | None:

@@ -50,6 +50,8 @@ def describe(condition: Any) -> str:
     if _is_function(condition):
         name = getattr(condition, "__name__", "<lambda>")
         return "the function" if name == "<lambda>" else f"{name}()"
+    if hasattr(type(condition), "as_table"):  # an Ibis column prints as its whole plan, or runs it
+        return clip(condition.get_name(), 120)
     return clip(" ".join(str(condition).split()), 120) if is_expression(condition) else "the mask"
 
 

@@ -1,6 +1,7 @@
 """What narwhals leaves to each lazy engine: naming columns, literals, its own expressions, and loading."""
 
 import datetime as dt
+import re
 import uuid
 from contextlib import suppress
 from typing import Any
@@ -10,6 +11,8 @@ import narwhals.dependencies as libraries
 import numpy as np
 from narwhals.dtypes import DType
 
+from agentnb.checks.patterns import portable
+
 
 class Engine:
     """The defaults are those of the SQL engines."""
@@ -18,7 +21,8 @@ class Engine:
     library: str
     example: str
     has_order = False
-    regex_flags = ""
+    is_in_memory = False  # its rows are here already, so they may as well go to the other table
+    knows_scales = True  # a decimal has no more places than its type says
 
     def native_dtypes(self, native: Any) -> list[str]:
         raise NotImplementedError
@@ -30,9 +34,24 @@ class Engine:
         """narwhals does not know Spark's type for a duration."""
         return nw.Duration("us") if spelled.startswith("interval day") else known
 
+    def compares(self, spelled: str) -> bool:
+        """Whether values of this type are equal and ordered as they are in Python."""
+        return True
+
     def renamed(self, native: Any, names: list[str]) -> Any:
         """Name the columns by position, whatever dots, quotes or repeats their labels have."""
         raise NotImplementedError
+
+    def framed(self, native: Any, names: list[str]) -> Any:
+        """The table that the rules read. `renamed` gives the user's columns back."""
+        return self.renamed(native, names)
+
+    def clock(self, name: str, dtype: DType) -> nw.Expr:
+        """A column whose day and hour are those in its own time zone."""
+        return nw.col(name)
+
+    def pattern(self, pattern: re.Pattern[str]) -> str:
+        return portable(pattern)
 
     def with_condition(self, native: Any, name: str, expression: Any) -> Any:
         """Add the engine's own expression as the last column."""
@@ -134,7 +153,9 @@ class DuckDB(Engine):
 
 class Spark(Engine):
     kind, library, example = "Spark DataFrame", "pyspark", "F.col('end') >= F.col('start')"
-    regex_flags = "(?u)"  # or Java would ignore the case of ASCII letters only
+
+    def pattern(self, pattern: re.Pattern[str]) -> str:
+        return "(?u)" + portable(pattern)  # or Java would ignore the case of ASCII letters only
 
     def native_dtypes(self, native: Any) -> list[str]:
         return [dtype for _, dtype in native.dtypes]
@@ -172,20 +193,10 @@ class Spark(Engine):
         return native.sparkSession is other.sparkSession
 
 
-def engine_of(value: Any) -> Engine | None:
-    if libraries.is_polars_lazyframe(value):
-        return Polars()
-    if libraries.is_duckdb_relation(value):
-        return DuckDB()
-    if libraries.is_pyspark_dataframe(value) or libraries.is_pyspark_connect_dataframe(value):
-        return Spark()
-    return None
-
-
 def polars_is_from(*version: int) -> bool:
     return tuple(map(int, libraries.get_polars().__version__.split(".")[:2])) >= version
 
 
 def is_expression(value: Any) -> bool:
     """Whether it is an expression of some table library. The names are asked, so that none is imported."""
-    return any(kind.__name__ in ("Expr", "Expression", "Column") for kind in type(value).__mro__)
+    return any(kind.__name__ in ("Expr", "Expression", "Column", "Deferred") for kind in type(value).__mro__)

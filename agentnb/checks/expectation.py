@@ -15,6 +15,7 @@ from agentnb.checks.arguments import (
     by_label,
     check_bounds,
     check_tolerance,
+    engine_of,
     one_label,
     open_table,
     other_table,
@@ -22,7 +23,6 @@ from agentnb.checks.arguments import (
     share,
     some_labels,
 )
-from agentnb.checks.engines import engine_of
 from agentnb.checks.findings import Tolerance
 from agentnb.checks.lazy import LazyTable
 from agentnb.checks.problems import ExpectationFailed, ExpectationWarning, Problem
@@ -35,12 +35,12 @@ __tracebackhide__ = True  # tracebacks then end at the user's line
 
 
 def expect(table: Any) -> "Expectation":
-    """Start a chain of checks on a pandas, polars, pyarrow, DuckDB or Spark table, or on a series.
+    """Start a chain of checks on a pandas, polars, pyarrow, DuckDB, Spark or Ibis table, or on a series.
 
     `expect(df).rows(16).no_nulls()` raises one ExpectationFailed that lists every check that failed.
     """
     if (found := open_table(table)) is None:
-        kinds = "pandas, polars, pyarrow, DuckDB or Spark"
+        kinds = "pandas, polars, pyarrow, DuckDB, Spark or Ibis"
         text = f"expected a {kinds} table, got {type(table).__name__}: {show(table, 80)}"
         raise ExpectationFailed([Problem("expect", text, {})])
     return Expectation(Progress(found))

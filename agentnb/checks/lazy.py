@@ -17,9 +17,9 @@ from narwhals.dtypes import DType
 from agentnb.checks.engines import Engine, is_expression
 from agentnb.checks.literals import Incomparable, Order, is_ordered, limit, members
 from agentnb.checks.masks import Mask, any_of, negate, without
-from agentnb.checks.patterns import NotPortable, portable
+from agentnb.checks.patterns import NotPortable
 from agentnb.checks.problems import ROWS_SHOWN, Unmet, columns_to_quote, quote_row
-from agentnb.values.scalars import plain
+from agentnb.values.scalars import plain, show
 from agentnb.values.table import Column, adopt, dtype_name
 
 Step = Callable[["LazyTable"], Any]  # gives the source of the next table
@@ -47,6 +47,8 @@ class LazyColumn:
 
     @property
     def held(self) -> DType:
+        if not self.engine.compares(self.native_dtype):
+            raise Unmet(f"the database cannot compare {show(self.label)} ({self.native_dtype}): cast it")
         return nw.String() if self.dtype == "category" or self.native_dtype == "UUID" else self.declared
 
     @property
@@ -62,7 +64,11 @@ class LazyColumn:
 
     @property
     def missing(self) -> Mask:
-        return self.values.is_null()
+        return (self.values if self.declared.is_float() else nw.col(self.name)).is_null()
+
+    @property
+    def clock(self) -> nw.Expr:
+        return self.engine.clock(self.name, self.held)
 
     @property
     def _example(self) -> Any:
@@ -78,7 +84,7 @@ class LazyColumn:
 
     def compare(self, order: Order, value: Any) -> Mask:
         try:
-            edge = limit(self.held, order, value)
+            edge = limit(self.held, order, value, self.engine.knows_scales)
         except Incomparable:
             held = self.dtype if type(self._example) is object else type(self._example).__name__
             raise Incomparable(negate(self.missing), held) from None
@@ -99,7 +105,7 @@ class LazyColumn:
             return any_of(_truth(self.values == nw.lit(v)) for v in values if isinstance(v, bytes))
         if not self.is_simple and any(isinstance(value, tuple | frozenset) for value in values):
             raise Unmet(f"a {self.engine.kind} cannot look for values of type {self.dtype}")
-        held = members(self.held, values)
+        held = members(self.held, values, self.engine.knows_scales)
         if self.held == nw.String or self.held.is_integer() or self.held == nw.Float64:
             return bool(held) and _truth(self.values.is_in(held))
         hits = [self.values == self.engine.literal(self.held, value) for value in held]
@@ -112,7 +118,7 @@ class LazyColumn:
         if self.held != nw.String:
             return negate(self.missing)
         try:
-            return _truth(~self.values.str.contains(self.engine.regex_flags + portable(pattern)))
+            return _truth(~self.values.str.contains(self.engine.pattern(pattern)))
         except NotPortable:
             raise Unmet(
                 f"a {self.engine.kind} cannot be checked with the pattern {pattern.pattern}",
@@ -176,7 +182,7 @@ class LazyTable:
 
     @cached_property
     def frame(self) -> nw.LazyFrame[Any]:
-        frame: nw.LazyFrame[Any] = nw.from_native(self.engine.renamed(self.source, self._names))
+        frame: nw.LazyFrame[Any] = nw.from_native(self.engine.framed(self.source, self._names))
         return frame
 
     @cached_property
@@ -195,7 +201,8 @@ class LazyTable:
 
     @cached_property
     def _columns(self) -> list[LazyColumn]:
-        schema, spelled = self.frame.collect_schema(), self.engine.native_dtypes(self.source)
+        schema = self.frame.select(self._names).collect_schema()
+        spelled = self.engine.native_dtypes(self.source)
         named = zip(self.labels, self._names, spelled, strict=False)
         return [
             LazyColumn(label, name, self.engine.dtype(schema[name], native), native, self.engine)
@@ -287,7 +294,7 @@ class LazyTable:
             table = self._with_condition_at_start(name, expression)
         else:
             table = self._then(lambda t: self.engine.with_condition(t.native, name, expression))
-        if (dtype := table.frame.collect_schema()[name]) != nw.Boolean:
+        if (dtype := table.frame.select(name).collect_schema()[name]) != nw.Boolean:
             raise TypeError(
                 f"a condition gives True or False for each row, not {dtype_name(dtype)}: compare it"
             )

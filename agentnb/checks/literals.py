@@ -22,7 +22,7 @@ class Incomparable(Exception):
     """The column's library cannot compare its values with this one."""
 
 
-def limit(dtype: DType, order: Order, value: Any) -> Any:
+def limit(dtype: DType, order: Order, value: Any, has_scale: bool = True) -> Any:
     """What to compare with in place of `value`, or True or False if all values compare alike.
 
     Dates, datetimes and durations become whole numbers of the column's unit.
@@ -34,7 +34,7 @@ def limit(dtype: DType, order: Order, value: Any) -> Any:
     number, upwards = _as_number(dtype, value), order in (lt, ge)
     if dtype.is_float():
         return _nearest_float(np.float32 if dtype == nw.Float32 else np.float64, number, upwards)
-    if isinstance(dtype, nw.Decimal) and not hasattr(dtype, "scale"):  # an old narwhals does not say
+    if isinstance(dtype, nw.Decimal) and not (has_scale and hasattr(dtype, "scale")):  # old narwhals lacks it
         return Decimal(str(number))
     scale = dtype.scale if isinstance(dtype, nw.Decimal) else 0
     least, most = _whole_range(dtype)
@@ -45,12 +45,12 @@ def limit(dtype: DType, order: Order, value: Any) -> Any:
     return Decimal(f"{number}e-{scale}") if isinstance(dtype, nw.Decimal) else number
 
 
-def members(dtype: DType, values: Iterable[Any]) -> list[Any]:
+def members(dtype: DType, values: Iterable[Any], has_scale: bool = True) -> list[Any]:
     """Those of the values that the column can hold, in the form that `limit` gives."""
     found = []
     for value in values:
         try:
-            above, below = limit(dtype, ge, value), limit(dtype, gt, value)
+            above, below = limit(dtype, ge, value, has_scale), limit(dtype, gt, value, has_scale)
         except Incomparable:
             continue
         if above == below and not isinstance(above, bool):

@@ -1,15 +1,19 @@
-"""Rewrite a Python regular expression so that RE2, Rust and Java all match what `fullmatch` does.
+"""Rewrite a Python regular expression so that an engine matches what `fullmatch` does.
 
 Left as it is, it would change its meaning: `\\d`, `\\w`, `\\s`, `.` and `$` differ from engine to engine.
 """
 
 import re
+import sys
+from functools import cache
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 _SPACE = r"\x{9}-\x{d}\x{1c}-\x{20}\x{85}\p{Z}"
 _UNICODE = {"DIGIT": r"\p{Nd}", "WORD": r"\p{L}\p{N}_", "SPACE": _SPACE}
 _ASCII = {"DIGIT": "0-9", "WORD": "0-9A-Za-z_", "SPACE": r"\x{9}-\x{d}\x{20}"}
+_MOST_REPEATS = 255  # that PostgreSQL can count
 
 
 class NotPortable(Exception):
@@ -17,17 +21,26 @@ class NotPortable(Exception):
 
 
 def portable(pattern: re.Pattern[str]) -> str:
+    """For RE2, Rust and Java."""
     parsed = import_module("re._parser").parse(pattern.pattern, pattern.flags)
     body = _sequence(parsed, pattern.flags)
     return rf"\A(?{'i' if pattern.flags & re.IGNORECASE else ''}:{body})\z"
 
 
-def _sequence(parts: Any, flags: int) -> str:
-    return "".join(_part(str(kind), value, flags) for kind, value in parts)
+def spelled_out(pattern: re.Pattern[str]) -> str:
+    """For Python and for PostgreSQL, whose classes and cases depend on the locale: each is listed in full."""
+    parsed = import_module("re._parser").parse(pattern.pattern, pattern.flags)
+    return rf"\A(?:{_sequence(parsed, pattern.flags, listed=True)})\Z"
 
 
-def _part(kind: str, value: Any, flags: int) -> str:
-    match kind, value:
+def _sequence(parts: Any, flags: int, listed: bool = False) -> str:
+    return "".join(_part(kind, value, flags, listed) for kind, value in parts)
+
+
+def _part(kind: Any, value: Any, flags: int, listed: bool) -> str:
+    match str(kind), value:
+        case "LITERAL" | "NOT_LITERAL" | "ANY" | "IN", _ if listed:
+            return _listed(kind, tuple(value) if isinstance(value, list) else value, flags)
         case "LITERAL", code:
             return _character(code)
         case "NOT_LITERAL", code:
@@ -37,16 +50,42 @@ def _part(kind: str, value: Any, flags: int) -> str:
         case "IN", items:
             return _class([(str(name), item) for name, item in items], flags)
         case "BRANCH", (_, choices):
-            return f"(?:{'|'.join(_sequence(choice, flags) for choice in choices)})"
+            return f"(?:{'|'.join(_sequence(choice, flags, listed) for choice in choices)})"
         case "SUBPATTERN", (_, 0, 0, inner):
-            return f"(?:{_sequence(inner, flags)})"
+            return f"(?:{_sequence(inner, flags, listed)})"
         case "MAX_REPEAT" | "MIN_REPEAT", (least, most, inner):
-            return f"(?:{_sequence(inner, flags)}){{{least},{'' if str(most) == 'MAXREPEAT' else most}}}"
+            return _repeated(
+                _sequence(inner, flags, listed), least, None if str(most) == "MAXREPEAT" else most
+            )
         case "AT", place if str(place).startswith("AT_BEGINNING") and not flags & re.MULTILINE:
             return r"\A"
         case "AT", place if str(place).startswith("AT_END") and not flags & re.MULTILINE:
-            return r"\z"
+            return r"\Z" if listed else r"\z"
     raise NotPortable
+
+
+def _repeated(part: str, least: int, most: int | None) -> str:
+    if (most or least) <= _MOST_REPEATS:
+        return f"(?:{part}){{{least},{'' if most is None else most}}}"
+    first = min(least, _MOST_REPEATS)
+    rest = _repeated(part, least - first, most and most - _MOST_REPEATS)
+    return _repeated(part, first, _MOST_REPEATS) + rest
+
+
+@cache
+def _listed(kind: Any, value: Any, flags: int) -> str:
+    """Ask Python which characters this part matches."""
+    parser = import_module("re._parser")
+    part = parser.SubPattern(state := parser.State(), [(kind, value)])
+    runs = parser.SubPattern(state, [(parser.MAX_REPEAT, (1, parser.MAXREPEAT, part))])
+    found = import_module("re._compiler").compile(runs, flags).findall(_alphabet())
+    ends = ((rf"\x{ord(end):02x}" if end.isascii() else end for end in (run[0], run[-1])) for run in found)
+    return f"[{''.join(map('-'.join, ends))}]"
+
+
+@cache
+def _alphabet() -> str:
+    return "".join(map(chr, chain(range(0xD800), range(0xE000, sys.maxunicode + 1))))  # no surrogates
 
 
 def _class(items: list[tuple[str, Any]], flags: int) -> str:

@@ -12,6 +12,7 @@ from typing import Any
 
 import narwhals as nw
 
+from agentnb.checks.lazy import LazyColumn
 from agentnb.checks.literals import Incomparable, Order
 from agentnb.checks.masks import Mask, all_of, any_of, negate, without
 from agentnb.checks.problems import Unmet, find
@@ -240,7 +241,8 @@ class Query:
                 return _Operand("numbers", operand.unknown, operand.values.str.len_chars())
             case ast.Attribute(ast.Attribute(inner, "dt"), part) if part in _PARTS_OF_A_DATE:
                 operand = self._operand(inner, "date", "datetime", "datetime with time zone")
-                return _Operand("numbers", operand.unknown, getattr(operand.values.dt, part)())
+                times = operand.column.clock if isinstance(operand.column, LazyColumn) else operand.values
+                return _Operand("numbers", operand.unknown, getattr(times.dt, part)())
             case ast.Compare() | ast.BoolOp() | ast.UnaryOp(ast.Not()):
                 raise ValueError(f"in {self.text!r}, join conditions with `and`, `or` and `not`")
         raise self._unreadable(node)

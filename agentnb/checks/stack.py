@@ -62,7 +62,7 @@ def stack(
     each_row: bool = False,
 ) -> Stack:
     """A row weighs its amount, or 1. `numbered` adds its position as a last pair."""
-    host = table if isinstance(table, LazyTable) else other
+    host = other if isinstance(other, LazyTable) and _can_move(table) else table
     sides = [
         _side(host, side, [pair[n] for pair in pairs], amounts[n], numbered, each_row)
         for n, side in enumerate((table, other))
@@ -83,6 +83,10 @@ def stack(
     return Stack(
         host, nw.concat(frames, how="vertical" if all(a == b for a, b in names) else "diagonal"), names
     )
+
+
+def _can_move(table: Table) -> bool:
+    return isinstance(table, EagerTable) or (table.engine.is_in_memory and table.rows <= MOST_MOVED)
 
 
 def _side(

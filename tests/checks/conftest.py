@@ -1,6 +1,7 @@
 import os
 import shutil
 import sys
+import uuid
 from importlib import import_module
 from importlib.util import find_spec
 
@@ -10,9 +11,11 @@ import pyarrow as pa
 import pytest
 
 from tests.conftest import lacks
+from tests.database_servers import PostgreSQL
 
 IN_MEMORY = ["pandas", "polars", "pyarrow"]
 LAZY = ["polars lazy", "duckdb", pytest.param("spark", marks=pytest.mark.heavy)]
+IBIS = ["ibis memtable", pytest.param("ibis postgres", marks=pytest.mark.heavy)]
 
 
 def library(name):
@@ -48,7 +51,7 @@ class Kind:
     def __init__(self, name, request):
         self.name = name
         self.is_lazy = name not in IN_MEMORY
-        self.has_order = name not in ("duckdb", "spark")
+        self.has_order = name in (*IN_MEMORY, "polars lazy")
         # Neither zone is the machine's or a test's, so a time that is read in the wrong one shows.
         if name == "duckdb":
             self.connection = library("duckdb").connect(config={"threads": 1})
@@ -56,6 +59,10 @@ class Kind:
         if name == "spark":
             self.session = request.getfixturevalue("spark").newSession()
             self.session.conf.set("spark.sql.session.timeZone", "America/Lima")
+        if name == "ibis postgres":
+            database = request.getfixturevalue("database_server")(PostgreSQL).new_database()
+            self.connection = library("ibis").connect(database.url("postgres"))
+            request.addfinalizer(self.connection.disconnect)
 
     def __call__(self, columns):
         table = pa.table(columns)
@@ -72,6 +79,13 @@ class Kind:
                 types = import_module("pyspark.sql.pandas.types")
                 schema = types.from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
                 return self.session.createDataFrame(table, schema)
+            case "ibis memtable":
+                return library("ibis").memtable(table)
+            case "ibis postgres":  # where Ibis can declare no finer interval than seconds
+                fields = [
+                    f.with_type(pa.duration("s")) if f.type == pa.duration("us") else f for f in table.schema
+                ]
+                return self.connection.create_table(f"t{uuid.uuid4().hex}", table.cast(pa.schema(fields)))
         return table
 
 
@@ -81,7 +95,7 @@ def kind_named(request):
     return lambda name: made.get(name) or made.setdefault(name, Kind(name, request))
 
 
-@pytest.fixture(params=[*IN_MEMORY, *LAZY])
+@pytest.fixture(params=[*IN_MEMORY, *LAZY, *IBIS])
 def kind(request, kind_named):
     return kind_named(request.param)
 

@@ -70,6 +70,10 @@ def own_conditions(kind, table):
             import duckdb
 
             return [duckdb.SQLExpression('"end" >= start')]
+        case name if name.startswith("ibis"):
+            from ibis import _
+
+            return [_.end >= _.start, lambda t: t.end >= t.start, table.end >= table.start]
     from pyspark.sql.functions import col
 
     return [col("end") >= col("start"), lambda t: t.end >= t.start, table.n.isin(-3, 4)]

@@ -5,7 +5,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from agentnb.checks import ExpectationFailed, engines, expect, stack
+from agentnb.checks import ExpectationFailed, arguments, expect, stack
 from tests.checks.conftest import library
 
 ROWS = 200
@@ -64,7 +64,7 @@ def test_a_grouping_or_a_where_takes_one_more(counted):
 
 def test_only_a_few_rows_leave_the_engine_however_many_fail(lazy, monkeypatch):
     table = lazy({"id": [n // 2 for n in range(ROWS)], "s": [f"s{n}" for n in range(ROWS)]})
-    engine, sizes = type(engines.engine_of(table)), []
+    engine, sizes = type(arguments.engine_of(table)), []
 
     def fetch(self, frame, real=engine.fetch):
         sizes.append(len(fetched := real(self, frame)))

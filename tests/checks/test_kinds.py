@@ -141,7 +141,7 @@ def test_times_are_moments(kind):
     }
     agree(table, cases, night=night)
     # A time without an offset is in the column's zone. In DuckDB and Spark that is the session's.
-    first = "2022-10-30 01:00" if kind.has_order else "2022-10-29 18:00"
+    first = "2022-10-30 01:00" if kind.name not in ("duckdb", "spark") else "2022-10-29 18:00"
     agree(table, {f"between('t', '{first}').has_row(t='{first}')": 0})
 
 
