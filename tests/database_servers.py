@@ -61,6 +61,7 @@ class DatabaseServer:
 
 class PostgreSQL(DatabaseServer):
     needs, driver, first, stopping = "initdb", "postgresql+psycopg", "postgres", signal.SIGINT
+    at_work = "SELECT query FROM pg_stat_activity WHERE datname = current_database() AND state <> 'idle'"
 
     def installing(self):
         (password := self.folder / "password").write_text(PASSWORD)
@@ -74,6 +75,7 @@ class PostgreSQL(DatabaseServer):
 
 class MariaDB(DatabaseServer):
     needs, driver, first, stopping = "mariadb-install-db", "mysql+pymysql", "mysql", signal.SIGTERM
+    at_work = "SELECT info FROM information_schema.processlist WHERE db = database() AND info IS NOT NULL"
 
     def _options(self):
         return ["--no-defaults", f"--datadir={self.folder}/data", "--innodb-log-file-size=8M"]
@@ -112,6 +114,10 @@ class Database:
             for statement in statements:
                 result = own.exec_driver_sql(statement)
             return [tuple(row) for row in result] if result.returns_rows else []
+
+    def running(self):
+        """The statements that the server is working on."""
+        return [sql for (sql,) in self.run(self.server.at_work) if sql != self.server.at_work]
 
     def close(self):
         for engine in self._engines:

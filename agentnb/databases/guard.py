@@ -96,8 +96,7 @@ class Guard:
         try:
             tokens, query = self._parse(text := text.replace(PARAMETER, " ? "))
         except ParseError as error:
-            near = "".join(f"{each['highlight']}{each['end_context']}"[:60] for each in error.errors[:1])
-            raise Refused(_UNPARSED, " ".join(near.split())) from None
+            raise Refused(_UNPARSED, "".join(each["highlight"] or "" for each in error.errors[:1])) from None
         except (SqlglotError, RecursionError):
             raise Refused(_UNPARSED) from None
         if found := query.find(*_WRITING):

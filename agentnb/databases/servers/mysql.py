@@ -102,7 +102,7 @@ def _lexer(modes: set[str]) -> re.Pattern[str]:
     return re.compile(
         rf"""
           (?P<comment> (?:\#|--(?=[\x00-\x20\x7f]|\Z))[^\n]* | /\*(?![!+]|M!)(?:(?!/\*|\*/).)*+\*/ )
-        | (?P<string> {"|".join(between(quote, "NO_BACKSLASH_ESCAPES" not in modes) for quote in strings)} )
+        | (?P<string> \b[bBxX]'\w*' | {"|".join(between(quote, "NO_BACKSLASH_ESCAPES" not in modes) for quote in strings)} )
         | (?P<unsure> /\* | -- | := | (?<!@)@(?!@) | [{{\[] )
         | (?P<name> {"|".join(between(quote, False) for quote in names)} )
         | (?P<stray> ['"`\\] )

@@ -34,7 +34,7 @@ _JSON = """
     json_table json_type json_unquote json_valid json_value
 """
 _SHAPES = """
-    point st_area st_asgeojson st_astext st_centroid st_contains st_distance st_distance_sphere
+    st_area st_asgeojson st_astext st_centroid st_contains st_distance st_distance_sphere
     st_geomfromtext st_intersects st_length st_within st_x st_y
 """
 _OTHERS = "current_role current_user database if ifnull isnull schema uuid version"

@@ -18,7 +18,7 @@ _TO_NEXT_LINE = r"(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)
 _LEXER = re.compile(
     rf"""
       (?P<comment> --[^\n\r]* | /\*(?:(?!/\*|\*/).)*+\*/ )
-    | (?P<string> [eE]{_ESCAPED}(?:{_TO_NEXT_LINE}{_ESCAPED})*+ | (?:[uU]&)?'(?:[^']|'')*+'
+    | (?P<string> [eE]{_ESCAPED}(?:{_TO_NEXT_LINE}{_ESCAPED})*+ | (?:[uU]&|[bBxXnN])?'(?:[^']|'')*+'
         | \$(?P<tag>(?:[{_LETTER}][{_LETTER}0-9]*)?)\$.*?\$(?P=tag)\$ )
     | (?P<unsure> [uU]&" | /\* | [0-9]\.?[eE]' )
     | (?P<name> "(?:[^"]|"")*+" | [{_LETTER}][{_LETTER}0-9$]*+ | \$[0-9]+ )
