@@ -14,6 +14,7 @@ import click
 sys.path.insert(0, str(Path(__file__).parent.parent))  # for the tests' scripted model and kernels
 
 import speed_attempts
+import speed_broker
 import speed_calls
 import speed_cells
 import speed_expect
@@ -38,6 +39,7 @@ GROUPS = {
     "table": speed_tables.transfer,
     "objects": speed_tables.object_cells,
     "scale": speed_tables.scale,
+    "broker": speed_broker.statements,
     "cache": speed_pipeline.cached,
     "watching": speed_pipeline.watching,
     "expect": speed_expect.checks,

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from agentnb.databases.sources import source_of
 from agentnb.review.drift.columns_read import ColumnsRead
 from agentnb.review.drift.profile import SAMPLE, is_table, profile
 from agentnb.review.tracing.calls import Call, Watchers
@@ -30,6 +31,7 @@ _SMALL = 5_000  # rows, of a table that is copied, to be profiled only if it is 
 _TOO_MANY = f"only the last {MOST_TABLES} tables are"
 _LARGEST_UNSEEN = 100 * 2**20
 _QUERIES = ("pandas.read_sql", "pandas.read_sql_query", "pandas.read_sql_table", "polars.read_database")
+_ROW_BY_ROW = ("fetchall", "fetchmany", "fetchone", "scalar", "scalar_one", "scalars", "mappings")
 _PANDAS = "csv table fwf excel parquet feather orc json xml stata sas spss"
 _POLARS = "csv parquet ipc ndjson json excel ods avro"
 _READERS = (
@@ -65,6 +67,7 @@ class Survey:
         used = {name: variables[name] for name in filter(self._read.uses, variables)}
         self._databases = [name for name, value in used.items() if database_of(value)]
         carried = _carried_by(used)
+        self._live = [name for name, value in (used | carried).items() if source_of(value)]
         for name, value in (used | carried).items():
             if is_table(value):
                 reach = self._reach(methodcaller("all_of_variable", name, labels_in(value)))
@@ -90,9 +93,11 @@ class Survey:
         files = [make() for _, (_, make) in sorted(self._files.items())]
         files = [replace(table, copy_of=_original(table, files[:at])) for at, table in enumerate(files)]
         unwatched = dict(self._unwatched)
-        if not self._queries or any(map(self._read.is_named, ("fetchall", "fetchmany", "fetchone"))):
+        if not self._queries or any(map(self._read.is_named, _ROW_BY_ROW)):
             why = "only a query that gives a data frame is"
-            unwatched |= {f"What the code fetches from `{name}`": why for name in self._databases}
+            unwatched |= {
+                f"What the code fetches from `{name}`": why for name in (*self._databases, *self._live)
+            }
         return [
             *self._variables,
             *files,

@@ -44,6 +44,7 @@ class Auditor:
         self._reads = names_read(passed.job.code, self._task)
         # Inputs that only the tests name and that equal an output: the tests' own expected values.
         self._answers: set[str] = set()
+        self._live = [name for name in self._task.inputs if name in self._sandbox.uploads.databases]
         self._varying: set[str] = set()
         self._hard_coded: set[str] = set()
         self._rerun_seconds = 3 * seconds + 10
@@ -167,7 +168,7 @@ class Auditor:
         sources = [
             name
             for name, value in task.inputs.items()
-            if (engine_of(value) or not callable(value)) and name not in self._answers
+            if (engine_of(value) or name in self._live or not callable(value)) and name not in self._answers
         ]
         if not sources and not task.files:
             return
@@ -175,13 +176,17 @@ class Auditor:
         fed = related_names(statements, sources, task.imports)
         # Changed inputs often make code crash, which proves nothing. Its source can still show a literal.
         suspects = [name for name in values if name not in fed]
+        if self._live:
+            yield Note(
+                f"The audit cannot change the rows behind {joined(quoted(self._live))}, "
+                "so it did not try whether the result follows them."
+            )
+        else:
+            suspects = self._unchanged(suspects, "most") if task.files else self._unproven(suspects)
         if task.files:
-            suspects = self._unchanged(suspects, "most")
             opening = [s for s in statements if any(Path(path).name in ast.dump(s) for path in task.files)]
             fed = related_names(statements, {name for s in opening for name in bound_names(s)}, task.imports)
             suspects = [name for name in suspects if name not in fed]
-        else:
-            suspects = self._unproven(suspects)
         if not task.files and all(is_data(task.inputs[name]) for name in sources):
             # Honest code that looks for bad rows finds none in many different inputs.
             doubtful = [name for name, value in values.items() if name in fed and not _is_nothing(value)]
