@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentnb.errors import AgentError
+from agentnb.verifiers.document.database_errors import drivers_error, why_unusable
 from agentnb.verifiers.document.problems import problems_in
 
 # No answer can cause these.
@@ -105,6 +106,8 @@ def _guarded(name: str, verifier: object, kind: str | None) -> Callable[[str], l
         except (AgentError, KeyboardInterrupt):
             raise
         except BaseException as error:  # which `pytest.fail` raises
+            if cause := drivers_error(error):
+                return [_refusal(name, cause)]
             frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename not in _OURS]
             said = f"{type(error).__name__}: {error}".removesuffix(": ")
             if _is_a_bug(error, kind):
@@ -118,6 +121,15 @@ def _guarded(name: str, verifier: object, kind: str | None) -> Callable[[str], l
             ]
 
     return guarded
+
+
+def _refusal(name: str, error: BaseException) -> str:
+    """The driver's own words, since its wrappers bury them between two copies of the statement."""
+    said = f"{type(error).__name__}: {error}".strip()
+    if advice := why_unusable(error):
+        why = said.splitlines()[0]
+        raise AgentError(f"The verifier `{name}` cannot use its database ({why}). {advice}.") from error
+    return said
 
 
 def _is_a_bug(error: BaseException, kind: str | None) -> bool:
