@@ -73,6 +73,7 @@ class Task:
     maybe_outputs: tuple[str, ...] = ()  # new names in backticks, where the user wrote no tests
     test_only: tuple[str, ...] = ()  # inputs that the tests name and the task does not
     spoken: tuple[str, ...] = ()  # inputs that are only plain words of the task
+    of_sql: tuple[str, ...] = ()  # inputs that are connections of `%sql`, and no variables
     reserved: bool = False  # whether the code must leave those alone
     imports: Mapping[str, str] = field(default_factory=dict)  # alias → module
     path_grants: tuple[PathGrant, ...] = ()

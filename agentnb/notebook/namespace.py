@@ -11,6 +11,7 @@ from agentnb.cell.check import as_plain
 from agentnb.cell.flags import Flags
 from agentnb.cell.magic_line import split_agent_cell
 from agentnb.cell.mentions import SPAN
+from agentnb.cell.sql_names import TYPED, sql_connections
 from agentnb.cell.step_comment import step_comment
 from agentnb.cell.syntax import bound_names, free_names, tree_of
 from agentnb.cell.task import PROVIDED, Context, EarlierStep, Task, words
@@ -40,10 +41,12 @@ class Namespace:
         """`originals` take the place of the variables that the cell itself has changed."""
         cell = memory.cell
         variables, imports = self.variables()
-        for name in flags.inputs:
+        variables |= (of_sql := sql_connections(cell.task, flags, variables))
+        asked = [*(name for name in flags.inputs if name != TYPED), *of_sql]
+        for name in asked:
             if name not in variables and name not in imports:
                 raise AgentError(f"`-i {name}`: the notebook has no `{name}`. Run the cell that makes it.")
-        memory.made -= set(flags.inputs)  # the cell has been rewritten to build on its old result
+        memory.made -= set(asked)  # the cell has been rewritten to build on its old result
         tested = free_names(cell.suite.source)
         if memory.run and memory.run.task != cell.task:  # what the user has since set is theirs again
             memory.made -= {
@@ -52,15 +55,15 @@ class Namespace:
         available = {
             name: value for name, value in {**variables, **originals}.items() if name not in memory.made
         }
-        inputs = [*flags.inputs, *(raw_tables(cell.task, available) if shared else ())]
+        inputs = [*asked, *(raw_tables(cell.task, available) if shared else ())]
         task = resolve_task(
             cell.task, cell.suite, available, inputs=inputs, outputs=flags.outputs, imports=imports
         )
         context = self._context(memory, task, imports, above, shared)
         self._refuse_redefinition(memory, task, flags, context)
-        pointed_at = {*flags.inputs, *flags.outputs, *tested, *words(" ".join(re.findall(SPAN, cell.task)))}
+        pointed_at = {*asked, *flags.outputs, *tested, *words(" ".join(re.findall(SPAN, cell.task)))}
         spoken = tuple(name for name in task.inputs if name not in pointed_at)
-        return replace(task, context=context, reserved=shared, spoken=spoken)
+        return replace(task, context=context, reserved=shared, spoken=spoken, of_sql=tuple(of_sql))
 
     def _context(
         self, memory: CellMemory, task: Task, imports: dict[str, str], above: Sequence[Above], shared: bool

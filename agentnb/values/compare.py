@@ -13,6 +13,7 @@ from typing import Any
 
 from agentnb.values.codec.registry import base_codec, codec_of, library_of, plain
 from agentnb.values.comparison import NOISE
+from agentnb.values.input_kinds.jupysql_results import is_result
 from agentnb.values.lazy.tables import engine_of, snapshot_of
 
 _TABLES = {
@@ -39,11 +40,13 @@ def alike(a: object, b: object) -> bool:
 
 
 def is_table(value: object) -> bool:
-    """Say whether it is a frame, series or array of one of the data libraries. It may be lazy."""
+    """Say whether it is a data library's frame, series or array, which may be lazy, or a `%sql` result."""
     kind = type(value)
     if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())):
         return bool(sys.modules["numpy"].ndarray.ndim.__get__(value))
-    return engine_of(value) is not None or any(
+    if engine_of(value) or is_result(value):
+        return True
+    return any(
         issubclass(kind, getattr(sys.modules.get(library), name, ()))
         for library, names in _TABLES.items()
         for name in names

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from agentnb.values import table
+from agentnb.values.input_kinds import jupysql_results
 from agentnb.values.lazy.tables import ENGINES, eager, engine_of
 from agentnb.values.text import clip
 
@@ -29,7 +30,7 @@ KINDS: frozenset[str] = frozenset(
     {f"{library} {shape}" for library in ("pandas", "polars") for shape in ("DataFrame", "Series")}
     | {f"pyarrow {shape}" for shape in ("Table", "RecordBatch", "Array", "ChunkedArray")}
     | {builtin.__name__ for builtin in (*_CONTAINERS, *_SCALARS)}
-    | {*_LIBRARY_KINDS, *ENGINES, "None", "function", "class", "module", "object"}
+    | {*_LIBRARY_KINDS, *ENGINES, jupysql_results.KIND, "None", "function", "class", "module", "object"}
 )
 DTYPES: frozenset[str] = frozenset(
     {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)}

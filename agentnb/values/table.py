@@ -17,6 +17,7 @@ import numpy as np
 from narwhals.dtypes import DType
 from numpy.typing import NDArray
 
+from agentnb.values.input_kinds import jupysql_results
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.scalars import is_null, plain
 from agentnb.values.times import as_time_like
@@ -242,6 +243,26 @@ class Table:
         return frame.rename(dict(zip(frame.columns, self.labels, strict=False))).to_native()
 
 
+class _ResultTable(Table):
+    """A `%sql` result, seen as Arrow. Its labels are known without fetching the rows."""
+
+    def __init__(self, result: Any) -> None:
+        self._result: Any
+        at = cache(lambda i: Column(self.labels[i], self.native.column(i)))
+        vars(self).update(kind=jupysql_results.KIND, labels=list(result.keys), at=at, _result=result)
+
+    @property
+    def native(self) -> Any:
+        return jupysql_results.arrow_of(self._result)
+
+    @property
+    def rows(self) -> int:
+        return len(self.native)
+
+    def rebuild(self, frame: nw.DataFrame[Any]) -> Any:
+        return jupysql_results.with_table(self._result, frame.to_native())
+
+
 def as_table(value: Any) -> Table | None:
     """View the value as a table, or return None. A series is a table with a single column."""
     if not hasattr(type(value), "__len__"):  # quick, for every variable of a notebook is asked
@@ -255,6 +276,8 @@ def as_table(value: Any) -> Table | None:
         return _frame("polars DataFrame", value, value.columns, value.to_series)
     if libraries.is_polars_series(value):
         return _series("polars Series", value, value.name or None)
+    if jupysql_results.is_result(value):
+        return _ResultTable(value)
     if pa := libraries.get_pyarrow():
         if isinstance(value, pa.Table | pa.RecordBatch):
             table = value if isinstance(value, pa.Table) else pa.Table.from_batches([value])

@@ -1,4 +1,4 @@
-"""`sqlite3` and DuckDB connections as inputs."""
+"""`sqlite3` and DuckDB connections as inputs, also behind SQLAlchemy."""
 
 from collections.abc import Set
 from contextlib import suppress
@@ -7,7 +7,7 @@ from typing import Any
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.catalog import describe_tables
-from agentnb.values.input_kinds.engines import engine_of
+from agentnb.values.input_kinds.engines import dialect_of, engine_of, native
 from agentnb.values.pack import Packed, TooLarge
 from agentnb.values.text import count
 
@@ -22,8 +22,9 @@ class ConnectionKind(InputKind):
     def describe(self, value: Any, detail: Detail) -> str:
         engine = engine_of(value)
         assert engine
-        tables, remarks = engine.catalog(value)
-        start = "\n".join([f"{engine.title()}, open, with {count(len(tables), 'table')}", *remarks])
+        tables, remarks = engine.catalog(native(value), bool(dialect_of(value)))
+        title = f"SQLAlchemy {type(value).__name__} over a " * bool(dialect_of(value)) + engine.title()
+        start = "\n".join([f"{title}, open, with {count(len(tables), 'table')}", *remarks])
         lines = describe_tables(
             tables, detail.sample, detail.mentioned, detail.limit - len(start), detail.quotes
         )
@@ -33,7 +34,7 @@ class ConnectionKind(InputKind):
         engine = engine_of(value)
         assert engine
         with suppress(TooLarge):
-            if engine.least_size(value) <= limit:
+            if engine.least_size(native(value)) <= limit:
                 return super().pack(value, limit)
         raise Unsupported(
             "its database does not fit in `max_input`. "

@@ -68,7 +68,7 @@ def _databases(connection: Connection) -> dict[str, bool]:
             raise
         raise Unsupported(
             "it has a result from `execute()` that was not fetched to the end, and copying would lose that. "
-            "Call its `fetchall()` or `abort()` first"
+            "Call its `fetchall()` or `abort()` first, or in SQLAlchemy `.connection.abort()`"
         ) from None
 
 
@@ -146,11 +146,12 @@ def _count(connection: Connection, name: Name) -> int:
     return int(query(connection, f"SELECT count(*) FROM {identifier(*name)}")[0][0])
 
 
-def catalog(connection: Connection) -> tuple[list[TableEntry], list[str]]:
+def catalog(connection: Connection, by_sqlalchemy: bool = False) -> tuple[list[TableEntry], list[str]]:
     """Its tables and views, and remarks on them. A view is never run for this."""
     plan = _plan(connection)
     # Inserted code that left a result unfinished would stop the next cell that names the connection.
-    remarks = ["Fetch each result whole, with df() or fetchall(), and never with fetchone()."]
+    whole, part = ("all()", "scalar() or first()") if by_sqlalchemy else ("df() or fetchall()", "fetchone()")
+    remarks = [f"Fetch each result whole, with {whole}, and never with {part}."]
     remarks += [f"These cannot be used here: {first_few(plan.left_out, 8)}."] if plan.left_out else []
     return _entries(connection, [*plan.tables, *(view for view, _ in plan.views)]), remarks
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from typing import Any
@@ -20,6 +20,7 @@ _PRAGMAS = (
     *("foreign_keys", "recursive_triggers", "ignore_check_constraints", "reverse_unordered_selects"),
     *("legacy_alter_table", "trusted_schema", "full_column_names", "short_column_names", "query_only"),
 )
+_SQLALCHEMYS = ("floor", "regexp")  # functions that it adds to each connection, and so to the copy too
 
 
 def title() -> str:
@@ -45,9 +46,11 @@ def least_size(connection: sqlite3.Connection) -> int:
     return sum(_sizes(connection).values())
 
 
-def catalog(connection: sqlite3.Connection) -> tuple[list[TableEntry], list[str]]:
+def catalog(
+    connection: sqlite3.Connection, by_sqlalchemy: bool = False
+) -> tuple[list[TableEntry], list[str]]:
     """Its tables and views, and remarks on them."""
-    return list(_tables(connection)), list(_remarks(connection))
+    return list(_tables(connection)), list(_remarks(connection, _SQLALCHEMYS if by_sqlalchemy else ()))
 
 
 def _tables(connection: sqlite3.Connection) -> Iterator[TableEntry]:
@@ -74,10 +77,10 @@ def _count(connection: sqlite3.Connection, source: str) -> int:
     return int(query(connection, f"SELECT count(*) FROM {source}")[0][0])
 
 
-def _remarks(connection: sqlite3.Connection) -> Iterator[str]:
+def _remarks(connection: sqlite3.Connection, provided: Collection[str]) -> Iterator[str]:
     if factory := connection.row_factory:
         yield f"Its row_factory is {getattr(factory, '__name__', 'set')}."
-    if added := sorted(_added(connection)[0]):
+    if added := sorted(_added(connection)[0].difference(provided)):
         yield f"Its added functions and collations cannot be used here: {first_few(added, 8)}."
 
 

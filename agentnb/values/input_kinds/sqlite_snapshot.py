@@ -69,7 +69,7 @@ def restore(snapshot: Snapshot) -> sqlite3.Connection:
     for name, value in snapshot.attributes.items():
         setattr(connection, name, value)
     if snapshot.in_transaction:
-        _resume_transaction(connection)
+        resume_transaction(connection)
     return connection
 
 
@@ -86,7 +86,7 @@ def _set_last_rowid(connection: sqlite3.Connection, rowid: int) -> None:
     query(connection, "DETACH agentnb_temp")
 
 
-def _resume_transaction(connection: sqlite3.Connection) -> None:
+def resume_transaction(connection: sqlite3.Connection) -> None:
     """The copy cannot tell the uncommitted rows from the others, so it refuses to roll them back."""
     committed = []
 
