@@ -41,6 +41,9 @@ class Server:
         settings = home / "config/lab/user-settings/@jupyterlab/apputils-extension"
         settings.mkdir(parents=True)
         (settings / "notification.jupyterlab-settings").write_text('{"fetchNews": "false"}')
+        # JupySQL brings a plugin, which changes the editor and the toolbar.
+        (lab := home / "config/labconfig").mkdir()
+        (lab / "page_config.json").write_text('{"disabledExtensions": {"jupysql-plugin": true}}')
         own = {f"JUPYTER_{kind.upper()}_DIR": str(home / kind) for kind in ("config", "data", "runtime")}
         self.log = home / "server.log"
         with self.log.open("wb") as log:
