@@ -10,6 +10,7 @@ import narwhals as nw
 from agentnb.context.holdings import holdings
 from agentnb.values.input_kinds.catalog import TableEntry, identifier
 from agentnb.values.input_kinds.engines import engine_of as database_of
+from agentnb.values.input_kinds.engines import native
 from agentnb.values.lazy.tables import collect, engine_of, labels_of
 from agentnb.values.masking import SHORTEST_SECRET
 from agentnb.values.secret_labels import JUDGED, are_secrets, as_text, first_cells, secrecy
@@ -88,7 +89,7 @@ def of_source(name: object, source: Any) -> Iterator[SecretColumn]:
             if snapshot := collect(engine, chosen):
                 yield from of_source(name, snapshot.table)
     elif database := database_of(source):
-        yield from of_database(source, database.catalog(source)[0])
+        yield from of_database(connection := native(source), database.catalog(connection)[0])
 
 
 def _nested(table: Table) -> Iterator[SecretColumn]:

@@ -17,6 +17,7 @@ from agentnb.context import columns, file_secrets, shapes, text_files
 from agentnb.context.data_files import contents, format_of
 from agentnb.context.holdings import holdings
 from agentnb.values.input_kinds.engines import engine_of as database_of
+from agentnb.values.input_kinds.engines import native
 from agentnb.values.lazy.tables import eager
 from agentnb.values.secret_labels import as_text, first_cells
 from agentnb.values.table import Column, as_table
@@ -84,7 +85,8 @@ def _variables(task: Task) -> Iterator[Any]:
         for label, source in held.sources:
             _require(not any(columns.of_source(label, source)))
             if database := database_of(source):
-                yield _rows(columns.rows_of(source, database.catalog(source)[0], _MOST_OBJECTS + 1))
+                connection = native(source)
+                yield _rows(columns.rows_of(connection, database.catalog(connection)[0], _MOST_OBJECTS + 1))
             else:
                 yield from _table(eager(source))
 

@@ -9,6 +9,7 @@ from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from xxhash import xxh3_128_hexdigest
 
 from agentnb.values.encoding import Refer, encode
+from agentnb.values.input_kinds.jupysql_results import arrow_of, is_result
 from agentnb.values.lazy.tables import engine_of, labels_of
 from agentnb.values.stand_in import reference_of
 from agentnb.values.text import digest
@@ -52,6 +53,8 @@ def _of_encoded(value: object, refer: Refer | None) -> str:
 def _of_object(value: object) -> str:
     if reference := reference_of(value):
         return reference.description.label
+    if is_result(value):
+        return data_digest(arrow_of(value))
     if inspect.isfunction(value):
         with suppress(OSError):
             return inspect.getsource(value)

@@ -10,6 +10,7 @@ from typing import Any
 import narwhals as nw
 
 from agentnb.values.input_kinds.base import Detail
+from agentnb.values.input_kinds.jupysql_results import arrow_of, is_result
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy.tables import collect, eager, engine_of
 from agentnb.values.outline import outline
@@ -110,6 +111,8 @@ def whole(value: Any, limit: int = 4000) -> str:
                 return whole(first.table, limit)
         return ""
     shape = outline(value)
+    if is_result(value) and shape.rows is not None:
+        return whole(arrow_of(value), limit)
     if (shape.rows or 0) > _WHOLE_ROWS:
         return ""
     text = ""

@@ -20,7 +20,8 @@ from typing import Any
 
 from agentnb.values.cached_functions import reduce_cached
 from agentnb.values.generated_code import reduce_generated
-from agentnb.values.input_kinds.engines import engine_of
+from agentnb.values.input_kinds.engines import reduce_connection
+from agentnb.values.input_kinds.jupysql_results import reduce_result
 from agentnb.values.stand_in import reference_of
 
 Reduction = tuple[Any, ...]  # as `__reduce__` gives it
@@ -53,8 +54,8 @@ def reduce_object(value: Any, is_own: Callable[[Any], bool]) -> Reduction | None
         return getattr, (dataclasses, _SENTINELS[id(value)])
     if kind.__name__ == "NsResolver" and kind.__module__.startswith("pydantic."):
         return kind, ()  # `validate_call` keeps the whole notebook in one, which it has finished with
-    if engine := engine_of(value):  # here, so that a function can take its connection along
-        return engine.reduce(value)
+    if reduction := reduce_connection(value) or reduce_result(value):  # so a function can take it along
+        return reduction
     if kind.__name__ == "Figure" and kind.__module__.startswith("plotly."):  # its own way encodes each array
         parts = [[part.to_plotly_json() for part in group] for group in (value.data, value.frames)]
         return kind, (parts[0], value.layout.to_plotly_json(), parts[1]), {"_grid_ref": value._grid_ref}

@@ -7,6 +7,7 @@ import narwhals as nw
 import numpy as np
 
 from agentnb.values.compare import is_table
+from agentnb.values.input_kinds.jupysql_results import fetched, is_result, take
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import SEED, Engine
 from agentnb.values.pack import TooLarge
@@ -37,10 +38,12 @@ def _sample_table(value: Any, rows: int, limit: int) -> tuple[Any, int]:
                 return value, 0
             part = _sample_lazy(engine, value, rows, limit)
         return part, total
-    if not is_table(value) or len(value) <= rows:
+    if not is_table(value) or len(fetched(value) if is_result(value) else value) <= rows:
         return value, 0
     # They depend on the length alone, so features and their labels stay in step.
     positions = np.sort(np.random.default_rng(SEED).choice(len(value), rows, replace=False, shuffle=False))
+    if is_result(value):
+        return take(value, positions), len(value)
     by_take = hasattr(type(value), "take") and not isinstance(value, np.ndarray)
     return value.take(positions) if by_take else value[positions], len(value)
 

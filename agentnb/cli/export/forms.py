@@ -52,7 +52,7 @@ def _draws_charts(step: Step) -> bool:
 
 def copying(plan: Plan) -> Copying:
     """For a value of unknown type. Only a kernel could tell if it is a lazy table or a connection."""
-    return "deep" if plan.words.isdisjoint(["duckdb", "pyspark", "spark", "sqlite3"]) else "try"
+    return "deep" if plan.words.isdisjoint(["duckdb", "pyspark", "spark", "sqlalchemy", "sqlite3"]) else "try"
 
 
 def _form(step: Step, plan: Plan) -> Form:

@@ -57,7 +57,7 @@ def _copy(name: str, plan: Plan) -> str:
     """A lazy table or a connection cannot be copied."""
     if copying(plan) == "deep":
         return f"deepcopy({name})"
-    return f'{name} if {{"explain", "cursor"}} & {{*dir(type({name}))}} else deepcopy({name})'
+    return f'{name} if {{"explain", "cursor", "begin"}} & {{*dir(type({name}))}} else deepcopy({name})'
 
 
 def verification(step: Step) -> str:

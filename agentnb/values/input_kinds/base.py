@@ -63,4 +63,4 @@ class InputKind:
 
 def versioned(kind: str) -> str:
     library, _, name = kind.partition(" ")
-    return f"{library} {sys.modules[library].__version__} {name}" if name else kind
+    return f"{library} {sys.modules[library].__version__} {name}" if name and library in sys.modules else kind

@@ -5,6 +5,7 @@ from agentnb.values.input_kinds.base import InputKind
 from agentnb.values.input_kinds.connection import ConnectionKind
 from agentnb.values.input_kinds.estimator import EstimatorKind
 from agentnb.values.input_kinds.function import FunctionKind
+from agentnb.values.input_kinds.jupysql_kinds import SqlConnectionKind, SqlResultKind
 from agentnb.values.input_kinds.lazy_frame import LazyFrameKind
 from agentnb.values.input_kinds.pandera_schema import SchemaClassKind, SchemaKind
 from agentnb.values.input_kinds.stand_in import StandInKind
@@ -12,6 +13,8 @@ from agentnb.values.input_kinds.table import TableKind
 
 _KINDS = (
     StandInKind(),
+    SqlResultKind(),
+    SqlConnectionKind(lambda inner: kind_of(inner)),
     TableKind(),
     ArrayKind(),
     LazyFrameKind(),
