@@ -41,7 +41,7 @@ class Chart:
     spec: str = ""  # JSON. A notebook saves it once, in an output of its own, and not in the record
 
 
-Copying = Literal["shallow", "deep", "pickle", "try"]
+Copying = Literal["shallow", "deep", "pickle", "try", "sql", "alias"]  # the last two are looked up in JupySQL
 Ending = Literal["", "value", "charts"]
 
 
@@ -57,6 +57,11 @@ class Footprint:
     charts: list[str] = field(default_factory=list)  # the variables whose charts it left unshown
     figures: list[str] = field(default_factory=list)  # the same, for figures that pyplot does not hold
     ending: Ending = "value"  # what its last expression shows, if it has one
+
+    @property
+    def of_sql(self) -> set[str]:
+        """The inputs that are connections of `%sql`, and no variables."""
+        return {name for name, how in (self.copies | self.checked).items() if how in ("sql", "alias")}
 
 
 @dataclass(frozen=True)

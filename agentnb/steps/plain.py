@@ -47,8 +47,8 @@ def check_cell(run: Run, *, applied: bool = False) -> str:
     step = PlainStep.of(run, run.code)
     if applied:
         step = step.applying([*(edit.name for edit in run.edits), *step.footprint.unappliable])
-    # The tests saw such a variable unchanged, and here they would see it changed.
-    is_true = set(step.applied).isdisjoint(words(f"{run.tests} {run.hidden}"))
+    # The tests saw such a variable unchanged, and here they would see it changed, or not at all.
+    is_true = step.footprint.of_sql.union(step.applied).isdisjoint(words(f"{run.tests} {run.hidden}"))
     if run.status != "passed" or step.scope == "none" or not is_true or (applied and not step.applied):
         return ""
     whose = "# Written by the model\n" if run.tests_by == "model" else ""
@@ -128,7 +128,10 @@ def _in_function(body: Body, step: PlainStep) -> str:
     if body.results and not body.own_globals and hidden.isdisjoint(words(body.value)):
         body, outside = replace(body, value=""), f"\n{body.value}".rstrip()
     targets = [waiting.get(name, name) for name in body.results]
-    return called_once("_agent_step", body, body.parameters(step.inputs), targets) + outside
+    return (
+        called_once("_agent_step", body, body.parameters(set(step.inputs) - step.footprint.of_sql), targets)
+        + outside
+    )
 
 
 def applying_lines(step: PlainStep) -> str:

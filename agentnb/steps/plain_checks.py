@@ -52,7 +52,7 @@ def checks_of(step: PlainStep) -> tuple[str, str]:
     if own or sets_unseen_names(tests):
         local = {*assigned(tests), *step.footprint.checked, *unchanged}
         body = Body(code, own_globals=needs_own_globals(tests, local))
-        code = called_once("_agent_checks", body, body.parameters({*known, *free}))
+        code = called_once("_agent_checks", body, body.parameters({*known, *free} - step.footprint.of_sql))
         code = ", ".join([code, *olds.values()])  # it ends in `del`
     return _keeping(olds, step), f"# Checks{', written by the model' if step.drafted else ''}\n{code}"
 

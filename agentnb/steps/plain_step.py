@@ -15,6 +15,7 @@ from agentnb.steps.scope import assigned, compiles, literal, only_imported
 FIX = "Fix this cell, and keep what it means to do."  # how `%agent fix` starts its task
 
 _DEEPCOPY = "from copy import deepcopy"
+_JUPYSQL = "from sql.connection import ConnectionManager"
 _COPYING: dict[Copying, tuple[list[str], str]] = {
     "shallow": ([], "{0} = {0}.copy()"),
     "deep": ([_DEEPCOPY], "{0} = deepcopy({0})"),
@@ -23,6 +24,8 @@ _COPYING: dict[Copying, tuple[list[str], str]] = {
         [_DEEPCOPY, "from contextlib import suppress"],
         "with suppress(TypeError, RuntimeError):  # not every object can be copied\n    {0} = deepcopy({0})",
     ),
+    "sql": ([_JUPYSQL], "{0} = ConnectionManager.current._connection"),
+    "alias": ([_JUPYSQL], '{0} = ConnectionManager.connections["{0}"]._connection'),
 }
 
 
@@ -77,7 +80,9 @@ class PlainStep:
         return replace(self, tests=tests, drafted=run.tests_by == "model", imports=run.imports)
 
     def applying(self, names: Iterable[str]) -> "PlainStep":
-        return replace(self, applied=sorted({*self.applied, *names}.difference(self.outputs)))
+        return replace(
+            self, applied=sorted({*self.applied, *names}.difference(self.outputs, self.footprint.of_sql))
+        )
 
 
 def copy_imports(copies: Mapping[str, Copying]) -> str:

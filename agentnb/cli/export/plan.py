@@ -54,6 +54,7 @@ class Step:
     def parameters(self) -> list[str]:
         """By its words and not its syntax, since `df.query("x > @limit")` reads a variable too."""
         used = {*words(self.code), *self.in_place} if self.entry.kind == "code" else set()
+        used -= self.entry.footprint.of_sql if self.entry.footprint else set()
         return [name for name in self.entry.inputs if name in used]
 
     @property

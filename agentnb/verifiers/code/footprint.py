@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from agentnb.cell.source import imported
+from agentnb.cell.sql_names import CURRENT
 from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import Task
 from agentnb.record import Copying, Footprint
@@ -14,6 +15,8 @@ from agentnb.steps.plain_step import copy_imports
 from agentnb.steps.scope import assigned, compiles
 from agentnb.values.compare import is_data, same
 from agentnb.values.input_kinds.engines import engine_of as database_of
+from agentnb.values.input_kinds.jupysql import is_connection
+from agentnb.values.input_kinds.jupysql_results import is_result
 from agentnb.values.lazy.tables import engine_of, needs_spark
 from agentnb.verifiers.code.execute import Execution
 
@@ -25,7 +28,7 @@ def footprint_of(task: Task, execution: Execution) -> Footprint:
     theirs, rebound = {**task.context.variables, **task.inputs, **task.hidden_inputs}, assigned(code)
     # Other data may reach a write that today's did not.
     written = {*_written(code, task.inputs), *task.in_place} - rebound
-    copies = _copies(task.inputs, {*report.mutated, *written})
+    copies = _copies(task.inputs, {*report.mutated, *written}) | _looked_up(task, code)
     edits = [made for made in (*report.edits, *report.outputs) if made.name in theirs]
     # A list can hold a connection, which no copy can be made of.
     copies |= {made.name: "try" for made in edits if made.has_objects and copies.get(made.name) == "deep"}
@@ -59,7 +62,13 @@ def _checked(task: Task, execution: Execution) -> dict[str, Copying]:
     tests, values = task.suite.source, {**task.inputs, **task.hidden_inputs, **execution.values}
     used = {name: values[name] for name in free_names(tests) if name in values}
     objects = (name for name, value in used.items() if not is_data(value) and not callable(value))
-    return _copies(used, {*_written(tests, used), *execution.evidence.edited, *objects})
+    return _copies(used, {*_written(tests, used), *execution.evidence.edited, *objects}) | _looked_up(
+        task, tests
+    )
+
+
+def _looked_up(task: Task, source: str) -> dict[str, Copying]:
+    return {name: "sql" if name == CURRENT else "alias" for name in free_names(source) if name in task.of_sql}
 
 
 def _copies(values: Mapping[str, object], names: Iterable[str]) -> dict[str, Copying]:
@@ -69,6 +78,8 @@ def _copies(values: Mapping[str, object], names: Iterable[str]) -> dict[str, Cop
 def _copying(value: Any) -> Copying | None:
     if engine_of(value) or needs_spark(value) or database_of(value) or isinstance(value, ModuleType):
         return None  # a lazy table never changes, and the others cannot be copied
+    if is_result(value) or is_connection(value):
+        return None  # nor can JupySQL's, which hold the whole shell
     if not is_data(value):
         return "try"
     if _library(value) == "pandas" and hasattr(value, "iloc"):
