@@ -215,3 +215,18 @@ def test_steps_on_the_current_connection_and_an_alias_replay_and_export(model, m
     assert notebooks.agentnb("export", path, "-o", "plain.ipynb").exit_code == 0
     assert "%%agent" not in Path("plain.ipynb").read_text()
     notebooks.run_all(Path("plain.ipynb"))
+
+
+def test_a_live_connection_of_sql_is_reached_only_when_named_and_keeps_its_password(kernel, model, postgres):
+    postgres.run(*ORDERS)
+    kernel.ok(f"{LOAD}\nimport pandas as pd\n%sql {postgres.url()}")
+    kernel.ok("from sql.connection import ConnectionManager as Manager\nheld = Manager.current")
+    for name, connection in (("%sql", "sql_connection"), ("held", "held.connection_sqlalchemy")):
+        model.says(f"len(pd.read_sql('SELECT id FROM orders', {connection}))")
+        run = kernel.ok(f"%%agent\nHow many orders are in `{name}`?").run
+        assert (run.answer.summary, [query.rows for query in run.attempts[0].queries][-1]) == ("31", 31)
+        assert "price" in model.prompt()
+        (inserted,) = kernel.ok("%agent insert").inserted
+        assert kernel.ok(inserted).contents("execute_result")[0]["data"]["text/plain"] == "31"
+    assert kernel.execute("%%agent\nAnd how many now?").run.stop == "withheld"
+    assert PASSWORD not in model.heard
