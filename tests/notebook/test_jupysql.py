@@ -225,7 +225,7 @@ def test_a_live_connection_of_sql_is_reached_only_when_named_and_keeps_its_passw
         model.says(f"len(pd.read_sql('SELECT id FROM orders', {connection}))")
         run = kernel.ok(f"%%agent\nHow many orders are in `{name}`?").run
         assert (run.answer.summary, [query.rows for query in run.attempts[0].queries][-1]) == ("31", 31)
-        assert "price" in model.prompt()
+        assert [warning.kind for warning in run.warnings] == ["unchecked"]
         (inserted,) = kernel.ok("%agent insert").inserted
         assert kernel.ok(inserted).contents("execute_result")[0]["data"]["text/plain"] == "31"
     assert kernel.execute("%%agent\nAnd how many now?").run.stop == "withheld"
