@@ -10,7 +10,7 @@ import agentnb
 
 LAYERS = [
     *(
-        "errors",
+        "errors gc_pause",
         "databases",
         "values",
         "checks",

@@ -18,9 +18,10 @@ from agentnb.databases.inspecting import inspect
 from agentnb.databases.replies import Answer, Failure, Inspected
 from agentnb.databases.session import Session
 from agentnb.databases.sources import Source
+from agentnb.gc_pause import gc_paused
 
 _PLACEHOLDER = re.compile(r"%(\([^)]+\))?(.?)", re.DOTALL)
-_FIRST_BATCH, _BATCH_BYTES, _MOST_IN_A_BATCH = 100, 4 * 2**20, 50_000
+_FIRST_BATCH, _BATCH_BYTES, _MOST_IN_A_BATCH = 100, 4 * 2**20, 10_000
 _AGGREGATE = "Aggregate or filter in SQL, so that less comes back"
 
 
@@ -140,6 +141,7 @@ class Broker:
             self._session.server.refuse_unseen(table)
         return statement
 
+    @gc_paused()
     def _fetch(
         self, cursor: Any, statement: tuple[Any, ...], stop: threading.Event
     ) -> tuple[list[rows.Column], list[bytes], int]:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn, Self
 
 from agentnb.databases import rows
 from agentnb.databases.replies import Answer, Failure
+from agentnb.gc_pause import gc_paused
 
 _ask: Callable[[list[object]], object] | None = None
 _NO_RUN = (
@@ -89,6 +90,7 @@ class Cursor:
     def fetchmany(self, size: int = 0) -> list[Any]:
         return list(islice(self._rows, size or self.arraysize))
 
+    @gc_paused()
     def fetchall(self) -> list[Any]:
         return list(self._rows)
 

@@ -2,11 +2,15 @@
 
 import io
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import date
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import cloudpickle
+
+# Into and out of a form that pickle writes several times as fast.
+_QUICKER: dict[type, tuple[Any, Any]] = {Decimal: (str, Decimal), date: (date.toordinal, date.fromordinal)}
 
 
 class Column(NamedTuple):
@@ -38,21 +42,26 @@ def unpack(parts: Iterable[bytes]) -> Iterator[Any]:
         yield from zip(*items, strict=True) if is_plain else items
 
 
-def _column(cells: Sequence[object]) -> object:
-    if type(next(filter(None, cells), None)) is Decimal and set(map(type, cells)) <= {Decimal, type(None)}:
-        return _Decimals([None if cell is None else str(cell) for cell in cells])
-    return cells
+def _column(cells: Sequence[Any]) -> object:
+    kind = type(next(filter(None, cells), None))
+    if kind not in _QUICKER or not set(map(type, cells)) <= {kind, type(None)}:
+        return cells
+    there, back = _QUICKER[kind]
+    return _Converted(back, _each(there, cells))
 
 
-class _Decimals(NamedTuple):
-    texts: list[str | None]
+class _Converted(NamedTuple):
+    """It is unpickled as the cells that `back` makes."""
+
+    back: Callable[[Any], object]
+    cells: list[object]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _decimals, (self.texts,)
+        return _each, (self.back, self.cells)
 
 
-def _decimals(texts: list[str | None]) -> list[Decimal | None]:
-    return [None if text is None else Decimal(text) for text in texts]
+def _each(convert: Callable[[Any], object], cells: Sequence[object]) -> list[object]:
+    return [None if cell is None else convert(cell) for cell in cells]
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

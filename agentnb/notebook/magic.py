@@ -18,13 +18,13 @@ from agentnb.cell.flags import help_text
 from agentnb.cell.magic_line import as_ipython_wants, split_agent_cell
 from agentnb.cell.step_comment import step_comment
 from agentnb.errors import RunFailed
+from agentnb.gc_pause import gc_paused
 from agentnb.notebook import completion, preload
 from agentnb.notebook.check_syntax import CheckedCode, as_checked, hide_with
 from agentnb.notebook.history import History, is_ours
 from agentnb.notebook.latest_runs import LatestRuns
 from agentnb.notebook.place import Place
 from agentnb.settings import AgentNB, is_attended, working_folder
-from agentnb.values.gc_pause import gc_paused
 
 if TYPE_CHECKING:
     from agentnb.notebook.commands.dispatch import Commands

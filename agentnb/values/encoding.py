@@ -14,12 +14,12 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
+from agentnb.gc_pause import gc_paused
 from agentnb.values.codec.json_list import as_json
 from agentnb.values.codec.registry import LIBRARIES, codec_of, codecs_in, plain
 from agentnb.values.codec.type_codec import TypeCodec, Unsupported, require
 from agentnb.values.codec.zones import known_zones
 from agentnb.values.compare import same
-from agentnb.values.gc_pause import gc_paused
 
 _HEADER = struct.Struct("<Q")
 _MAX_DEPTH = 100

@@ -21,7 +21,7 @@ import cloudpickle
 
 from agentnb.databases import remote_engine
 from agentnb.databases.sources import Source, source_of
-from agentnb.values.gc_pause import gc_paused
+from agentnb.gc_pause import gc_paused
 from agentnb.values.lazy import ibis_engine, spark_session, tables
 from agentnb.values.lazy.duckdb_engine import DuckDBEngine
 from agentnb.values.pickle_reducers import reduce_class, reduce_object

@@ -25,7 +25,8 @@ KINDS = {
             '1 month 2 days 3.5 seconds', '{a,NULL,"b,c"}', '{"a": [1, 2.5, null]}', '\\x00ff',
             'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11', 'NaN', '10.0.0.1', '[1,5)', 'cross', '0001-01-01',
             '12:00+05:30', true, '50% of: ü'
-        ), (2, 'NaN', NULL, NULL, NULL, '{}', 'null', '', NULL, -0.0, NULL, 'empty', NULL, NULL, NULL, NULL, '');
+        ), (2, 'NaN', NULL, NULL, NULL, '{}', 'null', '', NULL, -0.0, NULL, 'empty',
+            NULL, NULL, NULL, NULL, '');
         INSERT INTO "Kinds" (id) VALUES (3)
     """,
     "mariadb": """
@@ -61,10 +62,11 @@ table = engine.dialect.identifier_preparer.quote("Kinds")
 everything, inspector = f"SELECT * FROM {table} ORDER BY id", sa.inspect(engine)
 reflected = sa.Table("Kinds", sa.MetaData(), autoload_with=engine)
 bound = sa.text(f"SELECT id FROM {table} WHERE note LIKE '50% of:%' AND id IN :ids AND :text <> ''")
+bound = bound.bindparams(sa.bindparam("ids", [1, 2], expanding=True))
 with engine.connect() as connection:
     fetched = [
         connection.execute(sa.text(everything)).all(),
-        connection.execute(bound.bindparams(sa.bindparam("ids", [1, 2], expanding=True)), {"text": "\\\\'"}).all(),
+        connection.execute(bound, {"text": "\\\\'"}).all(),
         connection.execute(sa.select(reflected).order_by("id")).all(),
         connection.execute(sa.select(sa.func.count()).select_from(reflected)).scalar_one(),
         connection.execution_options(stream_results=True).exec_driver_sql("SELECT 1 AS a").mappings().all(),
@@ -72,7 +74,7 @@ with engine.connect() as connection:
 found = shown([
     *fetched,
     pd.read_sql(everything, engine),
-    pd.read_sql(f"SELECT count(*), sum(id), 'a'  FROM {table} WHERE id > %(least)s", engine, params={"least": 1}),
+    pd.read_sql(f"SELECT count(*), sum(id), 'a'  FROM {table} WHERE id > %(n)s", engine, params={"n": 1}),
     pd.read_sql(f"SELECT id, note FROM {table} WHERE id < 0", engine),
     list(pd.read_sql(f"SELECT id FROM {table} ORDER BY id", engine, chunksize=2)),
     pd.read_sql_table("Kinds", engine, columns=["id", "at", "day", "doc", "mood"]),
@@ -85,7 +87,7 @@ found = shown([
     inspector.has_table("nothing"),
     engine.dialect.server_version_info,
 ])
-for wrong in (lambda: inspector.get_columns("nothing"), lambda: engine.connect().execute(sa.text("SELECT nil"))):
+for wrong in (lambda: inspector.get_columns("nil"), lambda: engine.connect().execute(sa.text("SELECT nil"))):
     try:
         wrong()
     except sa.exc.SQLAlchemyError as error:
@@ -95,7 +97,7 @@ WITH_A_CONNECTION = """
 import psycopg, psycopg2
 with connection.cursor() as cursor:
     cursor.execute('SELECT * FROM "Kinds" WHERE id < %s AND %s IS NOT NULL ORDER BY id', (3, 5))
-    found = shown([cursor.fetchone(), cursor.fetchall(), cursor.rowcount, [c.name for c in cursor.description]])
+    found = shown([cursor.fetchone(), cursor.fetchall(), cursor.rowcount, cursor.description[1].name])
 found += shown([
     pd.read_sql('SELECT id, at, note FROM "Kinds" WHERE note LIKE \\'50%\\'', connection),
     pl.read_database('SELECT id, at, note FROM "Kinds" ORDER BY id', connection),

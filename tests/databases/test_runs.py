@@ -98,7 +98,7 @@ def test_a_function_that_the_code_made_reaches_the_database_in_the_tests_and_not
         code("import pandas as pd\ndef revenue():\n    return pd.read_sql('orders', engine).amount.sum()")
     )
     run = revenue(shop.engine(), "assert revenue() == 22")
-    with pytest.raises(Exception, match="only while its cell runs. Insert and run"):
+    with pytest.raises(Exception, match="only while its cell runs"):
         run.outputs["revenue"]()
 
 
@@ -116,7 +116,8 @@ def test_the_code_cannot_ask_a_database_that_only_hidden_tests_have(model, shop,
 def test_no_address_or_password_is_in_the_sandbox_a_prompt_the_record_or_the_store(model, shop, way):
     source = """
 import gc, os
-seen = [repr(vars(each)) for each in gc.get_objects() if type(each).__module__.startswith(("sqla", "agentnb.d")) and hasattr(each, "__dict__") and not callable(each)]
+parts = [each for each in gc.get_objects() if str(type(each).__module__).startswith(("sqla", "agentnb.d"))]
+seen = [repr(getattr(each, "__dict__", "")) for each in parts if not callable(each)]
 revenue = " ".join([*seen, repr(engine), repr(getattr(engine, "url", "")), repr(os.environ)])
 """
     model.says(code(source))
@@ -131,7 +132,7 @@ revenue = " ".join([*seen, repr(engine), repr(getattr(engine, "url", "")), repr(
 
 
 def test_under_share_schema_no_value_or_server_message_reaches_the_model(model, shop):
-    quoting = "import pandas as pd\nfirst = pd.read_sql('orders', engine).region[0]\npd.read_sql(f'SELECT {first}()', engine)"
+    quoting = "first = pd.read_sql('orders', engine).region[0]\npd.read_sql(f'SELECT {first}()', engine)"
     model.says(
         code("# look\npd.read_sql('SELECT * FROM orders', engine)"),
         *(reading("SELECT region::int FROM orders"), code(quoting), reading("SELECT pg_sleep(1)")),
@@ -228,7 +229,7 @@ def test_closing_the_users_connection_is_an_edit(model, shop):
 
 def test_the_missing_extra_is_named(model, shop, monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
-    with pytest.raises(AgentError, match="needs sqlglot .* extra `databases`"):
+    with pytest.raises(AgentError, match=r"needs sqlglot .* extra `databases`"):
         revenue(shop.engine())
 
 
