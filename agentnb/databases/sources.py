@@ -100,6 +100,8 @@ def asking(connection: "Connection") -> Ask:
 def _ask_quietly(connection: Any, sql: str) -> Sequence[Sequence[Any]]:
     if psycopg.driver_of(connection):
         return psycopg.ask_quietly(connection, sql)
+    if getattr(getattr(connection, "_result", None), "unbuffered_active", False):  # PyMySQL would drop it
+        raise Unavailable("it is in the middle of a result. Fetch that to its end")
     with closing(connection.cursor()) as cursor:
         cursor.execute(sql)
         return list(cursor.fetchall())

@@ -141,6 +141,14 @@ def test_on_mariadb_it_has_the_role_database_and_zone_and_says_what_it_cannot_se
         assert asker(connection).broker.caveat == "temporary tables"
 
 
+def test_a_result_that_the_user_is_still_streaming_is_not_lost(mariadb, asker):
+    with mariadb.engine().connect().execution_options(stream_results=True) as connection:
+        result = connection.exec_driver_sql("SELECT seq FROM seq_1_to_5000")
+        with pytest.raises(Unavailable, match="in the middle of a result"):
+            asker(connection)
+        assert len(result.all()) == 5000
+
+
 def test_a_statement_runs_once(database, asker):
     database.run(*ORDERS)
     ask = asker(database.engine())

@@ -7,7 +7,7 @@ import pytest
 from tests.conftest import require
 from tests.sandbox.container import run_pytest
 
-BEHAVIOUR = "isolation limits grants files libraries lifetime looks options threads"
+BEHAVIOUR = "isolation limits grants files libraries lifetime looks options threads databases"
 GUARDS = "tests/sandbox/test_landlock_guards.py"
 SUITES = {
     "the README's cell, and the guards on each version": ([GUARDS], "1000:1000"),
