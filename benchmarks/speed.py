@@ -15,6 +15,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent))  # for the tests' scripted
 
 import speed_attempts
 import speed_calls
+import speed_catalog
 import speed_cells
 import speed_expect
 import speed_pipeline
@@ -41,6 +42,7 @@ GROUPS = {
     "cache": speed_pipeline.cached,
     "watching": speed_pipeline.watching,
     "expect": speed_expect.checks,
+    "catalog": speed_catalog.describing,
 }
 
 

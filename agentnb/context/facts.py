@@ -7,8 +7,10 @@ from typing import Any
 from agentnb.cell.path_variables import expression
 from agentnb.cell.task import Task, words
 from agentnb.context import granted_files, libraries
+from agentnb.context.holdings import holdings
 from agentnb.context.inventory import by_relevance
 from agentnb.context.sharing import SharingPolicy, sharing_policy
+from agentnb.databases.sources import source_of
 from agentnb.settings import Settings, size_text
 from agentnb.values.compare import is_table
 from agentnb.values.input_kinds.table import is_mentioned
@@ -20,8 +22,10 @@ from agentnb.values.text import first_few
 # In characters.
 _ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 14_000, 6000, 700, 20
 _ALL_MODULES = 6000
+ALL_DATABASES = 30_000
 _FOR_A_LIBRARY = 200  # of the room, for each one that is named
 _MOST_CATEGORIES = 20
+_PARTS_READ = 5000  # of an input, in search of a live database
 
 
 def for_document(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
@@ -32,6 +36,7 @@ def for_document(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
         name: (SharingPolicy() if name in passing else sharing).describe(value, mentioned, limit)
         for name, value in task.inputs.items()
     }
+    inputs = _with_databases(inputs, _databases(task), task, sharing, ALL_DATABASES, profile=False)
     return _facts(task, inputs, granted_files.for_document(task.files, sharing))
 
 
@@ -42,8 +47,11 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     """
     sharing, installed = sharing_policy(settings.share), libraries.installed(settings)
     named = first_few(installed, room // _FOR_A_LIBRARY if room else len(installed))
-    wanted = _ALL_INPUTS * bool(task.inputs) + granted_files.ROOM * bool(task.files)
-    wanted += _ALL_MODULES * bool(settings.packages)
+    databases = _databases(task)
+    wanted = _ALL_INPUTS * (not all(map(source_of, task.inputs.values()))) + granted_files.ROOM * bool(
+        task.files
+    )
+    wanted += _ALL_MODULES * bool(settings.packages) + ALL_DATABASES * bool(databases)
     scale = min(1, (room - len(named)) / wanted) if room and wanted else 1
     text = f"{task.text}\n{task.suite.tests}"
     files = granted_files.for_code(task.files, sharing, text, int(granted_files.ROOM * scale))
@@ -55,7 +63,9 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
         for grant in task.path_grants
         if grant.variables
     ]
-    return _facts(task, _profiles(task, sharing, int(_ALL_INPUTS * scale)), files) | {
+    inputs = _profiles(task, sharing, int(_ALL_INPUTS * scale))
+    inputs = _with_databases(inputs, databases, task, sharing, int(ALL_DATABASES * scale), profile=True)
+    return _facts(task, inputs, files) | {
         "test_only": task.test_only if task.reserved else (),
         "missing": [name for name in task.missing if name not in words(task.suite.tests)],
         "has_notebook": task.context.shared and bool(task.context.variables),
@@ -73,6 +83,31 @@ def in_passing(task: Task) -> Sequence[str]:
     return task.spoken if points_at_data or task.files else ()
 
 
+def _databases(task: Task) -> list[tuple[str, object]]:
+    """The inputs that are live databases, and each other one with the first input that holds it."""
+    found = [(name, value) for name, value in task.inputs.items() if source_of(value)]
+    for name, value in task.inputs.items():
+        held = (source.value for source in holdings(name, value, _PARTS_READ).live)
+        found += [(name, each) for each in held if all(each is not other for _, other in found)]
+    return found
+
+
+def _with_databases(
+    inputs: dict[str, str],
+    databases: Sequence[tuple[str, object]],
+    task: Task,
+    sharing: SharingPolicy,
+    room: int,
+    profile: bool,
+) -> dict[str, str]:
+    """They have room of their own, since each is many tables."""
+    inputs, mentioned = dict(inputs), words(f"{task.text}\n{task.suite.tests}")
+    for name, value in databases:
+        text = sharing.describe(value, mentioned, room // len(databases), profile)
+        inputs[name] = text if value is task.inputs[name] else f"{inputs[name]}\nIt holds a {text}"
+    return inputs
+
+
 def _profiles(task: Task, sharing: SharingPolicy, total: int) -> dict[str, str]:
     """Among many inputs, those that matter most get room for their columns, and the rest only their kind."""
     described, room = {}, total
@@ -83,7 +118,7 @@ def _profiles(task: Task, sharing: SharingPolicy, total: int) -> dict[str, str]:
             _ONE_INPUT,
             max(room - _KIND_ALONE * (left - 1), room - total // 2),
         )
-        has_room = limit >= _USEFUL // 4
+        has_room = limit >= _USEFUL // 4 and not source_of(value)
         described[name] = _profile(name, task, sharing, limit) if has_room else outline(value).kind
         room -= len(described[name])
     return {name: described[name] for name in task.inputs}

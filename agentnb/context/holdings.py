@@ -15,6 +15,7 @@ import numpy as np
 
 from agentnb.context.screen import is_imported
 from agentnb.context.shapes import is_password_like
+from agentnb.databases.sources import Source, source_of
 from agentnb.values.input_kinds.engines import engine_of as database_of
 from agentnb.values.lazy.tables import engine_of
 from agentnb.values.masking import SHORTEST_SECRET
@@ -41,6 +42,8 @@ class Holdings:
     literals: set[str] = field(default_factory=set)  # in its functions' code, and phrases among its keys
     carried: set[str] = field(default_factory=set)  # other variables, which its functions take along
     sources: list[tuple[object, Any]] = field(default_factory=list)  # tables and databases, with labels
+    live: list[Source] = field(default_factory=list)  # databases, which are never queried for this
+    passwords: set[str] = field(default_factory=set)  # theirs, which no code can read
     others: list[Any] = field(default_factory=list)  # documents, and numbers as long as a card's
     is_complete: bool = True
 
@@ -59,7 +62,10 @@ def holdings(label: object, value: object, most: int) -> Holdings:
                 _sort(part, found)
             elif id(part.value) not in seen:
                 seen[id(part.value)] = part.value
-                if as_table(part.value) or engine_of(part.value) or database_of(part.value):
+                if source := source_of(part.value):
+                    found.live.append(source)
+                    found.passwords |= source.passwords
+                elif as_table(part.value) or engine_of(part.value) or database_of(part.value):
                     found.sources.append((part.label, part.value))
                 else:
                     waiting += (inner := list(islice(_parts(part), most)))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from agentnb.cell.task import Task, words
+from agentnb.databases.sources import source_of
 from agentnb.errors import AgentError
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import ValueSummary
@@ -85,7 +86,9 @@ class SharingPolicy:
 
     def nameable(self, labels: Sequence[str], task: Task, code: str) -> set[str]:
         """Choose the labels that the model has seen already. Any other may be data, as after a pivot."""
-        inputs = (self.describe(value, profile=True) for value in task.inputs.values())
+        inputs = [self.describe(value, profile=True) for value in task.inputs.values()]
+        live = filter(source_of, task.inputs.values())
+        inputs += (self.describe(value, words(code), LONGEST_SOURCE) for value in live)
         written = "\n".join([task.text, task.suite.tests, code, *inputs])
         return {label for label in labels if re.search(rf"(?<!\w){re.escape(label)}(?!\w)", written)}
 

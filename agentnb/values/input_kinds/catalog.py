@@ -57,17 +57,22 @@ def _table(table: TableEntry, sample: bool, mentioned: Set[str], room: int, quot
         rows = list(table.first_rows()) if sample else []
     facts.append(count(len(table.columns), "column"))
     start = f"- {clip(table.name, 120)}: {', '.join(filter(None, facts))}"
-    parts = [f"{label(name)} {_type(dtype, sample)}".strip() for name, dtype in table.columns]
+    parts = [f"{label(name)} {type_text(dtype, sample)}".strip() for name, dtype in table.columns]
     first = [i for i, (name, _) in enumerate(table.columns) if is_mentioned(name, mentioned)]
-    shown = fitting(parts, first, room - len(start) - 25)
-    more = [f"and {len(parts) - len(shown):,} more"] if len(shown) < len(parts) else []
-    text = f"{start}: {', '.join([*(parts[i] for i in shown), *more])}" if parts else start
+    text, shown = with_columns(start, parts, first, room)
     secret = [i for i in shown if rows and not quotes(table.columns[i][0], [row[i] for row in rows])]
     for row in rows[:EXAMPLE_ROWS] if shown else ():
         line = f"\n  e.g. {', '.join(MASK if i in secret else show(row[i], 30) for i in shown)}"
         if len(text) + len(line) <= room:
             text += line
     return text
+
+
+def with_columns(start: str, parts: Sequence[str], first: Sequence[int], room: int) -> tuple[str, list[int]]:
+    """A table's line, and the positions of the columns that it had room for."""
+    shown = fitting(parts, first, room - len(start) - 25)
+    more = [f"and {len(parts) - len(shown):,} more"] if len(shown) < len(parts) else []
+    return f"{start}: {', '.join([*(parts[i] for i in shown), *more])}" if parts else start, shown
 
 
 def fitting(parts: Sequence[str], first: Sequence[int], room: int) -> list[int]:
@@ -80,7 +85,7 @@ def fitting(parts: Sequence[str], first: Sequence[int], room: int) -> list[int]:
     return sorted(chosen)
 
 
-def _type(dtype: str, sample: bool) -> str:
+def type_text(dtype: str, sample: bool) -> str:
     """An enum's values and a struct's fields are data."""
     return clip(dtype if sample else re.sub(r"(?s)\((?![\d, ]*\)$).*\)|<.*>", "", dtype), 100)
 
