@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from agentnb.cell.suite import Suite
 
@@ -85,6 +86,8 @@ class Task:
     ] = ()  # those whose files come out; a folder's ends in a slash, if it is known for one
     missing: tuple[str, ...] = ()  # names in backticks that are no variable, column or sure output
     context: Context = Context()
+    # The secret columns that live databases have given it, which nobody could find again after the run.
+    fetched: list[Any] = field(default_factory=list, compare=False, repr=False)
 
     def with_inputs(self, names: Iterable[str]) -> "Task":
         """The task with these variables of its context among its inputs."""
