@@ -1,8 +1,9 @@
 """Read the secret columns of tables and databases, and find quickly which of their values a text holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -92,16 +93,16 @@ def of_source(name: object, source: Any) -> Iterator[SecretColumn]:
 
 
 def _nested(table: Table) -> Iterator[SecretColumn]:
-    """The secret fields of cells that are dicts or lists."""
     for column in table.first_columns(_MOST_COLUMNS):
         if column.native_dtype.lower().startswith(_NESTED):
-            first = first_cells(column)
-            if (
-                not all(isinstance(cell, str | None) for cell in first)
-                and holdings(column.label, first, _FEW).secrets
-            ):
-                found = holdings(column.label, first_cells(column, 50 * _FEW), MOST_QUERIED)
-                yield from secret_column("secret", list(found.secrets))
+            yield from nested_secrets(column.label, partial(first_cells, column))
+
+
+def nested_secrets(label: object, cells: Callable[[int], list[Any]]) -> Iterator[SecretColumn]:
+    """The secret fields of cells that are dicts or lists. `cells` gives the first so many."""
+    first = cells(JUDGED)
+    if not all(isinstance(cell, str | None) for cell in first) and holdings(label, first, _FEW).secrets:
+        yield from secret_column("secret", list(holdings(label, cells(50 * _FEW), MOST_QUERIED).secrets))
 
 
 def of_database(connection: Any, tables: Sequence[TableEntry]) -> Iterator[SecretColumn]:

@@ -2,12 +2,14 @@
 
 import re
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
 from agentnb.cell.task import Task, words
 from agentnb.context import shapes, suspects
+from agentnb.context.fetched import Answer
 from agentnb.context.printed_tables import secret_cells
 from agentnb.context.withheld import Withheld, found_in, is_common
 from agentnb.record import Message, Run
@@ -54,6 +56,17 @@ class Filter:
             self._secrets.read(text)
             self._code += f"\n{text}"
 
+    @contextmanager
+    def hearing(self, answers: Callable[[], Iterable[Answer]]) -> Iterator[None]:
+        """Learn secrets from what live databases have answered so far. The task keeps those, and no row."""
+        self._withheld.answers = answers
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._withheld.read_answers()
+                self._withheld.answers = tuple
+
     def is_copied_mask(self, answer: str) -> bool:
         """Whether a mask in this answer would stand where a value belongs."""
         is_asked_for = MASK in f"{self._task.text}\n{self._task.suite.tests}"
@@ -69,14 +82,14 @@ class Filter:
         return self.outgoing([Message("user", text)])[0].content
 
     def masks_part_of(self, task: Task, files: Sequence[str]) -> bool:
-        """Whether the task's inputs, its environment or these files may hold anything that it masks."""
+        """Whether its inputs, environment, fetched rows or these files may hold anything that is masked."""
         if task.hosts:
             return True
         with self._lock:
             withheld = self._withheld
             withheld.read(task.inputs)
             known = {*self._secrets.values, *withheld.scalars(), *withheld.password_like()}
-            text = suspects.text_of(task, files, known.union(withheld.travelling()))
+            text = suspects.text_of(task, files, known.union(withheld.travelling()), withheld.answers())
             return text is None or self._masked([text]) != [encodable(text)]
 
     def storable(self, run: Run) -> Run | None:

@@ -5,6 +5,7 @@ from numbers import Number
 from agentnb.cell.task import Outcome, Task, words
 from agentnb.context.filter import Filter
 from agentnb.context.screen import Screen
+from agentnb.databases.sources import source_of
 from agentnb.record import ANSWER, Preview, Run
 from agentnb.steps.plain import is_sampled
 from agentnb.values.masking import Secrets
@@ -27,8 +28,9 @@ def outcome_of(run: Run, task: Task) -> Outcome:
         *([f"It printed:\n{printed}"] if printed else []),
     ]
     # Text that was made from what any code may read is no secret. Text that came through a grant may be.
-    fetched = run.outputs if task.files or task.env or task.hosts else {}
-    held = {**task.inputs, **{name: value for name, value in fetched.items() if not reference_of(value)}}
+    is_granted = task.files or task.env or task.hosts or any(attempt.queries for attempt in run.attempts)
+    held = {name: value for name, value in task.inputs.items() if not source_of(value)}
+    held |= {name: value for name, value in run.outputs.items() if is_granted and not reference_of(value)}
     return Outcome(
         result=own.mask("\n".join(parts)),
         words=own.mask(run.summary),

@@ -20,6 +20,7 @@ import numpy as np
 
 from agentnb.cell.syntax import mentioned_names, tree_of
 from agentnb.cell.task import Task, words
+from agentnb.databases.sources import source_of
 from agentnb.values.compare import is_table
 from agentnb.values.lazy.spark_session import is_session
 from agentnb.values.masking import MASK
@@ -70,6 +71,8 @@ class Screen:
                 yield True
             elif isinstance(part, str):
                 yield in_model or self._is_harmless(part)
+            elif source_of(part):  # also inside a model
+                yield False
             elif id(part) not in seen:
                 seen[id(part)] = part
                 inner = self._parts(part)

@@ -15,6 +15,7 @@ from typing import Any
 from agentnb.cell.task import Task
 from agentnb.context import columns, file_secrets, shapes, text_files
 from agentnb.context.data_files import contents, format_of
+from agentnb.context.fetched import Answer, secrets_in
 from agentnb.context.holdings import holdings
 from agentnb.values.input_kinds.engines import engine_of as database_of
 from agentnb.values.lazy.tables import eager
@@ -33,10 +34,12 @@ class _CannotRuleOut(Exception):
     pass
 
 
-def text_of(task: Task, files: Sequence[str], known: Collection[str]) -> str | None:
+def text_of(
+    task: Task, files: Sequence[str], known: Collection[str], answers: Iterable[Answer]
+) -> str | None:
     """None if they hold a secret column, or cannot be searched. `known` are secrets from elsewhere."""
     try:
-        return _picked(chain(_variables(task), _files(files)), known)
+        return _picked(chain(_variables(task), _files(files), map(_answer, answers)), known)
     except Exception:  # also from a damaged file, or a user's object
         return None
 
@@ -116,6 +119,11 @@ def _rows(rows: Iterable[Sequence[object]]) -> Any:
     cells = list(islice((cell for row in rows for cell in row), _MOST_OBJECTS + 1))
     _require(len(cells) <= _MOST_OBJECTS)
     return _strings(dict.fromkeys(as_text(cell) or str(cell) for cell in cells))
+
+
+def _answer(answer: Answer) -> Any:
+    _require(not any(secrets_in(answer)))
+    return _rows(answer.rows)
 
 
 def _files(paths: Sequence[str]) -> Iterator[Any]:

@@ -2,13 +2,14 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 
 from agentnb.cell.task import Task
 from agentnb.context import columns, file_secrets
 from agentnb.context.columns import SecretColumn
+from agentnb.context.fetched import Answer, secrets_in
 from agentnb.context.holdings import Holdings, holdings
 from agentnb.context.shapes import is_card, is_password_like
 from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
@@ -33,10 +34,13 @@ class Withheld:
         self._columns: list[SecretColumn] = []
         self._unread_files = set(task.files)
         self.is_data = cache(self._is_data)
+        self.answers: Callable[[], Iterable[Answer]] = tuple
+        self._answers_read = 0
 
     def read(self, names: Iterable[str]) -> None:
         """Learn all the secrets of the inputs, the granted files and these variables."""
         self._read_files(self._task.files[:_FIRST_FILES])
+        self.read_answers()
         for name in (*self._task.inputs, *names):
             if name in self._variables and name not in self._read:
                 self._read[name] = found = holdings(name, self._variables[name], _PARTS_READ)
@@ -44,6 +48,11 @@ class Withheld:
                 for label, source in found.sources:
                     with suppress(Exception):  # a plan or a connection that is broken gives the code nothing
                         self._columns += columns.of_source(label, source)
+
+    def read_answers(self) -> None:
+        for answer in list(self.answers())[self._answers_read :]:
+            self._task.fetched.extend(secrets_in(answer))
+            self._answers_read += 1
 
     def read_quoted_files(self, text: str) -> None:
         """Of very many files, learn the secrets of those whose paths a preview or some code gives."""
@@ -73,12 +82,13 @@ class Withheld:
 
     def scalars(self) -> Iterator[str]:
         """The values under a secret label, but for the columns that were read in full."""
-        return (text for held in (*self._glanced.values(), *self._read.values()) for text in held.secrets)
+        for held in (*self._glanced.values(), *self._read.values()):
+            yield from (*held.secrets, *held.passwords)
 
     def secrets(self, text: str, code: str) -> Iterator[str]:
         """The values under a secret label that may be in the text."""
         yield from self.scalars()
-        for column in self._columns:
+        for column in (*self._columns, *self._task.fetched):
             # Among a million PINs is every year too, so those count only where their label is given.
             for value in column.candidates(text):
                 is_crowded = value.isdigit() and 100 * len(column.values) > 10 ** len(value)

@@ -1,0 +1,139 @@
+"""The filter and live databases: their passwords, and the secrets among their answers."""
+
+from contextlib import closing
+from decimal import Decimal
+from functools import partial
+from uuid import UUID
+
+import pytest
+import sqlalchemy
+from sklearn.preprocessing import FunctionTransformer
+
+from agentnb.cell.task import Context, Task
+from agentnb.context.fetched import Answer
+from agentnb.context.filter import Filter
+from agentnb.context.holdings import holdings
+from agentnb.context.screen import Screen
+from agentnb.values.masking import Secrets
+from tests.database_servers import PASSWORD
+
+ID = UUID("0b9f4c1e-77aa-4d3c-9e21-5c0de5ec12e7")
+
+
+def answer(sql, labels, *rows, error="", dialect="postgres"):
+    return Answer(dialect, sql, labels.split(), rows, error)
+
+
+def masked(text, *answers):
+    own = Filter(Secrets(()), Task("Go."))
+    with own.hearing(lambda: answers):
+        return own.mask(text)
+
+
+@pytest.fixture(params=["engine", "connection", "psycopg"])
+def source(request, postgres):
+    import psycopg
+
+    if request.param == "engine":
+        yield postgres.engine()
+        return
+    is_raw = request.param == "psycopg"
+    with closing(
+        psycopg.connect(postgres.url("postgresql")) if is_raw else postgres.engine().connect()
+    ) as own:
+        yield own
+
+
+def test_a_source_is_a_leaf_whose_password_is_masked_and_which_never_goes_unnamed(source):
+    def query():
+        return source
+
+    for value in (
+        source,
+        {"main": [source]},
+        query,
+        partial(print, source),
+        FunctionTransformer(kw_args={1: source}),
+    ):
+        held = holdings("db", value, 1000)
+        assert ([each.value for each in held.live], held.sources) == ([source], [])
+        assert not any("127.0.0.1" in text for text in held.texts)
+        for task in (Task("", inputs={"db": value}), Task("", context=Context(True, {"db": value}))):
+            assert Filter(Secrets(()), task).mask(f"It is {PASSWORD}.") == "It is [masked]."
+            assert not Screen(task).admits(value)
+
+
+@pytest.mark.parametrize(
+    ("cell", "printed"),
+    [
+        ("dragon fly", "dragon fly"),
+        (ID, str(ID)),
+        (Decimal(271828182), "271828182"),
+        (b"\x8d\x96\xee\xf6\x01", r"\x8d\x96\xee\xf6\x01"),
+        (memoryview(b"\x8d\x96\xee\xf6\x01"), "8d96eef601"),
+        (["one-of-them", None], "one-of-them"),
+    ],
+)
+def test_a_cell_under_a_secret_label_is_masked_as_it_prints(cell, printed):
+    rows = [("Nobody", None)] * 200 + [("Annette", cell)]
+    assert (
+        masked(f"Annette '{printed}'", answer("SELECT * FROM t", "name api_key", *rows))
+        == "Annette '[masked]'"
+    )
+
+
+@pytest.mark.parametrize(
+    ("sql", "dialect"),
+    [
+        ("SELECT name, password AS x FROM t WHERE id = %(id)s AND name LIKE 'A%%'", "postgres"),
+        ("SELECT name, `password` x FROM t WHERE id = %s", "mysql"),
+        ("SELECT t.*, min(api_key) OVER () FROM t", "postgres"),
+        ("SELECT name, settings ->> 'api_key' FROM t WHERE password IS NULL", "postgres"),
+        ("SELECT name, '' FROM t UNION ALL (SELECT name, upper(password) FROM t)", "postgres"),
+        ("WITH a AS (SELECT pin AS p FROM t), b AS (SELECT p AS x FROM a) SELECT * FROM t, b", "postgres"),
+        ("SELECT (SELECT name FROM t WHERE pin > 0), max(p) FROM (SELECT pin p FROM t) u", "postgres"),
+    ],
+)
+def test_so_is_what_a_statement_makes_of_such_a_column(sql, dialect):
+    fetched = answer(sql, "name x", ("Annette", "dragon fly"), dialect=dialect)
+    assert masked("Annette, dragon fly", fetched) == "Annette, [masked]"
+
+
+def test_what_is_only_about_a_secret_is_left():
+    sql = "SELECT count(password), CASE WHEN pin IS NULL THEN 'has none' ELSE pin END, sum(tokens) FROM t"
+    assert masked("12345 has none 678901", answer(sql, "a b tokens", (12345, "has none", 678901))) == (
+        "12345 has none 678901"
+    )
+
+
+def test_a_secret_field_of_json_is_masked():
+    fetched = answer("SELECT to_json(t) FROM t", "j", ({"name": "Annette", "password": "dragon fly"},))
+    assert masked("Annette, dragon fly", fetched) == "Annette, [masked]"
+
+
+@pytest.mark.parametrize("target", ["int", "json", "date", "uuid"])
+def test_so_is_a_value_that_the_server_quotes_in_an_error(postgres, target):
+    postgres.run("CREATE TABLE t AS SELECT 'dragon fly' AS password")
+    with pytest.raises(sqlalchemy.exc.DataError) as raised:
+        postgres.run(sql := f"SELECT password::{target} FROM t")
+    error = str(raised.value.orig)
+    assert "dragon" in error
+    assert "dragon" not in masked(error, answer(sql, "", error=error))
+    assert "invalid input" in masked(error, answer(sql, "", error=error))
+
+
+def test_the_task_keeps_them_for_a_later_filter():
+    with Filter(Secrets(()), task := Task("Go.")).hearing(lambda: [answer("", "pin", ("dragon fly",))]):
+        pass
+    assert Filter(Secrets(()), task).mask("dragon fly") == "[masked]"
+
+
+@pytest.mark.parametrize(
+    ("label", "cell", "is_masked"),
+    [("city", "Oslo", False), ("password", "dragon", True), ("note", "4111 1111 1111 1111", True)],
+)
+def test_figures_follow_the_rows_and_not_the_connections_password(label, cell, is_masked):
+    task = Task("", inputs={"db": sqlalchemy.create_engine(f"postgresql+psycopg://ann:{PASSWORD}@/shop")})
+    own = Filter(Secrets(()), task)
+    with own.hearing(lambda: [answer("", label, *[("Lima",)] * 50, (cell,))]):
+        assert own.masks_part_of(task, ()) == is_masked
