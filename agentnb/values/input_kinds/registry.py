@@ -6,6 +6,7 @@ from agentnb.values.input_kinds.connection import ConnectionKind
 from agentnb.values.input_kinds.estimator import EstimatorKind
 from agentnb.values.input_kinds.function import FunctionKind
 from agentnb.values.input_kinds.lazy_frame import LazyFrameKind
+from agentnb.values.input_kinds.live_database import LiveDatabaseKind
 from agentnb.values.input_kinds.pandera_schema import SchemaClassKind, SchemaKind
 from agentnb.values.input_kinds.stand_in import StandInKind
 from agentnb.values.input_kinds.table import TableKind
@@ -16,6 +17,7 @@ _KINDS = (
     ArrayKind(),
     LazyFrameKind(),
     ConnectionKind(),
+    LiveDatabaseKind(),
     SchemaKind(),
     SchemaClassKind(),
     EstimatorKind(),
