@@ -11,6 +11,7 @@ import agentnb
 LAYERS = [
     *(
         "errors",
+        "databases",
         "values",
         "checks",
         "record settings",

@@ -20,7 +20,7 @@ from agentnb.sandbox.uploads import Blob
 
 _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
-    *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "record.py"),
+    *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "record.py", "databases/*.py"),
     *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "standins/*.py", "values/**/*.py"),
 )
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
