@@ -1,15 +1,16 @@
 """The secrets among what a live database has answered. No table is scanned for them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 from uuid import UUID
 
 from agentnb.cell.task import words
 from agentnb.context.columns import SecretColumn, nested_secrets, secret_column
+from agentnb.databases.exchange import Exchange
 from agentnb.values.secret_labels import JUDGED, are_secrets, as_text, secrecy
 
 _PLACEHOLDER = re.compile(r"%(\(\w+\))?s")
@@ -18,19 +19,11 @@ _IN_A_MESSAGE = re.compile(
 )
 
 
-class Answer(NamedTuple):
-    dialect: str
-    sql: str
-    labels: Sequence[str]
-    rows: Sequence[Sequence[Any]]
-    error: str = ""
-
-
-def secrets_in(answer: Answer) -> Iterator[SecretColumn]:
+def secrets_in(answer: Exchange) -> Iterator[SecretColumn]:
     """What the statement itself spells out is none, such as the words of a CASE."""
     named = next(filter(secrecy, words(answer.sql)), "")
     literals = set(re.findall("'([^']+)'", answer.sql))
-    origins = _origins(answer, named) if named and answer.rows else {}
+    origins = _origins(answer, named) if named and answer.labels else {}
     for at, label in enumerate(answer.labels):
         cells = partial(_cells, answer, at)
         if origin := label if secrecy(label) else origins.get(at):
@@ -43,8 +36,8 @@ def secrets_in(answer: Answer) -> Iterator[SecretColumn]:
         yield from secret_column(named, quoted)
 
 
-def _cells(answer: Answer, at: int, most: int | None) -> list[object]:
-    return [row[at] for row in answer.rows[:most]]
+def _cells(answer: Exchange, at: int, most: int | None) -> list[object]:
+    return [row[at] for row in islice(answer.rows(), most)]
 
 
 def _texts(cell: object) -> Iterator[str]:
@@ -61,7 +54,7 @@ def _texts(cell: object) -> Iterator[str]:
             yield as_text(cell)
 
 
-def _origins(answer: Answer, named: str) -> dict[int, str]:
+def _origins(answer: Exchange, named: str) -> dict[int, str]:
     """The secret label that each column is made from, as in `min(api_key)` or `password AS p`."""
     import sqlglot
     from sqlglot import exp
@@ -97,7 +90,7 @@ def _origins(answer: Answer, named: str) -> dict[int, str]:
     return found
 
 
-def _quoted_in(answer: Answer) -> list[str]:
+def _quoted_in(answer: Exchange) -> list[str]:
     """A server quotes the value that it could not convert. Its hints quote only names."""
     lines = (line for line in answer.error.splitlines() if not line.startswith("HINT"))
     texts = (found["quoted"] or found["line"] for line in lines for found in _IN_A_MESSAGE.finditer(line))

@@ -9,9 +9,9 @@ from functools import cached_property
 
 from agentnb.cell.task import Task, words
 from agentnb.context import shapes, suspects
-from agentnb.context.fetched import Answer
 from agentnb.context.printed_tables import secret_cells
 from agentnb.context.withheld import Withheld, found_in, is_common
+from agentnb.databases.exchange import Exchange
 from agentnb.record import Message, Run
 from agentnb.record_text import map_text
 from agentnb.values.masking import MASK, Secrets, Span, mask_spans
@@ -57,7 +57,7 @@ class Filter:
             self._code += f"\n{text}"
 
     @contextmanager
-    def hearing(self, answers: Callable[[], Iterable[Answer]]) -> Iterator[None]:
+    def hearing(self, answers: Callable[[], Iterable[Exchange]]) -> Iterator[None]:
         """Learn secrets from what live databases have answered so far. The task keeps those, and no row."""
         self._withheld.answers = answers
         try:

@@ -15,8 +15,9 @@ from typing import Any
 from agentnb.cell.task import Task
 from agentnb.context import columns, file_secrets, shapes, text_files
 from agentnb.context.data_files import contents, format_of
-from agentnb.context.fetched import Answer, secrets_in
+from agentnb.context.fetched import secrets_in
 from agentnb.context.holdings import holdings
+from agentnb.databases.exchange import Exchange
 from agentnb.values.input_kinds.engines import engine_of as database_of
 from agentnb.values.lazy.tables import eager
 from agentnb.values.secret_labels import as_text, first_cells
@@ -35,7 +36,7 @@ class _CannotRuleOut(Exception):
 
 
 def text_of(
-    task: Task, files: Sequence[str], known: Collection[str], answers: Iterable[Answer]
+    task: Task, files: Sequence[str], known: Collection[str], answers: Iterable[Exchange]
 ) -> str | None:
     """None if they hold a secret column, or cannot be searched. `known` are secrets from elsewhere."""
     try:
@@ -121,9 +122,9 @@ def _rows(rows: Iterable[Sequence[object]]) -> Any:
     return _strings(dict.fromkeys(as_text(cell) or str(cell) for cell in cells))
 
 
-def _answer(answer: Answer) -> Any:
+def _answer(answer: Exchange) -> Any:
     _require(not any(secrets_in(answer)))
-    return _rows(answer.rows)
+    return _rows(answer.rows())
 
 
 def _files(paths: Sequence[str]) -> Iterator[Any]:

@@ -9,9 +9,10 @@ from functools import cache, cached_property
 from agentnb.cell.task import Task
 from agentnb.context import columns, file_secrets
 from agentnb.context.columns import SecretColumn
-from agentnb.context.fetched import Answer, secrets_in
+from agentnb.context.fetched import secrets_in
 from agentnb.context.holdings import Holdings, holdings
 from agentnb.context.shapes import is_card, is_password_like
+from agentnb.databases.exchange import Exchange
 from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
 from agentnb.values.table import as_table
 
@@ -34,8 +35,8 @@ class Withheld:
         self._columns: list[SecretColumn] = []
         self._unread_files = set(task.files)
         self.is_data = cache(self._is_data)
-        self.answers: Callable[[], Iterable[Answer]] = tuple
-        self._answers_read = 0
+        self.answers: Callable[[], Iterable[Exchange]] = tuple
+        self._answers_read: set[Exchange] = set()
 
     def read(self, names: Iterable[str]) -> None:
         """Learn all the secrets of the inputs, the granted files and these variables."""
@@ -50,9 +51,10 @@ class Withheld:
                         self._columns += columns.of_source(label, source)
 
     def read_answers(self) -> None:
-        for answer in list(self.answers())[self._answers_read :]:
-            self._task.fetched.extend(secrets_in(answer))
-            self._answers_read += 1
+        for answer in self.answers():
+            if answer not in self._answers_read:
+                self._task.fetched.extend(secrets_in(answer))
+                self._answers_read.add(answer)
 
     def read_quoted_files(self, text: str) -> None:
         """Of very many files, learn the secrets of those whose paths a preview or some code gives."""

@@ -3,6 +3,7 @@
 from contextlib import closing
 from decimal import Decimal
 from functools import partial
+from types import SimpleNamespace
 from uuid import UUID
 
 import pytest
@@ -10,10 +11,10 @@ import sqlalchemy
 from sklearn.preprocessing import FunctionTransformer
 
 from agentnb.cell.task import Context, Task
-from agentnb.context.fetched import Answer
 from agentnb.context.filter import Filter
 from agentnb.context.holdings import holdings
 from agentnb.context.screen import Screen
+from agentnb.databases.exchange import Exchange
 from agentnb.values.masking import Secrets
 from tests.database_servers import PASSWORD
 
@@ -21,7 +22,7 @@ ID = UUID("0b9f4c1e-77aa-4d3c-9e21-5c0de5ec12e7")
 
 
 def answer(sql, labels, *rows, error="", dialect="postgres"):
-    return Answer(dialect, sql, labels.split(), rows, error)
+    return Exchange(dialect, sql, labels.split(), lambda: rows, error)
 
 
 def masked(text, *answers):
@@ -97,6 +98,11 @@ def test_a_cell_under_a_secret_label_is_masked_as_it_prints(cell, printed):
 def test_so_is_what_a_statement_makes_of_such_a_column(sql, dialect):
     fetched = answer(sql, "name x", ("Annette", "dragon fly"), dialect=dialect)
     assert masked("Annette, dragon fly", fetched) == "Annette, [masked]"
+
+
+@pytest.mark.parametrize("row", [{"pin": "dragon fly"}, SimpleNamespace(pin="dragon fly"), "dragon fly"])
+def test_a_row_may_come_from_any_row_factory(row):
+    assert masked("dragon fly", answer("SELECT * FROM t", "pin", row)) == "[masked]"
 
 
 def test_what_is_only_about_a_secret_is_left():
