@@ -21,7 +21,7 @@ _IN_A_MESSAGE = re.compile(
 
 def secrets_in(answer: Exchange) -> Iterator[SecretColumn]:
     """What the statement itself spells out is none, such as the words of a CASE."""
-    named = next(filter(secrecy, words(answer.sql)), "")
+    named = next(filter(secrecy, [*words(answer.sql), *re.split('["`]', answer.sql)[1::2]]), "")
     literals = set(re.findall("'([^']+)'", answer.sql))
     origins = _origins(answer, named) if named and answer.labels else {}
     for at, label in enumerate(answer.labels):
@@ -77,13 +77,14 @@ def _origins(answer: Exchange, named: str) -> dict[int, str]:
         tree = sqlglot.parse_one(_PLACEHOLDER.sub("NULL", answer.sql).replace("%%", "%"), answer.dialect)
     except (sqlglot.errors.SqlglotError, RecursionError):
         return dict.fromkeys(range(len(answer.labels)), named)
-    aliases = [*tree.find_all(exp.Alias)]
-    while new := {a.alias.lower(): o for a in aliases if a.alias.lower() not in renamed and (o := origin(a))}:
+    aliases: list[tuple[str, Any]] = [(alias.alias.lower(), alias) for alias in tree.find_all(exp.Alias)]
+    aliases += ((c.name.lower(), t.parent) for t in tree.find_all(exp.TableAlias) for c in t.columns)
+    while new := {name: label for name, part in aliases if name not in renamed and (label := origin(part))}:
         renamed |= new
     found = {at: renamed.get(label.lower(), "") for at, label in enumerate(answer.labels)}
     for select in selects(tree):
         # A star stands for any number of columns, so those after it are counted from the end.
-        parts, shift = select.selects, 0
+        parts, shift = select.selects or [select] * len(answer.labels), 0
         for at, part in enumerate(parts):
             shift = len(answer.labels) - len(parts) if part.is_star else shift
             found[at + shift] = origin(part) or found.get(at + shift, "")

@@ -156,7 +156,8 @@ class Filter:
 
     def _is_name(self, value: str) -> bool:
         """A label can be a secret too, as after a pivot, so one that looks like it does not count."""
-        return value in self._words or (value in self._labels and not _could_be_secret(value))
+        is_label = value in self._labels and not _could_be_secret(value)
+        return value in self._words or is_label or self._withheld.is_in_a_catalog(value)
 
     @cached_property
     def _words(self) -> set[str]:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 
-from agentnb.cell.task import Task
+from agentnb.cell.task import Task, words
 from agentnb.context import columns, file_secrets
 from agentnb.context.columns import SecretColumn
 from agentnb.context.fetched import secrets_in
 from agentnb.context.holdings import Holdings, holdings
 from agentnb.context.shapes import is_card, is_password_like
 from agentnb.databases.exchange import Exchange
+from agentnb.values.describe import describe
 from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
 from agentnb.values.table import as_table
 
@@ -100,6 +101,15 @@ class Withheld:
                     or re.search(rf"{re.escape(column.label)} +{value}", text)
                 ):
                     yield value
+
+    def is_in_a_catalog(self, value: str) -> bool:
+        """Whether it is a password such as `shop`, which an input's database also has for a name."""
+        sources = (source for name in self._task.inputs for source in self._glanced[name].live)
+        return any(
+            value in words(describe(source.value, sample=False, mentioned=[value]))
+            for source in sources
+            if is_common(value) and value in source.passwords
+        )
 
     def password_like(self) -> Iterator[str]:
         """What variables that the cell does not name hold, with no label to say what it is."""

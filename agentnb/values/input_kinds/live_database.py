@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from typing import Any
 
 from agentnb.databases.catalog import Catalog, Key, Table, read_catalog
-from agentnb.databases.session import reading
 from agentnb.databases.sources import Source, source_of
 from agentnb.values.gc_pause import gc_paused
 from agentnb.values.input_kinds.base import Detail, InputKind
@@ -65,6 +64,8 @@ class LiveDatabaseKind(InputKind):
 
 
 def _catalog_of(source: Source, mentioned: Set[str]) -> Catalog | None:
+    from agentnb.databases.session import reading  # which the sandbox lacks
+
     known, asked = _CATALOGS.get({}), asked_for(mentioned)
     if source.key not in known:
         known[source.key] = None
