@@ -6,12 +6,13 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from sqlalchemy import Connection
 
 from agentnb.databases import rows
+from agentnb.databases.exchange import Exchange
 from agentnb.databases.failures import Cancelled, Denied, Refused, Unavailable
 from agentnb.databases.guard import PARAMETER, Table
 from agentnb.databases.inspecting import inspect
@@ -38,6 +39,7 @@ class Broker:
         self.name, self.source, self._limits = name, source, limits
         self._turn = threading.Lock()  # a second opinion asks from another thread
         self._answers: dict[object, Answer] = {}
+        self.exchanges: list[Exchange] = []  # from which the filter learns secrets
         self._inspected: dict[object, Inspected] = {}
         self._running: tuple[threading.Event, Connection, Any] | None = None
         with self._naming(), ExitStack() as unless_fit:
@@ -60,21 +62,20 @@ class Broker:
             name: value for name, value in vars(self._session.dialect).items() if isinstance(value, plain)
         }
 
-    def answers(self) -> Iterator[tuple[list[str], Iterator[Any]]]:
-        """The labels and the rows of each answer so far, the oldest first."""
-        for answer in list(self._answers.values()):
-            yield [column.name for column in answer.columns], rows.unpack(answer.parts)
-
     def execute(self, sql: str, parameters: Any, key: object, stop: threading.Event) -> Answer | Failure:
         """Statements with one `key` get one answer. Raises Unavailable, and Cancelled once `stop` is set."""
         with self._turn, self._naming():
             try:
                 if key not in self._answers:
-                    self._answers[key] = self._run(sql, parameters, stop)
+                    self._answers[key] = answer = self._run(sql, parameters, stop)
+                    labels, read = [each.name for each in answer.columns], partial(rows.unpack, answer.parts)
+                    self.exchanges.append(Exchange(self._guard.dialect, sql, labels, read))
                 return self._answers[key]
             except (Unavailable, Cancelled):
                 raise
             except Exception as error:
+                if not isinstance(error, Refused):
+                    self.exchanges.append(Exchange(self._guard.dialect, sql, error=str(error)))
                 return self._failure(error)
 
     def inspect(

@@ -81,7 +81,7 @@ class Guard:
         """With no `functions`, any may be called. `credentials` are tables that no role should hand out."""
         if not Dialect.get(dialect):
             raise Unavailable(f"the guard cannot parse SQL for {dialect}. Fetch the rows, and name the table")
-        self._dialect = Dialect.get_or_raise(dialect)
+        self.dialect = Dialect.get_or_raise(dialect)
         self._lexer, self._functions, self._credentials = lexer, functions, credentials
 
     def tables(self, sql: str, parameters: int = 0) -> set[Table]:
@@ -117,11 +117,11 @@ class Guard:
             raise Refused(_UNSURE, found.string[found.start() :][:30].replace(PARAMETER, "?"))
         if name[0] not in '"`':
             return name
-        quote = self._dialect.IDENTIFIER_START
+        quote = self.dialect.IDENTIFIER_START
         return quote + re.sub(r"[\"`\\\0]", "?", name[1:-1]) + quote
 
     def _parse(self, text: str) -> tuple[list[Token], exp.Query | exp.Values]:
-        tokens = self._dialect.tokenize(text)
+        tokens = self.dialect.tokenize(text)
         while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
             tokens.pop()
         if any(token.token_type == TokenType.SEMICOLON for token in tokens):
@@ -131,7 +131,7 @@ class Guard:
             raise Refused(_NOT_A_QUERY, first)
         if self._lexer and any(token.comments for token in tokens):
             raise Refused(_UNSURE)
-        (query,) = self._dialect.parser().parse(tokens, text)
+        (query,) = self.dialect.parser().parse(tokens, text)
         if not isinstance(query, exp.Query | exp.Values):
             raise Refused(_ONLY_READING, query.key.upper() if query else "")
         return tokens, query

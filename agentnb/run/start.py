@@ -20,6 +20,7 @@ from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
 from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Summarised, Watcher
 from agentnb.steps.cache import Cache, Key
+from agentnb.values.input_kinds.live_database import remembering_catalogs
 from agentnb.values.masking import Secrets
 from agentnb.values.pack import importable
 from agentnb.values.text import digest
@@ -91,9 +92,10 @@ def start(
         for listener in listeners:
             listener(event)
 
-    with running(state), ExitStack() as stack, importable(settings.packages):
+    with running(state), ExitStack() as stack, importable(settings.packages), remembering_catalogs():
         databases = stack.enter_context(closing(Databases(settings, state.report)))
         model = Model(settings, budget, tell_all, filter_of(task, settings, secrets))
+        stack.enter_context(model.filter.hearing(databases.answers))
         services = Services(settings, model, state.report, secrets, budget, stack, listeners, databases)
         setup = set_up(services)
         others = setup.reviewer, setup.redraft, setup.consult, setup.suggest

@@ -22,6 +22,7 @@ _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
     *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "record.py"),
     *("databases/__init__.py", "databases/remote*.py", "databases/replies.py", "databases/rows.py"),
+    "databases/catalog.py",
     *("databases/failures.py", "databases/inspecting.py", "databases/psycopg_*.py", "databases/sources.py"),
     *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "standins/*.py", "values/**/*.py"),
 )

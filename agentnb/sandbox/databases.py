@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Iterator
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from agentnb.databases.exchange import Exchange
 from agentnb.databases.sources import Source
 from agentnb.errors import AgentError
 from agentnb.record import RunWarning
@@ -47,10 +48,10 @@ class Databases:
         names = [name for name in uploads.databases if uploads.inputs[name].key in blobs]
         return {source.key: self._brokers[source.key] for name in names for source in uploads.databases[name]}
 
-    def answers(self) -> Iterator[tuple[list[str], Iterator[Any]]]:
-        """Yield the labels and the rows of each answer so far."""
+    def answers(self) -> Iterator[Exchange]:
+        """Yield all that the servers have given so far."""
         for broker in list(self._brokers.values()):
-            yield from broker.answers()
+            yield from broker.exchanges
 
     def close(self) -> None:
         while self._brokers:
