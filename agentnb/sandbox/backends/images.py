@@ -24,6 +24,7 @@ LIBRARIES = (
     *("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow", "pandas", "polars", "duckdb", "scipy"),
     *("scikit-learn", "statsmodels", "matplotlib", "seaborn", "pandera", "openpyxl", "requests", "tzdata"),
     *("plotly", "altair", "sqlalchemy"),
+    *("pyarrow-hotfix", "rich"),  # which Ibis needs, though only its extras say so
 )
 _BUILT, _VENV = "agentnb-sandbox", "/opt/agentnb"
 _DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
