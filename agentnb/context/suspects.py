@@ -19,6 +19,7 @@ from agentnb.context.fetched import secrets_in
 from agentnb.context.holdings import holdings
 from agentnb.databases.exchange import Exchange
 from agentnb.values.input_kinds.engines import engine_of as database_of
+from agentnb.values.input_kinds.engines import native
 from agentnb.values.lazy.tables import eager
 from agentnb.values.secret_labels import as_text, first_cells
 from agentnb.values.table import Column, as_table
@@ -88,7 +89,8 @@ def _variables(task: Task) -> Iterator[Any]:
         for label, source in held.sources:
             _require(not any(columns.of_source(label, source)))
             if database := database_of(source):
-                yield _rows(columns.rows_of(source, database.catalog(source)[0], _MOST_OBJECTS + 1))
+                connection = native(source)
+                yield _rows(columns.rows_of(connection, database.catalog(connection)[0], _MOST_OBJECTS + 1))
             else:
                 yield from _table(eager(source))
 
