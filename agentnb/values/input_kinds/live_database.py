@@ -9,7 +9,7 @@ from typing import Any
 
 from agentnb.databases.catalog import Catalog, Key, Table, read_catalog
 from agentnb.databases.sources import Source, source_of
-from agentnb.values.gc_pause import gc_paused
+from agentnb.gc_pause import gc_paused
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.catalog import type_text, with_columns
 from agentnb.values.input_kinds.table_choice import asked_for, is_named, name_matches, ranked, stems
