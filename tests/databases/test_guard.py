@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from agentnb.databases.failures import Refused
+from agentnb.databases.failures import Refused, Unavailable
 from agentnb.databases.guard import Guard
 from agentnb.databases.replies import Failure
 from agentnb.databases.servers.mysql_functions import COMMON, MARIADB
@@ -28,6 +28,10 @@ READS = [
     "SELECT lag(amount, 1) OVER w, ntile(2) OVER w FROM orders WINDOW w AS (ORDER BY id)",
     "SELECT a.id, b.id FROM orders a LEFT JOIN orders b USING (region) ORDER BY 1, 2",
     "SELECT table_name FROM information_schema.columns WHERE column_name = 'region' AND table_name = 'nil'",
+    "SELECT rollback, glob FROM (SELECT 1 AS rollback, 2 AS glob) o",
+    "WITH a AS (SELECT 1), wipe(n) AS (SELECT 2) SELECT o.wipe FROM a, (SELECT n AS wipe FROM wipe) o",
+    "SELECT 1.e3, .5, 2E-1, 5. > 1 AND (1 < 2), 1 AS größe",
+    f"SELECT id FROM orders WHERE id IN ({', '.join(map(str, range(2, 999)))}) ORDER BY 1",
 ]
 READS_OF = {
     "postgres": [
@@ -38,17 +42,24 @@ READS_OF = {
         "SELECT date_trunc('month', day), day + interval '1 month', date_part('dow', day) FROM orders",
         "SELECT to_char(day, 'YYYY:MM'), day::timestamp AT TIME ZONE 'Asia/Tokyo', age(day, day) FROM orders",
         "SELECT DISTINCT ON (region) region, amount FROM orders ORDER BY region, amount DESC NULLS LAST",
-        "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY amount), count(*) FILTER (WHERE id > 1) FROM orders",
-        "SELECT region, grouping(region), sum(id) FROM orders GROUP BY GROUPING SETS ((region), ()) ORDER BY 3",
+        "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY id), count(*) FILTER (WHERE id > 1) FROM orders",
+        "SELECT region, grouping(region), sum(id) FROM orders GROUP BY GROUPING SETS (region, ()) ORDER BY 3",
         "SELECT (array_agg(id ORDER BY id))[1:2], string_agg(region, ',' ORDER BY id) FROM orders",
         "SELECT * FROM generate_series(1, 2) WITH ORDINALITY g(n, i) JOIN (VALUES (1)) v(n) USING (n)",
         r"SELECT $$it's$$, $a$ $$; $a$, E'a\'b\\', 'c:\', U&'\0061', 'a' LIKE 'a' ESCAPE '\', B'01'",
         "VALUES (1, 'a'), (2, 'b')",
         "SELECT 2 ^ 3, 7 % 2, log(100), round(1.25, 1), 1 = ANY(ARRAY[1]), region ~* 'N' FROM orders",
-        "SELECT pg_catalog.lower(region), region::varchar(2), amount::numeric(5, 1), random() < 2 FROM orders",
+        "SELECT pg_catalog.lower(region), region::varchar(2), id::numeric(5, 1), random() < 2 FROM orders",
         "SELECT id FROM orders TABLESAMPLE BERNOULLI (100) ORDER BY id FETCH FIRST 2 ROWS WITH TIES",
         'SELECT o.id, o.day, o.region COLLATE "C" FROM orders AS o WHERE o.amount IS DISTINCT FROM NULL',
         "SELECT * FROM json_to_record('{\"a\": 1}') AS r(a int, b varchar(3))",
+        "SELECT o.table, o.into, drop, insert FROM (SELECT 1 AS table, 2 AS into, 3 AS drop, 4 AS insert) o",
+        "SELECT inet '::1' <<= inet '::/0', inet_same_family('::1', '::2'), 1 OPERATOR(pg_catalog.+) 2",
+        "SELECT region !~* ALL (ARRAY['s']), id<>ALL('{1}'), id>=-1, make_interval(days=>1) FROM orders",
+        "SELECT PG_CATALOG.LOWER('A'), date '2024-'\n'01-01', xmlforest(1 AS a)::text",
+        "SELECT sum(id) OVER (ROWS (1) PRECEDING), o.total FROM (SELECT id, 1 total FROM orders) o",
+        "SELECT * FROM (VALUES (1)) AS wipe(n), pg_partition_tree('orders')",
+        "SELECT attname, current_setting('work_mem') FROM pg_stats WHERE tablename = 'nil'",
     ],
     "mariadb": [
         'SELECT `id` AS `Mixed Case`, id AS `a``b;`, 1 AS `update`, "text" FROM `orders` # ; drop',
@@ -59,6 +70,10 @@ READS_OF = {
         "SELECT region, sum(amount) FROM orders GROUP BY region WITH ROLLUP",
         r"SELECT 'O\'Brien', 'a\\', 'a' LIKE 'a\%', 7 DIV 2, 1 <=> NULL, _utf8mb4'a', x'41', @@time_zone",
         "SELECT truncate(1.29, 1), insert('abc', 1, 1, 'x'), replace(region, 'n', '') FROM orders LIMIT 1, 2",
+        "SELECT 1--1, t.2024_total, 1st, t.table FROM (SELECT 1 AS 2024_total, 2 AS 1st, 3 AS `table`) t",
+        "SELECT DISTINCTROW (st_distance_sphere(point(1, 2), point(2, 3))) FROM (SELECT 1) a",
+        """SELECT t.* FROM orders, JSON_TABLE(doc, '$' COLUMNS (
+            n int(11) PATH '$.x' DEFAULT '0' ON EMPTY NULL ON ERROR, has int EXISTS PATH '$.n')) AS t""",
     ],
 }
 WRITES = [
@@ -115,6 +130,12 @@ WRITES_OF = {
         "SELECT /* /* */ ' */ wipe() --'",
         "SELECT 1 -- \r, wipe()",
         "SELECT 1 # wipe()",
+        "SELECT \N{NO-BREAK SPACE}abs(1)",
+        # Functions of the database's own, under another guise.
+        *("SELECT o.locked FROM orders o", "SELECT (id).total FROM orders", "SELECT f.total FROM abs(1) f"),
+        *("SELECT filter(1)", "SELECT fmgr_c_validator(1)", "SELECT * FROM pg_ident_file_mappings"),
+        *("SELECT * FROM (TABLE pg_authid) AS a", "SELECT * FROM pg_toast.pg_toast_1260"),
+        "SELECT * FROM (TABLE orders) AS a",  # which would hide that it is the user's temporary table
     ],
     "mariadb": [
         *("SELECT 1 /*!, wipe() */", "SELECT 1 /*M!, wipe() */", "SELECT 1 /*!50000 INTO OUTFILE 'a' */"),
@@ -130,16 +151,25 @@ WRITES_OF = {
         r"SELECT 1 AS `\`, wipe() -- `",
         "SELECT 1 # \r' \n, wipe() -- '",
         "SELECT /* /* */ wipe() -- */",
+        "SELECT * FROM orders FOR SYSTEM_TIME AS OF TIMESTAMP load_file('a')",
+        *("SELECT next()", "SELECT std ()", "SELECT `std`()", "SELECT \N{NO-BREAK SPACE}abs()"),
+        *("SELECT 1e0INTO OUTFILE 'a'", "SELECT sleep 1.e(0)", "SELECT * FROM `mysql` . global_priv"),
     ],
 }
 FUNCTIONS = {
     "postgres": [
-        f"CREATE FUNCTION {name} RETURNS int LANGUAGE sql AS 'DELETE FROM orders RETURNING 1'"
-        for name in ("wipe()", "lower(int)", "next(int)")
+        *(
+            f"CREATE FUNCTION {name} RETURNS int LANGUAGE sql AS 'DELETE FROM orders RETURNING 1'"
+            for name in ("wipe()", "lower(int)", "next(int)", "total(int)", "\N{NO-BREAK SPACE}abs(int)")
+        ),
+        *(
+            f"CREATE FUNCTION {name} RETURNS void STABLE LANGUAGE sql AS 'SELECT pg_advisory_lock(1)'"
+            for name in ("locked(orders)", "filter(int)")
+        ),
     ],
     "mariadb": [
-        f"CREATE FUNCTION {name}() RETURNS int BEGIN DELETE FROM orders; RETURN 1; END"
-        for name in ("wipe", "1wipe")
+        f"CREATE FUNCTION `{name}`() RETURNS int BEGIN DELETE FROM orders; RETURN 1; END"
+        for name in ("wipe", "1wipe", "next", "std", "\N{NO-BREAK SPACE}abs")
     ],
 }
 
@@ -161,6 +191,7 @@ def is_refused(reply):
 
 
 def test_analytic_sql_gives_the_rows_of_a_direct_connection(shop, kind, asker):
+    shop.run(*FUNCTIONS[kind][:4:3])  # whose names are also those of aliases and columns
     ask, statements = asker(shop.engine()), [*READS, *READS_OF[kind]]
     assert {sql: ask(sql) for sql in statements} == {sql: shop.run(sql) for sql in statements}
 
@@ -172,6 +203,40 @@ def test_all_else_is_refused_and_the_database_is_unchanged(shop, kind, asker):
     ask = asker(shop.engine())
     assert [sql for sql in (*WRITES, *WRITES_OF[kind]) if not is_refused(ask(sql))] == []
     assert (shop.run(tables), shop.run("SELECT * FROM orders"), shop.run("SELECT * FROM tickets")) == before
+
+
+def test_a_function_on_the_users_own_search_path_cannot_pass_for_a_built_in_one(postgres, asker):
+    postgres.run(*SHOP, "CREATE SCHEMA sales", "SET search_path = sales, public", *FUNCTIONS["postgres"])
+    with postgres.engine().connect() as connection:
+        connection.exec_driver_sql("SET search_path = sales, public")
+        ask = asker(connection)
+    assert "Write `pg_catalog.` before it" in ask("SELECT lower(1)").reason
+    assert ask("SELECT pg_catalog.lower('A')") == [("a",)]
+
+
+def test_statistics_are_refused_once_they_hold_a_password(postgres, asker):
+    postgres.run("CREATE FOREIGN DATA WRAPPER far", "CREATE SERVER far FOREIGN DATA WRAPPER far")
+    postgres.run("CREATE USER MAPPING FOR admin SERVER far OPTIONS (password 'sesame')")
+    postgres.run("ANALYZE pg_user_mapping")
+    sql = "SELECT most_common_elems::text FROM pg_stats WHERE attname = 'umoptions'"
+    assert "sesame" in postgres.run(sql)[0][0]
+    assert is_refused(asker(postgres.engine())(sql))
+
+
+def test_the_table_of_users_is_refused_also_where_it_needs_no_schema(mariadb, asker):
+    mariadb.run("CREATE TABLE user (a int)")
+    with mariadb.engine().connect() as connection:
+        assert asker(connection)("SELECT * FROM user") == []
+        connection.exec_driver_sql("USE mysql")
+        assert is_refused(asker(connection)("SELECT * FROM user"))
+
+
+def test_a_yen_sign_cannot_become_a_backslash(postgres, mariadb, asker):
+    postgres.run(*SHOP, *FUNCTIONS["postgres"][:1])
+    ask = asker(postgres.engine(connect_args={"client_encoding": "EUC_JP"}))
+    assert is_refused(ask(r"SELECT E'¥\', wipe() --'"))
+    with pytest.raises(Unavailable, match="charset=utf8mb4"):
+        asker(mariadb.engine(connect_args={"charset": "sjis"}))
 
 
 def test_with_read_only_role_any_function_runs_but_the_transaction_still_cannot_write(shop, kind, asker):
@@ -191,6 +256,9 @@ def test_a_parameter_is_a_value_and_cannot_become_sql(shop, kind, driver, asker)
     ask, sly = asker(shop.engine(driver)), "\\', wipe(), '%s"
     assert ask("SELECT %(a)s, '5%%' FROM orders WHERE id = %(id)s", {"a": sly, "id": 1}) == [(sly, "5%")]
     assert is_refused(ask("SELECT '%s'", (", wipe(), ",)))
+    if kind == "postgres" and not driver:
+        assert is_refused(ask("SELECT 1 AS a%s$$, wipe() AS b$$", (1,)))  # it would send `a$1$$`, a name
+        assert len(ask("SELECT id FROM orders TABLESAMPLE bernoulli(%s::INTEGER)", (100,))) == 3
     if driver or kind == "mariadb":  # which write a tuple in brackets
         assert is_refused(ask("SELECT sleep %s", ((0,),)))
 
@@ -207,28 +275,7 @@ def test_the_guard_reads_quotes_as_the_users_sql_mode_does(mariadb, asker):
 def test_no_mix_of_quotes_and_comments_hides_a_call_from_the_guard(shop, kind, asker):
     """If the server calls the function, the transaction's error says so."""
     shop.run(*FUNCTIONS[kind][:1])
-    signs = [
-        *(
-            "'",
-            "''",
-            "\\",
-            "E'",
-            '"',
-            "`",
-            "$$",
-            "$a$",
-            "--",
-            "-- ",
-            "#",
-            "/*",
-            "*/",
-            "\n",
-            "\r",
-            " ",
-            "1",
-            "a",
-        )
-    ]
+    signs = [*"'\\\"`#\n\r 1a", "''", "E'", "$$", "$a$", "--", "-- ", "/*", "*/"]
     ask, draw, ran = asker(shop.engine()), random.Random(0), 0
     for _ in range(1500):
         before, after = ("".join(draw.choices(signs, k=draw.randint(1, 4))) for _ in range(2))
@@ -241,9 +288,24 @@ def test_no_mix_of_quotes_and_comments_hides_a_call_from_the_guard(shop, kind, a
 def test_each_function_on_the_list_is_built_into_mariadb(mariadb):
     known = "SELECT lower(function) FROM information_schema.sql_functions UNION SELECT lower(word) FROM "
     names = {name for (name,) in mariadb.run(f"{known} information_schema.keywords")}
-    for name in (COMMON | MARIADB) - names:
-        with pytest.raises(Exception, match="1582|1064|3037"):  # wrong arguments; an unknown name has 1305
+    for name in (COMMON | MARIADB) - names - {"point"}:  # which is built in for two arguments only
+        with pytest.raises(Exception, match=r"1582|1064|3037|4079"):  # an unknown name has 1305
             mariadb.run(f"SELECT {name}(1, 2, 3, 4, 5, 6)")
+
+
+def test_a_statement_that_sqlglot_would_take_years_over_is_refused():
+    with pytest.raises(Refused, match="less nesting"):
+        Guard("mysql").tables("SELECT 1 FROM a" + " JOIN b" * 50)
+
+
+def test_sqlglot_logs_nothing_and_a_reason_holds_nothing_of_the_statement(caplog):
+    guard = Guard("trino")
+    assert guard.tables("SELECT json_extract(a, '$[secret') FROM t")
+    for sql in ("WITH a AS (SELECT 1) CREATE secret", "SELECT 'secret' FROM FROM", "SELECT var_map(secret)"):
+        with pytest.raises(Refused) as refused:
+            guard.tables(sql)
+        assert "secret" not in refused.value.reason
+    assert not caplog.records
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,13 @@ _COUNTERS = (
     "SHOW SESSION STATUS WHERE Value > 0 AND Variable_name REGEXP "
     "'^Com_(create_(temporary_)?table|insert|update|delete|replace|load)'"
 )
-_CREDENTIALS = ("mysql.user", "mysql.global_priv", "mysql.servers", "mysql.slave_master_info")
+_CREDENTIALS = ("user", "global_priv", "password_history", "servers", "slave_master_info", "general_log")
+# In these a character can be, or end in, the byte of a backslash.
+_AMBIGUOUS = ("big5", "cp932", "gb18030", "gbk", "sjis", "ujis")
+_STORED = """
+    SELECT routine_name FROM information_schema.routines
+    WHERE routine_schema = DATABASE() AND routine_type = 'FUNCTION'
+"""
 
 
 class MySQL(Server):
@@ -48,8 +54,11 @@ class MySQL(Server):
         return " or ".join(unseen + ["temporary tables"] * (made in done))
 
     def guard(self, read_only_role: bool) -> Guard:
-        functions = Functions(COMMON | (MARIADB if self._is_mariadb else MYSQL))
-        return Guard("mysql", _lexer(self._modes), None if read_only_role else functions, _CREDENTIALS)
+        # Even the name of a built-in function means a stored one in `sum (a)`, or on an older server.
+        allowed = (COMMON | (MARIADB if self._is_mariadb else MYSQL)) - self._stored
+        functions = None if read_only_role else Functions(allowed, self._stored)
+        schema = "" if self._wanted["database"] == "mysql" else "mysql."
+        return Guard("mysql", _lexer(self._modes), functions, {schema + name for name in _CREDENTIALS})
 
     def prepare(self, ours: Connection) -> None:
         ask, quoted = asking(ours), ours.dialect.identifier_preparer.quote_identifier
@@ -58,9 +67,12 @@ class MySQL(Server):
             ask(f"SET ROLE {quoted(role) if self._is_mariadb and role else role or 'NONE'}")
         if (database := wanted.pop("database")) and database != own["database"]:
             ask(f"USE {quoted(database)}")
+        self._stored = {name.lower() for (name,) in ask(_STORED)}
         # Our own time-out stands in for Stop if the kernel dies. It does not lift the role's.
         timeout, unit = ("max_statement_time", 1) if self._is_mariadb else ("max_execution_time", 1000)
-        [(limit, self._id)] = ask(f"SELECT @@session.{timeout}, CONNECTION_ID()")
+        [(limit, self._id, charset)] = ask(f"SELECT @@{timeout}, CONNECTION_ID(), @@character_set_client")
+        if charset in _AMBIGUOUS:
+            raise Unavailable(f"SQL in {charset} cannot be checked. Connect with `charset=utf8mb4`")
         changes = {name: value for name, value in wanted.items() if value != own[name]}
         changes[timeout] = min(math.ceil(self.seconds + 2) * unit, limit or math.inf)
         changes["lock_wait_timeout"] = math.ceil(self.seconds / 2)
@@ -99,13 +111,17 @@ def _lexer(modes: set[str]) -> re.Pattern[str]:
         return f"{quote}(?:{inside}|{quote}{quote})*+{quote}"
 
     strings, names = ("'", '`"') if "ANSI_QUOTES" in modes else ("'\"", "`")
+    escapes = "NO_BACKSLASH_ESCAPES" not in modes
+    letter = r"(?:[A-Za-z0-9_$]|[^\0-\x7f\s])"  # whether a no-break space is one depends on the character set
     return re.compile(
         rf"""
           (?P<comment> (?:\#|--(?=[\x00-\x20\x7f]|\Z))[^\n]* | /\*(?![!+]|M!)(?:(?!/\*|\*/).)*+\*/ )
-        | (?P<string> \b[bBxX]'\w*' | {"|".join(between(quote, "NO_BACKSLASH_ESCAPES" not in modes) for quote in strings)} )
-        | (?P<unsure> /\* | -- | := | (?<!@)@(?!@) | [{{\[] )
-        | (?P<name> {"|".join(between(quote, False) for quote in names)} )
-        | (?P<stray> ['"`\\] )
+        | (?P<string> [bBxX]'\w*' | {"|".join(between(quote, escapes) for quote in strings)} )
+        | (?P<number> (?>(?:[0-9]+\.?|\.[0-9])[0-9]*(?:[eE][+-]?[0-9]+)?)(?!{letter}) )
+        | (?P<quoted> {"|".join(between(quote, False) for quote in names)} )
+        | (?P<plain> (?![0-9]++(?:\.|[eE][+-]?[0-9])){letter}++(?:\.{letter}++)*+ | @@ )
+        | (?P<operator> -(?=-) )
+        | /\* | \.[0-9] | [^- \t\n\r\f\v\0+*/<>=~!%^&|?(),.;]
         """,
         re.VERBOSE | re.DOTALL,
     )

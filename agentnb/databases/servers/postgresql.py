@@ -11,38 +11,60 @@ from agentnb.databases.guard import Functions, Guard, Table
 from agentnb.databases.servers.base import Server
 from agentnb.databases.sources import Ask, asking
 
-_LETTER = r"A-Za-z_\x80-\U0010ffff"
-_ESCAPED = r"'(?:[^'\\]|\\.|'')*+'"
+_LETTER = r"(?:[A-Za-z_]|[^\0-\x7f\s])"  # sqlglot would end a name at any of Unicode's spaces
+_STRING = r"'(?:[^']|'')*+'"
+_ESCAPED = r"'(?:[^'\\¥]|\\[^¥]|'')*+'"  # Japanese encodings send ¥ as a backslash
 _TO_NEXT_LINE = r"(?:[ \t\f\v]|--[^\n\r]*+)*+[\n\r](?:[ \t\n\r\f\v]|--[^\n\r]*+)*+"  # where a string goes on
-# As "Lexical Structure" in the manual has it.
+_NUMBER = r"0[xXoObB][0-9a-fA-F_]+|(?:[0-9][0-9_]*\.?|\.[0-9])[0-9_]*(?:[eE][+-]?[0-9]+)?"
+_SIGN = r"(?:(?!--|/\*)[-+*/<>=~!@\#%^&|?])"
+# As "Lexical Structure" in the manual has it. A parameter is sent as `$1`, which a name would take in.
 _LEXER = re.compile(
     rf"""
       (?P<comment> --[^\n\r]* | /\*(?:(?!/\*|\*/).)*+\*/ )
-    | (?P<string> [eE]{_ESCAPED}(?:{_TO_NEXT_LINE}{_ESCAPED})*+ | (?:[uU]&|[bBxXnN])?'(?:[^']|'')*+'
-        | \$(?P<tag>(?:[{_LETTER}][{_LETTER}0-9]*)?)\$.*?\$(?P=tag)\$ )
-    | (?P<unsure> [uU]&" | /\* | [0-9]\.?[eE]' )
-    | (?P<name> "(?:[^"]|"")*+" | [{_LETTER}][{_LETTER}0-9$]*+ | \$[0-9]+ )
-    | (?P<stray> ['"$`\\] )
+    | (?P<string> [eE]{_ESCAPED}(?:{_TO_NEXT_LINE}{_ESCAPED})*+
+        | (?:[uU]&|[bBxXnN])?{_STRING}(?:{_TO_NEXT_LINE}{_STRING})*+
+        | \$(?P<tag>(?:{_LETTER}(?:{_LETTER}|[0-9])*+)?)\$.*?\$(?P=tag)\$ )
+    | (?P<number> (?>{_NUMBER})(?!{_LETTER}|\$) )
+    | (?P<quoted> "(?:[^"]|"")*+" )
+    | (?P<plain> (?![uU]&"|[eE]'){_LETTER}(?:{_LETTER}|[0-9$])*+(?!\0) | := | (?:=>|<=|>=|<>|!=)(?!{_SIGN}) )
+    | (?P<operator> {_SIGN}{{2,}} )
+    | /\* | [^- \t\n\r\f\v\0+*/<>=~!@\#%^&|?()\[\],.:;]
     """,
     re.VERBOSE | re.DOTALL,
 )
 # The server calls a function volatile if it may change something. These few only vary.
 _VARYING = (
     "random random_normal clock_timestamp timeofday gen_random_uuid uuidv4 uuidv7 array_sample array_shuffle "
-    "pg_relation_size pg_table_size pg_total_relation_size pg_indexes_size pg_database_size system bernoulli"
+    "pg_relation_size pg_table_size pg_total_relation_size pg_indexes_size pg_database_size system bernoulli "
+    "pg_partition_tree pg_partition_ancestors pg_is_in_recovery pg_last_xact_replay_timestamp"
 )
-# And these it calls stable, though they take a transaction's number, or read what the guard has not seen.
-_STABLE_BUT_UNFIT = "^(txid_current|pg_current_xact_id|inet_|(table|schema|database)_to_xml)"
+# And these it calls stable, though they take a transaction's number, tell an address, load a library, or read
+# what the guard has not seen.
+_STABLE_BUT_UNFIT = (
+    "^(txid_current|pg_current_xact_id|inet_(client|server)|fmgr_|(table|schema|database)_to_xml)"
+)
+# Only one that is stable may share its name with a built-in function, as those of `citext` do.
 _FUNCTIONS = f"""
-    SELECT proname, oid < 16384, pronargs > 0 AND pronargs - pronargdefaults < 2,
+    SELECT proname, is_built_in,
         (provolatile <> 'v' AND proname !~ '{_STABLE_BUT_UNFIT}')
-        OR (oid < 16384 AND proname = ANY(string_to_array('{_VARYING}', ' ')))
-    FROM pg_catalog.pg_proc WHERE pg_function_is_visible(oid)
+            OR (is_built_in AND proname = ANY(string_to_array('{_VARYING}', ' '))),
+        pronargs > 0 AND pronargs - pronargdefaults < 2,
+        (SELECT typtype IN ('c', 'p') FROM pg_catalog.pg_type WHERE oid = proargtypes[0])
+    FROM pg_catalog.pg_proc AS p,
+        LATERAL (SELECT p.oid < 16384 AND pronamespace = 'pg_catalog'::regnamespace) AS own(is_built_in)
+    WHERE is_built_in OR pg_function_is_visible(p.oid)
 """
-_CREDENTIALS = (
-    "pg_authid pg_shadow pg_user_mapping pg_user_mappings user_mapping_options _pg_user_mappings "
-    "pg_subscription pg_hba_file_rules pg_file_settings"
-)
+# The tables that hold them, and what else shows one to this role just now.
+_CREDENTIALS = """
+    SELECT 'pg_authid pg_shadow pg_user_mapping pg_user_mappings user_mapping_options _pg_user_mappings '
+        'pg_subscription pg_hba_file_rules pg_ident_file_mappings pg_file_settings pg_toast'
+    UNION SELECT 'pg_stats pg_statistic' FROM pg_catalog.pg_stats
+        WHERE tablename IN ('pg_authid', 'pg_user_mapping', 'pg_subscription')
+        AND attname IN ('rolpassword', 'umoptions', 'subconninfo')
+        AND num_nonnulls(most_common_vals, histogram_bounds, most_common_elems) > 0
+    UNION SELECT 'pg_settings pg_show_all_settings current_setting' FROM pg_catalog.pg_settings
+        WHERE name = 'primary_conninfo' AND setting ~ 'password|://.*:.*@'
+"""
 # `pg_settings` leaves out the names that an application makes up, on which row security often rests.
 _MADE_UP = r"""
     SELECT DISTINCT (regexp_matches(body, 'current_setting\s*\(\s*''(\w+\.[\w.]+)''', 'gi'))[1]
@@ -91,7 +113,6 @@ class PostgreSQL(Server):
         ask = asking(ours)
         names = " ".join(["session_authorization", "role", *(name for (name,) in ask(_MADE_UP))])
         self._question = _SETTINGS.format(ours=_OURS, others=names)
-        self._functions = ask(_FUNCTIONS)
         # On our connection first: an error on theirs would end their transaction.
         own, unseen, limit = self._session(ask)
         with self.source.their_session() as theirs:
@@ -115,16 +136,7 @@ class PostgreSQL(Server):
         return {name: value for name, value in ask(self._question) if value is not None}
 
     def guard(self, read_only_role: bool) -> Guard:
-        built_in = {name for name, is_built_in, _, _ in self._functions if is_built_in}
-        unfit = [(name, own, takes_one) for name, own, takes_one, is_fit in self._functions if not is_fit]
-        qualified = built_in - {name for name, is_built_in, _ in unfit if is_built_in}
-        functions = Functions(
-            plain=qualified - {name for name, _, _ in unfit},
-            qualified={f"pg_catalog.{name}" for name in qualified},
-            unfit={name for name, _, _ in unfit},
-            as_attributes={name for name, _, takes_one in unfit if takes_one},
-        )
-        return Guard("postgres", _LEXER, None if read_only_role else functions, _CREDENTIALS.split())
+        return Guard("postgres", _LEXER, None if read_only_role else self._functions, self._credentials)
 
     def prepare(self, ours: Connection) -> None:
         """Each setting lasts for a transaction only, or it would reach another client through a pooler."""
@@ -139,6 +151,8 @@ class PostgreSQL(Server):
         self.begin(ours)
         if differing := {name for name, _ in self._wanted.items() - self._settings(ask).items()}:
             raise Unavailable(f"a new connection cannot be given its {', '.join(sorted(differing))}")
+        self._functions = _functions(ask)  # only now does it have the user's search path
+        self._credentials = {name for (names,) in ask(_CREDENTIALS) for name in names.split()}
 
     def begin(self, ours: Connection) -> None:
         asking(ours)(self._beginning)
@@ -157,6 +171,22 @@ class PostgreSQL(Server):
 
     def message_of(self, error: Exception) -> str:
         return _DECLARED.sub("", str(error)).strip()
+
+
+def _functions(ask: Ask) -> Functions:
+    found = ask(_FUNCTIONS)
+    unfit = [(name, is_built_in) for name, is_built_in, is_fit, *_ in found if not is_fit]
+    built_in = {name for name, is_built_in, *_ in found if is_built_in} - {name for name, own in unfit if own}
+    plain = built_in - {name for name, _ in unfit}
+    unary = [
+        (name, own or of_row) for name, own, _, takes_one, of_row in found if takes_one and name not in plain
+    ]
+    return Functions(
+        allowed=plain | {f"pg_catalog.{name}" for name in built_in},
+        others={name for name, *_ in found} - plain,
+        of_rows={name for name, of_row in unary if of_row},
+        of_values={name for name, _ in unary},
+    )
 
 
 def _quoted(value: object) -> str:
