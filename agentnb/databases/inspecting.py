@@ -42,4 +42,13 @@ def inspect(ours: "Connection", method: str, args: Sequence[Any], options: Mappi
         if name in options
     }
     found = getattr(ours.dialect, method)(ours, *args, **{**options, **enums})
-    return list(dict(found).items()) if "_multi_" in method else found
+    return (
+        [(key, _shown(each)) for key, each in dict(found).items()] if "_multi_" in method else _shown(found)
+    )
+
+
+def _shown(found: object) -> object:
+    """Among the options of a federated table in MySQL is another server's address, with its password."""
+    if isinstance(found, dict):
+        return {name: value for name, value in found.items() if not name.endswith("_connection")}
+    return found

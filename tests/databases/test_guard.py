@@ -231,6 +231,25 @@ def test_the_table_of_users_is_refused_also_where_it_needs_no_schema(mariadb, as
         assert is_refused(asker(connection)("SELECT * FROM user"))
 
 
+def test_inspecting_does_not_show_the_password_of_a_federated_table(mariadb, asker):
+    address = mariadb.url("mysql")
+    mariadb.run(*SHOP, "INSTALL SONAME 'ha_federatedx'")
+    mariadb.run(f"CREATE TABLE far (id int) ENGINE=FEDERATED CONNECTION='{address}/orders'")
+    broker = asker(mariadb.engine()).broker
+    found = [
+        str(broker.inspect("get_table_options", ["far"], {}, 1)),
+        str(
+            broker.inspect(
+                "get_multi_table_options",
+                [],
+                {"schema": None, "filter_names": ["far"], "kind": 1, "scope": 1},
+                2,
+            )
+        ),
+    ]
+    assert [("FEDERATED" in each, address in each) for each in found] == [(True, False)] * 2
+
+
 def test_a_yen_sign_cannot_become_a_backslash(postgres, mariadb, asker):
     postgres.run(*SHOP, *FUNCTIONS["postgres"][:1])
     ask = asker(postgres.engine(connect_args={"client_encoding": "EUC_JP"}))
