@@ -48,9 +48,8 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     sharing, installed = sharing_policy(settings.share), libraries.installed(settings)
     named = first_few(installed, room // _FOR_A_LIBRARY if room else len(installed))
     databases = _databases(task)
-    wanted = _ALL_INPUTS * (not all(map(source_of, task.inputs.values()))) + granted_files.ROOM * bool(
-        task.files
-    )
+    has_others = not all(map(source_of, task.inputs.values()))
+    wanted = _ALL_INPUTS * has_others + granted_files.ROOM * bool(task.files)
     wanted += _ALL_MODULES * bool(settings.packages) + ALL_DATABASES * bool(databases)
     scale = min(1, (room - len(named)) / wanted) if room and wanted else 1
     text = f"{task.text}\n{task.suite.tests}"

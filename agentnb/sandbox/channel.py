@@ -21,9 +21,8 @@ from agentnb.sandbox.uploads import Blob
 _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
     *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "gc_pause.py", "record.py"),
-    *("databases/__init__.py", "databases/remote*.py", "databases/replies.py", "databases/rows.py"),
-    "databases/catalog.py",
-    *("databases/failures.py", "databases/inspecting.py", "databases/psycopg_*.py", "databases/sources.py"),
+    *(f"databases/{name}.py" for name in ("__init__", "catalog", "failures", "inspecting", "sources")),
+    *(f"databases/{name}.py" for name in ("psycopg_connections", "remote*", "replies", "rows")),
     *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "standins/*.py", "values/**/*.py"),
 )
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")

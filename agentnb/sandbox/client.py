@@ -109,7 +109,6 @@ class SandboxClient:
         if new := {name: value for name, value in values.items() if name not in self.uploads.inputs}:
             with importable(self.packages.names):  # a second opinion has a thread of its own
                 self.uploads = self.uploads.plus(new, self._settings.max_input)
-            self._databases.connect(self.uploads)
 
     def attempt(self, work: Callable[[], T], keeper: object = None) -> T:
         """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another.

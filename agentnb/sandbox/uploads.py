@@ -69,14 +69,16 @@ class Uploads:
         return sum(blob.size for blob in self.blobs)
 
     def plus(self, values: Mapping[str, object], limit: int) -> "Uploads":
+        """Add variables that the cell does not name."""
         more = load(values, (), limit, taken=self.size, sample=self.sample)
+        for name in more.databases:  # as a table's `attrs` can
+            raise AgentError(f"`{name}` holds a database connection. To let the code use it, add `-i {name}`.")
         return replace(
             self,
             inputs=self.inputs | more.inputs,
             modules=self.modules | more.modules,
             sampled=self.sampled | more.sampled,
             spark=self.spark | more.spark,
-            databases=self.databases | more.databases,
         )
 
     @property

@@ -243,3 +243,6 @@ def test_in_a_notebook_only_backticks_or_a_flag_grant_a_database(kernel, model, 
         model.says(source)
         assert kernel.ok(f"%%agent -i {name}\nWith {name}, make `revenue`.\n---\n{TESTS}").run.best.queries
         kernel.ok("del revenue")
+    kernel.ok("table = pd.DataFrame({'a': [1]})\ntable.attrs['from'] = engine")
+    model.says(code("n = len(table)"))
+    assert "add `-i table`" in str(kernel.execute("%%agent\nCount it as `n`.\n---\nassert n").error)
