@@ -156,7 +156,7 @@ class Guard:
 
     def _check_names(self, text: str) -> None:
         for before, parts, found in _names(text):
-            # sqlglot takes `(TABLE name)` for a column, and only the parser keeps `INTO` from writing a file.
+            # sqlglot takes `(TABLE name)` for a column, and a read-only transaction lets `INTO` write a file.
             if found["name"].lower() in ("into", "table") and before != "as":
                 raise Refused(_QUOTE_IT, found["name"])
             if not self._credentials.isdisjoint(name.lower() for name in (*parts, ".".join(parts))):
@@ -188,22 +188,16 @@ def _names(text: str) -> Iterator[tuple[str, list[str], re.Match[str]]]:
     before = ""
     for found in _TOKEN.finditer(text):
         if name := found["name"]:
-            parts = (
-                part[1:-1] if part[0] in '"`' else part.translate(_LOWER) for part in _PART.findall(name)
-            )
-            yield before, [*[""] * name.startswith("."), *parts], found
+            parts = [p[1:-1] if p[0] in '"`' else p.translate(_LOWER) for p in _PART.findall(name)]
+            yield before, [""] * name.startswith(".") + parts, found
         before = found[0].lower()
 
 
 def _check_calls(text: str, query: exp.Query | exp.Values, functions: Functions) -> None:
     """By words, since the tree gives one name to all the functions that mean the same in some dialect."""
-    aliases = {
-        node.this.meta.get("start"): node.parent for node in query.find_all(exp.TableAlias) if node.this
-    }
+    aliases = {at.this.meta.get("start"): at.parent for at in query.find_all(exp.TableAlias) if at.this}
     sources = list(query.find_all(exp.Table, exp.Lateral, exp.Unnest))
-    named = [
-        node.this for node in sources if isinstance(node, exp.Table) and type(node.this) is exp.Identifier
-    ]
+    named = [at.this for at in sources if isinstance(at, exp.Table) and type(at.this) is exp.Identifier]
     tables = {name.meta.get("end") for name in named}
     for before, parts, found in _names(text):
         name, alias = ".".join(parts), aliases.get(found.start())
@@ -214,7 +208,7 @@ def _check_calls(text: str, query: exp.Query | exp.Values, functions: Functions)
                     raise Refused(_AS_ATTRIBUTE, part)
         elif name in functions.allowed or before in ("as", "::") or isinstance(alias, exp.CTE):
             continue
-        elif alias:  # as sqlglot also takes `f(a)` in `FOR SYSTEM_TIME AS OF TIMESTAMP f(a)` to be
+        elif alias:  # sqlglot also sees one in `FOR SYSTEM_TIME AS OF TIMESTAMP f(a)`
             if name in functions.others or before not in (")", "ordinality"):
                 raise Refused(_AS_CALL, name)
         elif name in functions.others or not _SYNTAX.fullmatch(name):
