@@ -63,8 +63,8 @@ _SYNTAX = re.compile(
 )
 # What sqlglot is spared: clauses of JSON_TABLE, the cast of a parameter, and the middle of a long list.
 _SKIPPED = re.compile(
-    r"\b(?:null|error|default\s++(?:1|''))\s++on\s++(?:empty|error)\b|\bexists(?=\s++path\b)"
-    r"|(?<=\? )::\w++(?=\))|(?:,\s*+(?:1|'')\s*+){20,}(?=,)",
+    r"\b(?:null|error|default\s++(?:1|'1?'))\s++on\s++(?:empty|error)\b|\bexists(?=\s++path\b)"
+    r"|(?<=\? )::\w++(?=\))|(?:,\s*+(?:1|'1?')\s*+){20,}(?=,)",
     re.IGNORECASE,
 )
 # sqlglot reserves these, though a server need not.
@@ -131,8 +131,10 @@ class Guard:
                 return text
             case "quoted":
                 return quote + re.sub(r"[\"`\\\0]", "?", text[1:-1]) + quote
-            case "comment" | "string" | "number" | "operator" as kind:
-                return {"comment": "", "string": "''", "number": "1", "operator": "+"}[kind].rjust(len(text))
+            case "string":  # sqlglot fails on an empty unit or step
+                return ("'1'" if len(text) > 2 else "''").rjust(len(text))
+            case "comment" | "number" | "operator" as kind:
+                return {"comment": "", "number": "1", "operator": "+"}[kind].rjust(len(text))
         raise Refused(_UNSURE, found.string[found.start() :][:30].replace(PARAMETER, "?"))
 
     def _tokens(self, text: str) -> list[Token]:

@@ -47,6 +47,7 @@ READS_OF = {
         "SELECT (array_agg(id ORDER BY id))[1:2], string_agg(region, ',' ORDER BY id) FROM orders",
         "SELECT * FROM generate_series(1, 2) WITH ORDINALITY g(n, i) JOIN (VALUES (1)) v(n) USING (n)",
         r"SELECT $$it's$$, $a$ $$; $a$, E'a\'b\\', 'c:\', U&'\0061', 'a' LIKE 'a' ESCAPE '\', B'01'",
+        "SELECT generate_series(day, day + 1, '1 day')::date, '' FROM orders",
         "VALUES (1, 'a'), (2, 'b')",
         "SELECT 2 ^ 3, 7 % 2, log(100), round(1.25, 1), 1 = ANY(ARRAY[1]), region ~* 'N' FROM orders",
         "SELECT pg_catalog.lower(region), region::varchar(2), id::numeric(5, 1), random() < 2 FROM orders",
