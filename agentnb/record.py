@@ -68,6 +68,16 @@ class Query:
     rows: int | None = None  # None if it failed
     seconds: float = 0.0  # that the server took, the one time that it ran
     error: str = ""  # why it was refused, failed or was cancelled
+    count: int = 1  # more, in the line that stands for those that are not listed
+
+
+def first_queries(queries: list[Query], most: int) -> list[Query]:
+    """Of too many, one line stands for the rest."""
+    if len(rest := queries[most:]) < 2:
+        return queries
+    rows, seconds = sum(each.rows or 0 for each in rest), sum(each.seconds for each in rest)
+    count = sum(each.count for each in rest)
+    return [*queries[:most], Query(f"-- and {count:,} more", "", rows, seconds, count=count)]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from agentnb.databases.failures import Cancelled, Denied, Unavailable
 from agentnb.databases.replies import Answer, Failure, Inspected
-from agentnb.record import Query
+from agentnb.record import Query, first_queries
 from agentnb.values import encoding
 from agentnb.values.text import clip
 
@@ -41,12 +41,8 @@ class QueryDesk:
 
     @property
     def queries(self) -> list[Query]:
-        """Each statement once, in their order. Of too many, one line stands for the rest."""
-        queries = list(self._queries.values())
-        if len(rest := queries[_MOST_LISTED:]) < 2:
-            return queries
-        rows, seconds = sum(each.rows or 0 for each in rest), sum(each.seconds for each in rest)
-        return [*queries[:_MOST_LISTED], Query(f"-- and {len(rest):,} more", "", rows, seconds)]
+        """Each statement once, in their order."""
+        return first_queries(list(self._queries.values()), _MOST_LISTED)
 
     @property
     def was_cancelled(self) -> bool:
