@@ -12,6 +12,7 @@ from agentnb.record import (
     Look,
     Message,
     Preview,
+    Query,
     Reading,
     Run,
     RunWarning,
@@ -75,6 +76,11 @@ class Waiting:
 @dataclass(frozen=True)
 class Printed:
     text: str  # all that the running code has printed so far
+
+
+@dataclass(frozen=True)
+class Queried:
+    queries: list[Query]  # of a job that has ended, even by an interrupt
 
 
 @dataclass(frozen=True)
@@ -147,6 +153,7 @@ Event = (
     Phase
     | Waiting
     | Printed
+    | Queried
     | Asked
     | Replying
     | Said
@@ -205,7 +212,7 @@ class RunState:
         self._set(attempts=[*self.run.attempts, attempt], draft=None)
 
     def abandon_attempt(self) -> None:
-        """Keep the attempt that was running, with what it has printed."""
+        """Keep the attempt that was running, with what it has printed and queried."""
         if draft := self.run.draft:
             self.add_attempt(replace(draft, error=_UNFINISHED, feedback=_UNFINISHED, gist=_UNFINISHED))
 
@@ -254,6 +261,8 @@ class RunState:
                 self._set(waiting=reason)
             case Printed(text) if run.draft:
                 self._set(draft=replace(run.draft, output=text))
+            case Queried(queries) if run.draft:
+                self._set(draft=replace(run.draft, queries=[*run.draft.queries, *queries]))
             case Asked(messages, phase):
                 self._set(task=run.task, tests=run.tests, hidden=run.hidden)  # a key may only now be known
                 self._set(phase=phase, draft=Attempt(""), sent=[*run.sent, messages])

@@ -29,7 +29,7 @@ from agentnb.sandbox.relay import Relay
 from agentnb.sandbox.uploads import Uploads
 from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import SandboxSettings
-from agentnb.state import Budget, Printed, Progress, Stopped, Waiting
+from agentnb.state import Budget, Printed, Progress, Queried, Stopped, Waiting
 from agentnb.values.pack import importable
 from agentnb.values.validation import validator
 
@@ -253,6 +253,8 @@ class SandboxClient:
         finally:
             relay.close()
             desk.close()
+            if desk.queries:
+                self._progress(Queried(desk.queries))
         if desk.trouble:
             raise desk.trouble
         if outcome.report.setup_error:
