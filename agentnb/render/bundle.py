@@ -4,7 +4,8 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from agentnb.record import MIME_TYPE, Attempt, Chart, Run, to_json
+from agentnb.record import MIME_TYPE, Attempt, Chart, Look, Query, Run, first_queries, to_json
+from agentnb.record_text import map_text
 from agentnb.render import wording
 from agentnb.render.charts.output import chart_output, refusal
 from agentnb.render.charts.refusal import Refused
@@ -51,10 +52,7 @@ def _size_on_disk(saved: dict[str, Any]) -> int:
 def _trimmed(run: Run, limit: int) -> Run:
     """Code and tests are never cut. The prompts, which show what left the machine, and the words go last."""
     sent = [[replace(m, content=_cut(m.content, 3 * limit)) for m in call] for call in run.sent]
-    looks = [
-        replace(look, output=_cut(look.output, limit), feedback=_cut(look.feedback, limit))
-        for look in run.looks
-    ]
+    looks = [_quieter_look(look, limit) for look in run.looks]
     attempts = [_quieter(attempt, limit) for attempt in run.attempts]
     summary = _cut(run.summary, max(16 * limit, 8000))
     return replace(run, attempts=attempts, looks=looks, sent=sent, summary=summary)
@@ -68,7 +66,17 @@ def _quieter(attempt: Attempt, limit: int) -> Attempt:
         feedback=_cut(attempt.feedback, limit),
         charts=[Chart(chart.kind) for chart in attempt.charts],
         checks=[replace(check, message=_cut(check.message, limit)) for check in attempt.checks],
+        queries=_fewer(attempt.queries, limit),
     )
+
+
+def _quieter_look(look: Look, limit: int) -> Look:
+    output, feedback = _cut(look.output, limit), _cut(look.feedback, limit)
+    return replace(look, output=output, feedback=feedback, queries=_fewer(look.queries, limit))
+
+
+def _fewer(queries: list[Query], limit: int) -> list[Query]:
+    return map_text(first_queries(queries, limit // 40), lambda text: _cut(text, limit))
 
 
 def _cut(text: str, limit: int) -> str:

@@ -2,9 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from agentnb.record import Attempt, Look, Preview, Run
+from agentnb.record import Attempt, Look, Preview, Query, Run
 from agentnb.render import doubts, readings, wording
 from agentnb.values.text import count
 
@@ -35,7 +35,14 @@ def attempt_text(run: Run, position: int, *, code: bool = True) -> str:
             lines += ["  printed:", _indented(attempt.output[-1500:])]
         lines += _failures(attempt)
         lines += [f"  refused: {destination}" for destination in attempt.refused]
-    return inert("\n".join(lines))
+    return inert("\n".join([*lines, *_statements(attempt.queries)]))
+
+
+def _statements(queries: list[Query]) -> Iterator[str]:
+    for query in queries:
+        parts = [wording.sql(query), query.parameters and f"Parameters: {query.parameters}", query.error]
+        yield f"  SQL: {wording.statement(query)}"
+        yield from map(_indented, filter(None, parts))
 
 
 def _failures(attempt: Attempt) -> list[str]:
@@ -44,7 +51,8 @@ def _failures(attempt: Attempt) -> list[str]:
 
 def look_text(look: Look) -> str:
     shown = [look.code.partition("\n")[2], look.output[-1500:], look.error]
-    return inert("\n".join(["○ Looked at the data:", *map(_indented, filter(str.strip, shown))]))
+    lines = ["○ Looked at the data:", *map(_indented, filter(str.strip, shown)), *_statements(look.queries)]
+    return inert("\n".join(lines))
 
 
 def summary_text(run: Run) -> str:
@@ -111,7 +119,8 @@ def run_text(run: Run) -> str:
     if run.kind == "check":
         return summary_text(run)
     if wording.is_exploration(run) and run.best:
-        return "\n".join(filter(None, [inert(run.best.output.rstrip()), summary_text(run)]))
+        lines = [run.best.output.rstrip(), summary_text(run), *_statements(run.best.queries)]
+        return inert("\n".join(filter(None, lines)))
     attempts = [attempt_text(run, position, code=False) for position in range(len(run.attempts))]
     printed = run.best.output.rstrip() if run.best and run.status == "passed" and run.kind == "code" else ""
     return "\n".join(filter(None, [*attempts, inert(printed), summary_text(run)]))

@@ -2,10 +2,11 @@
 
 import difflib
 import re
+import textwrap
 from pathlib import PurePath
 
 from agentnb.cell.step_comment import comment_for
-from agentnb.record import Attempt, Clarification, Look, Run
+from agentnb.record import Attempt, Clarification, Look, Query, Run
 from agentnb.render import doubts
 from agentnb.steps.plain import check_cell, inserted_step, is_sampled, plain_cell
 from agentnb.steps.plain_step import FIX, PlainStep, as_python
@@ -135,6 +136,8 @@ def facts(run: Run) -> list[str]:
     read, granted = (run.best and run.best.files_read) or (0, 0)
     if granted > 1 and run.status != "running":
         found.append(f"read {read:,} of {granted:,} files")
+    if run.best and (ran := _ran(run.best.queries)) and run.status != "running":
+        found.append(f"ran {count(ran, 'statement')}")
     if run.looks:
         found.append(f"looked at {count(len(run.looks), 'thing')}")
     if run.best and run.best.cached:
@@ -149,6 +152,31 @@ def facts(run: Run) -> list[str]:
     if doubts.loud(run) and run.status != "running":
         found.append(count(len(doubts.loud(run)), "warning"))
     return [fact for fact in found if fact]
+
+
+def _ran(queries: list[Query]) -> int:
+    return sum(query.count for query in queries if not query.error)
+
+
+def statements(queries: list[Query]) -> str:
+    """Such as "3 SQL statements · 1 failed · 16 rows · 25 ms"."""
+    total, rows = sum(query.count for query in queries), sum(query.rows or 0 for query in queries)
+    failed = [f"{total - ran:,} failed"] if (ran := _ran(queries)) < total else []
+    seconds = sum(query.seconds for query in queries)
+    return " · ".join([count(total, "SQL statement"), *failed, count(rows, "row"), _duration(seconds)])
+
+
+def statement(query: Query) -> str:
+    return f"{'✗ No result' if query.rows is None else count(query.rows, 'row')} · {_duration(query.seconds)}"
+
+
+def sql(query: Query) -> str:
+    """Without the margin that it had in the code."""
+    return textwrap.dedent(query.sql).strip()
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
 
 
 def _dollars(cost: float | None) -> str:
