@@ -67,8 +67,6 @@ class Cursor:
         self._rows: Iterator[Any] = iter(())
 
     def execute(self, query: Any, params: Any = None, **_: object) -> Self:
-        if self.connection.closed:
-            raise InterfaceError("the connection is closed")
         if hasattr(query, "as_string"):  # as psycopg composes them
             query = query.as_string(None)
         if not isinstance(query, str):
@@ -108,10 +106,10 @@ class Cursor:
 class Connection:
     """Each statement has a transaction of its own in the kernel, so there is none to end here."""
 
-    broken, notices = False, ()
+    broken, closed, notices = False, False, ()
 
-    def __init__(self, database: int, closed: bool = False) -> None:
-        self.database, self.closed = database, closed
+    def __init__(self, database: int) -> None:
+        self.database = database
 
     def cursor(self, name: object = None, **options: object) -> Cursor:
         if options:
@@ -128,12 +126,13 @@ class Connection:
         pass
 
     def close(self) -> None:
-        self.closed = True
-
-    def __enter__(self) -> NoReturn:
-        raise InterfaceError(
-            "`with` would commit your colleague's connection, and may close it. Leave it out"
-        )
-
-    def __exit__(self, *_: object) -> None:
         pass
+
+
+def refuse_close(*_: object) -> NoReturn:
+    """Once the code is inserted or exported, it runs on the real one."""
+    raise InterfaceError("your colleague's connection has to stay open. Use it with no `with` or `close()`")
+
+
+class ColleaguesConnection(Connection):
+    close = __enter__ = __exit__ = refuse_close

@@ -27,7 +27,7 @@ class Blueprint:
 def reduce(source: Source) -> tuple[Any, ...]:
     """Say how to pickle it: the user's own in the kernel, or one that was made here in the sandbox."""
     if source.kind == "psycopg":
-        return remote.Connection, (source.key,)
+        return remote.ColleaguesConnection, (source.key,)
     dialect, options = source.value.dialect, source.value.get_execution_options()
     shared = {name: options[name] for name in _SHARED_OPTIONS if name in options}
     blueprint = vars(dialect).get("blueprint") or Blueprint(
@@ -56,7 +56,10 @@ def restore(blueprint: Blueprint, connected: bool) -> Any:
     event.listen(pool, "first_connect", initialize)
     url = URL.create(f"{dialect.name}+{dialect.driver}")
     engine = Engine(pool, dialect, url, execution_options=blueprint.options)
-    return engine.connect() if connected else engine
+    if not connected:
+        return engine
+    vars(connection := engine.connect()).update(close=remote.refuse_close)
+    return connection
 
 
 def _inspect(database: int, method: str, connection: object, *args: object, **options: object) -> object:

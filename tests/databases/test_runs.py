@@ -216,14 +216,13 @@ with ThreadPoolExecutor(20) as pool:
     assert (run.status, len(run.best.queries), run.best.queries[-1].sql) == ("passed", 201, "-- and 100 more")
 
 
-def test_closing_the_users_connection_is_an_edit(model, shop):
-    model.says(code(f"import pandas as pd\nrevenue = pd.read_sql({SUMS!r}, engine)\nengine.close()"))
-    with shop.engine().connect() as connection:
-        run = revenue(connection)
-        assert ("edits-input" in {warning.kind for warning in run.warnings}, connection.closed) == (
-            True,
-            False,
-        )
+@pytest.mark.parametrize("closing_it", ["engine.close()", "with engine: pass"])
+def test_code_that_would_close_the_users_connection_goes_back_to_the_model(model, shop, closing_it):
+    with shop.engine().connect() as alchemy, psycopg.connect(shop.url("postgresql")) as plain:
+        for connection in (alchemy, plain):
+            model.says(closing_it, reading(SUMS))
+            run = revenue(connection, audit=False, replay=False)
+            assert (run.status, "has to stay open" in run.attempts[0].error) == ("passed", True)
 
 
 def test_the_missing_extra_is_named(model, shop, monkeypatch):
