@@ -10,7 +10,7 @@ from agentnb.cell.source import import_block, import_line, paragraphs, statement
 from agentnb.cell.statements import definitions, is_for_pytest, is_test
 from agentnb.cell.syntax import free_names, parse
 from agentnb.cell.task import CONVENTIONAL_IMPORTS
-from agentnb.steps.plain_helpers import not_false, run_tests
+from agentnb.steps.plain_helpers import copy_for_checks, not_false, run_tests
 from agentnb.steps.plain_step import PlainStep, copy_imports, copy_lines
 from agentnb.steps.scope import (
     Body,
@@ -28,7 +28,6 @@ _PROVIDERS = {
     "pytest": "import pytest",
     "approx": "from pytest import approx",
     "display": "from IPython.display import display",
-    "deepcopy": "from copy import deepcopy",
     "SimpleNamespace": "from types import SimpleNamespace",
     "os": "import os",
 }
@@ -106,7 +105,7 @@ def imports_for(source: str) -> list[str]:
 
 def helpers_for(source: str, known: Collection[str] = ()) -> list[str]:
     needed = set(free_names(source)).difference(known)
-    return [source_of(function) for function in (not_false, run_tests) if function.__name__ in needed]
+    return [source_of(each) for each in (copy_for_checks, not_false, run_tests) if each.__name__ in needed]
 
 
 def source_of(function: Callable[..., object]) -> str:

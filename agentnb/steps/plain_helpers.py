@@ -1,6 +1,16 @@
 """The source of these functions is copied into plain checks that need them, so each stands alone."""
 
 
+def copy_for_checks(value: object) -> object:
+    """Keep a value as it is now. A connection or a lazy table cannot be copied, and is shared."""
+    import copy
+
+    try:  # the copy of an Ibis connection would not be connected
+        return value if type(value).__module__.startswith("ibis.") else copy.deepcopy(value)
+    except Exception:
+        return value
+
+
 def not_false(value: object) -> None:
     """A check that is a bare call fails by raising, or by returning False."""
     if isinstance(value, bool) or str(getattr(value, "dtype", "")).lower() in ("bool", "boolean"):

@@ -11,7 +11,7 @@ from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import CONVENTIONAL_IMPORTS, words
 from agentnb.cli.export.plan import Plan, Step, Warn
 from agentnb.errors import AgentError
-from agentnb.record import Copying, Footprint
+from agentnb.record import Footprint
 from agentnb.steps.copies import form_of
 from agentnb.steps.plain_step import PlainStep
 from agentnb.values.text import joined, quoted
@@ -48,11 +48,6 @@ def _differences(step: Step, plain: PlainStep) -> Iterator[str]:
 
 def _draws_charts(step: Step) -> bool:
     return any(what.partition(".")[0] in ("plotly", "altair") for what in imported(step.code).values())
-
-
-def copying(plan: Plan) -> Copying:
-    """For a value of unknown type. Only a kernel could tell if it is a lazy table or a connection."""
-    return "deep" if plan.words.isdisjoint(["duckdb", "pyspark", "spark", "sqlalchemy", "sqlite3"]) else "try"
 
 
 def _form(step: Step, plan: Plan) -> Form:
@@ -107,8 +102,8 @@ def _assumed(step: Step, plan: Plan) -> Footprint:
     written = {*step.in_place, *(step.parameters if step.entry.edits_inputs else ())} - plan.imports.keys()
     checked = changed_names(parse(step.tests)) & {*step.entry.inputs, *step.entry.outputs}
     return Footprint(
-        dict.fromkeys(written, copying(plan)),
-        dict.fromkeys(checked, copying(plan)),
+        dict.fromkeys(written, "try"),
+        dict.fromkeys(checked, "try"),
         ending="value" if _draws_charts(step) or not step.entry.outputs else "",
     )
 

@@ -12,7 +12,6 @@ from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import words
 from agentnb.cell.variables import conventional_imports
 from agentnb.cli.export import magics
-from agentnb.cli.export.forms import copying
 from agentnb.cli.export.plan import Plan, Step, Warn
 from agentnb.record import Footprint, Run
 from agentnb.steps.entry import Entry
@@ -32,9 +31,7 @@ def plain_checks(position: int, plan: Plan) -> tuple[str, str]:
         a: m for a, m in conventional_imports(plan.suites[position]).items() if a in free and a not in known
     }
     earlier = step.in_place
-    footprint = Footprint(
-        dict.fromkeys(earlier, copying(plan)), dict.fromkeys(changed, copying(plan)), unappliable=earlier
-    )
+    footprint = Footprint(dict.fromkeys(earlier, "try"), dict.fromkeys(changed, "try"), unappliable=earlier)
     return checks_of(PlainStep("", known, earlier, (), footprint, step.tests, imports=modules))
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from agentnb.cell.source import bound_names, fresh_name, imported, renamed
 from agentnb.cell.syntax import changed_names, free_names, parse
-from agentnb.cli.export.forms import copying
 from agentnb.cli.export.plan import Plan, Step
 from agentnb.cli.export.verified import verified
 from agentnb.steps.plain import body_of
@@ -46,18 +45,11 @@ def checks_of(step: Step, plan: Plan, shared: Collection[str]) -> Checks:
     private -= {name for name, what in imported(tests).items() if plan.imports.get(name, what) == what}
     names = {name: fresh_name(f"{name}_{step.number}", plan.words) for name in sorted(private)}
 
-    copies = {name: _copy(name, plan) for name in step.in_place}
+    copies = {name: f"copy_for_checks({name})" for name in step.in_place}
     ahead = keep_before(names.get("before", "before"), copies) if has_before else ""
     given = [name for name in names if name in free and not (has_before and name == "before")]
-    setup = "\n".join(f"{names[name]} = {_copy(name, plan)}" for name in given)
+    setup = "\n".join(f"{names[name]} = copy_for_checks({name})" for name in given)
     return Checks(ahead, setup, renamed(tests, names))
-
-
-def _copy(name: str, plan: Plan) -> str:
-    """A lazy table or a connection cannot be copied."""
-    if copying(plan) == "deep":
-        return f"deepcopy({name})"
-    return f'{name} if {{"explain", "cursor", "begin"}} & {{*dir(type({name}))}} else deepcopy({name})'
 
 
 def verification(step: Step) -> str:
