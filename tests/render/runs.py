@@ -8,6 +8,7 @@ from agentnb.record import (
     Clarification,
     Message,
     Preview,
+    Query,
     Reading,
     Run,
     RunWarning,
@@ -121,6 +122,7 @@ def saying(text):
     """A run with this text in every field that can be shown."""
     checks = [Check(text, False, 4, text)]
     attempt = Attempt(f"a\nb\n{text}", checks, "", text, [text], [text], [text], feedback=text, gist=text)
+    attempt = replace(attempt, queries=[Query(text, text, error=text)])
     return Run(
         text,
         tests=text,

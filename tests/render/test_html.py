@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nbconvert import HTMLExporter
 
-from agentnb.record import MIME_TYPE, Attempt, Check, Look, Message, Preview, Step, from_json
+from agentnb.record import MIME_TYPE, Attempt, Check, Look, Message, Preview, Query, Step, from_json
 from agentnb.render import text, wording
 from agentnb.render.bundle import bundle
 from agentnb.render.html import part_html, run_html
@@ -44,6 +44,35 @@ def test_an_attempt_holds_its_code_diff_output_figures_and_checks():
     assert second.select_one(".agentnb-answer").text == runs.RIGHT
     assert second.select_one(".agentnb-added").text == "+joined = flights.merge(airlines, how='left')"
     assert second.parent.img["src"].endswith(runs.PIXEL)
+
+
+def test_statements_are_listed_under_their_attempt_or_look_and_folded_unless_one_failed():
+    refused = Query("DELETE FROM t", error="Only reading is allowed.")
+    read = Query("\n    SELECT a\n    FROM t WHERE b = %s\n", "(7,)", 1200, 1.5)
+    attempts = [Attempt("x", error="E", queries=[refused, read]), Attempt("y", queries=[read] * 2)]
+    run = runs.passed(attempts=attempts, looks=[Look("z", queries=[Query("SELECT 1", "", 1, 0.004)])])
+    lists = [section.details for section in page(run).select(".agentnb-attempt")]
+    assert [(each.summary.text, each.has_attr("open")) for each in lists] == [
+        ("1 SQL statement · 1 row · 4 ms", False),
+        ("2 SQL statements · 1 failed · 1,200 rows · 1.5 s", True),
+        ("2 SQL statements · 2,400 rows · 3.0 s", False),
+    ]
+    lines = ["✗ No result · 0 ms", refused.sql, refused.error, "1,200 rows · 1.5 s"]
+    lines += ["SELECT a", "FROM t WHERE b = %s", "Parameters: (7,)"]
+    assert lists[1].text.strip().split("\n")[1:] == lines
+    assert lists[1].select_one(".agentnb-k").text == "DELETE"
+    assert "ran 2 statements" in wording.facts(run)
+    assert [line.strip().removeprefix("SQL: ") for line in text.run_text(run).split("\n")[1:8]] == lines
+    assert "SELECT 1" in text.look_text(run.looks[0])
+    assert "SELECT a" in text.run_text(runs.explored(attempts=attempts[1:]))
+
+
+def test_hundreds_of_long_statements_are_saved_within_the_size_and_still_counted():
+    queries = [Query(f"SELECT {n} -- {'x' * 2000}", "", 2) for n in range(200)]
+    run = runs.passed(attempts=[Attempt("x", queries=queries)], looks=[Look("y", queries=queries)])
+    saved = nbformat.writes(notebook_of(run))
+    assert len(saved.encode()) < 200_000
+    assert (saved.count("200 SQL statements · 400 rows"), saved.count("ran 200 statements")) == (2, 2)
 
 
 def test_a_rewrite_has_no_diff():
