@@ -13,6 +13,7 @@ from nbconvert import HTMLExporter
 from nbconvert.preprocessors import CellExecutionError, ExecutePreprocessor
 
 from agentnb.cli.notebook_file import runs_in
+from tests.database_servers import PASSWORD
 from tests.notebooks import LOAD, agentnb, edit, files_in, read, run_all, write
 from tests.scripted import ScriptedModel
 
@@ -186,6 +187,18 @@ def test_the_monthly_job_needs_no_model_and_the_bad_month_writes_nothing(model):
     assert (stopped.stop, stopped.attempts[0].passed, model.requests) == ("drift", True, [])
     assert "cancelled" in stopped.reason
     assert files_in(folder / "reports") == before
+
+
+def test_the_database_example_loads_its_tables_and_needs_no_model(model, postgres, monkeypatch):
+    saved = runs_of(read(path := shutil.copy(NOTEBOOKS / "database.ipynb", ".")))
+    assert [run.status for run in saved] == ["passed"] * 2, "it is saved as it ran"
+    shutil.copytree(NOTEBOOKS / ".agentnb/database", ".agentnb/database")
+    monkeypatch.setenv("FLIGHTS_DATABASE", postgres.url("postgresql"))
+    question, extract = runs = runs_of(run_all(path))
+    assert [(run.status, run.sent) for run in runs] == [("passed", [])] * 2
+    assert "Endeavor Air" in f"{question.answer} {question.best.output}"
+    assert "223 rows" in extract.previews[0].summary
+    assert PASSWORD not in Path(path).read_text() + (NOTEBOOKS / "database.ipynb").read_text()
 
 
 def test_a_failed_cell_stops_papermill_and_nbconvert(model):
