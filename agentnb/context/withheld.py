@@ -2,15 +2,18 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 
-from agentnb.cell.task import Task
+from agentnb.cell.task import Task, words
 from agentnb.context import columns, file_secrets
 from agentnb.context.columns import SecretColumn
+from agentnb.context.fetched import secrets_in
 from agentnb.context.holdings import Holdings, holdings
 from agentnb.context.shapes import is_card, is_password_like
+from agentnb.databases.exchange import Exchange
+from agentnb.values.describe import describe
 from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
 from agentnb.values.table import as_table
 
@@ -33,10 +36,13 @@ class Withheld:
         self._columns: list[SecretColumn] = []
         self._unread_files = set(task.files)
         self.is_data = cache(self._is_data)
+        self.answers: Callable[[], Iterable[Exchange]] = tuple
+        self._answers_read: set[Exchange] = set()
 
     def read(self, names: Iterable[str]) -> None:
         """Learn all the secrets of the inputs, the granted files and these variables."""
         self._read_files(self._task.files[:_FIRST_FILES])
+        self.read_answers()
         for name in (*self._task.inputs, *names):
             if name in self._variables and name not in self._read:
                 self._read[name] = found = holdings(name, self._variables[name], _PARTS_READ)
@@ -44,6 +50,12 @@ class Withheld:
                 for label, source in found.sources:
                     with suppress(Exception):  # a plan or a connection that is broken gives the code nothing
                         self._columns += columns.of_source(label, source)
+
+    def read_answers(self) -> None:
+        for answer in self.answers():
+            if answer not in self._answers_read:
+                self._task.fetched.extend(secrets_in(answer))
+                self._answers_read.add(answer)
 
     def read_quoted_files(self, text: str) -> None:
         """Of very many files, learn the secrets of those whose paths a preview or some code gives."""
@@ -73,12 +85,13 @@ class Withheld:
 
     def scalars(self) -> Iterator[str]:
         """The values under a secret label, but for the columns that were read in full."""
-        return (text for held in (*self._glanced.values(), *self._read.values()) for text in held.secrets)
+        for held in (*self._glanced.values(), *self._read.values()):
+            yield from (*held.secrets, *held.passwords)
 
     def secrets(self, text: str, code: str) -> Iterator[str]:
         """The values under a secret label that may be in the text."""
         yield from self.scalars()
-        for column in self._columns:
+        for column in (*self._columns, *self._task.fetched):
             # Among a million PINs is every year too, so those count only where their label is given.
             for value in column.candidates(text):
                 is_crowded = value.isdigit() and 100 * len(column.values) > 10 ** len(value)
@@ -88,6 +101,15 @@ class Withheld:
                     or re.search(rf"{re.escape(column.label)} +{value}", text)
                 ):
                     yield value
+
+    def is_in_a_catalog(self, value: str) -> bool:
+        """Whether it is a password such as `shop`, which an input's database also has for a name."""
+        sources = (source for name in self._task.inputs for source in self._glanced[name].live)
+        return any(
+            value in words(describe(source.value, sample=False, mentioned=[value]))
+            for source in sources
+            if is_common(value) and value in source.passwords
+        )
 
     def password_like(self) -> Iterator[str]:
         """What variables that the cell does not name hold, with no label to say what it is."""
