@@ -48,6 +48,10 @@ def verdict(run: Run, attempt: Attempt) -> str:
     if attempt.repeats:
         return f"the same as {title(run, attempt.repeats - 1).lower()}, so not run again"
     if attempt.error:
+        # pandas quotes the whole statement before it says what was wrong.
+        reasons = (query.error.partition("\n")[0] for query in reversed(attempt.queries) if query.error)
+        if reason := next((reason for reason in reasons if reason in attempt.error), ""):
+            return clip(reason, 140)
         lines = attempt.error.split("\n")
         return clip(next((line for line in lines if not re.match(r"line \d+: ", line)), lines[0]), 140)
     if failed := next(iter(attempt.failed_checks), None):

@@ -67,6 +67,13 @@ def test_statements_are_listed_under_their_attempt_or_look_and_folded_unless_one
     assert "SELECT a" in text.run_text(runs.explored(attempts=attempts[1:]))
 
 
+def test_a_statements_error_is_the_verdict_only_if_it_ended_the_code():
+    failed = [Query("SELECT nil", error="no column nil\nLINE 1")]
+    errors = ["DatabaseError: Execution failed on sql '\nSELECT nil': no column nil\nLINE 1", "KeyError: 'a'"]
+    verdicts = [wording.verdict(runs.passed(), Attempt("x", error=e, queries=failed)) for e in errors]
+    assert verdicts == ["no column nil", "KeyError: 'a'"]
+
+
 def test_hundreds_of_long_statements_are_saved_within_the_size_and_still_counted():
     queries = [Query(f"SELECT {n} -- {'x' * 2000}", "", 2) for n in range(200)]
     run = runs.passed(attempts=[Attempt("x", queries=queries)], looks=[Look("y", queries=queries)])
