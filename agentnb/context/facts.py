@@ -100,7 +100,8 @@ def _with_databases(
     profile: bool,
 ) -> dict[str, str]:
     """They have room of their own, since each is many tables."""
-    inputs, mentioned = dict(inputs), words(f"{task.text}\n{task.suite.tests}")
+    own = {name for name, value in databases if value is task.inputs[name]}  # `engine` means no `engine_log`
+    inputs, mentioned = dict(inputs), [w for w in words(f"{task.text}\n{task.suite.tests}") if w not in own]
     for name, value in databases:
         text = sharing.describe(value, mentioned, room // len(databases), profile)
         inputs[name] = text if value is task.inputs[name] else f"{inputs[name]}\nIt holds a {text}"

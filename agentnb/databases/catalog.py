@@ -47,15 +47,17 @@ class Catalog:
     time_zone: str
     search_path: str
     tables: list[Table]
+    denied: list[str]  # the names of others, where the server tells them
 
 
 class _Rows(NamedTuple):
-    """The four answers from which a catalog is made, or the statements that give them."""
+    """The answers from which a catalog is made, or the statements that give them."""
 
     session: Any  # time zone, search path
     tables: Any  # schema, table, whether it needs no schema, kind, comment, rows
     columns: Any  # schema, table, column, type, comment
     keys: Any  # schema, table, constraint, column, and the schema, table and column that it refers to
+    denied: Any = ()  # name
 
 
 # The Inspector knows no estimates, privileges or partitions, and on MySQL it asks for each table apart.
@@ -100,6 +102,11 @@ _POSTGRESQL = _Rows(
         LEFT JOIN pg_attribute b ON (b.attrelid, b.attnum) = (confrelid, other)
     WHERE contype = 'p' OR contype = 'f' AND f.oid IS NOT NULL
     ORDER BY c.oid, place""",
+    """SELECT c.oid::regclass::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT relispartition
+        AND nspname !~ '^(pg_|information_schema$)'
+        AND has_schema_privilege(n.oid, 'USAGE') AND NOT has_any_column_privilege(c.oid, 'SELECT')
+    ORDER BY 1""",
 )
 _OF_USERS = "table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')"
 _MYSQL = _Rows(
@@ -123,7 +130,7 @@ def read_catalog(connection: Any, relevance: Callable[[str], float]) -> Catalog:
     """Ask on a SQLAlchemy connection. Where each table costs a call, the most relevant names get columns."""
     dialect = connection.dialect
     if statements := _STATEMENTS.get(dialect.name):
-        rows = _Rows(*(connection.exec_driver_sql(sql).fetchall() for sql in statements))
+        rows = _Rows(*(connection.exec_driver_sql(sql).fetchall() for sql in statements if sql))
     else:
         rows = _reflected(connection, relevance)
 
@@ -140,6 +147,7 @@ def read_catalog(connection: Any, relevance: Callable[[str], float]) -> Catalog:
         time_zone or "",
         search_path or "",
         [table for table in tables if table.columns or not statements],
+        [name for (name,) in rows.denied],
     )
 
 

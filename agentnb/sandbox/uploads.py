@@ -72,7 +72,9 @@ class Uploads:
         """Add variables that the cell does not name."""
         more = load(values, (), limit, taken=self.size, sample=self.sample)
         for name in more.databases:  # as a table's `attrs` can
-            raise AgentError(f"`{name}` holds a database connection. To let the code use it, add `-i {name}`.")
+            raise AgentError(
+                f"`{name}` holds a database connection. To let the code use it, add `-i {name}`."
+            )
         return replace(
             self,
             inputs=self.inputs | more.inputs,

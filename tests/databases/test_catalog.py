@@ -77,7 +77,8 @@ def test_only_what_the_role_may_read_is_told(database):
     database.run(*SHOP, "CREATE TABLE inbox (note text)")
     text = told(as_reader(database, "SELECT (id, name) ON customers", "INSERT ON inbox"))
     assert "2 columns" in line(text, "customers")
-    assert not re.search("api_key|orders|inbox", text)
+    assert ("api_key" in text, line(text, "orders"), line(text, "inbox")) == (False, "", "")
+    assert ("may not read big_orders, inbox, orders." in text) == ("postgresql" in database.url())
 
 
 def test_comments_and_labels_are_bounded_text_and_stay_here_under_share_schema(database):
@@ -199,7 +200,7 @@ def table(name, *columns, schema="", comment="", refers=()):
 def telling(monkeypatch):
     def tell(tables, *arguments):
         monkeypatch.setattr(
-            live_database, "_catalog_of", lambda *_: Catalog("postgresql", "", "", "", tables)
+            live_database, "_catalog_of", lambda *_: Catalog("postgresql", "", "", "", tables, [])
         )
         return told(sqlalchemy.create_engine("postgresql+psycopg://"), *arguments)
 

@@ -32,7 +32,7 @@ def test_a_step_is_written_on_a_sample_and_then_runs_in_the_database(kernel, mod
     first = kernel.ok(STEP)
     assert [warning.kind for warning in first.run.warnings] == ["sampled"]
     assert first.run.strength
-    assert "must also run on its postgres database" in model.prompt()
+    assert "must also run on postgres" in model.prompt()
     assert "- Region: string, e.g. 'south', 'north'" in model.prompt()
 
     kernel.ok(*kernel.ok("%agent insert").inserted)

@@ -1,10 +1,9 @@
 """Ibis, on any of its back ends. Rows that have travelled are a memtable, which Ibis runs on DuckDB."""
 
 import sys
+from hashlib import blake2b
 from importlib.util import find_spec
 from typing import Any
-
-from xxhash import xxh32_intdigest
 
 from agentnb.values.codec.type_codec import Unsupported, require
 from agentnb.values.lazy.engine import POSITION, RANK, Snapshot
@@ -29,7 +28,7 @@ class IbisEngine:
         if not (backend := backend_of(table)):
             return advice
         return (
-            f"{advice} The code must also run on its {backend.name} database: "
+            f"{advice} Here its rows are in DuckDB, and the code must also run on {backend.name}: "
             "use no `.sql`, UDF, memtable or connection, and rely on no row order."
         )
 
@@ -71,7 +70,7 @@ class IbisEngine:
 
 def _hash(text: str) -> int:
     """SQLite has none of its own, and can call Python's."""
-    return xxh32_intdigest(text.encode())
+    return int.from_bytes(blake2b(text.encode(), digest_size=7).digest())
 
 
 def spelled(kind: Any) -> str:

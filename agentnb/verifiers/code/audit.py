@@ -163,7 +163,7 @@ class Auditor:
                 advice = "Seed what is random, and do not read the clock."
                 yield RunWarning("unstable", f"A second run gave a different `{name}`. {advice}")
 
-    def _ignores_inputs(self) -> Iterator[RunWarning]:
+    def _ignores_inputs(self) -> Iterator[AuditFinding]:
         task, values = self._task, self._passed.data
         sources = [
             name
