@@ -17,6 +17,7 @@ from agentnb.settings import MB, Settings, size_text
 from agentnb.state import Finding, Note
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.compare import is_data, is_table
+from agentnb.values.lazy.ibis_engine import IbisEngine
 from agentnb.values.lazy.tables import QueryFailed, collect, engine_of, labels_of, restore
 from agentnb.values.text import clip, count, encodable, first_few, joined
 from agentnb.verifiers import evidence
@@ -25,6 +26,7 @@ from agentnb.verifiers.code.warnings import strict_rejection
 from agentnb.verifiers.own_code import OwnTests
 
 _LARGEST_LAZY = 256 * MB  # the user has kept such a table out of memory on purpose
+_LARGEST_OF_IBIS = 4 * MB  # whose rows may have to come from a server
 
 
 @dataclass(frozen=True)
@@ -138,8 +140,9 @@ def _expected_of(suite: Suite) -> set[str]:
 def _shown(name: str, step: OwnStep, settings: Settings) -> tuple[object, Preview]:
     """A result and its preview. A lazy table comes as a new one that holds its rows, or else as None."""
     if engine := engine_of(value := step.variables[name]):
+        largest = _LARGEST_OF_IBIS if isinstance(engine, IbisEngine) else _LARGEST_LAZY
         try:
-            snapshot = collect(engine, value, limit := min(settings.max_input, _LARGEST_LAZY))
+            snapshot = collect(engine, value, limit := min(settings.max_input, largest))
         except (QueryFailed, Unsupported) as error:  # a plain cell would not have run that query
             why = clip(str(error).partition("\n")[0], 200)
             return None, Preview(name, f"{engine.kind}, which could not be collected: {why}")

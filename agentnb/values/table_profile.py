@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+QUERY = "the query "  # how the name of a table starts that a statement gave
+
 
 def _require(holds: bool) -> None:
     """A profile may come from a sandbox or from a file. Whatever is built can be compared."""
@@ -87,6 +89,10 @@ class TableProfile:
 
     def __post_init__(self) -> None:
         _require(0 <= (self.rows or 0) < 2**63)
+
+    @property
+    def is_query(self) -> bool:
+        return not self.is_variable and self.name.startswith(QUERY)
 
     def is_like(self, other: "TableProfile") -> bool:
         """Say whether both have at least half of the narrower one's columns."""

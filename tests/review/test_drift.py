@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -413,3 +415,15 @@ def test_a_new_column_stops_a_job_only_if_the_code_computes_with_it(code, stops)
     before, after = (Survey(code, {"table": t}, ["out"]).tables() for t in (month(1), month(2).assign(new=1)))
     [(_, change)] = compare([stored(table, str) for table in before], after, str).changes
     assert (change.text, change.matters) == ("is a new column", stops)
+
+
+def test_another_statement_may_give_other_columns_but_the_same_one_may_not():
+    def read(sql):
+        return surveyed(f"out = pd.read_sql({sql!r}, con)", con=con)
+
+    with closing(sqlite3.connect(":memory:")) as con:
+        con.executescript("create table t (a, b); insert into t values (1, 2)")
+        before = read("select * from t where a < 2024")
+        assert between(before, read("select count(*) as n from t")) == []
+        con.execute("alter table t rename b to c")
+        assert between(before, read("select * from t where a < 2025")) != []

@@ -27,7 +27,7 @@ def has_changed(before: object, after: object) -> bool:
     if engine_of(before):
         return not same_database(before, after)
     if source_of(before):
-        return not _is_still_open(before, after)
+        return type(before) is not type(after)
     if is_data(before) and same(before, after):
         return False
     with suppress(Exception):  # what `same` cannot look into, such as a model or a list of objects
@@ -68,7 +68,7 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
     if engine_of(before):
         return same_database(before, after)
     if source_of(before):
-        return _is_still_open(before, after)
+        return True
     if isinstance(before, FunctionType):
         return before.__code__ == after.__code__ and _same_state(_carried(before), _carried(after), seen)
     if isinstance(before, ModuleType):
@@ -83,10 +83,6 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
         for parts in (old, new):
             parts[2] = {name: v for name, v in parts[2].items() if name not in added and name != "_cache"}
     return _same_state(old, new, seen)
-
-
-def _is_still_open(before: object, after: object) -> bool:
-    return type(before) is type(after) and not getattr(after, "closed", False)
 
 
 def _carried(function: FunctionType) -> list[object]:

@@ -81,6 +81,8 @@ def _counterparts(
         if now.is_variable and "[" not in now.name:
             return then.name == name, is_alike and is_free, False, False
         is_in_series = _series(then.name) == _series(name)
+        if not is_in_series and (then.is_query or now.is_query):  # other SQL is meant to give other columns
+            return False, False, is_alike and then.is_query == now.is_query, False
         return (
             is_alike and then.name == name,
             is_alike and is_in_series,

@@ -23,7 +23,7 @@ from agentnb.values.lazy.engine import SEED
 from agentnb.values.lazy.tables import engine_of
 from agentnb.values.pack import names_in
 from agentnb.values.table import labels_in
-from agentnb.values.table_profile import TableProfile
+from agentnb.values.table_profile import QUERY, TableProfile
 from agentnb.values.text import clip, digest
 
 MOST_TABLES = 400  # of files and queries, the newest; and of each dict or list
@@ -128,7 +128,7 @@ class Survey:
     def _query(self, sql: str) -> str:
         self._queries += 1
         text = " ".join(sql.split())
-        return f"the query [{text if len(text) <= 80 else f'{clip(text, 80)} {digest(text)}'}]"
+        return f"{QUERY}[{text if len(text) <= 80 else f'{clip(text, 80)} {digest(text)}'}]"
 
     def _hear(self, call: Call) -> None:
         source = next(iter([*call.args, *call.kwargs.values()]))
