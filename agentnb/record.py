@@ -74,6 +74,7 @@ class Query:
     seconds: float = 0.0  # that the server took, the one time that it ran
     error: str = ""  # why it was refused, failed or was cancelled
     count: int = 1  # more, in the line that stands for those that are not listed
+    is_repeated: bool = field(default=False, compare=False)  # in one job, which got the same rows each time
 
 
 def first_queries(queries: list[Query], most: int) -> list[Query]:

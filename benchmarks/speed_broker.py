@@ -33,7 +33,8 @@ def statements(model):
 
         def both(**filling):
             model.says(source := TIMING.format(**filling))
-            run = passing("Time it.", "assert times", {"engine": engine}, timeout=600, review="never")
+            given = {"engine": engine}
+            run = passing(f"Time {filling}.", "assert times", given, timeout=600, review="never")
             exec(source, here := {"engine": engine})
             return median(run.outputs["times"]), median(here["times"])
 

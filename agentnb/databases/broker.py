@@ -21,7 +21,6 @@ from agentnb.databases.session import Session
 from agentnb.databases.sources import Source
 from agentnb.gc_pause import gc_paused
 
-_PLACEHOLDER = re.compile(r"%(\([^)]+\))?(.?)", re.DOTALL)
 _FIRST_BATCH, _BATCH_BYTES, _MOST_IN_A_BATCH = 100, 4 * 2**20, 10_000
 _AGGREGATE = "Aggregate or filter in SQL, so that less comes back"
 
@@ -30,7 +29,6 @@ _AGGREGATE = "Aggregate or filter in SQL, so that less comes back"
 class Limits:
     seconds: float
     rows: int
-    size: int
     read_only_role: bool
 
 
@@ -49,7 +47,8 @@ class Broker:
             unless_fit.pop_all()
 
     def close(self) -> None:
-        self._session.close()
+        if not self._turn.locked():  # a statement that hangs closes it when it ends
+            self._session.close()
 
     @property
     def caveat(self) -> str:
@@ -63,12 +62,14 @@ class Broker:
             name: value for name, value in vars(self._session.dialect).items() if isinstance(value, plain)
         }
 
-    def execute(self, sql: str, parameters: Any, key: object, stop: threading.Event) -> Answer | Failure:
-        """Statements with one `key` get one answer. Raises Unavailable, and Cancelled once `stop` is set."""
+    def execute(
+        self, sql: str, parameters: Any, key: object, room: int, stop: threading.Event
+    ) -> Answer | Failure:
+        """Statements with one `key` get one answer, of at most `room` bytes. `stop` makes it raise."""
         with self._turn, self._naming():
             try:
                 if key not in self._answers:
-                    self._answers[key] = answer = self._run(sql, parameters, stop)
+                    self._answers[key] = answer = self._run(sql, parameters, room, stop)
                     labels, read = [each.name for each in answer.columns], partial(rows.unpack, answer.parts)
                     self.exchanges.append(Exchange(self._guard.dialect, sql, labels, read))
                 return self._answers[key]
@@ -100,18 +101,18 @@ class Broker:
 
     def _inspect(self, method: str, args: Sequence[Any], options: Mapping[str, Any]) -> object:
         if method == "has_table" and args:  # as pandas asks before it reads a table by its name
-            self._session.server.refuse_unseen(Table("", str(args[0]).lower()))
+            self._session.server.refuse_unseen([Table("", str(args[0]).lower())])
         with self._session.transaction() as ours:
             return inspect(ours, method, args, options)
 
-    def _run(self, sql: str, parameters: Any, stop: threading.Event) -> Answer:
+    def _run(self, sql: str, parameters: Any, room: int, stop: threading.Event) -> Answer:
         session, started = self._session, time.monotonic()
         with session.transaction() as ours:
             statement = self._checked(ours, sql, parameters)
             cursor = session.server.cursor(ours)
             self._running = stop, ours, cursor
             try:
-                columns, parts, count = self._fetch(cursor, statement, stop)
+                columns, parts, count = self._fetch(cursor, statement, room, stop)
             except Refused:
                 self.cancel(stop)  # or the server would go on to the end of the rows
                 raise
@@ -136,15 +137,13 @@ class Broker:
                     text = cursor.mogrify(sql, parameters)
                     statement = (sql := text.decode() if isinstance(text, bytes) else text,)
                 elif ours.dialect.paramstyle in ("format", "pyformat"):
-                    places = sum(found[2] != "%" for found in _PLACEHOLDER.finditer(sql))
-                    sql = _PLACEHOLDER.sub(lambda found: "%" if found[2] == "%" else PARAMETER, sql)
-        for table in self._guard.tables(sql, places):
-            self._session.server.refuse_unseen(table)
+                    sql, places = _with_marks(sql, ours.dialect.identifier_preparer._double_percents)
+        self._session.server.refuse_unseen(self._guard.tables(sql, places), sql)
         return statement
 
     @gc_paused()
     def _fetch(
-        self, cursor: Any, statement: tuple[Any, ...], stop: threading.Event
+        self, cursor: Any, statement: tuple[Any, ...], room: int, stop: threading.Event
     ) -> tuple[list[rows.Column], list[bytes], int]:
         parts, count, size, wanted = [], 0, 0, _FIRST_BATCH
         if not stop.is_set():
@@ -154,8 +153,8 @@ class Broker:
             count, size = count + len(batch), size + len(parts[-1])
             if count > self._limits.rows:
                 raise Refused(f"the result has over {self._limits.rows:,} rows (`max_rows`). {_AGGREGATE}")
-            if size > self._limits.size:
-                raise Refused(f"the result is larger than `max_input`. {_AGGREGATE}")
+            if size > room:
+                raise Refused(f"the rows fetched are over `max_input`. {_AGGREGATE}")
             wanted = min(count * _BATCH_BYTES // size + 1, _MOST_IN_A_BATCH)
         if stop.is_set():
             raise Cancelled
@@ -185,3 +184,12 @@ class Broker:
             yield
         except Unavailable as error:
             raise type(error)(f"The database of `{self.name}` cannot be used: {error}.") from None
+
+
+def _with_marks(sql: str, doubles_percents: bool) -> tuple[str, int]:
+    """Mark where the driver will put a value, and count those places."""
+    if not doubles_percents:
+        return re.subn(r"%(\([^)]+\))?s", PARAMETER, sql)
+    parts = re.split(r"(?s)(%(?:\([^)]+\))?.?)", sql)
+    parts[1::2] = marks = ["%" if part == "%%" else PARAMETER for part in parts[1::2]]
+    return "".join(parts), marks.count(PARAMETER)

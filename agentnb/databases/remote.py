@@ -58,6 +58,10 @@ def _raise(failure: Failure) -> NoReturn:
     raise type(name, (*standard, real), {"__module__": module})(failure.message)
 
 
+def _closed() -> NoReturn:
+    raise InterfaceError("the cursor is closed")
+
+
 class Cursor:
     arraysize = 1
 
@@ -67,8 +71,9 @@ class Cursor:
         self.rowcount = -1
         self._rows: Iterator[Any] = iter(())
 
-    def execute(self, query: Any, params: Any = None, **_: object) -> Self:
-        if hasattr(query, "as_string"):  # as psycopg composes them
+    def execute(self, query: Any, params: Any = None, **named: Any) -> Self:
+        params = next((named[name] for name in ("vars", "args", "parameters") if name in named), params)
+        if type(query).__module__ == "psycopg.sql":
             query = query.as_string(None)
         if not isinstance(query, str):
             raise TypeError(f"a statement for this connection is text, not {type(query).__name__}")
@@ -93,7 +98,7 @@ class Cursor:
         return list(self._rows)
 
     def close(self) -> None:
-        self._rows = iter(())
+        self._rows = iter(_closed, None)
 
     def __iter__(self) -> Iterator[Any]:
         return self._rows
@@ -109,6 +114,7 @@ class Connection:
     """Each statement has a transaction of its own in the kernel, so there is none to end here."""
 
     broken, closed, notices = False, False, ()
+    _cursor = Cursor
 
     def __init__(self, database: int) -> None:
         self.database = database
@@ -116,10 +122,7 @@ class Connection:
     def cursor(self, name: object = None, **options: object) -> Cursor:
         if options:
             raise InterfaceError(f"a cursor here takes no `{min(options)}`. Use its `description` for labels")
-        return Cursor(self)
-
-    def execute(self, query: Any, params: Any = None, **_: object) -> Cursor:
-        return Cursor(self).execute(query, params)
+        return self._cursor(self)
 
     def commit(self) -> None:
         pass
@@ -136,5 +139,32 @@ def refuse_close(*_: object) -> NoReturn:
     raise InterfaceError("your colleague's connection has to stay open. Use it with no `with` or `close()`")
 
 
-class ColleaguesConnection(Connection):
+def not_by_the_code(end: Callable[..., None]) -> Callable[..., None]:
+    """Libraries and the user's own functions end transactions in the kernel too. Generated code must not."""
+
+    def guarded(*args: object) -> None:
+        if sys._getframe(1).f_code.co_filename.startswith("<code>"):
+            raise InterfaceError("that would end your colleague's transaction. Do not commit or roll back")
+        end(*args)
+
+    return guarded
+
+
+class _ColleaguesConnection(Connection):
     close = __enter__ = __exit__ = refuse_close
+    commit = rollback = not_by_the_code(Connection.commit)
+
+
+class PsycopgConnection(_ColleaguesConnection):
+    def execute(self, query: Any, params: Any = None, **_: object) -> Cursor:
+        return Cursor(self).execute(query, params)
+
+
+class _Psycopg2Cursor(Cursor):
+    def execute(self, *args: Any, **named: Any) -> Any:
+        """It returns nothing, so code that chains a call to it fails here as it would in the kernel."""
+        super().execute(*args, **named)
+
+
+class Psycopg2Connection(_ColleaguesConnection):
+    _cursor = _Psycopg2Cursor

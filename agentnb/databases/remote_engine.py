@@ -9,6 +9,7 @@ from typing import Any
 
 from agentnb.databases import remote
 from agentnb.databases.inspecting import OPTIONS, is_inspecting
+from agentnb.databases.psycopg_connections import driver_of
 from agentnb.databases.sources import Source
 
 _SHARED_OPTIONS = ("schema_translate_map", "no_parameters")
@@ -27,7 +28,10 @@ class Blueprint:
 def reduce(source: Source) -> tuple[Any, ...]:
     """Say how to pickle it: the user's own in the kernel, or one that was made here in the sandbox."""
     if source.kind == "psycopg":
-        return remote.ColleaguesConnection, (source.key,)
+        kind = (
+            remote.Psycopg2Connection if driver_of(source.value) == "psycopg2" else remote.PsycopgConnection
+        )
+        return kind, (source.key,)
     dialect, options = source.value.dialect, source.value.get_execution_options()
     shared = {name: options[name] for name in _SHARED_OPTIONS if name in options}
     blueprint = vars(dialect).get("blueprint") or Blueprint(
@@ -45,10 +49,13 @@ def restore(blueprint: Blueprint, connected: bool) -> Any:
     }
     overrides |= dict.fromkeys(("set_isolation_level", "set_readonly", "set_deferrable"), _nothing)
     overrides |= {"is_disconnect": _nothing, "supports_server_side_cursors": False}
+    overrides |= dict.fromkeys(("_psycopg_Json", "_psycopg_Jsonb"), json.dumps)  # the SQL has its cast
     vars(dialect).update(overrides, dbapi=remote, loaded_dbapi=remote, blueprint=blueprint)
 
     def initialize(*_: object) -> None:
         found = remote.ask(blueprint.database, "dialect").value
+        if found.get("is_mariadb"):  # which has other types and keywords
+            dialect._set_mariadb(True, found["server_version_info"])
         vars(dialect).update({name: value for name, value in found.items() if name not in overrides})
 
     creator: Callable[[], Any] = partial(remote.Connection, blueprint.database)
@@ -58,7 +65,9 @@ def restore(blueprint: Blueprint, connected: bool) -> Any:
     engine = Engine(pool, dialect, url, execution_options=blueprint.options)
     if not connected:
         return engine
-    vars(connection := engine.connect()).update(close=remote.refuse_close)
+    connection = engine.connect()
+    ends = {name: remote.not_by_the_code(getattr(connection, name)) for name in ("commit", "rollback")}
+    vars(connection).update(ends, close=remote.refuse_close)
     return connection
 
 

@@ -1,5 +1,6 @@
 """Which of the user's values are live databases, and how to reach each without using its connection."""
 
+import inspect
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
 
 Ask = Callable[[str], Sequence[Sequence[Any]]]  # runs our own SQL, and gives its rows
 Kind = Literal["engine", "connection", "psycopg"]
+_PASSWORD_OPTIONS = ("password", "passwd")
+_BEFORE = ("before_execute", "before_cursor_execute")
 _SNAPSHOTS = ("sqlite", "duckdb")  # whose SQL can read files
 
 
@@ -46,9 +49,21 @@ class Source:
     def passwords(self) -> set[str]:
         if self.kind == "psycopg":
             return {psycopg.password_of(self.value)} - {""}
-        url = self.value.engine.url
-        given = [url.password, *url.normalized_query.get("password", ())]
+        url, creator = self.value.engine.url, self.value.engine.pool._creator
+        # SQLAlchemy keeps `connect_args` nowhere but in its creator.
+        options = inspect.getclosurevars(creator).nonlocals.get("cparams", {}) if _is_default(creator) else {}
+        given = [
+            url.password,
+            *url.normalized_query.get("password", ()),
+            *map(options.get, _PASSWORD_OPTIONS),
+        ]
         return {str(password) for password in given if password}
+
+    @property
+    def has_transaction(self) -> bool:
+        if self.kind == "psycopg":
+            return bool(self.value.info.transaction_status)
+        return self.kind == "connection" and bool(self.value.in_transaction())
 
     @property
     def row_options(self) -> dict[str, Any]:
@@ -62,6 +77,9 @@ class Source:
         if self.kind == "psycopg":
             return psycopg.engine_like(self.value)
         theirs = self.value.engine
+        if theirs.dialect.is_async:
+            raise Unavailable("it is asynchronous. Make an engine with `sqlalchemy.create_engine`")
+        _refuse_listeners(self.value)
         if not (only := _only_connection(theirs)):
             return Engine(theirs.pool.recreate(), theirs.dialect, theirs.url)
         if psycopg.driver_of(only):
@@ -120,10 +138,31 @@ def _pooled(engine: "Engine") -> "Connection":
     return connection
 
 
+def _is_default(creator: object) -> bool:
+    return str(getattr(creator, "__module__", "")).startswith("sqlalchemy.")
+
+
+def _listeners(value: Any, *events: str) -> list[Any]:
+    return [listener for event in events for listener in getattr(value.dispatch, event)]
+
+
+def _refuse_listeners(value: Any) -> None:
+    """Ours is another connection, where none runs. What one sets in a session is copied if it is seen."""
+    # SQLAlchemy wraps each that cannot return another statement.
+    if any(getattr(each, "__name__", "")[:11] != "wrap_before" for each in _listeners(value, *_BEFORE)):
+        raise Unavailable("it has a listener that can rewrite statements. Name an engine that has none")
+    if (
+        hasattr(value, "in_transaction")
+        and not value.in_transaction()
+        and _listeners(value, "begin", *_BEFORE)
+    ):
+        raise Unavailable("its listeners may prepare each transaction. Name its engine instead")
+
+
 def _only_connection(engine: Any) -> Any:
     """The one that a `creator` such as `lambda: connection` gives every time."""
     create = engine.pool._invoke_creator
-    if getattr(engine.pool._creator, "__module__", "").startswith("sqlalchemy."):
+    if _is_default(engine.pool._creator):
         return None
     if (first := create(None)) is (second := create(None)):
         return first
@@ -140,5 +179,5 @@ def _shared_connection(pool: Any) -> Any:
 
 def _is_all_in_use(engine: Any) -> bool:
     """If so, the pool may have to wait, and can give only a new connection, unless a listener prepares it."""
-    pool, has_listeners = engine.pool, engine.dispatch.engine_connect or engine.dispatch.begin
+    pool, has_listeners = engine.pool, _listeners(engine, "engine_connect", "begin", *_BEFORE)
     return hasattr(pool, "checkedin") and pool.checkedout() and not pool.checkedin() and not has_listeners

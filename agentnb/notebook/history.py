@@ -18,6 +18,7 @@ from agentnb.cell.check import as_plain
 from agentnb.cell.magic_line import commands_in, split_agent_cell
 from agentnb.cell.syntax import bound_names, tree_of
 from agentnb.cell.task import words
+from agentnb.databases.sources import source_of
 from agentnb.errors import AgentError, RunFailed
 from agentnb.notebook.originals import Originals, line_of, read_first
 from agentnb.notebook.outputs import Outputs
@@ -206,6 +207,9 @@ class History:
         line, kept = (math.inf, error.before) if isinstance(error, CheckFailed) else (line, {})
         damage = (originals or Originals(self._code_of(cell), namespace)).damage(line)
         cell.before, safe = damage.before | kept, {*cell.new, *kept}
+        safe |= {
+            name for name in damage.unsure if source_of(namespace.get(name))
+        }  # a mended cell only reads it
         spoilt, unsure = ([n for n in names if n not in safe] for names in (damage.spoilt, damage.unsure))
         return BrokenCell(cell, error, spoilt, unsure)
 

@@ -9,11 +9,14 @@ from agentnb.databases.sources import Source
 from agentnb.errors import AgentError
 from agentnb.record import RunWarning
 from agentnb.sandbox.uploads import Uploads
+from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import SandboxSettings
 from agentnb.state import Progress
 
 if TYPE_CHECKING:
     from agentnb.databases.broker import Broker
+
+_LIBRARIES = ("sqlalchemy", "sqlglot")
 
 
 class Databases:
@@ -29,17 +32,18 @@ class Databases:
                     self._brokers[source.key] = self._broker(name, source)
 
     def _broker(self, name: str, source: Source) -> "Broker":
-        if missing := [library for library in ("sqlalchemy", "sqlglot") if not find_spec(library)]:
+        if missing := [library for library in _LIBRARIES if not find_spec(library)]:
             raise AgentError(
                 f"`{name}` needs {' and '.join(missing)} to reach its database. "
                 f"Install agentnb with its extra `databases`, or run `%pip install {' '.join(missing)}`."
             )
+        refuse_old(_LIBRARIES)
         from agentnb.databases.broker import Broker, Limits
 
         settings = self._settings
-        limits = Limits(settings.timeout, settings.max_rows, settings.max_input, settings.read_only_role)
+        limits = Limits(settings.timeout, settings.max_rows, settings.read_only_role)
         if (broker := Broker(name, source, limits)).caveat:
-            message = f"`{name}` may have {broker.caveat}. The code has another connection, which sees none."
+            message = f"`{name}` may have {broker.caveat}, and the code has another connection."
             self._progress(RunWarning("unseen-rows", message))
         return broker
 

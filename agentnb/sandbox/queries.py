@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _MOST_LISTED = 200  # statements
 _LONGEST_LISTED = 20_000  # characters
 _CANCEL_SECONDS, _CANCEL_AGAIN = 5.0, 0.2
+_SILENT = "The database does not answer, and its statement could not be cancelled. Check the server."
 _CANCELLED = "It was cancelled on the server before it had finished."
 
 
@@ -54,9 +55,17 @@ class QueryDesk:
             self._thread.start()
 
     def close(self) -> None:
-        """Cancel what still runs. Once is not enough, since it may not have reached the server yet."""
+        """Cancel what still runs. A server that does not answer even that has gone."""
         self._stop.set()
         self._inbox.put(None)
+        if self._thread.ident:
+            threading.Thread(target=self._cancel, name="agentnb-cancel", daemon=True).start()
+            self._thread.join(_CANCEL_SECONDS)
+        if self._thread.is_alive():
+            self.trouble = Unavailable(_SILENT)
+
+    def _cancel(self) -> None:
+        """Once is not enough, since the statement may not have reached the server yet."""
         give_up = time.monotonic() + _CANCEL_SECONDS
         while self._thread.is_alive() and time.monotonic() < give_up:
             for broker in self._brokers.values():
@@ -95,23 +104,21 @@ class QueryDesk:
         return reply
 
     def _execute(self, broker: "Broker", sql: str, parameters: object, key: bytes) -> Answer | Failure:
-        is_new, started = key not in self._queries, time.monotonic()
+        earlier, started = self._queries.get(key), time.monotonic()
         query = Query(clip(sql, _LONGEST_LISTED), clip(repr(parameters), 1000) if parameters else "")
         self._queries[key] = replace(query, error=_CANCELLED)
         try:
-            reply = broker.execute(sql, parameters, key, self._stop)
+            reply = broker.execute(sql, parameters, key, self._room, self._stop)
         except (Unavailable, Cancelled) as error:
             self._queries[key] = replace(
                 query, seconds=time.monotonic() - started, error=str(error) or _CANCELLED
             )
             raise
         if isinstance(reply, Answer):
-            self._room -= reply.size * is_new
-            if self._room >= 0:
-                self._queries[key] = replace(query, rows=reply.rows, seconds=reply.seconds)
-                return reply
-            reply = Failure.ours(
-                "together, the results are larger than `max_input`. Aggregate or filter in SQL"
+            self._room -= 0 if earlier else reply.size
+            self._queries[key] = replace(
+                query, rows=reply.rows, seconds=reply.seconds, is_repeated=bool(earlier)
             )
+            return reply
         self._queries[key] = replace(query, seconds=time.monotonic() - started, error=reply.message[:2000])
         return reply

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from urllib.parse import quote
 
 from xxhash import xxh3_128
 
@@ -21,7 +22,7 @@ from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.compare import is_table
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy.tables import QueryFailed
-from agentnb.values.pack import TooLarge, library_folders
+from agentnb.values.pack import Packed, TooLarge, library_folders
 from agentnb.values.sample import sample_of
 
 
@@ -127,6 +128,7 @@ def load(
         with _explaining(name, value, limit, sample):
             part, rows = sample_of(value, sample, room) if sample else (value, 0)
             packed = kind_of(part).pack(part, room)
+        _refuse_passwords(name, packed)
         inputs[name] = Blob.of(packed.chunks)
         room -= packed.size
         spark |= packed.spark
@@ -144,6 +146,18 @@ def load(
     blob = Blob(sum(size for _, size in sizes), partial(_read, root, sizes)) if sizes else None
     times = {path: (stat.st_atime_ns, stat.st_mtime_ns) for path, stat in facts.items()}
     return Uploads(inputs, carried, sizes, blob, modules, times, (), sample, sampled, spark, databases)
+
+
+def _refuse_passwords(name: str, packed: Packed) -> None:
+    """An object may keep its address beside its engine. A password that is a word counts only in a URL."""
+    for password in {password for source in packed.databases for password in source.passwords}:
+        is_word = password.isalpha() or len(password) < 8
+        forms = [f":{password}@" if is_word else password, f":{quote(password, safe='')}@"]
+        if any(form.encode() in bytes(chunk) for chunk in packed.chunks for form in forms):
+            raise AgentError(
+                f"`{name}` holds its database's password, which must not enter the sandbox. "
+                "Name the engine itself, or a function that uses only the engine."
+            )
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The oldest table libraries whose values can enter and leave the sandbox."""
+"""The oldest of the optional libraries that agentnb works with."""
 
 import re
 import sys
@@ -8,9 +8,8 @@ from importlib import metadata
 from agentnb.errors import AgentError
 
 OLDEST = {"pandas": "2.1", "polars": "1.2.1"}  # both are optional, so pip does not enforce this
-_ALL_OLDEST = OLDEST | {
-    "pyspark": "4.0"
-}  # which is no extra of ours; it was the first to exchange Arrow tables
+# pyspark 4 was the first to exchange Arrow tables.
+_ALL_OLDEST = OLDEST | {"pyspark": "4.0", "sqlalchemy": "2.0.20", "sqlglot": "30.17"}
 
 
 def refuse_old(modules: Iterable[str]) -> None:

@@ -219,3 +219,35 @@ def test_another_dialect_takes_the_same_path_under_read_only_role(postgres, aske
     assert "only a query" in ask("DELETE FROM orders").message
     with engine.connect() as connection, pytest.raises(Unavailable, match="Name its engine"):
         asker(connection, read_only_role=True)
+
+
+def test_a_made_up_setting_is_copied_from_a_functions_body_or_else_cannot_be_read(postgres, asker):
+    postgres.run("CREATE FUNCTION me() RETURNS text RETURN current_setting('app.who', true)")
+    postgres.run("CREATE VIEW mine AS SELECT me()")
+    with postgres.engine().connect() as connection:
+        connection.exec_driver_sql("SET app.who = 'b'; SET app.tenant = 'c'")
+        ask = asker(connection)
+    assert ask("SELECT *, current_setting('app.who') FROM mine") == [("b", "b")]
+    for name in ("'app.tenant'", "'app.' || 'tenant'"):
+        assert "not known here" in ask(f"SELECT current_setting({name}, true)").message
+
+
+def test_a_listener_that_sets_something_is_followed_and_one_that_rewrites_stops_the_cell(postgres, asker):
+    engine = postgres.engine()
+    sa.event.listen(
+        engine, "before_cursor_execute", lambda _, own, *__: own.execute("SET LOCAL TIME ZONE 'CET'")
+    )
+    assert asker(engine)("SELECT current_setting('TimeZone')") == [("CET",)]
+    with engine.connect() as connection, pytest.raises(Unavailable, match="Name its engine"):
+        asker(connection)
+    sa.event.listen(engine, "before_cursor_execute", lambda *given: given[2:4], retval=True)
+    with pytest.raises(Unavailable, match="can rewrite statements"):
+        asker(engine)
+
+
+def test_an_open_snapshot_is_a_caveat(postgres, asker):
+    engine = postgres.engine(isolation_level="REPEATABLE READ")
+    with engine.connect() as connection:
+        assert (asker(engine).broker.caveat, asker(connection).broker.caveat) == ("", "")
+        connection.exec_driver_sql("SELECT 1")
+        assert "earlier snapshot" in asker(connection).broker.caveat

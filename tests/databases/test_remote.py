@@ -33,11 +33,12 @@ KINDS = {
         CREATE TABLE Kinds (
             id int PRIMARY KEY, Amount decimal(30, 10), at timestamp NULL, naive datetime(6), span time,
             doc json, raw blob, big bigint unsigned, ratio double, mood enum('calm', 'cross'), day date,
-            flag bit, note text
+            flag bit, note text, code uuid
         ) COMMENT 'One of each';
         INSERT INTO Kinds VALUES (
             1, 12345678901234567890.0000000010, '2024-10-27 02:30', '2024-02-29 23:59:59.999999', '-30:00:01',
-            '{"a": [1, 2.5, null]}', x'00ff', 18446744073709551615, 0.1, 'cross', '1000-01-01', 1, '50% of: ü'
+            '{"a": [1, 2.5, null]}', x'00ff', 18446744073709551615, 0.1, 'cross', '1000-01-01', 1,
+            '50% of: ü', 'a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11'
         );
         INSERT INTO Kinds (id) VALUES (3)
     """,
@@ -71,6 +72,9 @@ with engine.connect() as connection:
         connection.execute(sa.select(sa.func.count()).select_from(reflected)).scalar_one(),
         connection.execution_options(stream_results=True).exec_driver_sql("SELECT 1 AS a").mappings().all(),
     ]
+    if engine.name == "postgresql":
+        holding = sa.select(reflected.c.id).where(reflected.c.doc.contains({"a": [1]}))
+        fetched.append(connection.scalars(holding).all())
 found = shown([
     *fetched,
     pd.read_sql(everything, engine),

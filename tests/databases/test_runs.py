@@ -1,15 +1,20 @@
 """A run on a live database, from the task to the record."""
 
 import json
+import os
 import signal
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import psycopg
+import psycopg2
 import pytest
+import sqlalchemy
 
 from agentnb import AgentError, solve
 from agentnb.record import to_json
@@ -104,7 +109,7 @@ def test_a_function_that_the_code_made_reaches_the_database_in_the_tests_and_not
 
 def test_the_code_cannot_ask_a_database_that_only_hidden_tests_have(model, shop, mariadb):
     truth = mariadb.engine()
-    asking = f"from agentnb.databases.remote import Connection\nConnection({id(truth)}).execute('SELECT 1')"
+    asking = f"from agentnb.databases import remote\nremote.ask({id(truth)}, 'dialect')"
     model.says(code(asking), reading(SUMS))
     inputs, hidden = {"engine": shop.engine(), "truth": truth}, "assert len(pd.read_sql('SELECT 1', truth))"
     run = solve("From `engine`, make `revenue`.", TESTS, inputs, hidden=hidden, audit=False)
@@ -224,6 +229,58 @@ def test_code_that_would_close_the_users_connection_goes_back_to_the_model(model
             model.says(closing_it, reading(SUMS))
             run = revenue(connection, audit=False, replay=False)
             assert (run.status, "has to stay open" in run.attempts[0].error) == ("passed", True)
+
+
+def test_fetched_rows_are_data_and_a_repeated_draw_is_doubted(model, shop):
+    source = """
+import sqlalchemy
+with engine.connect() as connection:
+    draws = [connection.exec_driver_sql("SELECT random()").scalar() for _ in range(2)]
+    rows = connection.execute(sqlalchemy.text("SELECT id, region FROM orders WHERE id = 3")).all()
+revenue = [*rows, rows[0]._mapping]
+"""
+    model.says(code(source))
+    run = revenue(shop.engine(), "assert revenue == [(3, 'Yukon'), {'id': 3, 'region': 'Yukon'}]")
+    row, mapping = run.outputs["revenue"]
+    assert (type(row), row.region, mapping["id"]) == (sqlalchemy.Row, "Yukon", 3)
+    assert "repeated-draw" in {warning.kind for warning in run.warnings}
+
+
+@pytest.mark.parametrize("driver", [psycopg, psycopg2])
+def test_code_that_would_fail_or_do_harm_on_the_users_connection_fails_here(model, shop, driver):
+    closed = "with engine.cursor() as cursor:\n    cursor.execute('SELECT 1')\nrevenue = cursor.fetchall()"
+    chained = "revenue = engine.cursor().execute('SELECT %s', (1,)).fetchall()"
+    model.says(code("engine.rollback()"), code(closed), code(chained))
+    with closing(driver.connect(shop.url("postgresql"))) as connection:
+        ended, late, last = revenue(connection, "assert revenue", audit=False, max_iters=3).attempts
+    assert ("colleague's transaction" in ended.error, "cursor is closed" in late.error) == (True, True)
+    assert last.passed == (driver is psycopg)
+
+
+def test_an_object_that_holds_the_password_beside_its_engine_is_refused(model, shop):
+    options = psycopg.conninfo.conninfo_to_dict(shop.url("postgresql"))
+    engine = sqlalchemy.create_engine("postgresql+psycopg://", connect_args=options)
+    with pytest.raises(AgentError, match="`engine` holds its database's password"):
+        revenue(SimpleNamespace(engine=engine, options=options))
+
+
+def test_a_server_that_stops_answering_costs_no_attempt(model, shop):
+    model.says(reading(SLOW["postgresql"]))
+    working = "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'FETCH%'"
+
+    def freeze():
+        [(pid,)] = eventually(lambda: shop.run(working))
+        os.kill(pid, signal.SIGSTOP)
+        return pid
+
+    with ThreadPoolExecutor() as pool:
+        frozen = pool.submit(freeze)
+        try:
+            with pytest.raises(AgentError, match="does not answer"):
+                revenue(shop.engine(), timeout=5)
+        finally:
+            os.kill(frozen.result(), signal.SIGCONT)
+    assert len(model.requests) == 1
 
 
 def test_the_missing_extra_is_named(model, shop, monkeypatch):

@@ -1,5 +1,6 @@
 """A server of which nothing is known but its dialect. The user's role is all that keeps it from writing."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -43,8 +44,8 @@ class Server:
     def begin(self, ours: Connection) -> None:
         """Start the transaction of one statement."""
 
-    def refuse_unseen(self, table: Table) -> None:
-        """Raise Unavailable if the user's connection sees other rows under this name than ours can."""
+    def refuse_unseen(self, tables: Iterable[Table], sql: str = "") -> None:
+        """Raise if the statement would give other rows on the user's connection than it can on ours."""
 
     def cursor(self, ours: Connection) -> Any:
         """One that leaves the rows on the server until they are fetched, if the driver has such."""

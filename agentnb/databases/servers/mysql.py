@@ -48,9 +48,8 @@ class MySQL(Server):
         """The server does not say which tables a session has made or changed, only that it has."""
         done = {name for name, _ in theirs(_COUNTERS)}
         made = "Com_create_temporary_table" if self._is_mariadb else "Com_create_table"
-        is_open = self.source.kind == "connection" and self.source.value.in_transaction()
         has_written = any("create" not in name for name in done)
-        unseen = ["rows that it has not committed"] * (is_open and has_written)
+        unseen = ["rows that it has not committed"] * (has_written and self.source.has_transaction)
         return " or ".join(unseen + ["temporary tables"] * (made in done))
 
     def guard(self, read_only_role: bool) -> Guard:

@@ -1,12 +1,13 @@
 """PostgreSQL."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection
 
 from agentnb.databases import psycopg_connections
-from agentnb.databases.failures import Unavailable
+from agentnb.databases.failures import Refused, Unavailable
 from agentnb.databases.guard import Functions, Guard, Table
 from agentnb.databases.servers.base import Server
 from agentnb.databases.sources import Ask, asking
@@ -70,7 +71,8 @@ _MADE_UP = r"""
     SELECT DISTINCT (regexp_matches(body, 'current_setting\s*\(\s*''(\w+\.[\w.]+)''', 'gi'))[1]
     FROM (
         SELECT pg_get_expr(polqual, polrelid) FROM pg_catalog.pg_policy
-        UNION ALL SELECT prosrc FROM pg_catalog.pg_proc WHERE oid >= 16384
+        UNION ALL SELECT CASE prosrc WHEN '' THEN pg_get_functiondef(oid) ELSE prosrc END
+            FROM pg_catalog.pg_proc WHERE oid >= 16384
         UNION ALL SELECT pg_get_ruledef(oid) FROM pg_catalog.pg_rewrite
             WHERE oid >= 16384 AND ev_action::text ~ ':funcid (2077|3294) '
     ) AS bodies(body)
@@ -100,6 +102,9 @@ _UNSEEN = """
         LATERAL (SELECT nspname FROM pg_catalog.pg_namespace AS n WHERE n.oid = relnamespace) AS names
     WHERE relkind IN ('r', 'p', 'v', 'f')
 """
+_HAS_SNAPSHOT = "SELECT current_setting('transaction_isolation') IN ('repeatable read', 'serializable')"
+_SETTING_READ = re.compile(r"(?i)current_setting\W*?\(\s*(?:'([\w.]+)'\s*[,):])?")
+_UNKNOWN_SETTING = "this setting of your colleague's session is not known here. Ask for its value"
 _TEMPORARY = "is a temporary table of your own connection. Fetch it into a data frame, and name that"
 _UNCOMMITTED = "has changes that your own connection has not committed. Commit them, or roll them back"
 _DECLARED = re.compile(r"(?m)^LINE 1: .*\n *\^\n?")  # quotes the cursor's declaration, which is ours
@@ -111,12 +116,15 @@ class PostgreSQL(Server):
 
     def learn(self, ours: Connection) -> None:
         ask = asking(ours)
-        names = " ".join(["session_authorization", "role", *(name for (name,) in ask(_MADE_UP))])
+        self._made_up = {name.lower() for (name,) in ask(_MADE_UP)}
+        names = " ".join(["session_authorization", "role", *self._made_up])
         self._question = _SETTINGS.format(ours=_OURS, others=names)
         # On our connection first: an error on theirs would end their transaction.
         own, unseen, limit = self._session(ask)
         with self.source.their_session() as theirs:
             self._wanted, unseen, limit = self._session(theirs) if theirs else (own, unseen, limit)
+            if theirs and theirs(_HAS_SNAPSHOT)[0][0] and self.source.has_transaction:
+                self.caveat = "an earlier snapshot of the rows, in its open transaction"
         if self._wanted["standard_conforming_strings"] != "on":
             raise Unavailable("it reads backslashes the old way. Set `standard_conforming_strings` on")
         self._unseen = {
@@ -136,6 +144,8 @@ class PostgreSQL(Server):
         return {name: value for name, value in ask(self._question) if value is not None}
 
     def guard(self, read_only_role: bool) -> Guard:
+        if read_only_role and self._unseen:  # which a function can read unseen by the guard
+            self.caveat = "temporary tables or rows that it has not committed"
         return Guard("postgres", _LEXER, None if read_only_role else self._functions, self._credentials)
 
     def prepare(self, ours: Connection) -> None:
@@ -157,9 +167,13 @@ class PostgreSQL(Server):
     def begin(self, ours: Connection) -> None:
         asking(ours)(self._beginning)
 
-    def refuse_unseen(self, table: Table) -> None:
-        if why := self._unseen.get(table):
-            raise Unavailable(f"`{table.name}` {why}")
+    def refuse_unseen(self, tables: Iterable[Table], sql: str = "") -> None:
+        for table in tables:
+            if why := self._unseen.get(table):
+                raise Unavailable(f"`{table.name}` {why}")
+        for name in _SETTING_READ.findall(sql):
+            if not name or ("." in name and name.lower() not in self._made_up):
+                raise Refused(_UNKNOWN_SETTING, name)
 
     def cursor(self, ours: Connection) -> Any:
         """The server declares a cursor for nothing but a single query, so this is a second guard."""

@@ -20,6 +20,7 @@ LIBRARIES = (
     "dateutil",
     "pendulum",
     "scipy",
+    "sqlalchemy",
 )
 
 
@@ -59,6 +60,8 @@ def codecs_in(library: str) -> dict[str, TypeCodec]:
             from agentnb.values.codec.pendulum_codec import CODECS
         case "scipy":
             from agentnb.values.codec.scipy_codec import CODECS
+        case "sqlalchemy":
+            from agentnb.values.codec.sqlalchemy_codec import CODECS
         case "python":
             from agentnb.values.codec.python_codec import CODECS
         case _:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from agentnb.databases.catalog import Catalog, Key, Table, read_catalog
+from agentnb.databases.psycopg_connections import driver_of
 from agentnb.databases.sources import Source, source_of
 from agentnb.gc_pause import gc_paused
 from agentnb.values.input_kinds.base import Detail, InputKind
@@ -23,7 +24,7 @@ _ALCHEMY = '`pd.read_sql(sqlalchemy.text("… = :x"), it, params={"x": x})`'
 _KINDS = {
     "engine": ("SQLAlchemy Engine", _ALCHEMY),
     "connection": ("SQLAlchemy Connection", _ALCHEMY),
-    "psycopg": ("psycopg connection", '`cursor = it.cursor(); cursor.execute("… = %(x)s", {"x": x})`'),
+    "psycopg": ("{} connection", '`cursor = it.cursor(); cursor.execute("… = %(x)s", {"x": x})`'),
 }
 _ADVICE = (
     "Send one reading statement at a time, with built-in functions only. Filter and aggregate in SQL, and "
@@ -56,7 +57,7 @@ class LiveDatabaseKind(InputKind):
         assert source
         (kind, example), catalog = _KINDS[source.kind], _catalog_of(source, detail.mentioned)
         title = _title(catalog, detail) if catalog else f"{source.dialect}, whose tables could not be listed"
-        start = f"{kind} to a live database: {title}."
+        start = f"{kind.format(driver_of(value))} to a live database: {title}."
         if detail.profile and detail.limit >= _FOR_ADVICE:
             start += f"\n{_ADVICE.format(example)}"
         if catalog and catalog.denied:

@@ -1,5 +1,6 @@
 """The warnings and notes on a pass, and those that `strict` refuses. Any that take a rerun are in `audit`."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from agentnb.cell.path_variables import copied_by
@@ -15,11 +16,17 @@ from agentnb.verifiers.code.own_objects import not_replaced
 _FAIL_STRICT = (
     *("weak-tests", "ignores-inputs", "unstable", "copies-tests", "vacuous", "edited-by-tests"),
     *("unconfirmed", "unchecked", "unaudited", "misread-dates", "disagreement", "drift", "unseen-rows"),
+    "repeated-draw",
 )
 # Those about the result itself, which other code could mend. None quotes a test.
 _DOUBTS = (
     *("lost-values", "multiplied-rows", "misread-dates"),
-    *("ignores-inputs", "unstable", "copies-tests", "weak-tests"),
+    *("ignores-inputs", "unstable", "copies-tests", "weak-tests", "repeated-draw"),
+)
+_DRAWS = re.compile(r"(?i)\b(rand|random\w*|gen_random_uuid|uuid\w*|array_sample)\s*\(|\btablesample\b")
+_SAME_DRAW = (
+    "The code repeats a statement that draws at random. Each statement gets one answer in a run, so every "
+    "draw was the same. Fetch once, and draw in Python."
 )
 
 
@@ -51,6 +58,8 @@ def findings(task: Task, passed: Attempt, execution: Execution, own: Sequence[st
     for edit in report.edits:
         if edit.inexact and edit.name not in execution.job.untested:
             yield Note(f"The change to `{edit.name}` cannot be applied from here: {edit.inexact[:300]}.")
+    if any(query.is_repeated and _DRAWS.search(query.sql) for query in execution.outcome.queries):
+        yield RunWarning("repeated-draw", _SAME_DRAW)
     yield from evidence.warnings(execution.evidence, task.suite)
     if task.suite and (why := execution.evidence.beside):
         consequence = "It could have tampered with them."
