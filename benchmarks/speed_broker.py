@@ -3,7 +3,7 @@
 from contextlib import closing
 from statistics import median
 
-from speed_rows import Row, against, passing, within
+from speed_rows import Row, passing, within
 
 from tests.database_servers import PostgreSQL
 
@@ -18,12 +18,14 @@ TABLE = """
 TIMING = """
 import time
 import pandas as pd
-times = []
+connection, times = engine.connect(), []
 for turn in range({turns}):
     started = time.perf_counter()
-    pd.read_sql(f"SELECT * FROM orders WHERE {condition}", engine)
+    sql = f"SELECT * FROM orders WHERE {condition}"
+    {call}
     times.append(time.perf_counter() - started)
 """
+READ_SQL, EXECUTE = "pd.read_sql(sql, engine)", "connection.exec_driver_sql(sql).all()"
 
 
 def statements(model):
@@ -36,18 +38,19 @@ def statements(model):
             given = {"engine": engine}
             run = passing(f"Time {filling}.", "assert times", given, timeout=600, review="never")
             exec(source, here := {"engine": engine})
+            here["connection"].close()
             return median(run.outputs["times"]), median(here["times"])
 
-        ours, theirs = both(turns=3, condition="id > -{turn}")
+        ours, theirs = both(turns=3, condition="id > -{turn}", call=READ_SQL)
         yield within(
             "A million rows of six types through the broker, against the kernel's own", ours, theirs, 1.5
         )
-        ours, theirs = both(turns=200, condition="id = {turn}")
-        added = (ours - theirs) * 1000
-        yield Row(
-            "A small statement, the same way",
-            against(ours, theirs),
-            f"adds {added:.1f} ms",
-            "< 5 ms",
-            added < 5,
-        )
+        for way, call in [
+            ("`execute`", EXECUTE),
+            ("`read_sql`, whose frame is also kept for drift", READ_SQL),
+        ]:
+            rounds = [both(turns=100, condition="id = {turn}", call=call) for _ in range(7)]
+            ours, theirs = map(median, zip(*rounds, strict=True))
+            added = (ours - theirs) * 1000
+            measured = f"{ours * 1000:.1f} ms against {theirs * 1000:.1f} ms"
+            yield Row(f"A small statement, by {way}", measured, f"adds {added:.1f} ms", "< 5 ms", added < 5)

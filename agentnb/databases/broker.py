@@ -113,6 +113,7 @@ class Broker:
             self._running = stop, ours, cursor
             try:
                 columns, parts, count = self._fetch(cursor, statement, room, stop)
+                ours.rollback()  # after which the cursor is closed with no trip to the server
             except Refused:
                 self.cancel(stop)  # or the server would go on to the end of the rows
                 raise
@@ -148,13 +149,15 @@ class Broker:
         parts, count, size, wanted = [], 0, 0, _FIRST_BATCH
         if not stop.is_set():
             cursor.execute(*statement)
-        while not stop.is_set() and (batch := cursor.fetchmany(min(wanted, self._limits.rows - count + 1))):
+        while not stop.is_set() and (batch := cursor.fetchmany(wanted)):
             parts.append(rows.pack(batch))
             count, size = count + len(batch), size + len(parts[-1])
             if count > self._limits.rows:
                 raise Refused(f"the result has over {self._limits.rows:,} rows (`max_rows`). {_AGGREGATE}")
             if size > room:
                 raise Refused(f"the rows fetched are over `max_input`. {_AGGREGATE}")
+            if len(batch) < wanted and self._session.server.fills_batches:
+                break
             wanted = min(count * _BATCH_BYTES // size + 1, _MOST_IN_A_BATCH)
         if stop.is_set():
             raise Cancelled

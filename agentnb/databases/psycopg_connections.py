@@ -78,3 +78,13 @@ def ask_quietly(connection: Any, sql: str) -> Sequence[Sequence[Any]]:
     finally:
         if would_begin and not connection.closed:
             connection.autocommit = False
+
+
+def begin_quickly(connection: Any, sql: str) -> bool:
+    """Begin a transaction with this SQL in one trip to the server, where psycopg itself would take two."""
+    if driver_of(connection) != "psycopg":
+        return False
+    result = connection.pgconn.exec_(f"BEGIN; {sql}".encode(connection.info.encoding))
+    if problem := result.error_message:
+        raise ConnectionError(problem.decode(errors="replace"))
+    return True

@@ -1,10 +1,12 @@
 """The sandbox's `engine` is SQLAlchemy's own, of the user's dialect, so that libraries treat it as theirs."""
 
 import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from agentnb.databases import remote
@@ -50,6 +52,7 @@ def restore(blueprint: Blueprint, connected: bool) -> Any:
     overrides |= dict.fromkeys(("set_isolation_level", "set_readonly", "set_deferrable"), _nothing)
     overrides |= {"is_disconnect": _nothing, "supports_server_side_cursors": False}
     overrides |= dict.fromkeys(("_psycopg_Json", "_psycopg_Jsonb"), json.dumps)  # the SQL has its cast
+    overrides["has_table"] = _has_table(blueprint.database)
     vars(dialect).update(overrides, dbapi=remote, loaded_dbapi=remote, blueprint=blueprint)
 
     def initialize(*_: object) -> None:
@@ -71,7 +74,26 @@ def restore(blueprint: Blueprint, connected: bool) -> Any:
     return connection
 
 
-def _inspect(database: int, method: str, connection: object, *args: object, **options: object) -> object:
+def _has_table(database: int) -> Callable[..., object]:
+    """pandas asks whether each statement is a table's name, which should not cost a trip to the server."""
+
+    @cache
+    def names() -> set[str]:
+        found: set[str] = set()
+        for kind in ("table", "view", "materialized_view"):
+            with suppress(NotImplementedError):
+                found.update(map(str.lower, _inspect(database, f"get_{kind}_names", None)))
+        return found
+
+    def has_table(connection: object, name: str, schema: str | None = None, **_: object) -> object:
+        if not schema and re.search(r"(?i)select\s", name) and name.lower() not in names():
+            return False
+        return _inspect(database, "has_table", connection, name, schema)
+
+    return has_table
+
+
+def _inspect(database: int, method: str, connection: object, *args: object, **options: object) -> Any:
     wanted = {name: value for name, value in options.items() if name in OPTIONS}
     # By way of JSON, a name loses SQLAlchemy's subclass of `str`.
     text = json.dumps(

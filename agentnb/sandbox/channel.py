@@ -66,6 +66,7 @@ class Channel:
         self.versions: dict[str, object] = {}  # as the sandbox reports them; none until it has answered
         self._imported: set[str] = set()
         self.value_limit = 0  # raised only while a value has been asked for
+        self.on_query: Callable[[int, bytes], None] | None = None  # set while a job may ask a database
         self.alive = True
         self._inbox: queue.Queue[tuple[frames.Message, bytearray]] = queue.Queue(8)
         self._writing = threading.Lock()
@@ -146,10 +147,7 @@ class Channel:
         try:
             while self.alive:
                 frame = frames.read_frame(self._stream.read, self._limit)
-                while self.alive:
-                    with suppress(queue.Full):
-                        self._inbox.put(frame, timeout=0.1)
-                        break
+                self._deliver(*frame)
                 del frame  # it may be a whole table
         except frames.BadFrame as bad:
             self._why = f"it sent {bad}"
@@ -157,6 +155,15 @@ class Channel:
             pass
         self.close()
         on_end()
+
+    def _deliver(self, message: frames.Message, payload: bytearray) -> None:
+        match message:
+            case {"type": "query", "id": int(id)} if on_query := self.on_query:
+                return on_query(id, bytes(payload))  # at once, since each thread on its way adds a wait
+        while self.alive:
+            with suppress(queue.Full):
+                return self._inbox.put((message, payload), timeout=0.1)
+        return None
 
     def _limit(self, message: frames.Message) -> int:
         return self.value_limit if message["type"] == "value" else _PAYLOAD_LIMITS.get(message["type"], 0)

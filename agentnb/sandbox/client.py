@@ -240,10 +240,11 @@ class SandboxClient:
         channel, relay = self._channel, Relay(self._hosts, self._channel.relay_back)
         brokers, answer = self._databases.given(self.uploads, blobs), partial(channel.relay_back, kind="rows")
         desk = QueryDesk(brokers, answer, self.max_input, is_look=kind == "look")
+        channel.on_query = desk.receive
         seconds = min(seconds or self._settings.timeout, self._budget.seconds_left)
         try:
             channel.send(kind, [payload], len(payload), options=self._terms(job, seconds) | terms)
-            outcome = self._follow(job.report_type, relay, desk, time.monotonic() + seconds + GRACE)
+            outcome = self._follow(job.report_type, relay, time.monotonic() + seconds + GRACE)
         except _NoHost:
             raise
         except BaseException:  # an interrupt, mostly: ending the sandbox is what stops the code
@@ -251,6 +252,7 @@ class SandboxClient:
             raise
         finally:
             relay.close()
+            channel.on_query = None
             desk.close()
             if desk.queries:
                 self._progress(Queried(desk.queries))
@@ -298,7 +300,7 @@ class SandboxClient:
         finally:
             channel.value_limit = 0
 
-    def _follow(self, report_type: type[R], relay: Relay, desk: QueryDesk, give_up: float) -> Outcome[R]:
+    def _follow(self, report_type: type[R], relay: Relay, give_up: float) -> Outcome[R]:
         printed, adapter = b"", validator(cast(Any, report_type))
         while True:
             message, payload = self._channel.receive(give_up - time.monotonic())
@@ -311,8 +313,6 @@ class SandboxClient:
                         self._progress(Printed(printed.decode(errors="replace")))
                 case {"type": "net", "id": int(id)}:
                     relay.receive(id, bytes(payload))
-                case {"type": "query", "id": int(id)}:
-                    desk.receive(id, bytes(payload))
                 case {"type": "done", "status": int(status), "breach": str(breach), "kept": int(kept)}:
                     outcome = Outcome(report_type(), output=printed.decode(errors="replace"), kept=kept)
                     if breach:

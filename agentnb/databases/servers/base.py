@@ -16,6 +16,7 @@ _SQLGLOT_NAMES = {"mssql": "tsql", "awsathena": "athena", "teradatasql": "terada
 class Server:
     denials: frozenset[object] = frozenset()  # the codes of errors that say that the role lacks a right
     troubles: frozenset[object] = frozenset()  # and of those that no other SQL would avoid
+    fills_batches = False  # so that a short one is known to be the last
     caveat = ""  # what may set the user's session apart from ours, where that cannot be found out
 
     def __init__(self, source: Source, ours: Connection, seconds: float) -> None:

@@ -113,6 +113,7 @@ _DECLARED = re.compile(r"(?m)^LINE 1: .*\n *\^\n?")  # quotes the cursor's decla
 class PostgreSQL(Server):
     denials = frozenset({"42501"})
     troubles = frozenset({"40001", "53100", "53300", "55P03", "58030", "XX001", "XX002"})
+    fills_batches = True
 
     def learn(self, ours: Connection) -> None:
         ask = asking(ours)
@@ -165,7 +166,8 @@ class PostgreSQL(Server):
         self._credentials = {name for (names,) in ask(_CREDENTIALS) for name in names.split()}
 
     def begin(self, ours: Connection) -> None:
-        asking(ours)(self._beginning)
+        if not psycopg_connections.begin_quickly(ours.connection.dbapi_connection, self._beginning):
+            asking(ours)(self._beginning)
 
     def refuse_unseen(self, tables: Iterable[Table], sql: str = "") -> None:
         for table in tables:

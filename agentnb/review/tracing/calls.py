@@ -55,6 +55,7 @@ class _Patches:
         undo.callback(setattr, self, "_thread", None)
 
     def apply(self) -> None:
+        self._modules = len(sys.modules)  # most imports load nothing, and unpickling makes many
         for name in list(self.waiting):
             library, *path, attribute = name.split(".")
             if (module := sys.modules.get(library)) is None:
@@ -82,7 +83,7 @@ class _Patches:
             except BaseException as error:
                 error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
                 raise
-            if self._line(sys._getframe().f_back):
+            if len(sys.modules) != self._modules and self._line(sys._getframe().f_back):
                 self.apply()
             return module
 
