@@ -47,7 +47,7 @@ def statements(model):
         )
         for way, call in [
             ("`execute`", EXECUTE),
-            ("`read_sql`, whose frame is also kept for drift", READ_SQL),
+            ("`read_sql`, with its watch for drift", READ_SQL),
         ]:
             rounds = [both(turns=100, condition="id = {turn}", call=call) for _ in range(7)]
             ours, theirs = map(median, zip(*rounds, strict=True))

@@ -4,6 +4,7 @@ import re
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -149,16 +150,22 @@ class Broker:
         parts, count, size, wanted = [], 0, 0, _FIRST_BATCH
         if not stop.is_set():
             cursor.execute(*statement)
-        while not stop.is_set() and (batch := cursor.fetchmany(wanted)):
-            parts.append(rows.pack(batch))
-            count, size = count + len(batch), size + len(parts[-1])
-            if count > self._limits.rows:
-                raise Refused(f"the result has over {self._limits.rows:,} rows (`max_rows`). {_AGGREGATE}")
-            if size > room:
-                raise Refused(f"the rows fetched are over `max_input`. {_AGGREGATE}")
-            if len(batch) < wanted and self._session.server.fills_batches:
-                break
-            wanted = min(count * _BATCH_BYTES // size + 1, _MOST_IN_A_BATCH)
+        batch = [] if stop.is_set() else cursor.fetchmany(wanted)
+        with ThreadPoolExecutor(1, "agentnb-fetch") as ahead:
+            while batch and not stop.is_set():
+                if (count := count + len(batch)) > self._limits.rows:
+                    raise Refused(
+                        f"the result has over {self._limits.rows:,} rows (`max_rows`). {_AGGREGATE}"
+                    )
+                is_last = len(batch) < wanted and self._session.server.fills_batches
+                if size:
+                    wanted = min((count - len(batch)) * _BATCH_BYTES // size + 1, _MOST_IN_A_BATCH)
+                # The server works on the next batch while this one is packed.
+                following = None if is_last else ahead.submit(cursor.fetchmany, wanted)
+                parts.append(rows.pack(batch))
+                batch = following.result() if following else []
+                if (size := size + len(parts[-1])) > room:
+                    raise Refused(f"the rows fetched are over `max_input`. {_AGGREGATE}")
         if stop.is_set():
             raise Cancelled
         return [rows.Column(*tuple(column)[:7]) for column in cursor.description or ()], parts, count
