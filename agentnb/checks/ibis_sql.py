@@ -29,6 +29,7 @@ _TEXT = {
 }
 KNOWN = _TEXT.keys()  # any other back end is taken as Ibis describes it
 _JSON_ROWS = {"postgres": "json_array_elements", "sqlite": "json_each"}
+_GIVING_NAN = (ops.Field, ops.Power, ops.Divide, ops.Modulus)
 _MOMENT = "agentnb_moment"  # for SQLite, whose own functions keep only milliseconds
 
 
@@ -165,7 +166,12 @@ def _decimal_for(digits: str) -> Any:
 
 def with_condition(table: Any, name: str, condition: Any, dialect: str) -> Any:
     """Add it as the last column. It sees NaN as null, also if it was written as `orders.price > 0`."""
-    floats = [table[n] for n, kind in table.schema().items() if kind.is_floating() and dialect != "sqlite"]
-    clean = {column.op(): column.isnan().ifelse(None, column).op() for column in floats}
+
+    def mend(node: Any, changed: dict[str, Any] | None) -> Any:
+        node = node.copy(**changed) if changed else node
+        if dialect == "sqlite" or not (isinstance(node, _GIVING_NAN) and node.dtype.is_floating()):
+            return node
+        return node.to_expr().isnan().ifelse(None, node.to_expr()).op()
+
     (bound,) = table.bind(condition)
-    return table.mutate(**{name: bound.op().replace(clean, filter=ops.Value).to_expr()})
+    return table.mutate(**{name: bound.op().replace(mend, filter=ops.Value).to_expr()})

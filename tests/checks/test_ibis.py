@@ -199,6 +199,13 @@ def test_a_memtable_keeps_its_time_zone_and_every_digit(ibis):
     assert expect(ibis.memtable({"x": floats})).one_of("x", floats)
 
 
+def test_a_nan_that_a_condition_computes_is_null(ibis):
+    rows = pd.DataFrame({"x": [4.0, -4.0, 0.0]})
+    for condition in (lambda t: t.x**0.5 >= 0, lambda t: t.x / t.x > 0):
+        with pytest.raises(ExpectationFailed, match="1 of 3"):
+            expect(table := ibis.memtable(rows)).satisfies(condition(table))
+
+
 def test_a_condition_is_named_without_its_plan(ibis):
     table = ibis.memtable({"x": [1.0, float("nan")]})
     found = problems(table, "satisfies(t.x > 0)", "satisfies(d)", d=ibis._.x > 0)

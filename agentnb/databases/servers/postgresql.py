@@ -183,6 +183,8 @@ class PostgreSQL(Server):
         return ours.connection.cursor(*["agentnb"] * bool(is_named), **self.source.row_options)
 
     def code_of(self, error: Exception) -> object:
+        if error.args and isinstance(fields := error.args[0], dict):  # as pg8000 gives them
+            return fields.get("C")
         return getattr(error, "sqlstate", None) or getattr(error, "pgcode", None)
 
     def message_of(self, error: Exception) -> str:
