@@ -21,6 +21,7 @@ def run_pytest(*arguments, user="1000:1000", variables=None):
     """Return the exit code and the output. It has Docker's defaults, but no network."""
     environment = kernel_environment(SandboxSpec(0, 1, 0, 0, 0))
     paths = {*environment.mounts, str(ROOT), sys.prefix, sys.base_prefix, "/etc/ssl/openssl.cnf"}
+    paths |= {"/usr/sbin", "/usr/share/mysql", "/usr/share/mariadb"}  # for a MariaDB of its own
     paths = {path for path in paths if not any(str(parent) in paths for parent in Path(path).parents)}
     # The checkout's own folder may be closed to other users, so its entries are mounted one by one.
     paths = paths - {str(ROOT)} | {str(entry) for entry in ROOT.iterdir()}
