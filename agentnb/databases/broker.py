@@ -36,7 +36,7 @@ class Limits:
 class Broker:
     def __init__(self, name: str, source: Source, limits: Limits) -> None:
         """Make it in the user's own thread, whose connection a pool may keep for it."""
-        self.name, self.source, self._limits = name, source, limits
+        self._name, self._limits = name, limits
         self._turn = threading.Lock()  # a second opinion asks from another thread
         self._answers: dict[object, Answer] = {}
         self.exchanges: list[Exchange] = []  # from which the filter learns secrets
@@ -193,7 +193,7 @@ class Broker:
         try:
             yield
         except Unavailable as error:
-            raise type(error)(f"The database of `{self.name}` cannot be used: {error}.") from None
+            raise type(error)(f"The database of `{self._name}` cannot be used: {error}.") from None
 
 
 def _with_marks(sql: str, doubles_percents: bool) -> tuple[str, int]:

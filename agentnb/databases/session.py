@@ -13,6 +13,7 @@ from agentnb.databases.servers.postgresql import PostgreSQL
 from agentnb.databases.sources import Source
 
 _SERVERS = {"postgresql": PostgreSQL, "mysql": MySQL, "mariadb": MySQL}
+_OWN_SECONDS = 60
 
 
 class Session:
@@ -47,9 +48,8 @@ class Session:
 
     def _begin(self) -> Connection:
         if ours := self.connection:
-            with suppress(
-                Exception
-            ):  # servers end connections that idle, as this one does while a model writes
+            # Servers end connections that idle, as this one does while a model writes.
+            with suppress(Exception):
                 ours.begin()
                 self.server.begin(ours)
                 return ours
@@ -85,7 +85,7 @@ class Session:
 
 
 @contextmanager
-def reading(source: Source, seconds: float = 60) -> Iterator[Connection]:
+def reading(source: Source) -> Iterator[Connection]:
     """For agentnb's own SQL, which passes no guard."""
-    with closing(Session(source, seconds)) as session, session.transaction() as connection:
+    with closing(Session(source, _OWN_SECONDS)) as session, session.transaction() as connection:
         yield connection

@@ -254,8 +254,8 @@ class SandboxClient:
             relay.close()
             channel.on_query = None
             desk.close()
-            if desk.queries:
-                self._progress(Queried(desk.queries))
+            if queries := desk.queries:
+                self._progress(Queried(queries))
         if desk.trouble:
             raise desk.trouble
         if outcome.report.setup_error:
@@ -270,7 +270,7 @@ class SandboxClient:
         if outcome.timed_out and desk.was_cancelled:
             outcome = replace(outcome, ended=f"{outcome.ended} Its statement was cancelled on the server.")
         outcome = replace(outcome, refused=relay.refused, connected=relay.has_connected)
-        return replace(outcome, queries=desk.queries, failed_query=desk.failure)
+        return replace(outcome, queries=queries, failed_query=desk.failure)
 
     def _warm(self, source: str, imports: Iterable[str] = ()) -> list[str]:
         modules = preload.for_code(source, [*imports, *(option.owner for option in self._options)])

@@ -21,6 +21,9 @@ from agentnb.values.input_kinds.jupysql_results import is_result
 from agentnb.values.lazy.tables import engine_of, needs_spark
 from agentnb.verifiers.code.execute import Execution
 
+# A lazy table never changes, and the others cannot be copied.
+_NEVER_COPIED = (engine_of, needs_spark, database_of, source_of, is_result, is_connection)
+
 
 def footprint_of(task: Task, execution: Execution) -> Footprint:
     code, report = execution.job.code, execution.outcome.report
@@ -77,16 +80,8 @@ def _copies(values: Mapping[str, object], names: Iterable[str]) -> dict[str, Cop
 
 
 def _copying(value: Any) -> Copying | None:
-    if (
-        engine_of(value)
-        or needs_spark(value)
-        or database_of(value)
-        or source_of(value)
-        or isinstance(value, ModuleType)
-    ):
-        return None  # a lazy table never changes, and the others cannot be copied
-    if is_result(value) or is_connection(value):
-        return None  # nor can JupySQL's, which hold the whole shell
+    if isinstance(value, ModuleType) or any(is_one(value) for is_one in _NEVER_COPIED):
+        return None
     if not is_data(value):
         return "try"
     if _library(value) == "pandas" and hasattr(value, "iloc"):
