@@ -3,14 +3,17 @@
 import os
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
+from agentnb.cell.flags import line_of, parse_flags
 from agentnb.cell.parse import suite_of
 from agentnb.cell.task import Task
 from agentnb.cell.variables import resolve_task
 from agentnb.errors import AgentError
 from agentnb.record import Run, Signature
 from agentnb.run.grants import grant
+from agentnb.run.plan import run_plan
 from agentnb.run.request import Request
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
@@ -31,6 +34,7 @@ def solve(
     write: Paths = (),
     env: Iterable[str] | str = (),
     allow_hosts: Iterable[str] | str = (),
+    plan: bool = False,
     **settings: Any,
 ) -> Run:
     """Have the model write code for `task`, and run it in the sandbox until `tests` pass or the budget ends.
@@ -41,15 +45,22 @@ def solve(
     variables and HOST:PORT destinations to this run. What the passing code writes at or under a path in
     `write` is kept. In a path, `{name}` is that input's value. Any setting can be a keyword.
 
+    With `plan`, the task is a goal. The model plans it as steps, whose runs are `run.steps` and whose results
+    are `run.outputs`, and writes it up as `run.summary`.
+
     A run that fails is returned. A broken endpoint, sandbox or test raises `AgentError`.
     """
     chosen = Settings.load(settings)
     settled = _task(task, tests, hidden, inputs, outputs := _several(outputs))
     files, write, env, hosts = map(_several, (files, write, env, allow_hosts))
     signature = Signature(outputs=sorted(set(outputs)), grants=grants_of(files, write, env, hosts))
-    return run_task(
-        Request(grant(settled, files, env, hosts, write), signature=signature, maker=_program), chosen
-    )
+    request = Request(grant(settled, files, env, hosts, write), signature=signature, maker=_program)
+    if not plan:
+        return run_task(request, chosen)
+    if outputs:
+        raise AgentError("A plan's steps name their own results. Remove `outputs`, or name them in the goal.")
+    line = line_of(replace(parse_flags(""), files=files, write=write, env=env, hosts=hosts))
+    return run_plan(replace(request, line=line), chosen)
 
 
 def produce(

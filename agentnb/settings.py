@@ -156,8 +156,9 @@ class ModelSettings:
 class BudgetSettings:
     max_iters: int = _setting(5, _count, "Attempts by the model.", "-n")
     max_looks: int = _setting(12, _count_or_none, "Looks at the data by the model, which cost no attempt.")
-    token_budget: int | None = _setting(None, _count, "Tokens for the whole run.")
-    deadline: float | None = _setting(None, _seconds, "Time for the whole run.")
+    max_steps: int = _setting(12, _count, "Steps in a plan.")
+    token_budget: int | None = _setting(None, _count, "Tokens for the whole run, or for all of a plan.")
+    deadline: float | None = _setting(None, _seconds, "Time for the whole run, or for all of a plan.")
 
 
 @dataclass(frozen=True)
@@ -204,6 +205,9 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
     )
     strict: bool = _setting(
         False, _switch, "Always audit, and fail a pass whose warnings put it in question."
+    )
+    write_up: bool = _setting(
+        False, _switch, "Where a stored plan's results have changed, have the model write them up again."
     )
     replay: bool = _setting(True, _switch, "Try the last passing code before asking the model.")
     cache: bool = _setting(False, _switch, "Reuse a step's result while all that it is given is unchanged.")

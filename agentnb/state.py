@@ -11,6 +11,7 @@ from agentnb.record import (
     Clarification,
     Look,
     Message,
+    Plan,
     Preview,
     Query,
     Reading,
@@ -29,7 +30,13 @@ from agentnb.settings import BudgetSettings
 from agentnb.values.masking import Secrets
 from agentnb.values.text import encodable
 
-_STATUSES = {"interrupt": "interrupted", "answered": "answered", "skipped": "answered"}
+_STATUSES = {
+    "interrupt": "interrupted",
+    "answered": "answered",
+    "skipped": "answered",
+    "needs-plan": "answered",
+}
+_WORTH_SEEING = ("strict", "answered", "needs-plan", "step-failed")  # whose results or words, with no pass
 _UNFINISHED = "The run ended before this attempt did."
 
 
@@ -46,7 +53,7 @@ class Budget:
         self.settings = settings
         self.started = time.monotonic()
         self.waited = 0.0  # seconds spent behind other threads' runs, which do not count
-        self._tokens: dict[int, int] = {}
+        self._tokens: dict[object, int] = {}
 
     @property
     def seconds_left(self) -> float:
@@ -57,8 +64,8 @@ class Budget:
             raise Stopped("deadline", f"the deadline of {self.settings.deadline:g} s passed")
 
     def check_tokens(self, tokens: int, spender: object = None) -> None:
-        """`tokens` are all that this spender has used. A second opinion is another."""
-        self._tokens[id(spender)] = tokens
+        """`tokens` are all that this spender has used. A second opinion is another, and so is a step."""
+        self._tokens[spender] = tokens
         if self.settings.token_budget and sum(self._tokens.copy().values()) > self.settings.token_budget:
             raise Stopped("token_budget", f"the token budget of {self.settings.token_budget:,} ran out")
 
@@ -159,6 +166,7 @@ Event = (
     | Said
     | Placed
     | Signature
+    | Plan
     | TestsChosen
     | Written
     | Clarified
@@ -200,10 +208,11 @@ class RunState:
 
     def __init__(self, run: Run, budget: Budget, watch: Watcher | None, secrets: Secrets) -> None:
         self.run, self.budget = replace(run, max_iters=budget.settings.max_iters), budget
-        self._watch, self._secrets = watch, secrets
+        self._watch, self.secrets, self._started = watch, secrets, time.monotonic()
 
     def begin(self) -> None:
-        self._set(task=self.run.task, tests=self.run.tests, hidden=self.run.hidden, phase="starting")
+        run = self.run
+        self._set(task=run.task, tests=run.tests, hidden=run.hidden, line=run.line, phase="starting")
 
     def begin_attempt(self, draft: Attempt) -> None:
         self._set(phase="running", draft=draft)
@@ -223,10 +232,12 @@ class RunState:
         self._set(question=question)
         self.end("question", "the model has a question")
 
-    def answer(self, words: str, strict: bool) -> None:
+    def answer(self, words: str, strict: bool, needs_plan: bool) -> None:
         self._set(summary=words)
         if strict:
             return self.end("strict", "the model answered in words, which strict does not accept")
+        if needs_plan:
+            return self.end("needs-plan", "the model says that this takes a plan; nothing was changed")
         return self.end("answered", "answered in words; nothing was changed")
 
     def show(self, review: Review) -> None:
@@ -248,7 +259,7 @@ class RunState:
         status = "passed" if passed else _STATUSES.get(stop, "failed")
         if not passed:
             self.run = replace(self.run.without_values(), edits=[])
-        if not passed and stop not in ("strict", "answered"):  # whose result is worth seeing all the same
+        if not passed and stop not in _WORTH_SEEING:
             self.run = replace(self.run, previews=[], answer=None, readings=[], summary="")
         self._set(status=status, stop=stop, reason=reason, phase="", waiting="", draft=None)
 
@@ -274,6 +285,8 @@ class RunState:
                 self._set(step=step)
             case Signature():
                 self._set(signature=event)
+            case Plan():
+                self._set(plan=event, draft=None)
             case TestsChosen(tests, hidden, by, names, imports):
                 self._set(tests=tests, hidden=hidden, tests_by=by, output_names=names, imports=imports)
             case Strength():
@@ -298,12 +311,12 @@ class RunState:
     def _set(self, **changes: Any) -> None:
         """Everything enters the record here, so this is where its secrets are masked."""
         changes = {name: map_text(value, self._fit_to_show) for name, value in changes.items()}
-        self.run = replace(self.run, **changes, seconds=time.monotonic() - self.budget.started)
+        self.run = replace(self.run, **changes, seconds=time.monotonic() - self._started)
         if self._watch:
             self._watch(self.run)
 
     def _fit_to_show(self, text: str) -> str:
-        return encodable(self._secrets.mask(text))
+        return encodable(self.secrets.mask(text))
 
 
 def _spent(usage: Usage) -> dict[str, Any]:

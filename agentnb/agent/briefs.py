@@ -70,7 +70,7 @@ class CodeBrief:
     tests_by: str
     is_compared: bool = False  # as a second opinion is, which must give one result
     only_words: bool = False
-    has_code: bool = False  # in the store, for these words; a reply in words would drop out of `verify`
+    needs_code: bool = False  # as where the store has some, since words would drop out of `verify`
     language = "python"
 
     @property
@@ -79,7 +79,7 @@ class CodeBrief:
 
     @property
     def takes_words(self) -> bool:
-        return self.task.takes_words and not (self.task.maybe_outputs or self.is_compared or self.has_code)
+        return self.task.takes_words and not (self.task.maybe_outputs or self.is_compared or self.needs_code)
 
     @property
     def _takes_readings(self) -> bool:
@@ -94,6 +94,7 @@ class CodeBrief:
             no_values_shown=task.context.shared and not task.inputs,
             outputs=task.outputs,
             words=self.takes_words,
+            may_plan=not self.only_words,
             readings=self._takes_readings,
         )
         return system, code_request("code", task, self.model, room, tests_by=self.tests_by)

@@ -72,8 +72,8 @@ class Loop(Generic[V]):
                 case Question(text):
                     state.ask(text)
                     return None
-                case Words(text):
-                    state.answer(text, self.strict)
+                case Words(text, needs_plan=needs_plan):
+                    state.answer(text, self.strict, needs_plan)
                     return None
         state.budget.check_time()
         raise Stopped("max_iters", f"no pass in {count(state.run.max_iters, 'attempt')} (max_iters)")
@@ -150,4 +150,4 @@ def running(state: RunState) -> Iterator[None]:
         state.end("interrupt", "interrupted")
     except AgentError as error:
         state.end("error", str(error))
-        raise AgentError(state.run.reason) from None  # which is masked
+        raise AgentError(state.run.reason, is_of_tests=error.is_of_tests) from None  # which is masked

@@ -1,4 +1,4 @@
-"""What a reply can be: an answer, a look, words, a question or an objection."""
+"""What a reply can be: an answer, a look, words, a plan, a question or an objection."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -10,7 +10,7 @@ from typing import Literal
 from agentnb.agent.replies import OTHERWISE, UnusableReply, blocks, does_something, python_code, tagged
 from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.syntax import tree_of
-from agentnb.record import Reading
+from agentnb.record import Plan, Reading
 from agentnb.values.text import clip
 
 _LONGEST_PROSE, _LONGEST_WORDS = 4000, 12_000  # characters
@@ -25,6 +25,7 @@ _QUESTION = re.compile(_LEAD + r"(?:QUESTION|Question)[*_ ]*:[*_\s]*((?s:.+))")
 _ASSUMPTION = re.compile(
     _LEAD + r"(?:ASSUMPTIONS?|Assumptions?)[*_ \d]*:[*_ \t]*(.+|(?:\n[ \t]*(?:[-*]|\d+\.) .+)+)\n?"
 )
+_NEEDS_PLAN = re.compile(r"\W*NEEDS A PLAN[*_ ]*:[*_\s]*((?s:.+))")
 _CONTRADICTION = re.compile(_LEAD + r"CONTRADICTION[*_ ]*:[*_ \t]*(.*)")
 _NOTHING = re.compile(r"(?i)\W*(?:none|n/a)?\W*")
 _FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,}).*?(?:\1[ \t]*$|\Z)")
@@ -49,6 +50,12 @@ class LookRequest:
 class Words:
     text: str
     readings: Sequence[Reading] = ()  # of the result that the words are about
+    needs_plan: bool = False  # they say why one step cannot do the task
+
+
+@dataclass(frozen=True)
+class Planned:
+    plan: Plan
 
 
 @dataclass(frozen=True)
@@ -61,7 +68,7 @@ class Objection:
     reason: str  # why no answer could meet both the task and the tests
 
 
-Proposal = Answer | LookRequest | Words | Question | Objection
+Proposal = Answer | LookRequest | Words | Planned | Question | Objection
 
 
 def proposal_in(
@@ -86,10 +93,10 @@ def proposal_in(
             raise UnusableReply("there are no looks left, so answer with what you have seen")
     if reply.strip() and (only_words or (may_talk and _REMARK.fullmatch(reply))):
         return Words(clip(reply.strip(), _LONGEST_WORDS))
-    if not (has_result or code) and (question := _QUESTION.search(reply)):
-        is_in_passing = may_talk and reply[: question.start()].strip() and "QUESTION" not in reply
-        if not is_in_passing:
-            return Question(clip(question[1].strip(), _LONGEST_PROSE))
+    if not (has_result or code) and (question := question_in(reply, is_among_words=may_talk)):
+        return question
+    if may_talk and not (has_result or code) and (why := _NEEDS_PLAN.match(reply)):
+        return Words(clip(why[1].strip(), _LONGEST_PROSE), needs_plan=True)
     readings = list(_readings(code, prepare))
     try:
         program = python_code(reply if fenced else _ASSUMPTION.sub("", reply), wanted)
@@ -111,6 +118,14 @@ def proposal_in(
         prose=_beside_the_code(reply) if fenced else "",
         readings=readings,
     )
+
+
+def question_in(reply: str, is_among_words: bool) -> Question | None:
+    """Words may have a line that starts "Question:", and ask nothing."""
+    if not (found := _QUESTION.search(reply)):
+        return None
+    is_in_passing = is_among_words and reply[: found.start()].strip() and "QUESTION" not in reply
+    return None if is_in_passing else Question(clip(found[1].strip(), _LONGEST_PROSE))
 
 
 def words_in(reply: str) -> Words:

@@ -14,7 +14,7 @@ from agentnb.verifiers.interface import Verdict
 
 # In characters.
 _ALL_RESULTS, _BY_PRODUCT, _ONE_READING, _PRINTED = 10_000, 600, 1000, 4000
-_MOST_RESULTS, _MOST_FIGURES = 8, 4
+_MOST_RESULTS, MOST_FIGURES = 8, 4
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Reviewer:
         task, attempt = passed.tests.task, passed.attempt
         files = task.files if passed.execution.files_read is None else passed.execution.files_read
         may_show = attempt.figures and not self.model.filter.masks_part_of(task, files)
-        images = tuple(attempt.figures[:_MOST_FIGURES]) if may_show else ()
+        images = tuple(attempt.figures[:MOST_FIGURES]) if may_show else ()
         text = self.model.prompts.render(
             "review",
             tested=bool(task.suite),
@@ -63,17 +63,17 @@ class Reviewer:
         for preview in previews:
             name, summary = preview.name or ANSWER, "\n".join([preview.summary, *preview.ledger])
             if name in passed.results:
-                found[preview.name] = self._result(made[name], preview, passed.tests.task, room)
+                found[preview.name] = result_text(made[name], preview, passed.tests.task, self.model, room)
             elif name in made and len(text := preview_text(answer_of(made[name]))) <= _BY_PRODUCT:
                 found[preview.name] = text
             elif name in made or name in passed.objects:
                 found[preview.name] = summary
         return found
 
-    def _result(self, value: object, preview: Preview, task: Task, room: int) -> str:
-        shown = answer_of(value)
-        is_whole = not any("…" in row for row in shown.rows) and len(shown.summary) < room // 2
-        profile = "" if is_whole else self.model.sharing.describe(value, words(task.text), room // 2, True)
-        return "\n".join(
-            filter(None, [self.model.abridge(preview_text(shown), room // 2), profile, *preview.ledger])
-        )
+
+def result_text(value: object, preview: Preview, task: Task, model: Model, room: int) -> str:
+    """Give a result's rows, its profile if those are not all, and its ledger."""
+    shown = answer_of(value)
+    is_whole = not any("…" in row for row in shown.rows) and len(shown.summary) < room // 2
+    profile = "" if is_whole else model.sharing.describe(value, words(task.text), room // 2, True)
+    return "\n".join(filter(None, [model.abridge(preview_text(shown), room // 2), profile, *preview.ledger]))

@@ -48,6 +48,7 @@ class Flags:
     verifiers: list[str]
     produce: str
     missing_tests: Literal["write", "draft", "skip"]
+    plan: bool
     insert: bool
     no_raise: bool
     settings: dict[str, Any]
@@ -104,6 +105,7 @@ def parser() -> argparse.ArgumentParser:
         **hosts,
         help="Grant HTTP and HTTPS to one place.",
     )
+    add("--plan", action="store_true", help="The text is a goal: have the model plan steps, and write it up.")
     add("--insert", action="store_true", help="After a pass, put the code in a new cell.")
     add("--no-raise", action="store_true", help="Let Run All go on after a failed run.")
     mode: dict[str, Any] = {"dest": "missing_tests", "action": "store_const", "default": "write"}
@@ -157,6 +159,18 @@ def parse_flags(line: str) -> Flags:
     given = vars(parsed)
     settings = {name: given.pop(name) for name in DEFINITIONS}
     return Flags(**given, settings=settings)
+
+
+def line_of(flags: Flags) -> str:
+    """Write out the grants, inputs and settings, so that `parse_flags` reads them back."""
+    named = {"-i": flags.inputs, "--file": flags.files, "--write": flags.write}
+    named |= {"--env": flags.env, "--allow-host": flags.hosts}
+    words = [word for flag, values in named.items() for value in values for word in (flag, value)]
+    for name, value in flags.settings.items():
+        if value is not None:
+            flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+            words += [flag] if is_switch(name) else [flag, value]
+    return shlex.join([*words, *["--no-raise"] * flags.no_raise])
 
 
 def _split(line: str) -> Iterator[str]:

@@ -10,7 +10,9 @@ from agentnb.cell.statements import is_check, is_test
 from agentnb.cell.syntax import FILENAME, parse
 from agentnb.errors import AgentError
 
-__all__ = ["Suite", "is_check", "is_test"]
+__all__ = ["BY_THE_MODEL", "Suite", "is_check", "is_test"]
+
+BY_THE_MODEL = "# Written by the model"  # as the first line of tests. Without it they are the user's
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,10 @@ class Suite:
 
     def __bool__(self) -> bool:
         return bool(self.statements)
+
+    @property
+    def is_models(self) -> bool:
+        return self.tests.lstrip().startswith(BY_THE_MODEL)
 
     @property
     def source(self) -> str:

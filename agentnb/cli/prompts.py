@@ -34,6 +34,10 @@ PURPOSES = {
     "suggest-system": "the model's role when it suggests checks",
     "suggest": "asks for checks of a result, with no sight of its code",
     "suggest-again": "asks to mend the checks that could not be run",
+    "plan-system": "the model's role when it plans a goal and writes it up",
+    "plan": "asks for a plan: inputs, grants and the goal",
+    "plan-report": "says where a plan stands, and what you have changed",
+    "plan-step": "reports one step's results and doubts, or its failure",
     "again": "asks again after a reply that cannot be used",
 }
 

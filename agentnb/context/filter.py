@@ -56,6 +56,17 @@ class Filter:
             self._secrets.read(text)
             self._code += f"\n{text}"
 
+    def widen(self, task: Task, runs: Sequence[Run]) -> None:
+        """Go on for this task, whose inputs have come to hold the results of these runs."""
+        with self._lock:
+            answers, self._task, self._withheld = self._withheld.answers, task, Withheld(task)
+            self._withheld.answers = answers
+            for name in ("_words", "_labels"):
+                vars(self).pop(name, None)
+            codes = "\n".join(code for run in runs for code in (run.code, *(look.code for look in run.looks)))
+            self.note_written(codes)
+            self._withheld.read_quoted_files(codes)
+
     @contextmanager
     def hearing(self, answers: Callable[[], Iterable[Exchange]]) -> Iterator[None]:
         """Learn secrets from what live databases have answered so far. The task keeps those, and no row."""
@@ -99,6 +110,9 @@ class Filter:
         """
         second = run.second_opinion.code if run.second_opinion else ""
         needed = [run.task, run.code, run.step.retry, second, run.tests if run.tests_by == "model" else ""]
+        if run.plan:
+            needed += (text for step in run.plan.steps for text in (step.task, step.tests, step.first_tests))
+            needed += [run.plan.goal, *run.plan.given_up]
         others = [run.tests, *run.assumptions]
         others += (text for each in run.clarifications for text in (each.question, each.answer))
         others += (text for reading in run.readings for text in (reading.text, reading.code))

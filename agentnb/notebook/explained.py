@@ -65,7 +65,7 @@ def _agent_cell(session: Session, id: str, line: str, body: str, shown: str | No
     if Settings.load(parse_flags(line).settings).share == "schema":
         shown = None
     elif (shown is None or is_unfit) and memory and run:
-        gave = [memory.outcome.result, memory.outcome.words]
+        gave = [memory.outcome.result, *(step.outcome.result for step in memory.steps), memory.outcome.words]
         shown = "\n".join([run.code, *([run.best.feedback] if run.best and not run.best.passed else gave)])
     elif is_unfit:
         shown = None

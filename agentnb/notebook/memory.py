@@ -11,6 +11,7 @@ from agentnb.notebook.place import Place
 from agentnb.record import Run, Step
 from agentnb.steps.changes import Change, Content
 from agentnb.steps.entry import Entry, words_of
+from agentnb.steps.query import Above
 from agentnb.steps.static import cell_digest
 
 
@@ -37,6 +38,7 @@ class CellMemory:
     passed: Entry | None = None  # the latest pass or answer in words, unless the cell itself has failed since
     outcome: Outcome = field(default_factory=Outcome)  # of that pass
     ran: int = 0  # its turn
+    steps: list[Above] = field(default_factory=list)  # of that pass, if it is a plan's
     failed: Step | None = None  # its own step, until that or a retry passes
     hint: str = ""  # that is still to be met
     retry_cells: set[str] = field(default_factory=set)  # the ids of all that have refined it
@@ -123,6 +125,9 @@ class Cells:
                 memory.made |= known.made
             if same_words and is_rerun:
                 known.edits = {}  # which hold whole tables
+            for step in known.run.steps if known.run else ():  # its plan has been turned into cells
+                if words_of(step.task) == words_of(cell.task):
+                    memory.made |= known.made.intersection(step.output_names)
         return memory
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from IPython.core.interactiveshell import InteractiveShell
 
-from agentnb.cell.flags import Flags, parse_flags
+from agentnb.cell.flags import Flags, line_of, parse_flags
 from agentnb.cell.task import Outcome, Task
 from agentnb.context.results import outcome_of
 from agentnb.errors import AgentError, RunFailed
@@ -19,6 +19,7 @@ from agentnb.notebook.place import Place, notebook_digest
 from agentnb.notebook.views import view_for
 from agentnb.record import ANSWER, Run
 from agentnb.run.grants import grant
+from agentnb.run.plan import run_plan
 from agentnb.run.request import Request
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
@@ -60,6 +61,8 @@ class Session:
             flags.missing_tests,
             flags.produce,
             [self.namespace.value(name) for name in flags.verifiers],
+            is_goal=flags.plan,
+            line=line_of(flags) if flags.plan else "",
             step=memory.step,
             signature=replace(typed(flags), notebook=notebook_digest()),
             above=above[-1] if above and not memory.fixes else Above(),
@@ -83,7 +86,7 @@ class Session:
 
         def keep(run: Run) -> None:
             self._remember(memory, request, run)
-            if run.status == "passed":
+            if run.status == "passed" or run.steps:
                 self._bind(memory, request.task, run, start, settings.max_input)
             if run.status in ("passed", "answered"):
                 self._note_outcome(memory, request.task, run, settings)
@@ -99,7 +102,7 @@ class Session:
             view(run)
 
         try:
-            return run_task(request, settings, watch)
+            return (run_plan if request.is_goal else run_task)(request, settings, watch)
         finally:
             for last in seen:
                 view.finish(last)
@@ -111,7 +114,13 @@ class Session:
         self.history.mention(" ".join([*run.input_names, *run.output_names]))
         in_words = run.status == "answered"
         # A retry that got nowhere changes nothing, and nor do words about a step's code.
-        if run.attempts or run.question or not request.retry or (in_words and not memory.has_code):
+        if (
+            run.attempts
+            or run.steps
+            or run.question
+            or not request.retry
+            or (in_words and not memory.has_code)
+        ):
             memory.run, memory.edits = run.without_values(), {}  # so that `del` frees them
         if run.status == "passed":
             memory.passed, memory.failed = Entry.of(run), None
@@ -128,13 +137,18 @@ class Session:
 
     def _note_outcome(self, memory: CellMemory, task: Task, run: Run, settings: Settings) -> None:
         """What a cell kept from the model under `share=schema`, no later cell tells it."""
-        new = outcome_of(run, task) if settings.share == "sample" else Outcome()
+        is_shared = settings.share == "sample"
+        new = outcome_of(run, task) if is_shared else Outcome()
         if run.status == "answered" and memory.has_code:
             old = memory.outcome
             names, private = {*old.names, *new.names}, {*old.private, *new.private}
             memory.outcome = replace(old, words=new.words, names=names, private=private)
         else:
             memory.outcome, memory.ran = new, next(self.history.turns)
+            # A plan's results are made from its grants, so that each is judged as the goal's own would be.
+            outcomes = [outcome_of(step, task) if is_shared else Outcome() for step in run.steps]
+            pairs = zip(run.steps, outcomes, strict=True)
+            memory.steps = [Above(step.task, Entry.of(step), gave, memory.ran) for step, gave in pairs]
 
     def _bind(self, memory: CellMemory, task: Task, run: Run, start: Start, room: int) -> None:
         namespace, given = self.shell.user_ns, {**task.context.variables, **task.inputs}
@@ -174,6 +188,8 @@ def raise_if_failed(run: Run, flags: Flags) -> None:
     advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
     if run.stop == "question":
         advice = " Answer it in the task, or with `%agent retry ANSWER`."
+    elif run.plan and run.stop in ("interrupt", "token_budget", "deadline", "step-failed"):
+        advice = " The steps that passed are kept. Run the cell again to go on."
     elif run.stop in ("withheld", "no-repair", "not-written", "drift") or not run.code:
         advice = ""
     # The model's words stay in the run's own output, since JupyterLab makes links of the URLs in an error.

@@ -37,6 +37,7 @@ _MISSING = "This step has no baseline, so drift in its tables would go unnoticed
 
 # What Accept would store, by a run's handle, for each step that has run in this kernel. The latest is last.
 _waiting: dict[str, Callable[[], Baseline] | None] = {}
+_groups: dict[str, Sequence[str]] = {}  # a plan's handle → those of its steps
 _claimed: dict[str, Path] = {}  # each one's baseline
 
 
@@ -56,6 +57,7 @@ def check_drift(
     """
     _waiting.pop(handle, None)
     _waiting[handle] = None
+    _groups.pop(handle, None)
     notes: list[Finding] = [
         Note(clip(f"{table.name} is not watched for drift, since {table.problem}.", 400))
         for table in tables
@@ -130,13 +132,22 @@ def accept(step: str) -> str:
         raise AgentError(
             f"No step{f' {step}' * bool(step)} has passed its checks in this kernel. Run its cell first."
         )
-    step = step or next(reversed(_waiting))
-    if not (renewed := _waiting[step]):
+    step, saved = step or next(reversed(_waiting)), []
+    for handle in _groups.get(step, [step]):
+        if renewed := _waiting.get(handle):
+            if failed := _save(baseline := renewed()):
+                raise AgentError(failed[0].message)
+            _waiting[handle] = None
+            saved.append(str(Path(*baseline.path.parts[-3:])))
+    if not saved:
         return "That run has no drift to accept."
-    if failed := _save(baseline := renewed()):
-        raise AgentError(failed[0].message)
-    _waiting[step] = None
-    return f"Accepted. Later runs are compared with today's tables, in {Path(*baseline.path.parts[-3:])}."
+    return f"Accepted. Later runs are compared with today's tables, in {joined(saved)}."
+
+
+def group(handle: str, steps: Sequence[str]) -> None:
+    """Have Accept for a plan, which is now the last run, stand for Accept for each of its steps."""
+    _waiting.pop(handle, None)
+    _waiting[handle], _groups[handle] = None, steps
 
 
 class DriftWatch:

@@ -33,11 +33,12 @@ class Recalled:
     step: Step
     stored: Entry | None  # for the same request
     entry: Entry | None = None  # whose tests and inferred inputs still hold
+    outdated: Entry | None = None  # what the cell had come to for another request, to start from
     start: Answer | None = None  # to try before the model is asked
     guidance: Guidance = field(default_factory=Guidance)
     notes: list[str] = field(default_factory=list)
     refusal: Stopped | None = None  # where nothing can be replayed, and the model may not be asked
-    has_code: bool = False  # as in `Query`
+    needs_code: bool = False  # so that words are no answer
     # For code that may be this cell's, on other columns. Only its pass could mislead, so its crash is shown.
     if_it_crashes: "Recalled | None" = None
 
@@ -79,13 +80,15 @@ def recall(request: Request, kind: str, store: Store, settings: Settings) -> Rec
     applied = _applied(request)
     entries = [*applied, *store.known_to(query)]
     ranked = query.ranked(entries) if may_replay or request.step else []
-    ranked = [pair for pair in ranked if request.task.takes_words or not pair[0].is_words]
+    takes_words = request.task.takes_words and not request.is_planned
+    ranked = [pair for pair in ranked if takes_words or not pair[0].is_words]
     closest, differences = ranked[0] if ranked else (None, [])
     stored = None if differences else closest
     old = None if closest and not query.is_anothers(closest) else _before_the_edit(request, kind, store)
     guidance = Guidance(hint=retry.hint if retry else request.hint)
     known = Recalled(query, _step(request, query, closest, differences, old), stored, guidance=guidance)
-    known = replace(known, has_code=query.has_code(entries) and not request.only_words)
+    needs_code = request.is_planned or (query.has_code(entries) and not request.only_words)
+    known = replace(known, needs_code=needs_code)
 
     if closest and closest.is_words:
         if settings.offline or is_verifying():
@@ -104,10 +107,9 @@ def recall(request: Request, kind: str, store: Store, settings: Settings) -> Rec
         return replace(_asking_again(known, closest, differences, settings), if_it_crashes=replaying)
     if old:
         guidance = replace(guidance, old_task=old.task, old_code=old.code if may_replay else "")
-        known = _knowing(
-            replace(known, guidance=guidance), [*old.clarifications, *_answered_in_task(request)]
-        )
-        if settings.offline and old.code:
+        known = replace(known, guidance=guidance, outdated=old if may_replay else None)
+        known = _knowing(known, [*old.clarifications, *_answered_in_task(request)])
+        if settings.offline and (old.code or old.plan):
             return replace(known, refusal=_offline("the task's words have changed"))
     return known
 
@@ -130,6 +132,7 @@ def _query(request: Request, kind: str, settings: Settings) -> Query:
         saved_in_outputs(task.text, kind),
         request.others,
         task.path_grants,
+        request.is_planned,
     )
 
 
@@ -212,7 +215,8 @@ def _asking_again(known: Recalled, closest: Entry, differences: list[str], setti
         reason = f"the stored code is for a table with other columns, and {_HOW_TO_REPAIR}"
         return replace(known, refusal=Stopped("no-repair", reason))
     guidance = replace(known.guidance, old_task=closest.task, old_code=closest.code, differences=differences)
-    known = replace(known, guidance=guidance, notes=[f"The stored code was not replayed: {what}."])
+    notes = [f"The stored {'plan' if closest.plan else 'code'} was not replayed: {what}."]
+    known = replace(known, guidance=guidance, outdated=closest, notes=notes)
     return _knowing(known, closest.clarifications)
 
 
@@ -225,7 +229,11 @@ def _offline(what: str) -> Stopped:
 def _before_the_edit(request: Request, kind: str, store: Store) -> Entry | None:
     """What this cell came to under other words: in this kernel, or else in the store."""
     previous = request.previous
-    if previous and previous.task != request.task.text and (previous.code or previous.question):
+    if (
+        previous
+        and previous.task != request.task.text
+        and (previous.code or previous.plan or previous.question)
+    ):
         old: Entry | None = Entry.of(previous)
     else:
         old = store.latest_of(request.step.cell) if request.step else None

@@ -28,6 +28,9 @@ class Request:
     retry: Retry | None = None
     hint: str = ""
     only_words: bool = False  # no code in a reply is an answer, and nothing is stored
+    is_goal: bool = False  # for which a plan is made
+    line: str = ""  # a goal's flags, from which its steps' cells take theirs
+    is_planned: bool = False  # a plan's step: it leans on no cell above, and words cannot answer it
     step: Step | None = None  # in a notebook
     signature: Signature = field(default_factory=Signature)  # as far as it is typed
     above: Above = field(default_factory=Above)

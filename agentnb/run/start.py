@@ -1,7 +1,7 @@
 """The one wiring: an agent and a workspace are handed to the loop."""
 
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,7 +27,7 @@ from agentnb.values.text import digest
 from agentnb.verifiers.code.result_cache import ResultCache
 from agentnb.workspace.workspace import Workspace
 
-_NOT_STORED = (
+NOT_STORED = (
     "The task or its answer holds a secret. The model did not see it, and the step was not stored. "
     "Put the secret in a variable that the task names, or grant it with `--env`."
 )
@@ -82,29 +82,36 @@ def start(
     watch: Watcher | None,
     task: Task | None = None,
     passwords: Iterable[str] = (),
+    budget: Budget | None = None,
 ) -> Run:
     """Take `run` to its end. The variables that `task` grants are masked, as are keys and `passwords`."""
-    secrets = secrets_of(task, settings, passwords)
-    state = RunState(run, budget := Budget(settings), watch, secrets)
-    listeners: list[Progress] = [state.report]
-
-    def tell_all(event: Event) -> None:
-        for listener in listeners:
-            listener(event)
-
-    with running(state), ExitStack() as stack, importable(settings.packages), remembering_catalogs():
-        databases = stack.enter_context(closing(Databases(settings, state.report)))
-        model = Model(settings, budget, tell_all, filter_of(task, settings, secrets))
-        stack.enter_context(model.filter.hearing(databases.answers))
-        services = Services(settings, model, state.report, secrets, budget, stack, listeners, databases)
+    state = RunState(run, budget or Budget(settings), watch, secrets_of(task, settings, passwords))
+    with running(state), serving(state, settings, task) as services:
         setup = set_up(services)
         others = setup.reviewer, setup.redraft, setup.consult, setup.suggest
         review = Loop(setup.agent, setup.workspace, state, settings.strict, *others).run(setup.start)
         if review and review.digest:
             _keep_words(state, review, services.cache("words", str))
         if state.run.status in ("passed", "answered"):
-            _store(state, setup, model)
+            _store(state, setup, services.model)
     return state.run
+
+
+@contextmanager
+def serving(state: RunState, settings: Settings, task: Task | None) -> Iterator[Services]:
+    listeners: list[Progress] = [state.report]
+
+    def tell_all(event: Event) -> None:
+        for listener in listeners:
+            listener(event)
+
+    with ExitStack() as stack, importable(settings.packages), remembering_catalogs():
+        databases = stack.enter_context(closing(Databases(settings, state.report)))
+        model = Model(settings, state.budget, tell_all, filter_of(task, settings, state.secrets))
+        stack.enter_context(model.filter.hearing(databases.answers))
+        yield Services(
+            settings, model, state.report, state.secrets, state.budget, stack, listeners, databases
+        )
 
 
 def _keep_words(state: RunState, review: Review, cache: Cache[str]) -> None:
@@ -125,4 +132,4 @@ def _store(state: RunState, setup: Setup, model: Model) -> None:
         if storable := model.filter.storable(state.run):
             setup.save(storable)
         else:
-            state.report(RunWarning("store", _NOT_STORED))
+            state.report(RunWarning("store", NOT_STORED))

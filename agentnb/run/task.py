@@ -30,7 +30,7 @@ from agentnb.run.written import WrittenFiles
 from agentnb.sandbox.client import SandboxClient
 from agentnb.sandbox.uploads import load
 from agentnb.settings import Settings
-from agentnb.state import Clarified, Note, Placed, Stopped, TestsChosen, Watcher
+from agentnb.state import Budget, Clarified, Note, Placed, Stopped, TestsChosen, Watcher
 from agentnb.steps.entry import Entry
 from agentnb.steps.store import Store, is_verifying
 from agentnb.values.pack import importable
@@ -49,10 +49,13 @@ TestsBy = Literal["user", "model", "nobody"]
 _NOTHING_TO_TEST = "The task names no result to write tests for. Put a new name in backticks."
 
 
-def run_task(request: Request, settings: Settings, watch: Watcher | None = None) -> Run:
+def run_task(
+    request: Request, settings: Settings, watch: Watcher | None = None, budget: Budget | None = None
+) -> Run:
+    """`budget` is one that the run shares with others."""
     task = request.task
     spec = document_spec(task, request.produce, request.verifier) if request.produce else None
-    if task.suite and not (task.outputs or _checks_a_file(task)):
+    if task.suite and not has_output(task):
         raise AgentError(_no_output(task))
     if request.missing_tests == "draft" and not (task.outputs or task.maybe_outputs):
         raise AgentError(_NOTHING_TO_TEST)
@@ -95,14 +98,13 @@ def run_task(request: Request, settings: Settings, watch: Watcher | None = None)
         if spec:
             setup = _for_document(task, spec, sandbox() if task.suite else None, known, services)
         else:
-            if not known.entry:
+            if not (known.entry or request.is_planned):
                 refuse_misspelt_names(task)
             setup = _for_code(request, sandbox(), known, services)
-        save = None if request.only_words else partial(_save, store, request, known)
-        return replace(setup, start=known.start, sign=known.sign, save=save)
+        saving = None if request.only_words else partial(save, store, request, known)
+        return replace(setup, start=known.start, sign=known.sign, save=saving)
 
-    sources = (source for each in uploads.databases.values() for source in each)
-    return start(run, set_up, settings, watch, task, [word for each in sources for word in each.passwords])
+    return start(run, set_up, settings, watch, task, uploads.passwords, budget)
 
 
 def _for_document(
@@ -116,10 +118,10 @@ def _for_document(
 
 def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, services: Services) -> Setup:
     model, settings, progress = services.model, services.settings, services.progress
-    stored = known.entry.inferred if known.entry else ()
+    stored = [*request.task.context.stored, *(known.entry.inferred if known.entry else ())]
     asked = replace(request.task, context=replace(request.task.context, stored=stored))
     task = asked if asked.suite else _with_tests(asked, request, known.entry, sandbox, services)
-    by: TestsBy = "user" if asked.suite else "model" if task.suite else "nobody"
+    by: TestsBy = "user" if asked.suite and not asked.suite.is_models else "model" if task.suite else "nobody"
     progress(_tests_chosen(task, by))
     if request.missing_tests == "draft":
         raise Stopped("drafted", "tests drafted, and no code written yet")
@@ -135,7 +137,7 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         progress(RunWarning("disputed", f"The model disputed its tests, and they were drafted again: {why}"))
         return verifier.task.suite.tests.strip()
 
-    brief = CodeBrief(model, verifier, by, only_words=request.only_words, has_code=known.has_code)
+    brief = CodeBrief(model, verifier, by, only_words=request.only_words, needs_code=known.needs_code)
     writing = _writing(verifier, known, services) if task.write else verifier
     workspace = Workspace(DriftWatch(writing, request, known.step, settings, progress), scratchpad)
     workspace.has_timed_out = bool(known.start and known.entry and known.entry.timed_out)
@@ -143,7 +145,7 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
         Agent(model, brief, known.guidance, settings.max_looks),
         workspace,
         reviewer=Reviewer(model, has_users_tests=by == "user", may_revise=not task.hosts),
-        redraft=redraft if by == "model" else None,
+        redraft=redraft if task.suite and not asked.suite else None,
         consult=Consultation(tests, services, known).compare if settings.second_opinion else None,
         suggest=partial(suggest, asked, known.guidance, services) if settings.suggest else None,
     )
@@ -172,7 +174,7 @@ def _audit_cache(services: Services) -> AuditCache | None:
     return services.cache("audits", list[AuditFinding])
 
 
-def _save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
+def save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
     """A retry that mends a failed cell becomes that cell's code too, or Run All would stop above it."""
     entry = Entry.of(passed)
     if not known.is_borrowed(entry):
@@ -214,9 +216,10 @@ def _tests_chosen(task: Task, by: TestsBy) -> TestsChosen:
     )
 
 
-def _checks_a_file(task: Task) -> bool:
+def has_output(task: Task) -> bool:
+    """Say whether its tests check anything that the code makes: a variable or a file."""
     variables = (name for grant in task.path_grants if grant.flag == "--write" for name in grant.variables)
-    return any(path in task.suite.source for path in (*task.writes, *variables))
+    return bool(task.outputs) or any(path in task.suite.source for path in (*task.writes, *variables))
 
 
 def _no_output(task: Task) -> str:

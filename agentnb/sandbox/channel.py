@@ -20,7 +20,7 @@ from agentnb.sandbox.uploads import Blob
 
 _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
-    *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "gc_pause.py", "record.py"),
+    *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "gc_pause.py", "record/*.py"),
     *(f"databases/{name}.py" for name in ("__init__", "catalog", "failures", "inspecting", "sources")),
     *(f"databases/{name}.py" for name in ("psycopg_connections", "remote*", "replies", "rows")),
     *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "standins/*.py", "values/**/*.py"),

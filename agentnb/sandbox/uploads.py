@@ -69,6 +69,10 @@ class Uploads:
     def size(self) -> int:
         return sum(blob.size for blob in self.blobs)
 
+    @property
+    def passwords(self) -> list[str]:
+        return [word for sources in self.databases.values() for each in sources for word in each.passwords]
+
     def plus(self, values: Mapping[str, object], limit: int) -> "Uploads":
         """Add variables that the cell does not name."""
         more = load(values, (), limit, taken=self.size, sample=self.sample)

@@ -3,7 +3,8 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from agentnb.record import Clarification, Footprint, Reading, Run, Signature, Step
+from agentnb.cell.suite import Suite
+from agentnb.record import Clarification, Footprint, Plan, Reading, Run, Signature, Step
 from agentnb.values.text import digest
 
 _WORD = re.compile(r"""(?s)(?:(`+).+?\1|"[^"]*"|“[^”]*”|(?<!\w)['\u2018][^'\u2019]*['\u2019](?!\w)|\S)+""")
@@ -33,6 +34,7 @@ class Entry:
     readings: list[Reading] = field(default_factory=list, compare=False)  # without their results
     clarifications: list[Clarification] = field(default_factory=list)
     timed_out: bool = False  # an earlier attempt or look, so that the code may have been cut down
+    plan: Plan | None = None  # in place of code, for a goal. Each of its steps has an entry of its own
 
     @property
     def is_words(self) -> bool:
@@ -61,6 +63,7 @@ class Entry:
             readings=[replace(reading, previews=[], value=None) for reading in run.readings],
             clarifications=run.clarifications,
             timed_out=any(warning.kind == "timed-out" for warning in run.warnings),
+            plan=run.plan,
         )
 
     @property
@@ -74,8 +77,8 @@ class Entry:
 
     @property
     def own_tests(self) -> list[str]:
-        """The lines that the user wrote. They tell apart cells that share a task's words."""
-        return _lines(self.tests) if self.tests_by == "user" else []
+        """The lines that stand in the cell. They tell apart cells that share a task's words."""
+        return _lines(self.tests) if self.tests_by == "user" or Suite(self.tests).is_models else []
 
     @property
     def request(self) -> str:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from agentnb.cell.source import comment, leading_imports, paragraphs
+from agentnb.cell.suite import BY_THE_MODEL, Suite
 from agentnb.cell.syntax import parse
 from agentnb.cell.task import words
 from agentnb.record import Footprint, Run
@@ -51,7 +52,7 @@ def check_cell(run: Run, *, applied: bool = False) -> str:
     is_true = step.footprint.of_sql.union(step.applied).isdisjoint(words(f"{run.tests} {run.hidden}"))
     if run.status != "passed" or step.scope == "none" or not is_true or (applied and not step.applied):
         return ""
-    whose = "# Written by the model\n" if run.tests_by == "model" else ""
+    whose = f"{BY_THE_MODEL}\n" if run.tests_by == "model" and not Suite(run.tests).is_models else ""
     tests = [run.tests and f"---\n{whose}{run.tests}", run.hidden and f"--- hidden\n{run.hidden}"]
     return "\n".join(filter(None, ["%%check", plain_cell(step, run.task), *tests]))
 

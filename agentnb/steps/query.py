@@ -24,8 +24,9 @@ class Above:
 
     task: str = ""
     entry: Entry | None = None  # if it has passing code
-    outcome: Outcome = field(default_factory=Outcome)  # these two if it has run in this kernel
+    outcome: Outcome = field(default_factory=Outcome)  # the rest if it has run in this kernel
     ran: int = 0
+    steps: Sequence["Above"] = ()  # of a plan, as they ran
 
     @property
     def request(self) -> str:
@@ -110,6 +111,7 @@ class Query:
     own: Sequence[Entry] = ()  # from the notebook's saved outputs
     others: Sequence[Entry] = ()  # of other cells, where there are no ids to tell them by
     path_grants: Sequence[PathGrant] = ()
+    stands_alone: bool = False  # its model is told of no other cell
 
     def sign(self, passed: Run) -> Signature:
         """Complete the signature, now that it is known which inputs the code reads."""
@@ -117,7 +119,7 @@ class Query:
         named, columns = self.variables.named, self.variables.columns(passed.used)
         unread = named.keys() - {*passed.used, *passed.output_names}
         copied = sorted(unread.union(copied_by(passed.code, self.path_grants)))
-        leans = not (named and f"{self.tests}{self.hidden}".strip())
+        leans = not (self.stands_alone or (named and f"{self.tests}{self.hidden}".strip()))
         return replace(
             self.signature,
             values={name: self.variables.value(name) for name in copied},

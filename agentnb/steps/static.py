@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import parse_cell
+from agentnb.cell.plan import body_of, line_for
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
-from agentnb.record import Step
+from agentnb.record import PlannedStep, Step
 from agentnb.steps.definitions import digests, read_definitions
 from agentnb.steps.query import Above, Query, typed
 from agentnb.steps.store import Store
@@ -21,8 +22,14 @@ def query_of(line: str, body: str, id: str | None, above: Above, store: Store) -
     flags, cell = parse_flags(line), parse_cell(body)
     # Only a kernel could tell which of these are outputs.
     names = {*flags.outputs, *free_names(cell.suite.source), *words(cell.task)}
-    kind, suite = flags.produce or "code", cell.suite
+    kind, suite = "plan" if flags.plan else flags.produce or "code", cell.suite
     signature = replace(typed(flags), definitions=digests(read_definitions(str(store.root))))
     return Query(
         cell.task, kind, names, suite.tests, suite.hidden, Step(cell=cell_digest(id)), signature, above
     )
+
+
+def stored_step(step: PlannedStep, goal_line: str, store: Store) -> Above:
+    """Find the code of a plan's step."""
+    query = query_of(line_for(step, goal_line), body_of(step), step.id, Above(), store)
+    return Above(query.task, query.best(store.all_entries(query.task, query.kind)))

@@ -20,7 +20,7 @@ FORMAT = 1
 # Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.
 FALLBACK_VARIABLE = "AGENTNB_VERIFY_FALLBACK"
 _LARGEST = 2**22
-_ONLY_IF_SET = ("second", "signature", "readings", "clarifications", "timed_out")
+_ONLY_IF_SET = ("second", "signature", "readings", "clarifications", "timed_out", "plan")
 _OPTIONAL = ("inferred", "assumptions", "edits", "step", "inserted", "footprint", *_ONLY_IF_SET)
 
 
@@ -84,7 +84,8 @@ class Store:
     ) -> None:
         """Only an entry that `is_own` loses its code. `outgrown` is removed, if it has another name."""
         path, files = self._path(entry), self._unheard._files(entry.task, entry.kind)
-        if path in files and files[path].code != entry.code and not is_own(files[path]):
+        there = files.get(path)
+        if there and (there.code, there.plan) != (entry.code, entry.plan) and not is_own(there):
             path = self._path(entry, [entry.step.cell, entry.signature and entry.signature.origin])
         old = self._read(path)
         if not old and os.path.lexists(path):
@@ -150,7 +151,7 @@ def _parse(path: Path) -> Entry:
         case {
             "format": int(),
             "task": list(task),
-            "kind": "code" | "json" | "text" as kind,
+            "kind": "code" | "json" | "text" | "plan" as kind,
             "inputs": list(inputs),
             "outputs": list(outputs),
             "code": list(code),
@@ -162,7 +163,9 @@ def _parse(path: Path) -> Entry:
             text = "\n".join
             entry = Entry(text(task), kind, inputs, outputs, text(code), edits, by, text(tests), hidden)
             with suppress(ValueError):
-                return _with_optional_fields(entry, saved)
+                entry = _with_optional_fields(entry, saved)
+                if (kind == "plan") == bool(entry.plan and entry.plan.steps):
+                    return entry
     raise _Unreadable("it is damaged. Restore it, or delete it to store new code.")
 
 

@@ -8,7 +8,7 @@ import { button, row } from './controls';
 import { command } from './kernel';
 import { commandOf, withRefinement } from './syntax';
 
-const READING = 'Reading:'; // as in agentnb/record.py
+const READING = 'Reading:'; // as in agentnb/record/parts.py
 
 /** For each cell's model, the reading that it has just adopted, until its next run is drawn. */
 const adopted = new WeakMap<object, string>();

@@ -13,6 +13,7 @@ _INAPPLICABLE = {
     "audit",
     "cache",
     "idle",
+    "max_steps",
     "offline",
     "packages",
     "repair",
@@ -20,6 +21,7 @@ _INAPPLICABLE = {
     "sample",
     "strict",
     "suggest",
+    "write_up",
 }
 _REWORDED = {
     "timeout": f"Time for one run of the check. Default: {Settings.timeout:g} s.",

@@ -2,6 +2,7 @@
 
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.parse import parse_cell
+from agentnb.cell.plan import refuse_beside_plan
 from agentnb.errors import AgentError
 from agentnb.notebook.commands.insert import insert_once
 from agentnb.notebook.place import Place
@@ -11,6 +12,8 @@ from agentnb.notebook.session import Session, raise_if_failed, settings_of
 def run_cell(session: Session, line: str, body: str, place: Place) -> None:
     session.last = None
     flags, cell = parse_flags(line), parse_cell(body)
+    if flags.plan:
+        refuse_beside_plan(flags)
     if cell.suite and flags.missing_tests != "write":
         flag = {"skip": "--no-tests", "draft": "--draft-tests"}[flags.missing_tests]
         raise AgentError(f"This cell has tests, so `{flag}` does not apply. Remove the one or the other.")

@@ -14,6 +14,10 @@ from agentnb.steps.store import Store
 def insert(session: Session, number: str) -> None:
     memory, run = session.latest()
     codes = [attempt.code for attempt in run.attempts if attempt.origin == "model"]
+    if run.plan:
+        raise AgentError(
+            "A plan has no one piece of code. Use Turn into cells in JupyterLab, or `agentnb export`."
+        )
     if run.status == "answered":
         raise AgentError("The last cell was answered in words, so it has no code. Ask with `%agent retry`.")
     if not run.code:

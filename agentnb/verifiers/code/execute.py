@@ -179,7 +179,8 @@ class Executor:
             why = evidence.failure_text(broken, found.code, self._task.suite)
             line = self._task.suite.texts[broken.line]
             raise AgentError(
-                f"Line {broken.line}: this fails whatever the code does ({why}). Mend it.\n    {line}"
+                f"Line {broken.line}: this fails whatever the code does ({why}). Mend it.\n    {line}",
+                is_of_tests=True,
             )
 
     def _problem(self, job: RunCode, outcome: Outcome[CodeReport]) -> str:

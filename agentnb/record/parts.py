@@ -1,25 +1,10 @@
-"""The record of a run. Widgets, saved HTML, the model's feedback and the store all derive from it."""
+"""What a run's record is made of."""
 
-import dataclasses
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import chain, pairwise, repeat, takewhile
-from operator import eq
 from typing import Any, Literal
 
-from agentnb.errors import AgentError
-
-FORMAT = 1
-MIME_TYPE = "application/vnd.agentnb.run+json"
 ANSWER = "<answer>"  # stands where a name would, for the value of the code's last expression
 READING, ASKED, ANSWERED = "Reading:", "Asked:", "Answer:"  # in lines that are added to a task
-
-Status = Literal["running", "passed", "answered", "failed", "interrupted"]
-Stop = Literal[
-    "", "pass", "max_iters", "token_budget", "deadline", "interrupt",
-    "contradiction", "no-answer", "offline", "strict", "drafted", "error", "question", "withheld",
-    "refused", "no-repair", "not-written", "answered", "skipped", "context", "drift",
-]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -260,138 +245,18 @@ class Usage:
 
 
 @dataclass(frozen=True)
-class Run:
-    """What `solve` returns, and what a notebook saves."""
+class PlannedStep:
+    """The text of an agent cell, as a planner wrote it."""
 
+    id: str  # of that cell, which a new version keeps
     task: str
-    kind: Literal["code", "json", "text", "patch", "check"] = "code"  # the last is of the user's own code
     tests: str = ""
-    hidden: str = ""
-    tests_by: Literal["user", "model", "nobody"] = "user"
-    input_names: list[str] = field(default_factory=list)
-    output_names: list[str] = field(default_factory=list)
-    imports: dict[str, str] = field(default_factory=dict)  # alias → module, for those the tests use
-    status: Status = "running"
-    stop: Stop = ""
-    reason: str = ""
-    attempts: list[Attempt] = field(default_factory=list)
-    warnings: list[RunWarning] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    previews: list[Preview] = field(default_factory=list)
-    unbound: list[str] = field(default_factory=list)  # outputs that exist only once the code is inserted
-    sent: list[list[Message]] = field(default_factory=list)  # one entry a model call
-    model: str = ""
-    max_iters: int = 0
-    tokens: int = 0
-    seconds: float = 0.0
-    step: Step = Step()
-    signature: Signature | None = None  # once it has passed
-    inferred: list[str] = field(default_factory=list)  # inputs and outputs that only the code named
-    looks: list[Look] = field(default_factory=list)
-    question: str = ""  # the model's
-    prose: list[str] = field(default_factory=list)  # replies that held no code
-    answer: Preview | None = None
-    edits: list[Preview] = field(default_factory=list)  # changes to the user's variables, not yet applied
-    earlier_results: list[str] = field(default_factory=list)  # which are stale unless this run passes
-    written: list[str] = field(default_factory=list)  # the files that `write` brought out
-    strength: Strength | None = None
-    second_opinion: SecondOpinion | None = None
-    accepted: int | None = None  # the position of the attempt whose result is shown, provisionally at first
-    summary: str = ""  # the model's words on that result, or its whole answer. Untrusted Markdown
-    readings: list[Reading] = field(default_factory=list)
-    clarifications: list[Clarification] = field(default_factory=list)
-    usage: Usage = Usage()
-    suggested: list[Suggestion] | None = None  # by the model, if it was asked for checks
-    # Not saved: the values themselves, and what is happening right now.
-    outputs: dict[str, Any] = field(default_factory=dict, compare=False, metadata={"saved": False})
-    # The answer and the edits, which no name is bound to.
-    held: dict[str, Any] = field(default_factory=dict, compare=False, metadata={"saved": False})
-    phase: str = field(default="", metadata={"saved": False})
-    waiting: str = field(default="", metadata={"saved": False})
-    draft: Attempt | None = field(default=None, metadata={"saved": False})
-
-    @property
-    def best(self) -> Attempt | None:
-        """The passing attempt, else the latest of those that got furthest."""
-        if self.accepted in range(len(self.attempts)):
-            return self.attempts[self.accepted or 0]
-        return max(reversed(self.attempts), key=lambda a: (a.passed, not a.error, a.score[0]), default=None)
-
-    @property
-    def code(self) -> str:
-        return self.best.code if self.best else ""
-
-    @property
-    def value(self) -> Any:
-        """The answer to a question, or the only output, such as the document from `produce`; else None."""
-        if ANSWER in self.held:
-            return self.held[ANSWER]
-        names = [name for name in self.outputs if name not in self.inferred] or list(self.outputs)
-        return self.outputs[names[0]] if len(names) == 1 else None
-
-    @property
-    def used(self) -> list[str]:
-        return self.best.used if self.best else []
-
-    @property
-    def assumptions(self) -> list[str]:
-        return self.best.assumptions if self.best else []
-
-    @property
-    def footprint(self) -> Footprint | None:
-        """That of the best attempt, with the changes that a pass had to leave to the inserted code."""
-        if not (found := self.best.footprint if self.best else None) or self.status != "passed":
-            return found
-        bound = {*self.output_names, *(edit.name for edit in self.edits)}.difference(self.unbound)
-        return dataclasses.replace(found, unappliable=[name for name in found.changed if name not in bound])
-
-    def without_values(self) -> "Run":
-        readings = [dataclasses.replace(reading, value=None) for reading in self.readings]
-        return dataclasses.replace(self, outputs={}, held={}, readings=readings)
-
-    def __repr__(self) -> str:
-        return f"<Run {self.status}: {self.reason}>"
+    first_tests: str = ""  # if a new version has others
 
 
-def to_json(run: Run) -> dict[str, Any]:
-    saved = dataclasses.asdict(dataclasses.replace(run.without_values(), sent=[]))
-    names = [f.name for f in dataclasses.fields(Run) if f.metadata.get("saved", True)]
-    return {"format": FORMAT} | {name: saved[name] for name in names} | folded(run.sent)
-
-
-def folded(sent: list[list[Message]]) -> dict[str, Any]:
-    """Save of each call how many messages it repeats from the call before, and only the rest."""
-    repeated = [len(list(takewhile(bool, map(eq, *calls)))) for calls in pairwise([[], *sent])]
-    rests = [[_saved(message) for message in call[n:]] for call, n in zip(sent, repeated, strict=True)]
-    return {"sent": rests, "repeated": repeated}
-
-
-def _saved(message: Message) -> dict[str, Any]:
-    images = {"images": [""] * len(message.images)} if message.images else {}
-    return {"role": message.role, "content": message.content} | images
-
-
-def _unfolded(rests: list[list[Message]], repeated: list[int]) -> list[list[Message]]:
-    calls: list[list[Message]] = [[]]
-    for rest, count in zip(rests, chain(repeated, repeat(0)), strict=False):
-        calls.append([*calls[-1][:count], *rest])
-    return calls[1:]
-
-
-def from_json(saved: Mapping[str, Any]) -> Run:
-    """Read a saved record, which like the rest of a notebook may hold anything."""
-    from pydantic import TypeAdapter, ValidationError
-
-    version = saved.get("format") if isinstance(saved, Mapping) else None
-    if isinstance(version, int) and version > FORMAT:
-        raise AgentError(f"This run was saved in format {version} by a newer agentnb. Upgrade to open it.")
-    try:
-        run = TypeAdapter(Run).validate_python(saved)
-        repeated = TypeAdapter(list[int]).validate_python(saved.get("repeated", []))
-        return dataclasses.replace(run, sent=_unfolded(run.sent, repeated))
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise AgentError(
-            f"This saved run is damaged ({where}: {first['msg']}). Run its cell again."
-        ) from None
+@dataclass(frozen=True)
+class Plan:
+    goal: str  # the words that it was made for
+    steps: list[PlannedStep] = field(default_factory=list)
+    given_up: list[str] = field(default_factory=list)  # the tasks of steps that failed, and were dropped
+    is_finished: bool = False  # all its steps have passed, and the planner has asked for no more

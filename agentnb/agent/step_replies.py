@@ -1,0 +1,110 @@
+"""Read the steps in a planner's reply, and give each its place in the plan."""
+
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+
+from agentnb.agent.replies import Block, UnusableReply
+from agentnb.cell.flags import spellings
+from agentnb.cell.parse import parse_cell
+from agentnb.cell.plan import names_of
+from agentnb.cell.suite import BY_THE_MODEL
+from agentnb.errors import AgentError
+from agentnb.record import Plan, PlannedStep
+from agentnb.steps.entry import words_of
+from agentnb.values.text import clip
+
+_FENCE = re.compile(r"step[ _-]*(\d{0,4}):?")
+_NO_FLAG = "a step has no `%%agent` line and no flag. It can reach what the goal can, and no more"
+
+
+@dataclass(frozen=True)
+class Given:
+    step: PlannedStep | None  # with no id yet; None drops a step
+    number: int = 0  # of the step whose place it takes, if the fence says
+
+
+def is_step(block: Block) -> bool:
+    return bool(re.match(r"step(?![a-z])", block.info))
+
+
+def given_in(block: Block) -> Given:
+    if not (fence := _FENCE.fullmatch(block.info)):
+        raise UnusableReply(f"only a number may follow `step` in a fence: {_NO_FLAG}")
+    number = int(fence[1] or 0)
+    if number and not block.text:
+        return Given(None, number)
+    try:
+        cell = parse_cell(block.text, first_line=1)
+    except AgentError as error:
+        raise refusal(block.text, str(error)) from None
+    flags = {word.partition("=")[0] for word in cell.task.split() if word.startswith("--")}
+    if re.match(r"%+agent|-[a-z-]", cell.task) or not flags.isdisjoint(spellings()):
+        raise refusal(cell.task, _NO_FLAG)
+    if cell.suite.hidden:
+        raise refusal(cell.task, "a step has no hidden tests")
+    return Given(
+        PlannedStep("", cell.task, cell.suite.tests.strip().removeprefix(BY_THE_MODEL).strip()), number
+    )
+
+
+def refusal(task: str, why: str) -> UnusableReply:
+    title = clip(" ".join(task.split()), 60)
+    return UnusableReply(f'in the step "{title}": {" ".join(why.split()).rstrip(".")}')
+
+
+@dataclass(frozen=True)
+class Editor:
+    """The plan as it stands when a reply comes."""
+
+    plan: Plan
+    passed: int  # how many of its first steps have
+    has_failed: bool  # the one after those
+    results_of: Callable[[Sequence[PlannedStep]], list[set[str]]]
+    new_id: Callable[[PlannedStep, Collection[str]], str]  # given those that are taken
+
+    def edited(self, reply: Sequence[Given]) -> Plan:
+        """A new step goes before the next one of the reply that has a place, and else at the end."""
+        old = self.plan.steps
+        versions: dict[int, list[PlannedStep]] = {}
+        new: list[PlannedStep] = []
+        ids = {step.id for step in old}
+        for given in reply:
+            at = self._place(given, versions, new)
+            if at is None and given.step:
+                new.append(replace(given.step, id=self.new_id(given.step, ids)))
+                ids.add(new[-1].id)
+            elif at is not None:
+                versions[at] = [*new, *([_version(old[at], given.step)] if given.step else [])]
+                new = []
+        if self.has_failed:
+            versions.setdefault(self.passed, [])
+        steps = [*(each for at, step in enumerate(old) for each in versions.get(at, [step])), *new]
+        failed = old[self.passed : self.passed + self.has_failed]
+        dropped = [step.task for step in failed if step.id not in {each.id for each in steps}]
+        given_up = [task for task in (*self.plan.given_up, *dropped) if all(task != s.task for s in steps)]
+        return Plan(self.plan.goal, steps, given_up)
+
+    def _place(self, given: Given, taken: Collection[int], new: Sequence[PlannedStep]) -> int | None:
+        """With no number it is known by its words, or by the result of a step that has not passed."""
+        old, step = self.plan.steps, given.step
+        if given.number or not step:
+            if given.number - 1 in taken:
+                raise UnusableReply(f"it has two blocks for step {given.number}")
+            # Models number the steps that they add, too.
+            return given.number - 1 if given.number <= len(old) else None
+        free = [at for at in range(len(old)) if at not in taken]
+        if same := [at for at in free if words_of(old[at].task) == words_of(step.task)]:
+            return same[0]
+        *results, own = self.results_of([*old, *new, step])
+        for at in reversed(free):
+            is_replaceable = (self.has_failed and at == self.passed) or (at >= self.passed and not own)
+            if is_replaceable and step.tests and results[at] & names_of(step):
+                return at
+        return None
+
+
+def _version(old: PlannedStep, new: PlannedStep) -> PlannedStep:
+    """It remembers the first tests, so that a run of small changes is shown as the one that it is."""
+    first = old.first_tests or old.tests
+    return replace(new, id=old.id, first_tests="" if first == new.tests else first)

@@ -1,0 +1,60 @@
+"""What the planner is told of a step's run: its results and doubts, or why it failed. It sees no code."""
+
+from collections.abc import Iterable
+
+from agentnb.agent.calls import Model
+from agentnb.agent.review import MOST_FIGURES, result_text
+from agentnb.cell.suite import Suite
+from agentnb.cell.task import Task
+from agentnb.context.results import preview_text
+from agentnb.protocol.results import ValueSummary
+from agentnb.record import ANSWER, Run
+from agentnb.render import doubts
+from agentnb.values.outline import outline
+
+
+def report_of(run: Run, task: Task, model: Model, room: int) -> str:
+    """It takes about `room` characters, and under `share=schema` holds no value."""
+    data, best = model.sharing.data, run.best
+    readings = [reading for reading in run.readings if reading.origin != "first"]
+    return model.prompts.render(
+        "plan-step",
+        passed=run.status == "passed",
+        reason=run.reason if run.stop != "error" else data(run.reason, "its tests cannot be run"),
+        feedback=model.abridge(best.feedback, room // 2) if best and not best.passed else "",
+        checks=best.score[0] if best else 0,
+        strength=run.strength,
+        results=_results(run, task, model, room * 2 // 3),
+        unbound=run.unbound,
+        files=run.written[:20],
+        output=data(model.abridge(best.output.strip("\n"), room // 4)) if best and best.passed else "",
+        charts=len(best.figures) + len(best.charts) if best and best.passed else 0,
+        assumptions=run.assumptions,
+        words=run.summary,
+        readings={
+            reading.text: data(model.abridge("\n".join(map(preview_text, reading.previews)), room // 10))
+            for reading in readings
+        },
+        doubts=[data(doubt.message, doubt.kind) for doubt in doubts.loud(run)],
+    )
+
+
+def figures_of(runs: Iterable[Run], task: Task, model: Model) -> tuple[str, ...]:
+    """A figure cannot be masked, so none is sent where it may show what would be."""
+    figures = [each for run in runs if run.status == "passed" and run.best for each in run.best.figures]
+    may_show = figures and model.sharing.shares_values and not model.filter.masks_part_of(task, task.files)
+    return tuple(figures[: 2 * MOST_FIGURES]) if may_show else ()
+
+
+def _results(run: Run, task: Task, model: Model, room: int) -> dict[str, str]:
+    """Each is under its name. The answer to a question has none."""
+    values, found = run.outputs | run.held, {}
+    previews = [*filter(None, [run.answer]), *run.previews] if run.status == "passed" else []
+    for preview in previews:
+        value = values[preview.name or ANSWER]
+        if model.sharing.shares_values:
+            found[preview.name] = result_text(value, preview, task, model, room // len(previews))
+        else:
+            summary = ValueSummary(preview.name, outline(value), "")
+            found[preview.name] = model.sharing.summary(summary, Task(run.task, Suite(run.tests)), run.code)
+    return found

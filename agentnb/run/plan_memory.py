@@ -1,0 +1,103 @@
+"""What a goal has come to before: its plan, from the store, and its write-up, from a cache out of git."""
+
+from dataclasses import replace
+
+from agentnb.agent.agent import Guidance
+from agentnb.record import ANSWERED, ASKED, Plan, Run, RunWarning
+from agentnb.run.recall import recall
+from agentnb.run.request import Request
+from agentnb.run.start import NOT_STORED, Services
+from agentnb.run.task import save
+from agentnb.state import Clarified, Note, Placed, RunState
+from agentnb.steps.cache import Key
+from agentnb.steps.entry import Entry, words_of
+from agentnb.steps.store import Store
+from agentnb.values.text import digest
+
+
+class PlanMemory:
+    def __init__(self, request: Request, services: Services, state: RunState) -> None:
+        """Raises Stopped where the stored plan is for another request, and the model may not be asked."""
+        self._request, self._services, self._state = request, services, state
+        self._store = Store(services.settings.store, state.report)
+        self._known = known = recall(request, "plan", self._store, services.settings)
+        self._is_changed = False
+        self.name, self.guidance = known.name, Guidance(clarifications=known.guidance.clarifications)
+        state.report(Placed(known.step))
+        state.report(Clarified([*self.guidance.clarifications]))
+        for note in known.notes:
+            state.report(Note(note))
+        if known.refusal:
+            raise known.refusal
+        earlier = known.entry or known.outdated
+        self.plan = (earlier and earlier.plan) or Plan(request.task.text)
+        self.changes: list[str] = []  # that the user has made since, and that the planner has yet to hear
+        if not self.plan.steps:
+            self.guidance = replace(self.guidance, hint=known.guidance.hint)
+        elif not known.start:
+            self.plan = replace(self.plan, is_finished=False)
+            self.changes = [] if self._answer_step() else self._changes()
+        state.report(self.plan)
+
+    def take_changes(self) -> list[str]:
+        changes, self.changes = self.changes, []
+        return changes
+
+    def keep(self, run: Run, *, is_changed: bool = False) -> None:
+        """Store the plan, once it has been made or changed for this request."""
+        self._is_changed |= is_changed
+        known, services = self._known, self._services
+        stored = known.stored.signature if known.stored else None
+        signature = known.query.sign(run) if self._is_changed else stored
+        if signature:
+            self._state.report(signature)
+        if not self._is_changed or services.settings.offline:
+            return
+        if storable := services.model.filter.storable(replace(run, signature=signature)):
+            save(self._store, self._request, known, storable)
+            self._known = replace(known, stored=Entry.of(storable))
+        else:
+            self._state.report(RunWarning("store", NOT_STORED))
+
+    def words(self, run: Run) -> str:
+        is_known = all(step.digest for step in run.steps)
+        return (is_known and self._services.cache("words", str).get(_key(run))) or ""
+
+    def keep_words(self, run: Run) -> None:
+        if all(step.status == "passed" for step in run.steps):
+            self._services.cache("words", str).put(_key(run), run.summary)
+
+    def _changes(self) -> list[str]:
+        guidance, was = self._known.guidance, self.plan.goal
+        changes = [f"The request has changed: {difference}." for difference in guidance.differences]
+        if words_of(was) != words_of(self._request.task.text):
+            changes.append(f"Your colleague has edited the goal. It used to read: {was}")
+        return [*changes, *([f"Your colleague says: {guidance.hint}"] if guidance.hint else [])]
+
+    def _answer_step(self) -> bool:
+        """A step's question and its answer go into that step's task, as they would in its own cell."""
+        request, answers = self._request, self.guidance.clarifications
+        last = request.retry.earlier if request.retry else request.previous
+        if not (
+            last
+            and last.steps
+            and last.plan
+            and last.plan.steps == self.plan.steps
+            and answers
+            and answers[-1].answer
+        ):
+            return False
+        if last.steps[-1].question != answers[-1].question:
+            return False
+        question, at = " ".join(answers[-1].question.replace("`", "").split()), len(last.steps) - 1
+        steps = list(self.plan.steps)
+        steps[at] = replace(
+            steps[at], task=f"{steps[at].task}\n{ASKED} {question} {ANSWERED} {answers[-1].answer}"
+        )
+        self.plan, self._is_changed = replace(self.plan, goal=request.task.text, steps=steps), True
+        return True
+
+
+def _key(run: Run) -> Key:
+    facts = [(step.task, step.tests, step.digest) for step in run.steps]
+    return Key(digest(["plan", run.task, run.step.retry]), digest(facts))
