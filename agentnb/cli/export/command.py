@@ -27,9 +27,9 @@ def export(path: Path, module: bool, output: Path | None, force: bool) -> None:
       agentnb export sales.ipynb --module && pytest test_sales.py
     """
     from agentnb.cli import notebook_file
+    from agentnb.cli.export.contents import contents_of
     from agentnb.cli.export.module import module_files, module_path
     from agentnb.cli.export.notebook import plain_notebook
-    from agentnb.cli.export.plan import plan_of
     from agentnb.render.text import inert
 
     def warn(message: str) -> None:
@@ -38,11 +38,11 @@ def export(path: Path, module: bool, output: Path | None, force: bool) -> None:
     suffix = ".py" if module else ".ipynb"
     if output and output.suffix != suffix:
         raise click.UsageError(f"--output must end in {suffix}{'' if module else ', or add --module'}.")
-    plan = plan_of(notebook_file.read(path), warn)
+    contents = contents_of(notebook_file.read(path), warn)
     if module:
-        files = module_files(plan, output or module_path(path), warn)
+        files = module_files(contents, output or module_path(path), warn)
     else:
-        text = notebook_file.text_of(plain_notebook(plan, warn))
+        text = notebook_file.text_of(plain_notebook(contents, warn))
         files = {output or path.with_suffix(".exported.ipynb"): text}
     for target in files:
         notebook_file.refuse_overwrite(target, path, force)

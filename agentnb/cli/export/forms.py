@@ -9,7 +9,7 @@ from agentnb.cell.source import bound_names, imported
 from agentnb.cell.step_comment import step_comment, version_of
 from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import CONVENTIONAL_IMPORTS, words
-from agentnb.cli.export.plan import Plan, Step, Warn
+from agentnb.cli.export.contents import Contents, Step, Warn
 from agentnb.errors import AgentError
 from agentnb.record import Footprint
 from agentnb.steps.copies import form_of
@@ -24,12 +24,12 @@ class Form:
     applied_at: int | None  # that of its `%agent apply`, if other cells run before that
 
 
-def forms_of(plan: Plan, warn: Warn) -> dict[int, Form]:
+def forms_of(contents: Contents, warn: Warn) -> dict[int, Form]:
     forms = {}
-    for position, step in plan.steps.items():
-        where = f"{plan.notebook.path}, {step.cell.name}"
+    for position, step in contents.steps.items():
+        where = f"{contents.notebook.path}, {step.cell.name}"
         try:
-            forms[position] = _form(step, plan)
+            forms[position] = _form(step, contents)
         except AgentError as error:
             raise AgentError(f"{where}: {error}") from None
         for difference in _differences(step, forms[position].plain):
@@ -50,39 +50,41 @@ def _draws_charts(step: Step) -> bool:
     return any(what.partition(".")[0] in ("plotly", "altair") for what in imported(step.code).values())
 
 
-def _form(step: Step, plan: Plan) -> Form:
-    _refuse_use_before_retry(step, plan)
-    own = plain = _plain(step, plan)
+def _form(step: Step, contents: Contents) -> Form:
+    _refuse_use_before_retry(step, contents)
+    own = plain = _plain(step, contents)
     inserted = own.applying(own.footprint.unappliable)
     dropped = []
-    for position in _inserted(step, plan):
-        source = plan.notebook.node.cells[position].source
+    for position in _inserted(step, contents):
+        source = contents.notebook.node.cells[position].source
         forms = (
             form_of(source, replace(inserted, tests=tests), step.entry.edits) for tests in ("", own.tests)
         )
-        if _gives_way(position, form := next(filter(None, forms), None), inserted, step, plan):
+        if _gives_way(position, form := next(filter(None, forms), None), inserted, step, contents):
             dropped.append(position)
             if form and not (own.in_place or own.applied):  # else the kernel would have skipped the copy
                 plain = replace(form, tests=own.tests)
-    ats = _commands(step, plan, "apply") if own.applied else []
-    return Form(plain, dropped, ats[0] if ats and _between(step, plan, ats[0]) else None)
+    ats = _commands(step, contents, "apply") if own.applied else []
+    return Form(plain, dropped, ats[0] if ats and _between(step, contents, ats[0]) else None)
 
 
-def _inserted(step: Step, plan: Plan) -> list[int]:
+def _inserted(step: Step, contents: Contents) -> list[int]:
     """The cells that may be copies of the step: the very next one, and those whose comment names it."""
     here = step.cell.position
-    twins = [p for p, other in plan.steps.items() if other.entry.step.id == step.entry.step.id]
-    named = plan.notebook.inserted_from(step.entry.step.id)
+    twins = [p for p, other in contents.steps.items() if other.entry.step.id == step.entry.step.id]
+    named = contents.notebook.inserted_from(step.entry.step.id)
     own = [p for p in named if max((twin for twin in twins if twin < p), default=twins[0]) == here]
-    following = [p for p, source in plan.cells.items() if p > here and source and not _between(step, plan, p)]
+    following = [
+        p for p, source in contents.cells.items() if p > here and source and not _between(step, contents, p)
+    ]
     return sorted({*own, *following})
 
 
-def _plain(step: Step, plan: Plan) -> PlainStep:
-    entry, above = step.entry, plan.bound_above(step)
-    footprint = entry.footprint or _assumed(step, plan)
+def _plain(step: Step, contents: Contents) -> PlainStep:
+    entry, above = step.entry, contents.bound_above(step)
+    footprint = entry.footprint or _assumed(step, contents)
     # The notebook may have gained a name since the step last ran.
-    clashes = {n for n, what in imported(step.code).items() if n in above and plan.imports.get(n) != what}
+    clashes = {n for n, what in imported(step.code).items() if n in above and contents.imports.get(n) != what}
     modules = {name: name for name in sys.stdlib_module_names} | CONVENTIONAL_IMPORTS
     unbound = set(free_names(step.tests)).difference(above, entry.inputs, entry.outputs)
     return PlainStep(
@@ -97,9 +99,12 @@ def _plain(step: Step, plan: Plan) -> PlainStep:
     )
 
 
-def _assumed(step: Step, plan: Plan) -> Footprint:
+def _assumed(step: Step, contents: Contents) -> Footprint:
     """An entry may hold no footprint. The code then gets a copy of all that it may have written into."""
-    written = {*step.in_place, *(step.parameters if step.entry.edits_inputs else ())} - plan.imports.keys()
+    written = {
+        *step.in_place,
+        *(step.parameters if step.entry.edits_inputs else ()),
+    } - contents.imports.keys()
     checked = changed_names(parse(step.tests)) & {*step.entry.inputs, *step.entry.outputs}
     return Footprint(
         dict.fromkeys(written, "try"),
@@ -108,15 +113,17 @@ def _assumed(step: Step, plan: Plan) -> Footprint:
     )
 
 
-def _gives_way(position: int, form: PlainStep | None, inserted: PlainStep, step: Step, plan: Plan) -> bool:
+def _gives_way(
+    position: int, form: PlainStep | None, inserted: PlainStep, step: Step, contents: Contents
+) -> bool:
     """Whether the step does all that this inserted cell did. If not, that stays as the user's own code."""
-    comment = step_comment(plan.notebook.node.cells[position].source)
+    comment = step_comment(contents.notebook.node.cells[position].source)
     if not comment or comment.step != step.entry.step.id:
         return bool(form)
     is_outdated = comment.version != version_of(step.code)
     if is_outdated and not comment.edited:
         return True
-    between, changes = _between(step, plan, position), sorted({*inserted.in_place, *inserted.applied})
+    between, changes = _between(step, contents, position), sorted({*inserted.in_place, *inserted.applied})
     follows = bool(form) and position > step.cell.position
     if not changes and not is_outdated:  # it ran as written, which matters unless it only repeated the step
         touched = {name for source in between for name in _sets(source)}
@@ -129,15 +136,15 @@ def _gives_way(position: int, form: PlainStep | None, inserted: PlainStep, step:
     raise AgentError(f"cell {position + 1} was inserted from it, and {why}. Keep one of the two cells.")
 
 
-def _refuse_use_before_retry(step: Step, plan: Plan) -> None:
+def _refuse_use_before_retry(step: Step, contents: Contents) -> None:
     """Only the last code is exported, so nothing may be made of what the first gave."""
-    label, cells = set(words(step.entry.step.retry)), plan.notebook.node.cells
+    label, cells = set(words(step.entry.step.retry)), contents.notebook.node.cells
     # One with other words than the exported code's has left that code alone.
     last = max(
-        (p for p in _commands(step, plan, "retry") if label and label <= set(words(cells[p].source))),
+        (p for p in _commands(step, contents, "retry") if label and label <= set(words(cells[p].source))),
         default=0,
     )
-    for source in _between(step, plan, last):
+    for source in _between(step, contents, last):
         if _sets(source) and (used := sorted(set(step.entry.outputs).intersection(words(source)))):
             raise AgentError(
                 f"`{used[0]}` is used before the retry in cell {last + 1} changes it. "
@@ -145,22 +152,22 @@ def _refuse_use_before_retry(step: Step, plan: Plan) -> None:
             )
 
 
-def _commands(step: Step, plan: Plan, command: str) -> list[int]:
+def _commands(step: Step, contents: Contents, command: str) -> list[int]:
     """The cells that give this command to the step: by its id, or before the next agent cell."""
-    cells, here = plan.notebook.node.cells, step.cell.position
-    end = min((p for p in plan.notebook.agent_cells if p > here), default=len(cells))
+    cells, here = contents.notebook.node.cells, step.cell.position
+    end = min((p for p in contents.notebook.agent_cells if p > here), default=len(cells))
     return [
         position
-        for position in plan.cells
+        for position in contents.cells
         for name, *rest in map(str.split, filter(None, commands_in(cells[position].source)))
         if name == command and (rest == [step.entry.step.id] or here < position < end)
     ]
 
 
-def _between(step: Step, plan: Plan, end: int) -> list[str]:
+def _between(step: Step, contents: Contents, end: int) -> list[str]:
     """The code that runs after the step and before the cell at `end`."""
-    sources = plan.cells | {position: other.code for position, other in plan.steps.items()}
-    copies = plan.notebook.inserted_from(step.entry.step.id)
+    sources = contents.cells | {position: other.code for position, other in contents.steps.items()}
+    copies = contents.notebook.inserted_from(step.entry.step.id)
     positions = (p for p in range(step.cell.position + 1, end) if p not in copies)
     return [source for position in positions if (source := sources.get(position))]
 

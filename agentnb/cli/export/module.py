@@ -27,9 +27,9 @@ from agentnb.cell.statements import definitions, is_check, is_for_pytest
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
+from agentnb.cli.export.contents import Contents, Step, Warn
 from agentnb.cli.export.forms import forms_of
 from agentnb.cli.export.own_code import own_steps
-from agentnb.cli.export.plan import Plan, Step, Warn
 from agentnb.cli.export.scratch_copy import scratch_copy
 from agentnb.cli.export.steps import all_helpers_for, checks_of, function_of, verification
 from agentnb.cli.notebook_file import is_run
@@ -61,28 +61,28 @@ def _importable(name: str) -> bool:
     return name.isidentifier() and not taken
 
 
-def module_files(plan: Plan, target: Path, warn: Warn) -> dict[Path, str]:
-    packages = {what.partition(".")[0] for what in plan.imports.values()}
+def module_files(contents: Contents, target: Path, warn: Warn) -> dict[Path, str]:
+    packages = {what.partition(".")[0] for what in contents.imports.values()}
     if not _importable(target.stem) or target.stem in packages:
         raise AgentError(
             f"The tests could not import {target.name} by that name. Choose another with --output."
         )
-    if not (plan.steps or plan.suites):
-        raise AgentError(f"{plan.notebook.path} has only answers in words. Export it without --module.")
-    forms = forms_of(plan, warn)
+    if not (contents.steps or contents.suites):
+        raise AgentError(f"{contents.notebook.path} has only answers in words. Export it without --module.")
+    forms = forms_of(contents, warn)
     steps = {
         position: replace(step, entry=replace(step.entry, outputs=form.plain.results), copies=form.dropped)
-        for (position, step), form in zip(plan.steps.items(), forms.values(), strict=True)
+        for (position, step), form in zip(contents.steps.items(), forms.values(), strict=True)
     }
     plains = {position: form.plain for position, form in forms.items()}
-    for step in own_steps(replace(plan, steps=steps), warn):
+    for step in own_steps(replace(contents, steps=steps), warn):
         steps[step.cell.position] = step
         if step.function:
             plains[step.cell.position] = PlainStep(step.code, step.entry.inputs, step.entry.outputs)
-    plan = replace(plan, steps=dict(sorted(steps.items())))
+    contents = replace(contents, steps=dict(sorted(steps.items())))
     files = {
-        target: _module(plan, plains),
-        target.with_name(f"test_{target.name}"): _tests(plan, target, warn),
+        target: _module(contents, plains),
+        target.with_name(f"test_{target.name}"): _tests(contents, target, warn),
     }
     for path, text in files.items():
         try:
@@ -95,8 +95,8 @@ def module_files(plan: Plan, target: Path, warn: Warn) -> dict[Path, str]:
     return files
 
 
-def _module(plan: Plan, plains: dict[int, PlainStep]) -> str:
-    steps = [step for step in plan.steps.values() if step.function]
+def _module(contents: Contents, plains: dict[int, PlainStep]) -> str:
+    steps = [step for step in contents.steps.values() if step.function]
     meanings = {pair for step in steps for pair in imported(step.code).items()}
     imports, functions = [], []
     for step in steps:
@@ -110,8 +110,8 @@ def _module(plan: Plan, plains: dict[int, PlainStep]) -> str:
         code = "\n".join(part.text for part in parts if part not in lifted)
         functions.append(function_of(step, replace(plains[step.cell.position], code=code)))
     imports += imports_for("\n".join([import_block(imports), *functions]))
-    whose = "" if plan.suites else ", as a model wrote them"
-    header = f'"""The steps of {_name(plan)}{whose}."""\n\n{import_block(imports)}'
+    whose = "" if contents.suites else ", as a model wrote them"
+    header = f'"""The steps of {_name(contents)}{whose}."""\n\n{import_block(imports)}'
     return "\n\n\n".join([header.strip(), *functions]) + "\n"
 
 
@@ -119,68 +119,76 @@ def _is_import(part: Statement, contested: set[str]) -> bool:
     return isinstance(part.node, Import) and contested.isdisjoint(imported(part.text))
 
 
-def _name(plan: Plan) -> str:
-    return re.sub(r'["\\]', "_", plan.notebook.path.name)
+def _name(contents: Contents) -> str:
+    return re.sub(r'["\\]', "_", contents.notebook.path.name)
 
 
-def _tests(plan: Plan, target: Path, warn: Warn) -> str:
+def _tests(contents: Contents, target: Path, warn: Warn) -> str:
     """Write the notebook from the top as a script, since `parametrize` may need values at collection."""
-    cells, blocks, taken = _kept_cells(plan, warn), [], set(plan.words)
-    for position in sorted([*cells, *plan.questions, *plan.steps]):
-        if source := cells.get(position) or plan.questions.get(position):
+    cells, blocks, taken = _kept_cells(contents, warn), [], set(contents.words)
+    for position in sorted([*cells, *contents.questions, *contents.steps]):
+        if source := cells.get(position) or contents.questions.get(position):
             blocks.append(f"# Cell {position + 1}\n{source}")
         else:
-            blocks += _step_blocks(plan.steps[position], plan, cells, taken)
+            blocks += _step_blocks(contents.steps[position], contents, cells, taken)
     futures = re.compile(r"(?m)^from __future__ import .*\n?")
     body = "\n\n\n".join(blocks)
     imports = [line.strip() for line in futures.findall(body)]
     body = futures.sub("", body)
     imports += ["import os", "import pytest", "from pathlib import Path", *imports_for(body)]
-    if functions := [step.function for step in plan.steps.values() if step.function]:
+    if functions := [step.function for step in contents.steps.values() if step.function]:
         imports.append(f"from {target.stem} import {', '.join(functions)}")
 
-    folder = Path(os.path.relpath(plan.notebook.path.resolve().parent, target.resolve().parent)).as_posix()
+    folder = Path(
+        os.path.relpath(contents.notebook.path.resolve().parent, target.resolve().parent)
+    ).as_posix()
     enter = _ENTER.format(folder="" if folder == "." else f" / {folder!r}")
     if folder != ".":
         imports.append("import sys")
         enter = enter.replace("\n", "\nsys.path.append(str(NOTEBOOK_FOLDER))\n", 1)
     helpers = all_helpers_for(body)
-    if outputs := _outputs(plan):
+    if outputs := _outputs(contents):
         enter = enter.replace("chdir(NOTEBOOK_FOLDER)", f"chdir(scratch_copy(NOTEBOOK_FOLDER, {outputs!r}))")
-    if any(step.write for step in plan.steps.values()):
+    if any(step.write for step in contents.steps.values()):
         enter = f"{source_of(scratch_copy)}\n\n\n{enter}"
-    header = f'"""The checks of {_name(plan)}. Its other cells run here too, to give each step its inputs."""'
+    header = (
+        f'"""The checks of {_name(contents)}. Its other cells run here too, to give each step its inputs."""'
+    )
     top = f"{header}\n\n{import_block(imports)}\n\n{enter}"
     return "\n\n\n".join([top, *helpers, body, _LEAVE]) + "\n"
 
 
-def _outputs(plan: Plan) -> list[str]:
+def _outputs(contents: Contents) -> list[str]:
     """List the paths of `--write`. The tests can stand in for those that start from the working folder."""
-    for step in plan.steps.values():
+    for step in contents.steps.values():
         for path in filter(os.path.isabs, step.write):
             raise AgentError(
-                f"{plan.notebook.path}, {step.cell.name}: its test would write {path} for real. "
+                f"{contents.notebook.path}, {step.cell.name}: its test would write {path} for real. "
                 "Use a relative path there, or export without --module."
             )
-    return [path for step in plan.steps.values() for path in step.write if not _varies(path, step)]
+    return [path for step in contents.steps.values() for path in step.write if not _varies(path, step)]
 
 
 def _varies(path: str, step: Step) -> bool:
     return not set(names_in(path)).isdisjoint(step.entry.inputs)
 
 
-def _kept_cells(plan: Plan, warn: Warn) -> dict[int, str]:
+def _kept_cells(contents: Contents, warn: Warn) -> dict[int, str]:
     """Return the plain cells that a step can depend on."""
-    copies = {copy for step in plan.steps.values() if not _lends_helpers(step, plan) for copy in step.copies}
-    kept, ours = {}, plan.notebook.our_cells
-    for position, cell in enumerate(plan.notebook.node.cells[: max(plan.steps)]):
+    copies = {
+        copy for step in contents.steps.values() if not _lends_helpers(step, contents) for copy in step.copies
+    }
+    kept, ours = {}, contents.notebook.our_cells
+    for position, cell in enumerate(contents.notebook.node.cells[: max(contents.steps)]):
         if not is_run(cell) or position in ours or position in copies:
             continue
         if "raises-exception" in cell.metadata.get("tags", []):
             warn(f"cell {position + 1} is meant to raise an exception, and is left out of the tests.")
             continue
-        if position not in plan.cells:
-            raise AgentError(f"{plan.notebook.path}, cell {position + 1}: it is not valid Python. Mend it.")
+        if position not in contents.cells:
+            raise AgentError(
+                f"{contents.notebook.path}, cell {position + 1}: it is not valid Python. Mend it."
+            )
         lost: list[str] = []
         if source := magics.as_python(magics.without_ours(cell.source), lost.append):
             kept[position] = source
@@ -189,21 +197,21 @@ def _kept_cells(plan: Plan, warn: Warn) -> dict[int, str]:
     return kept
 
 
-def _lends_helpers(step: Step, plan: Plan) -> bool:
+def _lends_helpers(step: Step, contents: Contents) -> bool:
     """Say whether later cells use something other than the outputs from the inserted copy of the code."""
-    helpers = bound_names(step.code) - set(step.entry.outputs) - plan.bound_above(step)
-    return not plan.read_below(step).isdisjoint(helpers)
+    helpers = bound_names(step.code) - set(step.entry.outputs) - contents.bound_above(step)
+    return not contents.read_below(step).isdisjoint(helpers)
 
 
-def _step_blocks(step: Step, plan: Plan, cells: dict[int, str], taken: set[str]) -> Iterator[str]:
-    if step.cell.position in plan.suites and not step.tests:
+def _step_blocks(step: Step, contents: Contents, cells: dict[int, str], taken: set[str]) -> Iterator[str]:
+    if step.cell.position in contents.suites and not step.tests:
         yield f"# Cell {step.number}\n{step.assignment}"
         return
     # With no checks, the test is that the step runs. As an assignment, its result is not judged.
     checked = step if step.tests or step.verifiers else replace(step, tests=f"_ = {step.call}")
     if step.verifiers:
         checked = replace(step, tests=f"{step.tests}\n{verification(step)}")
-    checks = checks_of(checked, plan, _shared(step, plan, cells))
+    checks = checks_of(checked, contents, _shared(step, contents, cells))
     heading = f"# Cell {step.number}{', with checks by the model' if step.entry.tests_by == 'model' else ''}"
     if varying := [expression(path) for path in step.write if _varies(path, step)]:  # known only now
         heading += f"\nos.chdir(scratch_copy(Path.cwd(), [{', '.join(varying)}]))"
@@ -218,23 +226,23 @@ def _step_blocks(step: Step, plan: Plan, cells: dict[int, str], taken: set[str])
         if is_test:
             taken.add(name := fresh_name(f"{stem}_{next(numbers)}", taken))
         yield f"def {name}():\n{indented(text)}" if is_test else text
-    if step.verifiers and step.cell.position < max(plan.steps):
+    if step.verifiers and step.cell.position < max(contents.steps):
         yield f"{step.entry.outputs[0]} = {verification(step)}"
 
 
-def _shared(step: Step, plan: Plan, cells: dict[int, str]) -> set[str]:
+def _shared(step: Step, contents: Contents, cells: dict[int, str]) -> set[str]:
     """List the names that are used again. Tests run after the whole file, so they need copies of those."""
     here = step.cell.position
-    later = [other for position, other in plan.steps.items() if position > here]
-    others = [other for other in plan.steps.values() if other is not step]
+    later = [other for position, other in contents.steps.items() if position > here]
+    others = [other for other in contents.steps.values() if other is not step]
     own = bound_names(step.tests) | {"before"}
-    cells = cells | {position: plan.cells[position] for position in plan.suites}
+    cells = cells | {position: contents.cells[position] for position in contents.suites}
     return {
         *(word for position, source in cells.items() if position > here for word in words(source)),
         *(name for other in later for name in other.entry.outputs),
         *(step.entry.outputs if step.verifiers and later else ()),
         *(name for other in others for name in own & {*bound_names(other.tests), *free_names(other.tests)}),
-        *(own & {*plan.bound_above(step), *step.entry.outputs}),
+        *(own & {*contents.bound_above(step), *step.entry.outputs}),
     }
 
 

@@ -12,7 +12,7 @@ from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import words
 from agentnb.cell.variables import conventional_imports
 from agentnb.cli.export import magics
-from agentnb.cli.export.plan import Plan, Step, Warn
+from agentnb.cli.export.contents import Contents, Step, Warn
 from agentnb.record import Footprint, Run
 from agentnb.steps.entry import Entry
 from agentnb.steps.plain_checks import checks_of
@@ -22,49 +22,62 @@ from agentnb.steps.scope import compiles, sets_unseen_names
 _NEEDS_THE_NOTEBOOK = (Definition, ast.Delete, ast.Global)
 
 
-def plain_checks(position: int, plan: Plan) -> tuple[str, str]:
+def plain_checks(position: int, contents: Contents) -> tuple[str, str]:
     """What has to run ahead of the cell's code, and the checks that follow it."""
-    step = _inline(position, plan)
-    known, free = plan.bound_above(step) | bound_names(step.code), free_names(step.tests)
-    changed = sorted(changed_names(parse(step.tests)) & known.difference(plan.imports))
+    step = _inline(position, contents)
+    known, free = contents.bound_above(step) | bound_names(step.code), free_names(step.tests)
+    changed = sorted(changed_names(parse(step.tests)) & known.difference(contents.imports))
     modules = {
-        a: m for a, m in conventional_imports(plan.suites[position]).items() if a in free and a not in known
+        a: m
+        for a, m in conventional_imports(contents.suites[position]).items()
+        if a in free and a not in known
     }
     earlier = step.in_place
     footprint = Footprint(dict.fromkeys(earlier, "try"), dict.fromkeys(changed, "try"), unappliable=earlier)
     return checks_of(PlainStep("", known, earlier, (), footprint, step.tests, imports=modules))
 
 
-def own_steps(plan: Plan, warn: Warn) -> Iterator[Step]:
+def own_steps(contents: Contents, warn: Warn) -> Iterator[Step]:
     """The cells as steps of a module: each a function, if it would then surely do what it did."""
-    taken = {*plan.words, *(step.function for step in plan.steps.values())}
-    for position, cell in plan.notebook.check_cells.items():
+    taken = {*contents.words, *(step.function for step in contents.steps.values())}
+    for position, cell in contents.notebook.check_cells.items():
         lost: list[str] = []
         magics.as_python(magics.without_ours(cell.plain), lost.append)
         for magic in lost:
             warn(f"cell {position + 1}: `{magic}` needs IPython, and is left out of the tests.")
-        step = _inline(position, plan)
-        step = _as_function(step, plan, taken) or step
+        step = _inline(position, contents)
+        step = _as_function(step, contents, taken) or step
         taken.add(step.function)
         yield step
 
 
-def _inline(position: int, plan: Plan) -> Step:
+def _inline(position: int, contents: Contents) -> Step:
     """A step that stays among the tests' own lines. Only what they read as it was counts as its input."""
-    code, suite, name = plan.cells[position], plan.suites[position], f"Cell {position + 1} of the notebook."
-    step = Step(
-        plan.notebook.our_cells[position], "", Entry.of(Run(name)), code, suite.source.strip("\n"), [], [], []
+    code, suite, name = (
+        contents.cells[position],
+        contents.suites[position],
+        f"Cell {position + 1} of the notebook.",
     )
-    earlier = [] if "before" in plan.bound_above(step) | bound_names(code) else earlier_names(suite)
-    outputs = sorted({*bound_names(code), *changed_names(parse(code)), *earlier} - plan.imports.keys())
+    step = Step(
+        contents.notebook.our_cells[position],
+        "",
+        Entry.of(Run(name)),
+        code,
+        suite.source.strip("\n"),
+        [],
+        [],
+        [],
+    )
+    earlier = [] if "before" in contents.bound_above(step) | bound_names(code) else earlier_names(suite)
+    outputs = sorted({*bound_names(code), *changed_names(parse(code)), *earlier} - contents.imports.keys())
     return replace(step, entry=replace(step.entry, inputs=earlier, outputs=outputs), inline=code)
 
 
-def _as_function(step: Step, plan: Plan, taken: set[str]) -> Step | None:
-    tree, above, bound = parse(step.code), plan.bound_above(step), bound_names(step.code)
+def _as_function(step: Step, contents: Contents, taken: set[str]) -> Step | None:
+    tree, above, bound = parse(step.code), contents.bound_above(step), bound_names(step.code)
     free = set(free_names(step.code))
     # A function of the notebook reads its globals, which a step's function would no longer set.
-    sources = [step.code, *(source for p, source in plan.cells.items() if p < step.cell.position)]
+    sources = [step.code, *(source for p, source in contents.cells.items() if p < step.cell.position)]
     functions = {node.name for source in sources for node in definitions(*parse(source).body)}
     if (
         not compiles(step.code)
@@ -75,9 +88,9 @@ def _as_function(step: Step, plan: Plan, taken: set[str]) -> Step | None:
     ):
         return None
     inputs = [
-        n for n in words(step.code) if n in above - plan.imports.keys() and (n in free or n not in bound)
+        n for n in words(step.code) if n in above - contents.imports.keys() and (n in free or n not in bound)
     ]
-    needed = {*words(step.tests), *plan.read_below(step)}
+    needed = {*words(step.tests), *contents.read_below(step)}
     assigned = [
         name
         for line in tree.body

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agentnb.cell.source import bound_names, fresh_name, imported, renamed
 from agentnb.cell.syntax import changed_names, free_names, parse
-from agentnb.cli.export.plan import Plan, Step
+from agentnb.cli.export.contents import Contents, Step
 from agentnb.cli.export.verified import verified
 from agentnb.steps.plain import body_of
 from agentnb.steps.plain_checks import helpers_for, keep_before, source_of, strict_tests
@@ -33,17 +33,17 @@ def function_of(step: Step, plain: PlainStep) -> str:
     return f'def {step.call}:\n    """{text}{closing}"""\n{body.text(step.parameters)}'.rstrip()
 
 
-def checks_of(step: Step, plan: Plan, shared: Collection[str]) -> Checks:
+def checks_of(step: Step, contents: Contents, shared: Collection[str]) -> Checks:
     """In the sandbox the tests had their own variables. Here they get their own of those in `shared`."""
     tests = strict_tests(step.tests)
     free = free_names(tests)
     has_before = bool(step.in_place) and "before" in free and "before" not in step.entry.inputs
-    known = plan.bound_above(step).union(step.entry.outputs)
+    known = contents.bound_above(step).union(step.entry.outputs)
     own = bound_names(tests).union(["before"] if has_before else [])
-    values = {name for name in free if name in known and name not in plan.imports} - own
+    values = {name for name in free if name in known and name not in contents.imports} - own
     private = own.intersection(shared) | values.intersection({*shared, *changed_names(parse(tests))})
-    private -= {name for name, what in imported(tests).items() if plan.imports.get(name, what) == what}
-    names = {name: fresh_name(f"{name}_{step.number}", plan.words) for name in sorted(private)}
+    private -= {name for name, what in imported(tests).items() if contents.imports.get(name, what) == what}
+    names = {name: fresh_name(f"{name}_{step.number}", contents.words) for name in sorted(private)}
 
     copies = {name: f"copy_for_checks({name})" for name in step.in_place}
     ahead = keep_before(names.get("before", "before"), copies) if has_before else ""

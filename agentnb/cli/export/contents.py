@@ -69,7 +69,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Contents:
     notebook: Notebook
     steps: dict[int, Step]  # all by position
     cells: dict[int, str]  # the other cells as Python, but for any that are not valid
@@ -117,7 +117,7 @@ class Plan:
         }
 
 
-def plan_of(notebook: Notebook, warn: Warn) -> Plan:
+def contents_of(notebook: Notebook, warn: Warn) -> Contents:
     """Raises AgentError that names every cell without passing code."""
     agents, cells = notebook.agent_cells, {}
     for position, cell in enumerate(notebook.node.cells):
@@ -156,7 +156,7 @@ def plan_of(notebook: Notebook, warn: Warn) -> Plan:
             problems.append(f"{notebook.path}, {notebook.our_cells[position].name}: {error}")
     if problems:
         raise AgentError(inert("\n".join(problems)))
-    return Plan(notebook, steps, cells, questions, suites)
+    return Contents(notebook, steps, cells, questions, suites)
 
 
 def _step(
