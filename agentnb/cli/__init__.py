@@ -10,6 +10,7 @@ from agentnb.cli.doctor import doctor
 from agentnb.cli.export.command import export
 from agentnb.cli.fix.command import fix
 from agentnb.cli.kubernetes import kubernetes
+from agentnb.cli.plan.command import plan
 from agentnb.cli.prompts import prompts
 from agentnb.cli.verify.command import verify
 from agentnb.errors import AgentError
@@ -35,7 +36,7 @@ class _Group(click.Group):
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="jupyter-agentnb", message="agentnb %(version)s")
 def main() -> None:
-    """Rerun, export and repair work that is held to its checks.
+    """Plan, rerun, export and repair work that is held to its checks.
 
     Settings come from AGENTNB_* variables, such as AGENTNB_MODEL. A command that cannot run exits with 2.
     """
@@ -43,6 +44,7 @@ def main() -> None:
 
 main.add_command(doctor)
 main.add_command(prompts)
+main.add_command(plan)
 main.add_command(export)
 main.add_command(verify)
 main.add_command(fix)

@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,16 +23,33 @@ from agentnb.values.text import clip
 
 
 @dataclass(frozen=True)
+class Number:
+    """Where the user finds a cell, or a step of its plan. Cells of every type count, from 1."""
+
+    cell: int
+    step: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.cell}, step {self.step}" if self.step else str(self.cell)
+
+    @property
+    def suffix(self) -> str:
+        """For the end of a Python name."""
+        return str(self).replace(", step ", "_step_")
+
+
+@dataclass(frozen=True)
 class AgentCell:
     position: int
+    number: Number
     line: str
     body: str
 
     @property
     def name(self) -> str:
-        """Such as `cell 3 "Mean delay per airline"`. Cells of every type count, from 1."""
+        """Such as `cell 3 "Mean delay per airline"`."""
         task = " ".join(re.split(r"(?m)^\s*---", self.body)[0].split())
-        return f'cell {self.position + 1} "{clip(task, 48)}"'
+        return f'cell {self.number} "{clip(task, 48)}"'
 
     @property
     def only_drafts(self) -> bool:
@@ -41,16 +58,26 @@ class AgentCell:
             return bool(parse_flags(self.line).missing_tests == "draft")
         return False
 
+    @property
+    def is_goal(self) -> bool:
+        with suppress(AgentError):
+            return parse_flags(self.line).plan
+        return False
+
 
 @dataclass(frozen=True)
 class Notebook:
     path: Path
     node: NotebookNode
+    numbers: Sequence[Number] = ()  # by position, where the cells are no longer those of the file
+
+    def number(self, position: int) -> Number:
+        return self.numbers[position] if self.numbers else Number(position + 1)
 
     @property
     def agent_cells(self) -> dict[int, AgentCell]:
         return {
-            position: AgentCell(position, *parts)
+            position: AgentCell(position, self.number(position), *parts)
             for position, cell in enumerate(self.node.cells)
             if is_run(cell) and (parts := split_agent_cell(cell.source))
         }
@@ -66,18 +93,15 @@ class Notebook:
         texts = {
             p: cell.code.strip() or "\n".join(cell.tests).strip("-\n") for p, cell in self.check_cells.items()
         }
-        return dict(
-            sorted((self.agent_cells | {p: AgentCell(p, "", text) for p, text in texts.items()}).items())
-        )
+        checks = {p: AgentCell(p, self.number(p), "", text) for p, text in texts.items()}
+        return dict(sorted((self.agent_cells | checks).items()))
 
     def passes(self, warn: Callable[[str], None]) -> Iterator[Entry]:
-        """The steps that passed, or were answered in words, in the saved outputs. Retries are among them."""
+        """What the store would have of the runs in the saved outputs, with retries and plans' steps."""
         for number, cell in enumerate(self.node.cells, 1):
             try:
                 for run in runs_in(cell):
-                    is_kept = run.status == "passed" or (run.status == "answered" and run.step.id)
-                    if is_kept and run.kind != "check":
-                        yield Entry.of(run)
+                    yield from map(Entry.of, filter(_is_kept, [run, *run.steps]))
             except AgentError as error:
                 warn(f"{self.path}: the saved output of cell {number} was not used. {error}")
 
@@ -91,6 +115,12 @@ class Notebook:
         end = min((p for p in self.agent_cells if p > below), default=len(self.node.cells))
         cells = {p: self.node.cells[p] for p in range(below + 1, end)}
         return next((p for p, c in cells.items() if is_run(c) and is_copy(c.source, run, answer)), None)
+
+
+def _is_kept(run: Run) -> bool:
+    if run.kind == "plan":  # however it ended, once it was made for this request
+        return bool(run.plan and run.plan.steps and run.signature)
+    return run.kind != "check" and bool(run.status == "passed" or (run.status == "answered" and run.step.id))
 
 
 def is_run(cell: NotebookNode) -> bool:
@@ -131,9 +161,9 @@ def text_of(node: NotebookNode) -> str:
     return f"{nbformat.v4.writes(node)}\n"
 
 
-def refuse_overwrite(target: Path, source: Path, force: bool) -> None:
+def refuse_overwrite(target: Path, source: Path | None, force: bool) -> None:
     """Refuse, before any work is done, to write over the notebook or unasked over anything."""
-    if target.exists() and target.samefile(source):
+    if source and target.exists() and target.samefile(source):
         raise AgentError(f"{target} is the notebook itself, which is never overwritten. Choose another name.")
     if os.path.lexists(target) and not force:
         raise AgentError(f"{target} exists. Add --force to replace it, or choose another name with --output.")

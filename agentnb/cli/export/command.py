@@ -19,6 +19,8 @@ def export(path: Path, module: bool, output: Path | None, force: bool) -> None:
     checks, and each %%check cell by its own. With --module, writes one function for each step, and a pytest
     file that runs the notebook's other cells for their data and checks every step.
 
+    A cell with --plan is exported as its steps.
+
     The code comes from .agentnb/ or the notebook's saved outputs. Nothing is run. What is exported runs
     outside the sandbox, so read it first.
 

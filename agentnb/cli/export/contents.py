@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from agentnb.cell.flags import parse_flags
@@ -16,7 +16,8 @@ from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
 from agentnb.cli.export.lookup import entry_for
-from agentnb.cli.notebook_file import AgentCell, Notebook, is_run
+from agentnb.cli.export.plans import with_steps_as_cells
+from agentnb.cli.notebook_file import AgentCell, Notebook, Number, is_run
 from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.text import inert
@@ -41,10 +42,11 @@ class Step:
     copies: list[int]  # the positions of the cells in which the user inserted its code, old or new
     write: list[str]  # the paths of `--write`
     inline: str | None = None  # what runs in place of a call, for a `%%check` cell that is not only one
+    ends: Entry | None = None  # the plan whose last step it is
 
     @property
-    def number(self) -> int:
-        return self.cell.position + 1
+    def number(self) -> Number:
+        return self.cell.number
 
     @property
     def in_place(self) -> list[str]:
@@ -119,29 +121,32 @@ class Contents:
 
 def contents_of(notebook: Notebook, warn: Warn) -> Contents:
     """Raises AgentError that names every cell without passing code."""
-    agents, cells = notebook.agent_cells, {}
-    for position, cell in enumerate(notebook.node.cells):
-        if is_run(cell) and position not in agents:
-            with suppress(SyntaxError, ValueError):
-                source = magics.as_python(magics.without_ours(cell.source), lambda _: None)
-                bound_names(source)
-                cells[position] = source
     saved = list(notebook.passes(warn))[::-1]
     taken = {word for cell in notebook.node.cells for word in words(cell.source)}
     steps, questions, problems, above = {}, {}, [], Above()
-    for position, agent in agents.items():
+    waiting, plans = list(notebook.agent_cells.values()), dict[Number, Entry]()
+    while waiting:
+        agent = waiting.pop(0)
         try:
-            if not agent.only_drafts:
+            if agent.is_goal:
+                store = _store(notebook, agent, warn)
+                entry = entry_for(notebook, agent, above, store, saved)
+                notebook, last = with_steps_as_cells(notebook, agent, entry, store)
+                waiting = [cell for cell in notebook.agent_cells.values() if cell.position > agent.position]
+                taken.update(word for cell in waiting for word in words(cell.body))
+                plans[last] = entry
+            elif not agent.only_drafts:
                 step = _step(notebook, agent, above, saved, taken, warn)
                 above = Above(step.entry.task, step.entry)
                 if step.entry.is_words:
-                    questions[position] = comment(f"Answered in words: {step.entry.task}")
+                    questions[agent.position] = comment(f"Answered in words: {step.entry.task}")
                 else:
-                    steps[position] = step
+                    steps[agent.position] = replace(step, ends=plans.get(agent.number))
                     taken.add(step.function)
         except AgentError as error:
             above = Above(agent.body)
             problems.append(f"{notebook.path}, {agent.name}: {error}")
+    cells = _plain_cells(notebook)
     suites = {}
     for position, check in notebook.check_cells.items():
         try:
@@ -159,15 +164,23 @@ def contents_of(notebook: Notebook, warn: Warn) -> Contents:
     return Contents(notebook, steps, cells, questions, suites)
 
 
+def _plain_cells(notebook: Notebook) -> dict[int, str]:
+    agents, cells = notebook.agent_cells, {}
+    for position, cell in enumerate(notebook.node.cells):
+        if is_run(cell) and position not in agents:
+            with suppress(SyntaxError, ValueError):
+                source = magics.as_python(magics.without_ours(cell.source), lambda _: None)
+                bound_names(source)
+                cells[position] = source
+    return cells
+
+
 def _step(
     notebook: Notebook, agent: AgentCell, above: Above, saved: list[Entry], taken: set[str], warn: Warn
 ) -> Step:
     flags, cell = parse_flags(agent.line), parse_cell(agent.body)
     suite, kind = cell.suite, flags.produce or "code"
-    store = Store(
-        _store_folder(notebook, agent, flags.settings["store"]), lambda warning: warn(warning.message)
-    )
-    entry = entry_for(notebook, agent, above, store, saved)
+    entry = entry_for(notebook, agent, above, _store(notebook, agent, warn), saved)
     if not entry.has_tests(suite.tests, suite.hidden):
         raise AgentError("its tests have changed since it passed. Run it again.")
 
@@ -180,7 +193,7 @@ def _step(
             raise ValueError("a variable has an impossible name")
     except (SyntaxError, ValueError) as error:
         raise AgentError(f"its stored code is not valid Python ({error}). Run it again.") from None
-    name = f"make_{'_and_'.join(entry.outputs[:3])}" if entry.outputs else f"run_cell_{agent.position + 1}"
+    name = f"make_{'_and_'.join(entry.outputs[:3])}" if entry.outputs else f"run_cell_{agent.number.suffix}"
     function = fresh_name(name, {*taken, *words(code)})
     copies = notebook.inserted_from(entry.step.id)
     return Step(
@@ -188,7 +201,9 @@ def _step(
     )
 
 
-def _store_folder(notebook: Notebook, agent: AgentCell, flag: str | None) -> str:
+def _store(notebook: Notebook, agent: AgentCell, warn: Warn) -> Store:
+    flag = parse_flags(agent.line).settings["store"]
     above = "\n".join(cell.source for cell in notebook.node.cells[: agent.position] if is_run(cell))
     choices = [flag, *_CONFIGURED_STORE.findall(above)[::-1], os.environ.get("AGENTNB_STORE"), Settings.store]
-    return os.path.join(notebook.path.parent, next(filter(None, choices)))
+    folder = os.path.join(notebook.path.parent, next(filter(None, choices)))
+    return Store(folder, lambda warning: warn(warning.message))

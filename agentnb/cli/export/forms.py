@@ -133,22 +133,25 @@ def _gives_way(
     if follows and remade.isdisjoint(changes) and read.isdisjoint(inserted.footprint.unappliable):
         return True
     why = "holds its older code, edited" if is_outdated else f"changes {joined(quoted(changes))} too"
-    raise AgentError(f"cell {position + 1} was inserted from it, and {why}. Keep one of the two cells.")
+    number = contents.notebook.number(position)
+    raise AgentError(f"cell {number} was inserted from it, and {why}. Keep one of the two cells.")
 
 
 def _refuse_use_before_retry(step: Step, contents: Contents) -> None:
     """Only the last code is exported, so nothing may be made of what the first gave."""
-    label, cells = set(words(step.entry.step.retry)), contents.notebook.node.cells
+    entry = step.ends or step.entry  # a retry under a plan's last step is one of the plan
+    label, cells = set(words(entry.step.retry)), contents.notebook.node.cells
     # One with other words than the exported code's has left that code alone.
     last = max(
         (p for p in _commands(step, contents, "retry") if label and label <= set(words(cells[p].source))),
         default=0,
     )
+    advice = "plan, or use Turn into cells" if step.ends else "step, or use Replace with code"
     for source in _between(step, contents, last):
-        if _sets(source) and (used := sorted(set(step.entry.outputs).intersection(words(source)))):
+        if _sets(source) and (used := sorted(set(entry.outputs).intersection(words(source)))):
             raise AgentError(
-                f"`{used[0]}` is used before the retry in cell {last + 1} changes it. "
-                "Move the retry directly under its step, or use Replace with code."
+                f"`{used[0]}` is used before the retry in cell {contents.notebook.number(last)} changes it. "
+                f"Move the retry directly under its {advice}."
             )
 
 

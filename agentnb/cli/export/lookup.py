@@ -39,7 +39,12 @@ def entry_for(notebook: Notebook, agent: AgentCell, above: Above, store: Store, 
     if entry:
         return _applied(entry, [name for name in entry.edits if name in query.signature.outputs])
     for _, differences in query.ranked(known):
-        raise AgentError(f"its stored code is for another request ({'; '.join(differences)}). Run it again.")
+        what = "plan" if agent.is_goal else "code"
+        raise AgentError(
+            f"its stored {what} is for another request ({'; '.join(differences)}). Run it again."
+        )
+    if agent.is_goal:
+        raise AgentError("it has no stored plan, or its goal has changed since. Run it until it passes.")
     raise AgentError("it has never passed, or its task has changed since. Run it until it passes.")
 
 
@@ -51,7 +56,7 @@ def _only(query: Query, known: list[Entry]) -> Entry | None:
         if (
             query.closeness(other) == query.closeness(first)
             and other.signature != first.signature
-            and other.code != first.code
+            and (other.code, other.plan) != (first.code, first.plan)
         ):
             raise AgentError("it has passed with other code for other data. Run it, and save its output.")
     return next(iter(fitting), None)

@@ -128,7 +128,7 @@ def _tests(contents: Contents, target: Path, warn: Warn) -> str:
     cells, blocks, taken = _kept_cells(contents, warn), [], set(contents.words)
     for position in sorted([*cells, *contents.questions, *contents.steps]):
         if source := cells.get(position) or contents.questions.get(position):
-            blocks.append(f"# Cell {position + 1}\n{source}")
+            blocks.append(f"# Cell {contents.notebook.number(position)}\n{source}")
         else:
             blocks += _step_blocks(contents.steps[position], contents, cells, taken)
     futures = re.compile(r"(?m)^from __future__ import .*\n?")
@@ -182,18 +182,17 @@ def _kept_cells(contents: Contents, warn: Warn) -> dict[int, str]:
     for position, cell in enumerate(contents.notebook.node.cells[: max(contents.steps)]):
         if not is_run(cell) or position in ours or position in copies:
             continue
+        number = contents.notebook.number(position)
         if "raises-exception" in cell.metadata.get("tags", []):
-            warn(f"cell {position + 1} is meant to raise an exception, and is left out of the tests.")
+            warn(f"cell {number} is meant to raise an exception, and is left out of the tests.")
             continue
         if position not in contents.cells:
-            raise AgentError(
-                f"{contents.notebook.path}, cell {position + 1}: it is not valid Python. Mend it."
-            )
+            raise AgentError(f"{contents.notebook.path}, cell {number}: it is not valid Python. Mend it.")
         lost: list[str] = []
         if source := magics.as_python(magics.without_ours(cell.source), lost.append):
             kept[position] = source
         for magic in lost:
-            warn(f"cell {position + 1}: `{magic}` needs IPython, and is left out of the tests.")
+            warn(f"cell {number}: `{magic}` needs IPython, and is left out of the tests.")
     return kept
 
 
@@ -217,7 +216,7 @@ def _step_blocks(step: Step, contents: Contents, cells: dict[int, str], taken: s
         heading += f"\nos.chdir(scratch_copy(Path.cwd(), [{', '.join(varying)}]))"
     yield "\n".join(filter(None, [heading, checks.ahead, step.assignment, checks.setup]))
 
-    stem = f"test_{step.function.removeprefix('make_').removeprefix('run_') or f'cell_{step.number}'}"
+    stem = f"test_{step.function.removeprefix('make_').removeprefix('run_') or f'cell_{step.number.suffix}'}"
     if not step.tests and not step.verifiers:
         yield f"def {stem}_runs():\n{indented(checks.tests.removeprefix('_ = '))}"
         return

@@ -41,11 +41,11 @@ def own_steps(contents: Contents, warn: Warn) -> Iterator[Step]:
     """The cells as steps of a module: each a function, if it would then surely do what it did."""
     taken = {*contents.words, *(step.function for step in contents.steps.values())}
     for position, cell in contents.notebook.check_cells.items():
+        step = _inline(position, contents)
         lost: list[str] = []
         magics.as_python(magics.without_ours(cell.plain), lost.append)
         for magic in lost:
-            warn(f"cell {position + 1}: `{magic}` needs IPython, and is left out of the tests.")
-        step = _inline(position, contents)
+            warn(f"cell {step.number}: `{magic}` needs IPython, and is left out of the tests.")
         step = _as_function(step, contents, taken) or step
         taken.add(step.function)
         yield step
@@ -56,7 +56,7 @@ def _inline(position: int, contents: Contents) -> Step:
     code, suite, name = (
         contents.cells[position],
         contents.suites[position],
-        f"Cell {position + 1} of the notebook.",
+        f"Cell {contents.notebook.number(position)} of the notebook.",
     )
     step = Step(
         contents.notebook.our_cells[position],

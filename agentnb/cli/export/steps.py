@@ -43,7 +43,7 @@ def checks_of(step: Step, contents: Contents, shared: Collection[str]) -> Checks
     values = {name for name in free if name in known and name not in contents.imports} - own
     private = own.intersection(shared) | values.intersection({*shared, *changed_names(parse(tests))})
     private -= {name for name, what in imported(tests).items() if contents.imports.get(name, what) == what}
-    names = {name: fresh_name(f"{name}_{step.number}", contents.words) for name in sorted(private)}
+    names = {name: fresh_name(f"{name}_{step.number.suffix}", contents.words) for name in sorted(private)}
 
     copies = {name: f"copy_for_checks({name})" for name in step.in_place}
     ahead = keep_before(names.get("before", "before"), copies) if has_before else ""

@@ -1,12 +1,12 @@
 """`agentnb fix` reads its options here, and prints the result."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import click
 
-from agentnb.settings import DEFINITIONS, Settings, explain, is_switch
+from agentnb.cli.setting_flags import setting_flags, take_settings
+from agentnb.settings import Settings
 
 # These are about notebooks: stored code, tables and their audit, and a sandbox that waits for the next cell.
 _INAPPLICABLE = {
@@ -31,18 +31,6 @@ _REWORDED = {
 }
 
 
-def _setting_flags(command: Callable[..., None]) -> Callable[..., None]:
-    for name, definition in reversed(DEFINITIONS.items()):
-        if name not in _INAPPLICABLE:
-            flag, switch = name.replace("_", "-"), is_switch(name)
-            spellings = [definition.metadata["short"], f"--{flag}/--no-{flag}" if switch else f"--{flag}"]
-            help, metavar = _REWORDED.get(name) or explain(name), None if switch else "X"
-            command = click.option(*filter(None, spellings), default=None, metavar=metavar, help=help)(
-                command
-            )
-    return command
-
-
 @click.command()
 @click.option("--check", required=True, metavar="COMMAND", help="The shell command that must exit with 0.")
 @click.option("--task", default="", metavar="TEXT", help="What is wanted, in words.")
@@ -50,7 +38,7 @@ def _setting_flags(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--protect", multiple=True, metavar="GLOB", help="These files may not change. Repeatable.")
 @click.option("--tool", multiple=True, metavar="NAME_OR_PATH", help="Put this program on the sandbox's PATH.")
 @click.option("--branch", metavar="NAME", help="Commit to this new branch; print a pull request description.")
-@_setting_flags
+@setting_flags(_INAPPLICABLE, _REWORDED)
 def fix(**options: Any) -> None:
     """Have the model edit a copy of this repository until a check passes, and print the patch.
 
@@ -68,9 +56,7 @@ def fix(**options: Any) -> None:
 
     say = partial(click.echo, err=True)
     printer = Printer(say)
-    settings = Settings.load(
-        {name: options.pop(name) for name in DEFINITIONS if name in options} | {"packages": ()}
-    )
+    settings = Settings.load(take_settings(options) | {"packages": ()})
     result = repair(FixOptions(**options), settings, printer)
     run = result.run
     if run.status == "passed" and not result.patch:

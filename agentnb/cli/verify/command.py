@@ -43,13 +43,14 @@ def verify(
     Each notebook runs from the top in a new kernel, in its own folder. An agent cell replays its last
     passing code, from .agentnb/ or else from its saved output, against today's data and tests. No key is
     needed, and neither the notebook nor its stored code is changed. Cells with --write write their files.
+    A cell with --plan replays its stored plan, and each step gets a verdict.
 
     With --repair the model is on: mended code is stored, and the executed notebook goes to a new file.
 
     \b
     Exit codes:
       0  every such cell passed
-      1  a check failed, the data has drifted, or a cell has no passing code
+      1  a check failed, the data has drifted, a cell has no passing code, or a plan is not finished
       2  something could not run
     """
     from agentnb.cli import notebook_file

@@ -15,6 +15,7 @@ from nbformat import NotebookNode
 
 from agentnb.cell.magic_line import commands_in
 from agentnb.cli.notebook_file import AgentCell, Notebook, is_run, runs_in
+from agentnb.cli.verify.plans import of_plan
 from agentnb.cli.verify.verdicts import State, Verdict, of_run, replaced_code
 from agentnb.errors import AgentError
 from agentnb.record import Run
@@ -76,7 +77,8 @@ class Rerun:
         elif is_run(cell):
             problem = self._execute(client, position, cell, subject)
             if (agent or commands_in(cell.source)) and (runs := runs_in(cell)):
-                yield of_run(agent or AgentCell(position, "", cell.source), runs[-1])
+                ran = agent or AgentCell(position, self._notebook.number(position), "", cell.source)
+                yield from of_plan(ran, runs[-1]) if runs[-1].kind == "plan" else [of_run(ran, runs[-1])]
                 self._rewrite_copy(position, runs[-1])
             elif problem:
                 yield problem

@@ -72,13 +72,17 @@ def _failures(cell: AgentCell, run: Run) -> list[str]:
         else []
     )
     for check in attempt.failed_checks[:_MOST_CHECKS]:
-        place = f" on line {check.line}" if check.line else ""
-        lines += [f"check{place} failed: {check.text}", textwrap.indent(check.message, "  ")]
+        lines += [f"check{_on(check.line, cell)} failed: {check.text}", textwrap.indent(check.message, "  ")]
     if not attempt.checks and run.kind != "check":
         suite = parse_cell(cell.body).suite
         texts = [(check.lineno, suite.texts[check.lineno]) for check in suite.checks[:_MOST_CHECKS]]
-        lines += [f"check on line {line} not reached: {text}" for line, text in texts]
+        lines += [f"check{_on(line, cell)} not reached: {text}" for line, text in texts]
     return lines
+
+
+def _on(line: int | None, cell: AgentCell) -> str:
+    """A plan's step is on no line of the notebook."""
+    return f" on line {line}" if line and not cell.number.step else ""
 
 
 def junit(notebooks: Mapping[str, Sequence[Verdict]]) -> str:
