@@ -79,4 +79,4 @@ def test_only_the_agent_and_the_doctor_reach_the_endpoint():
 
 def test_only_the_loop_and_its_wiring_hold_the_runs_state():
     holders = {module for module, path in FILES.items() if "RunState" in path.read_text("utf-8")}
-    assert holders == {"state", "agent.loop", "agent.result", "run.start", "run.second_opinion"}
+    assert holders == {"state", "agent.loop", "agent.result", "run.start", "run.second_opinion", "run.plan"}

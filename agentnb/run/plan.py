@@ -44,7 +44,7 @@ def run_plan(request: Request, settings: Settings, watch: Watcher | None = None)
     steps = Steps(run, settings, Budget(settings), watch)
     state = RunState(run, steps.budget, steps.show_planner, secrets_of(task, settings, passwords))
     with running(state), serving(state, settings, task) as services:
-        memory = PlanMemory(request, services, state)
+        memory = PlanMemory(request, services)
         try:
             _Pursuit(Goal(request, memory.name), memory, steps, state, services).run()
         finally:

@@ -8,7 +8,7 @@ from agentnb.run.recall import recall
 from agentnb.run.request import Request
 from agentnb.run.start import NOT_STORED, Services
 from agentnb.run.task import save
-from agentnb.state import Clarified, Note, Placed, RunState
+from agentnb.state import Clarified, Note, Placed
 from agentnb.steps.cache import Key
 from agentnb.steps.entry import Entry, words_of
 from agentnb.steps.store import Store
@@ -16,17 +16,17 @@ from agentnb.values.text import digest
 
 
 class PlanMemory:
-    def __init__(self, request: Request, services: Services, state: RunState) -> None:
+    def __init__(self, request: Request, services: Services) -> None:
         """Raises Stopped where the stored plan is for another request, and the model may not be asked."""
-        self._request, self._services, self._state = request, services, state
-        self._store = Store(services.settings.store, state.report)
+        self._request, self._services, report = request, services, services.progress
+        self._store = Store(services.settings.store, report)
         self._known = known = recall(request, "plan", self._store, services.settings)
         self._is_changed = False
         self.name, self.guidance = known.name, Guidance(clarifications=known.guidance.clarifications)
-        state.report(Placed(known.step))
-        state.report(Clarified([*self.guidance.clarifications]))
+        report(Placed(known.step))
+        report(Clarified([*self.guidance.clarifications]))
         for note in known.notes:
-            state.report(Note(note))
+            report(Note(note))
         if known.refusal:
             raise known.refusal
         earlier = known.entry or known.outdated
@@ -37,7 +37,7 @@ class PlanMemory:
         elif not known.start:
             self.plan = replace(self.plan, is_finished=False)
             self.changes = [] if self._answer_step() else self._changes()
-        state.report(self.plan)
+        report(self.plan)
 
     def take_changes(self) -> list[str]:
         changes, self.changes = self.changes, []
@@ -50,14 +50,14 @@ class PlanMemory:
         stored = known.stored.signature if known.stored else None
         signature = known.query.sign(run) if self._is_changed else stored
         if signature:
-            self._state.report(signature)
+            services.progress(signature)
         if not self._is_changed or services.settings.offline:
             return
         if storable := services.model.filter.storable(replace(run, signature=signature)):
             save(self._store, self._request, known, storable)
             self._known = replace(known, stored=Entry.of(storable))
         else:
-            self._state.report(RunWarning("store", NOT_STORED))
+            services.progress(RunWarning("store", NOT_STORED))
 
     def words(self, run: Run) -> str:
         is_known = all(step.digest for step in run.steps)
