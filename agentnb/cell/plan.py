@@ -7,7 +7,7 @@ from dataclasses import replace
 from agentnb.cell.flags import Flags, line_of, parse_flags
 from agentnb.cell.mentions import SPAN, quoted_names
 from agentnb.cell.parse import parse_cell
-from agentnb.cell.path_variables import names_in
+from agentnb.cell.path_variables import expression, names_in
 from agentnb.cell.sql_names import CURRENT, TYPED
 from agentnb.cell.suite import BY_THE_MODEL, Suite
 from agentnb.cell.syntax import free_names
@@ -49,15 +49,15 @@ def inputs_of(step: PlannedStep) -> list[str]:
 
 
 def writes_of(step: PlannedStep, typed: Sequence[str]) -> list[str]:
-    """Of the goal's `--write` paths, a step has those that its task names, or whose variables it names."""
+    """Of the goal's `--write` paths, a step has those that its task names."""
 
     def is_named(path: str) -> bool:
-        if variables := names_in(path):
-            return set(variables) <= set(words(step.task))
+        if (variable := expression(path)) in names_in(path) and variable in names_of(step):
+            return True
         # A folder may be called `out`, which is a path only in quotes or before a slash.
         name = re.escape(path.removeprefix("./").rstrip("/"))
         forms = [rf"(?<![\w/-])(\./)?{name}/", rf"[`'\"](\./)?{name}[`'\"]"]
-        forms += [rf"(?<![\w/-])(\./)?{name}(?![\w-])"] if re.search(r"\w[./]\w", path) else []
+        forms += [rf"(?<![\w/-])(\./)?{name}(?![\w-])"] if re.search(r"\w[./]\w|\{", path) else []
         return bool(re.search("|".join(forms), step.task))
 
     return list(filter(is_named, typed))

@@ -12,7 +12,10 @@ from agentnb.state import Clarified, Note, Placed
 from agentnb.steps.cache import Key
 from agentnb.steps.entry import Entry, words_of
 from agentnb.steps.store import Store
+from agentnb.values.compare import is_data
+from agentnb.values.content import content_digest
 from agentnb.values.text import digest
+from agentnb.verifiers.code.previews import answer_of
 
 
 class PlanMemory:
@@ -99,5 +102,14 @@ class PlanMemory:
 
 
 def _key(run: Run) -> Key:
-    facts = [(step.task, step.tests, step.digest) for step in run.steps]
+    facts = [(step.task, step.tests, _results(step)) for step in run.steps]
     return Key(digest(["plan", run.task, run.step.retry]), digest(facts))
+
+
+def _results(step: Run) -> object:
+    """An object, such as a fitted model, has another digest each time, and counts as the planner saw it."""
+    values = (step.outputs | step.held).values()
+    if not step.best or all(map(is_data, values)):
+        return step.digest
+    seen = [content_digest(value) if is_data(value) else answer_of(value) for value in values]
+    return repr([seen, step.best.output, step.best.figures, step.best.charts])

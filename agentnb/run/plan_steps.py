@@ -125,7 +125,8 @@ class Steps:
         titles = (clip(" ".join(task.split()), 200) for task in given_up)
         found = [RunWarning("given-up", f"This step failed, and was given up: {title}") for title in titles]
         for number, run in enumerate(self.runs, 1):
-            for warning in doubts.loud(run) if run.status != "running" else ():
+            repairs = [warning for warning in run.warnings if warning.kind == "repaired"]
+            for warning in [*repairs, *doubts.loud(run)] if run.status != "running" else ():
                 lines = warning.message.split("\n") if warning.kind == "drift" else [warning.message]
                 found.append(RunWarning(warning.kind, "\n".join(f"Step {number}: {line}" for line in lines)))
         return found
