@@ -204,7 +204,7 @@ class Review:
 
 
 class RunState:
-    """Only the loop writes this. Other parts are handed `report` as their `Progress`."""
+    """Only a loop writes this. Other parts are handed `report` as their `Progress`."""
 
     def __init__(self, run: Run, budget: Budget, watch: Watcher | None, secrets: Secrets) -> None:
         self.run, self.budget = replace(run, max_iters=budget.settings.max_iters), budget

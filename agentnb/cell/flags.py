@@ -25,7 +25,7 @@ Write a task and its tests; get back code that was seen to pass them in a sandbo
 Names that the tests use and the notebook lacks are the outputs. Variables that the tests use or the
 task names go in as copies. The model knows the notebook's other tables and functions, and code gets
 those that it reads. With no tests, the model writes them first; a task that names no result is a
-question, and its answer is the cell's value.
+question, and its answer is the cell's value. With --plan, the text is a goal for several steps.
 
     %agent insert [N]        put the last run's code, or attempt N's, in a new cell
     %agent retry [hint]      carry on from the last run

@@ -8,12 +8,13 @@ from agentnb.run.recall import recall
 from agentnb.run.request import Request
 from agentnb.run.start import NOT_STORED, Services
 from agentnb.run.task import save
+from agentnb.standins.parts import all_parts
 from agentnb.state import Clarified, Note, Placed
 from agentnb.steps.cache import Key
 from agentnb.steps.entry import Entry, words_of
 from agentnb.steps.store import Store
-from agentnb.values.compare import is_data
 from agentnb.values.content import content_digest
+from agentnb.values.stand_in import reference_of
 from agentnb.values.text import digest
 from agentnb.verifiers.code.previews import answer_of
 
@@ -108,8 +109,8 @@ def _key(run: Run) -> Key:
 
 def _results(step: Run) -> object:
     """An object, such as a fitted model, has another digest each time, and counts as the planner saw it."""
-    values = (step.outputs | step.held).values()
-    if not step.best or all(map(is_data, values)):
+    values = list((step.outputs | step.held).values())
+    if not (step.best and any(map(reference_of, all_parts(values).values()))):
         return step.digest
-    seen = [content_digest(value) if is_data(value) else answer_of(value) for value in values]
+    seen = [content_digest(values), *map(answer_of, values)]
     return repr([seen, step.best.output, step.best.figures, step.best.charts])

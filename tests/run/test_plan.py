@@ -267,7 +267,10 @@ def test_a_fitted_model_is_passed_on_and_its_write_up_replays(model):
         "Fit amount on year in `orders`, as `fitted`.\n---\nassert len(fitted.predict(orders[['year']])) == 5"
     )
     code = "from sklearn.linear_model import Ridge\nfitted = Ridge().fit(orders[['year']], orders.amount)"
-    run = plan(model, steps(fit, "Does `fitted` rise?"), code, "bool(fitted.coef_[0] > 0)", DONE)
+    code += "\nboth = {'model': fitted, 'rows': len(orders)}"
+    run = plan(
+        model, steps(f"{fit} == both['rows']", "Does `fitted` rise?"), code, "bool(fitted.coef_[0] > 0)", DONE
+    )
     assert (run.status, run.steps[1].value) == ("passed", True)
     assert plan(model).summary == WRITE_UP
 
