@@ -1,7 +1,6 @@
 """`agentnb plan` reads its options here, and writes the notebook."""
 
 import os
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -52,15 +51,14 @@ def plan(goal: str, output: Path, force: bool, **options: Any) -> None:
       agentnb verify beaches.ipynb
     """
     from agentnb.cli import notebook_file
-    from agentnb.cli.plan import report
+    from agentnb.cli.plan.advice import how_to_go_on
     from agentnb.cli.plan.flag_line import Grants
     from agentnb.cli.plan.notebook import notebook_of
     from agentnb.cli.plan.pursue import pursue
     from agentnb.record import Run
     from agentnb.render.text import Printer, inert
 
-    say = partial(click.echo, err=True)
-    printer, seen = Printer(say), list[Run]()
+    printer, seen = Printer(click.echo), list[Run]()
 
     def watch(run: Run) -> None:
         seen[:] = [run]
@@ -76,14 +74,13 @@ def plan(goal: str, output: Path, force: bool, **options: Any) -> None:
     given = take_settings(options)
     try:
         run = pursue(goal, Grants(**options), given, output, watch)
-        say(report.outcome(run))
-        click.echo(report.write_up(run), nl=False)
+        printer.finish(run)
         if run.status != "passed":
-            say(report.how_to_go_on(run, given))
+            click.echo(how_to_go_on(run, given), err=True)
             raise SystemExit(130 if run.status == "interrupted" else 1)
         notebook_file.refuse_overwrite(output, None, force)  # it may have come to exist meanwhile
         notebook_file.write(output, notebook_file.text_of(notebook_of(run)))
     except AgentError as error:
-        advice = [report.how_to_go_on(last, given) for last in seen if last.plan and last.plan.steps]
+        advice = [how_to_go_on(last, given) for last in seen if last.plan and last.plan.steps]
         raise AgentError(inert("\n".join([str(error), *advice]))) from None
-    say(f"Wrote {output}")
+    click.echo(f"Wrote {output}")
