@@ -12,6 +12,8 @@ from agentnb.record import ANSWER, Run
 from agentnb.render import doubts
 from agentnb.values.outline import outline
 
+_MOST_GAPS = 4
+
 
 def report_of(run: Run, task: Task, model: Model, room: int) -> str:
     """It takes about `room` characters, and under `share=schema` holds no value."""
@@ -24,6 +26,7 @@ def report_of(run: Run, task: Task, model: Model, room: int) -> str:
         feedback=model.abridge(best.feedback, room // 2) if best and not best.passed else "",
         checks=best.score[0] if best else 0,
         strength=run.strength,
+        gaps=[data(model.abridge(gap.message, room // 25)) for gap in doubts.gaps(run)[:_MOST_GAPS]],
         results=_results(run, task, model, room * 2 // 3),
         unbound=run.unbound,
         files=run.written[:20],

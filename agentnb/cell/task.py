@@ -72,6 +72,7 @@ class Task:
     hidden_inputs: Mapping[str, object] = field(default_factory=dict)  # for the hidden tests alone
     outputs: tuple[str, ...] = ()
     maybe_outputs: tuple[str, ...] = ()  # new names in backticks, where the user wrote no tests
+    only_named: bool = False  # no plain word of it is a result, since in a plan that may be a later step's
     test_only: tuple[str, ...] = ()  # inputs that the tests name and the task does not
     spoken: tuple[str, ...] = ()  # inputs that are only plain words of the task
     of_sql: tuple[str, ...] = ()  # inputs that are connections of `%sql`, and no variables

@@ -53,7 +53,9 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     wanted += _ALL_MODULES * bool(settings.packages) + ALL_DATABASES * bool(databases)
     scale = min(1, (room - len(named)) / wanted) if room and wanted else 1
     text = f"{task.text}\n{task.suite.tests}"
-    files = granted_files.for_code(task.files, sharing, text, int(granted_files.ROOM * scale))
+    # Each step of a plan has all its files, and most work on earlier results.
+    describe = granted_files.unless_named if task.only_named and task.inputs else granted_files.for_code
+    files = describe(task.files, sharing, text, int(granted_files.ROOM * scale))
     files += libraries.own_modules(settings.packages, text, sharing.shares_values, int(_ALL_MODULES * scale))
     files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]
     files += [

@@ -112,7 +112,7 @@ class Filter:
         needed = [run.task, run.code, run.step.retry, second, run.tests if run.tests_by == "model" else ""]
         if run.plan:
             needed += (text for step in run.plan.steps for text in (step.task, step.tests, step.first_tests))
-            needed += [run.plan.goal, *run.plan.given_up]
+            needed += [run.plan.goal, run.plan.question, *run.plan.given_up]
         others = [run.tests, *run.assumptions]
         others += (text for each in run.clarifications for text in (each.question, each.answer))
         others += (text for reading in run.readings for text in (reading.text, reading.code))

@@ -58,6 +58,16 @@ def for_code(paths: Sequence[str], sharing: SharingPolicy, task: str, room: int 
     return described if len(described) == len(paths) and not parts else [names, *described]
 
 
+def unless_named(paths: Sequence[str], sharing: SharingPolicy, task: str, room: int) -> list[str]:
+    """Only their names, unless the task has that of one, or of its folder."""
+    names = {
+        name for path in paths for name in (PurePosixPath(path).name, f"{PurePosixPath(path).parent.name}/")
+    }
+    if not paths or any(name in task for name in names - {"/"}):
+        return for_code(paths, sharing, task, room)
+    return [_names(_without_logs(paths), sharing, room // 3)]
+
+
 def _without_logs(paths: Sequence[str]) -> list[str]:
     """A database's log goes with it, and is no file to read."""
     owners = {re.sub(r"(-wal|-shm|-journal|\.wal)$", "", path): path for path in paths}

@@ -151,6 +151,7 @@ class Signature:
     notebook: str = ""  # its file's name, where the kernel knows it
     guidelines: str = ""
     definitions: list[str] = field(default_factory=list)
+    only_named: bool = False  # as in `Task`, and no digest
 
 
 @dataclass(frozen=True)
@@ -260,3 +261,5 @@ class Plan:
     steps: list[PlannedStep] = field(default_factory=list)
     given_up: list[str] = field(default_factory=list)  # the tasks of steps that failed, and were dropped
     is_finished: bool = False  # all its steps have passed, and the planner has asked for no more
+    question: str = ""  # the model's, that it has stopped at
+    asked_by: str = ""  # the id of the step that has it, if it is not the planner's

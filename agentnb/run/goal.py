@@ -10,7 +10,7 @@ from agentnb.cell.plan import inputs_of, names_of, suite_of, writes_of
 from agentnb.cell.task import Task
 from agentnb.cell.variables import needed_names, resolve_task
 from agentnb.errors import AgentError
-from agentnb.record import PlannedStep, Step
+from agentnb.record import PlannedStep, Signature, Step
 from agentnb.run.grants import grant, refuse_ungranted_files
 from agentnb.run.request import Request
 from agentnb.run.task import has_output
@@ -40,7 +40,9 @@ class Goal:
             task,
             is_planned=True,
             step=Step(cell=cell_digest(step.id)),
-            signature=replace(asked.signature, inputs=inputs_of(step), grants=sorted(granted), hints=[]),
+            signature=Signature(
+                inputs_of(step), grants=sorted(granted), notebook=asked.signature.notebook, only_named=True
+            ),
             maker=asked.maker,
         )
 
@@ -105,6 +107,7 @@ class Goal:
             task,
             context=replace(context, steps=(), cells={}, error=None),
             maybe_outputs=tuple(name for name in task.maybe_outputs if name not in others),
+            only_named=True,
             reserved=goal.context.shared,
             of_sql=tuple(name for name in goal.of_sql if name in named),
             fetched=goal.fetched,

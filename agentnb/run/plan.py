@@ -3,6 +3,7 @@
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cache
+from typing import NoReturn
 
 from agentnb.agent.loop import running
 from agentnb.agent.planner import Planner, Standing
@@ -67,6 +68,8 @@ class _Pursuit:
         while True:
             self._state.report(Phase("running the steps"))
             self._steps.advance(self._plan, self._goal)
+            if question := self._steps.runs[-1].question:
+                self._ask(question, self._plan.steps[len(self._steps.runs) - 1].id)
             if self._steps.has_failed:
                 why = f"step {len(self._steps.runs)} fails"
             elif not self._plan.is_finished:
@@ -94,8 +97,7 @@ class _Pursuit:
         task = replace(goal, inputs={**goal.inputs, **self._steps.results})
         match self._propose(Standing(self._plan, task, self._steps.runs, changes)):
             case Question(text):
-                self._state.ask(text)
-                raise Stopped("question", self._state.run.reason)
+                self._ask(text)
             case Planned(plan):
                 self._steps.follow(plan)
                 self._adopt(replace(plan, goal=goal.text))
@@ -119,6 +121,13 @@ class _Pursuit:
                 return stack.enter_context(closing(Scratchpad(task, stack.enter_context(sandbox), settings)))
 
             return self._planner.propose(standing, lambda code: scratchpad().run(code), self._state.add_look)
+
+    def _ask(self, question: str, step: str = "") -> NoReturn:
+        """The question is stored, so that its answer carries on from here in any kernel."""
+        if self._steps.runs:  # else there is no plan yet, or it does not fit this request
+            self._adopt(replace(self._plan, question=question, asked_by=step, is_finished=False))
+        self._state.ask(question)
+        raise Stopped("question", self._state.run.reason)
 
     def _adopt(self, plan: Plan) -> None:
         self._plan = plan

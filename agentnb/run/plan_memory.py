@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from agentnb.agent.agent import Guidance
-from agentnb.record import ANSWERED, ASKED, Plan, Run, RunWarning
-from agentnb.run.recall import recall
+from agentnb.record import ANSWERED, ASKED, Clarification, Plan, Run, RunWarning
+from agentnb.run.recall import answer_in, recall
 from agentnb.run.request import Request
 from agentnb.run.start import NOT_STORED, Services
 from agentnb.run.task import save
@@ -25,10 +25,8 @@ class PlanMemory:
         self._request, self._services, report = request, services, services.progress
         self._store = Store(services.settings.store, report)
         self._known = known = recall(request, "plan", self._store, services.settings)
-        self._is_changed = False
-        self.name, self.guidance = known.name, Guidance(clarifications=known.guidance.clarifications)
+        self.name, self._is_changed = known.name, False
         report(Placed(known.step))
-        report(Clarified([*self.guidance.clarifications]))
         for note in known.notes:
             report(Note(note))
         if known.refusal:
@@ -36,11 +34,13 @@ class PlanMemory:
         earlier = known.entry or known.outdated
         self.plan = (earlier and earlier.plan) or Plan(request.task.text)
         self.changes: list[str] = []  # that the user has made since, and that the planner has yet to hear
-        if not self.plan.steps:
-            self.guidance = replace(self.guidance, hint=known.guidance.hint)
-        elif not known.start:
-            self.plan = replace(self.plan, is_finished=False)
-            self.changes = [] if self._answer_step() else self._changes()
+        hint = "" if self.plan.steps else known.guidance.hint
+        self.guidance = Guidance(hint, clarifications=known.guidance.clarifications)
+        if self.plan.steps and not known.start:
+            self.plan, self.changes = replace(self.plan, is_finished=False), self._changes()
+            self._take_answer()
+        self.plan = replace(self.plan, question="", asked_by="")
+        report(Clarified([*self.guidance.clarifications]))
         report(self.plan)
 
     def take_changes(self) -> list[str]:
@@ -78,33 +78,23 @@ class PlanMemory:
             changes.append(f"Your colleague has edited the goal. It used to read: {was}")
         return [*changes, *([f"Your colleague says: {guidance.hint}"] if guidance.hint else [])]
 
-    def _answer_step(self) -> bool:
-        """A step's question and its answer go into that step's task, as they would in its own cell."""
-        request, answers = self._request, self.guidance.clarifications
-        last = request.retry.earlier if request.retry else request.previous
-        if not (
-            last
-            and last.steps
-            and last.plan
-            and last.plan.steps == self.plan.steps
-            and answers
-            and answers[-1].answer
-        ):
-            return False
-        if last.steps[-1].question != answers[-1].question:
-            return False
-        question, at = " ".join(answers[-1].question.replace("`", "").split()), len(last.steps) - 1
-        steps = list(self.plan.steps)
-        steps[at] = replace(
-            steps[at], task=f"{steps[at].task}\n{ASKED} {question} {ANSWERED} {answers[-1].answer}"
-        )
-        self.plan, self._is_changed = replace(self.plan, goal=request.task.text, steps=steps), True
-        return True
+    def _take_answer(self) -> None:
+        """The answer to a step's question goes into that step's task, as it would in the step's own cell."""
+        plan, guidance, goal = self.plan, self._known.guidance, self._request.task.text
+        answer = guidance.hint or answer_in(goal, plan.goal)
+        if not (plan.question and answer):
+            return
+        asked = dict.fromkeys([*guidance.clarifications, Clarification(plan.question, answer)])
+        self.guidance = Guidance(clarifications=list(asked))
+        if plan.asked_by and not guidance.differences:
+            line = f"{ASKED} {' '.join(plan.question.replace('`', '').split())} {ANSWERED} {answer}"
+            steps = [replace(s, task=f"{s.task}\n{line}") if s.id == plan.asked_by else s for s in plan.steps]
+            self.plan, self.changes, self._is_changed = replace(plan, goal=goal, steps=steps), [], True
 
 
 def _key(run: Run) -> Key:
-    facts = [(step.task, step.tests, _results(step)) for step in run.steps]
-    return Key(digest(["plan", run.task, run.step.retry]), digest(facts))
+    plan = [run.task, *((step.task, step.tests) for step in run.steps)]
+    return Key(digest(plan), digest(list(map(_results, run.steps))))
 
 
 def _results(step: Run) -> object:

@@ -46,7 +46,6 @@ class Steps:
             inferred=list(results),
             written=[path for each in self.runs for path in each.written],
             warnings=[*run.warnings, *self._warnings()],
-            question=run.question or next((each.question for each in self.runs[-1:]), ""),
             model=run.model or next((each.model for each in self.runs if each.model), ""),
             usage=usage,
             tokens=usage.input + usage.output,
@@ -68,14 +67,14 @@ class Steps:
         del self.runs[at:], self._steps[at:]
 
     def advance(self, plan: Plan, goal: Goal) -> None:
-        """Run the next steps until one fails. Raise Stopped if that is nothing for the planner."""
+        """Run the next steps until one fails or asks. Raise Stopped for what only the user can mend."""
         for step in plan.steps[len(self.runs) :]:
             self.budget.check_time()
             run = self._run(step, goal)
-            if run.stop in _FOR_THE_PLANNER:
+            if run.stop in _FOR_THE_PLANNER or run.question:
                 return
             if run.stop != "pass":
-                is_plain = run.stop in ("interrupt", "question", "token_budget", "deadline")
+                is_plain = run.stop in ("interrupt", "token_budget", "deadline")
                 reason = "interrupted" if run.stop == "interrupt" else run.reason
                 raise Stopped(run.stop, reason if is_plain else f"in step {len(self.runs)}, {reason}")
 

@@ -56,6 +56,7 @@ class Recalled:
         if not (self.stored and (then := self.stored.signature)):
             return signature
         signature = replace(signature, notebook=signature.notebook or then.notebook)
+        signature = replace(signature, only_named=signature.only_named or then.only_named)
         if passed.code != self.stored.code:
             return signature
         # The code is still what was written for that request, and only its tables may be others.
@@ -185,10 +186,13 @@ def _knowing(known: Recalled, clarifications: Sequence[Clarification]) -> Recall
 def _answered_in_task(request: Request) -> list[Clarification]:
     if not (request.previous and request.previous.question):
         return []
-    before, now = request.previous.task, request.task.text
-    added = now.removeprefix(before).strip() if now.startswith(before) else ""
-    answer = added.partition(f" {ANSWERED} ")[2] if added.startswith(ASKED) else added
-    return [Clarification(request.previous.question, answer)]
+    return [Clarification(request.previous.question, answer_in(request.task.text, request.previous.task))]
+
+
+def answer_in(task: str, before: str) -> str:
+    """What has been added to the end of a task since the model asked. Nothing, if it was reworded."""
+    added = task.removeprefix(before).strip() if task.startswith(before) else ""
+    return added.partition(f" {ANSWERED} ")[2] if added.startswith(ASKED) else added
 
 
 def _retrying(known: Recalled, retry: Retry) -> Recalled:

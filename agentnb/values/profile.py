@@ -34,6 +34,8 @@ def profile(column: Column, rows: int) -> list[str]:
     step, dtype = _step(column, rows), column.dtype
     if _has_a_range(column):
         return _of_ordered(_filled(column), step)
+    if dtype == "bool":  # whose examples may all be the commoner value
+        return [f"true in {count(int(_filled(column).sum() or 0), 'row')}"]
     if dtype not in ("str", "category", "object"):
         return []
     values, codes = column.every(step).encoded

@@ -115,6 +115,15 @@ def test_the_answer_to_a_question_carries_on_from_there(kernel, model):
     assert kernel.ok(answered, "goal").run.calls == 0, "so that Run All gets past it"
 
 
+def test_a_steps_question_can_be_answered_in_a_new_kernel(kernel, model):
+    model.says(steps(SALES), Reply("QUESTION: Is zero a sale?"))
+    kernel.execute(CELL, "goal")
+    kernel.restart()
+    kernel.ok(SETUP)
+    model.says(SALES_CODE, DONE)
+    assert kernel.ok(f"{CELL}\nNo.", "goal").run.steps[0].task.endswith("Is zero a sale? Answer: No.")
+
+
 def test_its_steps_replay_as_cells_and_so_does_a_cell_that_leans_on_them(kernel, model):
     Path("my notes.txt").write_text("x")
     below = "%%agent\nAnd the lowest?"
@@ -122,10 +131,10 @@ def test_its_steps_replay_as_cells_and_so_does_a_cell_that_leans_on_them(kernel,
         "goal": CELL.replace("--plan", "--plan --max-steps 5 --timeout 90 --file 'my notes.txt'"),
         "below": below,
     }
-    model.says(*whole_plan(), "totals.idxmin()")
+    model.says(*whole_plan()[:3], "highest = totals.idxmax()\nhighest", DONE, "totals.idxmin()")
     turned = step_cells(kernel.in_lab(cells, "goal").run) | {"below": below}
     assert kernel.in_lab(cells, "below").run.answer.summary == "a"
-    assert BEST_CODE in model.prompt()
+    assert "highest = totals" in model.prompt()
     assert next(iter(turned.values())).startswith("%%agent --file 'my notes.txt' --timeout 90\nKeep")
 
     model.says()
@@ -138,6 +147,7 @@ def test_its_steps_replay_as_cells_and_so_does_a_cell_that_leans_on_them(kernel,
         assert [(run.status, run.tests_by, run.calls) for run in runs] == [
             ("passed", by, 0) for by in ("model", "model", "nobody", "nobody")
         ]
+        assert kernel.value("'highest' in dir()") == "False", "a plain word is no result of a plan's step"
 
 
 def test_drift_in_a_step_is_the_plans_and_is_accepted_for_all_steps(kernel, model):

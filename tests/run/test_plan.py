@@ -257,6 +257,27 @@ def test_only_a_step_that_names_the_path_writes_and_a_new_plan_may_replace_its_f
     assert Path("out/rows.csv").read_text() == ",n\n0,1\n1,2\n"
 
 
+def test_a_step_is_shown_the_files_only_if_it_may_be_about_them(model):
+    Path("shops.csv").write_text("shop,town\na,Ayr\n")
+    plan(
+        model,
+        steps(SALES, "Which towns in shops.csv have `sales`?"),
+        SALES_CODE,
+        "0",
+        DONE,
+        files="shops.csv",
+    )
+    assert [("shops.csv" in model.prompt(n), "Ayr" in model.prompt(n)) for n in (1, 2)] == [
+        (True, False),
+        (True, True),
+    ]
+
+
+def test_the_planner_is_told_what_the_tests_would_miss(model):
+    plan(model, steps(SALES), SALES_CODE, DONE, audit=True)
+    assert "would not notice `shop`" in last_said(model)
+
+
 def test_a_goal_whose_steps_write_nothing_says_so(model):
     run = plan(model, steps(SALES), SALES_CODE, DONE, write="out/")
     assert [warning.message for warning in run.warnings] == ["No step wrote to out/."]

@@ -72,7 +72,9 @@ class Executor:
     def execute(self, code: str) -> Execution:
         task = self._task
         # Beside tests, which say what matters, a plain word that the code also uses is too little.
-        named = _defined(code, quoted_names(task.text) if task.suite else _plain_words(task.text))
+        named = _defined(
+            code, quoted_names(task.text) if task.suite or task.only_named else _plain_words(task.text)
+        )
         theirs = [name for name in named if name in task.context.variables and name not in task.inputs]
         taken = {*theirs, *task.inputs, *task.hidden_inputs, *task.outputs, *task.context.taken}
         new = [name for name in named if name not in taken and name not in task.context.imports]
