@@ -40,7 +40,7 @@ class NotebookView:
 
     def __call__(self, run: Run) -> None:
         is_first, self._latest = self._latest is None, run
-        if run.sent or self._widgets:
+        if run.calls or self._widgets:
             self._show()
         elif is_first:
             self._timer.start()

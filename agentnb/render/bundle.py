@@ -6,7 +6,7 @@ from typing import Any
 
 from agentnb.record import MIME_TYPE, Attempt, Chart, Look, Query, Run, first_queries, to_json
 from agentnb.record_text import map_text
-from agentnb.render import wording
+from agentnb.render import plan, wording
 from agentnb.render.charts.output import chart_output, refusal
 from agentnb.render.charts.refusal import Refused
 from agentnb.render.html import run_html
@@ -18,8 +18,9 @@ _LIMITS = (16_000, 8000, 4000, 2000, 1000, 500, 250, 120)  # characters of each 
 
 
 def outputs(run: Run) -> list[dict[str, Any]]:
-    """The run, and each chart of its best attempt. Charts that are the answer come first."""
-    charts = [chart_bundle(chart) for chart in (run.best.charts if run.best else []) if chart.spec]
+    """The run, and each chart of its best attempt or its steps. Charts that are the answer come first."""
+    own = run.best.charts if run.best else [chart for row in plan.rows(run) for chart in row.charts]
+    charts = [chart_bundle(chart) for chart in own if chart.spec]
     return [*charts, bundle(run)] if wording.is_exploration(run) else [bundle(run), *charts]
 
 
@@ -33,13 +34,37 @@ def chart_bundle(chart: Chart) -> dict[str, Any]:
 
 def bundle(run: Run) -> dict[str, Any]:
     """It holds no widget, which would show "model not found" once the kernel is gone."""
+    return _plan_bundle(run) if run.kind == "plan" else _fitted(run)[1]
+
+
+def _plan_bundle(run: Run) -> dict[str, Any]:
+    """The planner and each step have the room of a cell.
+
+    `as_cells` has what else the Lab extension needs to give each step's cell its output.
+    """
+    planner, _ = _fitted(replace(run, steps=[], replaced=[]))
+    steps, replaced = [_fitted(step) for step in run.steps], [_fitted(step)[0] for step in run.replaced]
+    saved = _saved(replace(planner, steps=[step for step, _ in steps], replaced=replaced))
+    if run.status == "passed":
+        saved[MIME_TYPE]["as_cells"] = [
+            {"text": own["text/plain"], "charts": sum(bool(chart.spec) for chart in row.charts)}
+            for (_, own), row in zip(steps, plan.rows(run), strict=False)
+        ]
+    return saved
+
+
+def _fitted(run: Run) -> tuple[Run, dict[str, Any]]:
+    """As much of the run as there is room for, and how that is saved."""
     for limit in _LIMITS:
-        trimmed = _trimmed(run, limit)
-        saved = {"text/plain": run_text(trimmed), "text/html": run_html(trimmed), MIME_TYPE: to_json(trimmed)}
+        saved = _saved(trimmed := _trimmed(run, limit))
         figures = sum(len(figure) for attempt in run.attempts for figure in attempt.figures)
         if _size_on_disk(saved) - 2 * figures <= _BUDGET:
             break
-    return saved
+    return trimmed, saved
+
+
+def _saved(run: Run) -> dict[str, Any]:
+    return {"text/plain": run_text(run), "text/html": run_html(run), MIME_TYPE: to_json(run)}
 
 
 def _size_on_disk(saved: dict[str, Any]) -> int:

@@ -9,7 +9,7 @@ import jinja2
 from markupsafe import Markup, escape
 
 from agentnb.record import Attempt, Check, Run, folded
-from agentnb.render import doubts, readings, wording
+from agentnb.render import doubts, plan, plan_cells, readings, wording
 from agentnb.render.highlight import highlighted
 from agentnb.render.markdown import markdown
 from agentnb.render.text import inert
@@ -19,7 +19,8 @@ _MOST_CHECKS = 30
 
 
 def run_html(run: Run) -> str:
-    return style_html("run.css") + str(_macros().whole(run))
+    layout = _macros().whole_plan if run.kind == "plan" else _macros().whole
+    return style_html("run.css") + str(layout(run))
 
 
 def part_html(name: str, *arguments: object) -> str:
@@ -62,5 +63,6 @@ def _macros() -> SimpleNamespace:
     environment.filters |= {"highlighted": highlighted, "prose": _prose, "listed": _listed}
     environment.filters |= {"markdown": markdown, "folded": folded}
     environment.globals |= {"wording": wording, "doubts": doubts, "readings": readings, "count": count}
-    result, run = (vars(environment.get_template(name).module) for name in ("result.html", "run.html"))
-    return SimpleNamespace(**result | run)
+    environment.globals |= {"plan": plan, "cells": plan_cells}
+    modules = (environment.get_template(name).module for name in ("result.html", "run.html", "plan.html"))
+    return SimpleNamespace(**{name: macro for module in modules for name, macro in vars(module).items()})

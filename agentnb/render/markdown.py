@@ -17,23 +17,23 @@ _MOST_GROWTH = 30  # a table's short rows are filled with cells, so that 2 kB of
 
 @lru_cache(maxsize=4)  # a live view is painted again and again
 def markdown(words: str) -> Markup:
-    parser, text = _parser(), inert(words)
-    tokens = parser.parse(text)
+    text = inert(words)
+    tokens = parser().parse(text)
     for token in tokens:
         token.info = ""  # a fence's language would become a class
         token.attrs.pop("style", None)
-    html = parser.renderer.render(tokens, parser.options, {})
+    html = parser().renderer.render(tokens, parser().options, {})
     return Markup(html) if len(html) <= _MOST_GROWTH * len(text) else Markup("<pre>{}</pre>").format(text)
 
 
 @cache
-def _parser() -> MarkdownIt:
-    parser = MarkdownIt("zero", {"breaks": True}).enable(_RULES)
-    parser.inline.ruler.before("emphasis", "times", _times)
+def parser() -> MarkdownIt:
+    made = MarkdownIt("zero", {"breaks": True}).enable(_RULES)
+    made.inline.ruler.before("emphasis", "times", _times)
     # A real heading would outweigh the headline, and enter the notebook's table of contents.
-    parser.add_render_rule("heading_open", lambda *_: "<p><strong>")
-    parser.add_render_rule("heading_close", lambda *_: "</strong></p>\n")
-    return parser
+    made.add_render_rule("heading_open", lambda *_: "<p><strong>")
+    made.add_render_rule("heading_close", lambda *_: "</strong></p>\n")
+    return made
 
 
 def _times(state: StateInline, silent: bool) -> bool:

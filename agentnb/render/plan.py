@@ -1,26 +1,122 @@
 """What is said of a plan, in HTML, in text and in the cells that it is turned into."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from agentnb.record import Run
-from agentnb.render import readings
+from agentnb.record import Chart, PlannedStep, Run
+from agentnb.render import readings, wording
+from agentnb.render.plan_progress import planned
+
+NO_WRITE_UP = "There is no write-up of these results: the data has changed, or it was written elsewhere."
+HOW_TO_WRITE_UP = "Add `--write-up` to the cell's first line, and the model writes one."
+_OF_A_STEP = re.compile(r"Step (\d{1,6}): ")
+
+
+@dataclass(frozen=True)
+class Row:
+    """A step in the list."""
+
+    number: int
+    step: PlannedStep
+    run: Run | None  # None until it has begun
+
+    @property
+    def has_passed(self) -> bool:
+        return bool(self.run and self.run.status == "passed")
+
+    @property
+    def charts(self) -> list[Chart]:
+        return self.run.best.charts if self.run and self.run.best and self.has_passed else []
+
+    @property
+    def changed_tests(self) -> str:
+        """The diff from those that the model first wrote."""
+        return self.step.first_tests and wording.diff(self.step.first_tests, self.step.tests)
+
+
+def rows(run: Run) -> list[Row]:
+    runs = iter(run.steps)
+    return [Row(number, step, next(runs, None)) for number, step in enumerate(planned(run), 1)]
+
+
+def step_facts(step: Run) -> list[str]:
+    """The plan's headline names the model, and says whether any step has called it."""
+    found = (fact for fact in wording.facts(step) if fact != step.model)
+    return ["replayed" if fact == wording.REPLAYED else fact for fact in found]
+
+
+def where_charts_are(run: Run, row: Row) -> str:
+    """Each is an output of its own, and so cannot stand inside its step."""
+    if not row.charts:
+        return ""
+    counts = [len(each.charts) for each in rows(run)]
+    first = sum(counts[: row.number - 1]) + 1
+    said = f"Its {'charts are' if len(row.charts) > 1 else 'chart is'} under the plan"
+    numbers = _listed(list(range(first, first + len(row.charts))))
+    return f"{said}: number {numbers} of {sum(counts)}." if sum(counts) > len(row.charts) else f"{said}."
 
 
 def caveats(run: Run) -> list[str]:
     """All that the write-up rests on. These come from the runs, so that the model cannot leave one out."""
-    return [*(warning.message for warning in run.warnings), *_of_steps(run)]
+    drift = (line for w in run.warnings if w.kind == "drift" for line in w.message.split("\n"))
+    return [*_unfinished(run), *drift, *_of_results(run)]
 
 
-def _of_steps(run: Run) -> Iterator[str]:
-    planned = run.plan.steps if run.plan else []
-    for number, (step, ran) in enumerate(zip(planned, run.steps, strict=False), 1):
-        if ran.status != "passed":
-            yield f"Step {number} did not pass: {ran.reason}."
-            continue
-        if ran.tests_by == "nobody":
-            yield f"Step {number} has no tests, and is unchecked."
-        if step.first_tests:
-            yield f"The tests of step {number} are not those that the model first wrote for it."
-        yield from (f"Step {number} assumed: {assumption}" for assumption in ran.assumptions)
-        for reading in (reading for reading in ran.readings if reading.origin != "first"):
-            yield f'Step {number} has another reading, "{reading.text}": {readings.value(reading)}'
+def shown_caveats(run: Run) -> list[str]:
+    """Drift has a box of its own. With no write-up, the headline comes first, and says how far the plan came."""
+    return [*(_unfinished(run) if run.summary else ()), *_of_results(run)]
+
+
+def caveats_title(run: Run) -> str:
+    return "What this rests on" if run.summary else "What the results rest on"
+
+
+def _unfinished(run: Run) -> Iterator[str]:
+    for row in rows(run):
+        if row.run and row.run.status not in ("passed", "running"):
+            yield f"Step {row.number} did not pass: {row.run.reason.rstrip('.')}."
+    if unrun := [row.number for row in rows(run) if not row.run]:
+        yield f"{_steps(unrun)} {'have' if unrun[1:] else 'has'} not run."
+
+
+def _of_results(run: Run) -> Iterator[str]:
+    """The plan's own come first, then each step's in order."""
+    warnings: dict[str, list[int]] = {}  # one that several steps have is said once
+    for warning in (warning for warning in run.warnings if warning.kind != "drift"):
+        if named := _OF_A_STEP.match(warning.message):
+            gist = warning.message[named.end() :].partition("\n")[0]  # the step has the rest
+            warnings.setdefault(gist, []).append(int(named[1]))
+        else:
+            yield warning.message
+    found = [(numbers[0], f"{_steps(sorted({*numbers}))}: {gist}") for gist, numbers in warnings.items()]
+    found += ((row.number, said) for row in rows(run) for said in _of_step(row))
+    yield from (said for _, said in sorted(found, key=lambda pair: pair[0]))
+    unchecked = [row.number for row in rows(run) if row.has_passed and not row.step.tests]
+    if unchecked:
+        verbs = "have no tests, and are" if unchecked[1:] else "has no tests, and is"
+        yield f"{_steps(unchecked)} {verbs} unchecked."
+
+
+def _of_step(row: Row) -> Iterator[str]:
+    number, ran = row.number, row.run
+    if row.step.first_tests:
+        yield f"The tests of step {number} are not those that the model first wrote for it."
+    if not ran or not row.has_passed:
+        return
+    if wording.repair(ran):
+        yield f"The stored code of step {number} failed, and the model changed it."
+    yield from (f"Step {number} assumed: {assumption}" for assumption in ran.assumptions)
+    for reading in (reading for reading in ran.readings if reading.origin != "first"):
+        yield f'Step {number} has another reading, "{reading.text}": {readings.value(reading)}'
+    yield from (f"Step {number} changed its copy of `{edit.name}`. Yours is untouched." for edit in ran.edits)
+    yield from (f"Step {number} made `{name}`, which cannot leave the sandbox." for name in ran.unbound)
+
+
+def _steps(numbers: list[int]) -> str:
+    return f"Step{'s' if numbers[1:] else ''} {_listed(numbers)}"
+
+
+def _listed(numbers: list[int]) -> str:
+    *first, last = map(str, numbers)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -7,11 +7,13 @@ from pathlib import PurePath
 
 from agentnb.cell.step_comment import comment_for
 from agentnb.record import Attempt, Clarification, Look, Query, Run
-from agentnb.render import doubts
+from agentnb.render import doubts, plan_progress
 from agentnb.steps.plain import check_cell, inserted_step, is_sampled, plain_cell
 from agentnb.steps.plain_step import FIX, PlainStep, as_python
 from agentnb.values.text import clip, count, first_few, joined, quoted
 
+REPLAYED = "replayed, no model call"
+HOW_TO_PLAN = "Add `--plan` to the cell's first line, and run it again."
 _PHASES = {"auditing": "Auditing the pass", "reviewing": "The model is reviewing its result"}
 _OPINIONS = {"agrees": ", and a second opinion agrees", "differs": ", but a second opinion differs"}
 
@@ -63,6 +65,8 @@ def verdict(run: Run, attempt: Attempt) -> str:
 
 def mark(run: Run) -> str:
     """A sign for the state, so that nothing rests on colour."""
+    if run.status == "passed" and run.steps:
+        return min(map(mark, run.steps), key="⚠✓○".find)
     if run.status == "passed":
         return "⚠" if repair(run) else "○" if run.tests_by == "nobody" else "✓"
     if run.stop in ("drafted", "question"):
@@ -76,6 +80,17 @@ def tone(run: Run) -> str:
 
 
 def headline(run: Run) -> str:
+    if step := plan_progress.running(run):
+        doing = headline(step)
+        return f"{plan_progress.place(run)}: {doing[:1].lower()}{doing[1:]}"
+    if run.status == "passed" and run.steps:
+        return plan_progress.tally(run)
+    if run.stop == "step-failed":
+        return f"{plan_progress.place(run)} failed"
+    if run.stop == "bad-step":
+        return f"Could not run, and the planner was told: {run.reason}"
+    if run.stop == "needs-plan":
+        return "The model says that this takes a plan; nothing was changed"
     if run.waiting:
         return run.waiting[:1].upper() + run.waiting[1:]
     if run.status == "running":
@@ -135,6 +150,8 @@ def discarded(run: Run, attempt: Attempt) -> list[str]:
 def facts(run: Run) -> list[str]:
     """What stands beside the headline."""
     found = [f"used {first_few(run.used, 5)}"] if run.used and run.status != "running" else []
+    if run.kind == "plan":
+        found = [*plan_progress.facts(run), *found]
     if run.status == "passed" and repair(run):
         found.insert(0, _pass(run))
     read, granted = (run.best and run.best.files_read) or (0, 0)
@@ -142,16 +159,18 @@ def facts(run: Run) -> list[str]:
         found.append(f"read {read:,} of {granted:,} files")
     if run.best and (ran := _ran(run.best.queries)) and run.status != "running":
         found.append(f"ran {count(ran, 'statement')}")
-    if run.looks:
+    if run.looks and run.kind != "plan":
         found.append(f"looked at {count(len(run.looks), 'thing')}")
     if run.best and run.best.cached:
         found.append("cached")
-    if (run.status == "passed" or run.summary) and not run.sent and run.kind != "check":
-        found.append("replayed, no model call")
+    if (run.status == "passed" or run.summary) and not run.calls and run.kind != "check":
+        found.append(REPLAYED)
+    elif run.kind == "plan" and run.calls:
+        found.append(count(run.calls, "model call"))
     elif run.status != "running" and run.attempts and run.attempts[outcome(run)].origin == "model":
         found.append(_counted(run, outcome(run)))
     found.append(f"{run.seconds:.1f} s")
-    if run.sent:
+    if run.calls:
         found += [f"{run.tokens:,} tokens", _dollars(run.usage.cost), run.model]
     if doubts.loud(run) and run.status != "running":
         found.append(count(len(doubts.loud(run)), "warning"))
@@ -215,7 +234,9 @@ def reply(asked: Clarification) -> str:
 
 def stale(run: Run) -> str:
     names = run.earlier_results
-    if run.status == "passed":  # on a sample, say, or with code that no longer makes what the task names
+    if run.kind == "plan":  # however it ended, the steps that passed have bound their results
+        names = [name for name in names if name not in run.output_names]
+    elif run.status == "passed":  # on a sample, say, or with code that no longer makes what the task names
         others = {*run.output_names, *run.input_names}
         names = [n for n in names if n in run.unbound or (f"`{n}`" in run.task and n not in others)]
     if run.status == "running" or run.stop == "drafted" or not names:

@@ -20,6 +20,7 @@ import {
 export interface SavedRun {
   step: string;
   isCheck: boolean; // whether the code is the user's own
+  isPlan: boolean;
   hasSuggested: boolean; // whether the model was asked for checks
   task: string;
   tests: string; // the user's, with the hidden ones
@@ -127,7 +128,7 @@ export function refine(owner: Owner, saved: SavedRun, words: string, question = 
   run(owner);
 }
 
-/** The flag stays in the cell, so that Run All compares the two solutions, or tries the suggested checks, again. */
+/** The flag stays in the cell, so that Run All does the same again. */
 export function consult(owner: Owner, saved: SavedRun, flag: string): void {
   const cell = agentCell(owner, saved.task);
   if (!cell || !isUnchanged(sourceOf(cell), saved)) {

@@ -2,6 +2,7 @@
 
 import { Notification } from '@jupyterlab/apputils';
 import type { Cell, ICodeCellModel } from '@jupyterlab/cells';
+import type { IOutput } from '@jupyterlab/nbformat';
 import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
 
 /** A cell, and the notebook that shows it. */
@@ -9,6 +10,10 @@ export interface Owner {
   panel: NotebookPanel;
   index: number;
 }
+
+export type NewCell =
+  | { cell_type: 'markdown'; source: string }
+  | { cell_type: 'code'; source: string; id?: string; metadata: { trusted: boolean }; outputs?: IOutput[] };
 
 /** The cell that holds a node, which need not be the active one. */
 export function ownerOf(node: Node, notebooks: INotebookTracker): Owner | undefined {
@@ -39,8 +44,12 @@ export function warn(message: string): void {
   Notification.warning(message, { autoClose: 8000 });
 }
 
-/** Put new code cells under the owner and take others out, as one step to undo. The last becomes active. */
-export function insertCells({ panel, index }: Owner, sources: string[], removed: Cell[] = []): Owner {
+/** Put new cells, or code, under the owner and take others out, as one step to undo. The last becomes active. */
+export function insertCells(
+  { panel, index }: Owner,
+  added: (string | NewCell)[],
+  removed: Cell[] = []
+): Owner {
   const shared = panel.model?.sharedModel;
   const gone = removed.map(cell => panel.content.widgets.indexOf(cell)).sort((a, b) => b - a);
   const at = index + 1 - gone.filter(n => n <= index).length;
@@ -49,11 +58,13 @@ export function insertCells({ panel, index }: Owner, sources: string[], removed:
   history?.stopCapturing();
   shared?.insertCells(
     index + 1,
-    sources.map(source => ({ cell_type: 'code', source, metadata: { trusted: false } }))
+    added.map(cell =>
+      typeof cell === 'string' ? { cell_type: 'code', source: cell, metadata: { trusted: false } } : cell
+    )
   );
-  gone.forEach(n => shared?.deleteCell(n > index ? n + sources.length : n));
+  gone.forEach(n => shared?.deleteCell(n > index ? n + added.length : n));
   history?.stopCapturing();
-  const last = { panel, index: at + sources.length - 1 };
+  const last = { panel, index: at + added.length - 1 };
   goTo(last);
   return last;
 }

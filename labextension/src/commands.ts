@@ -30,16 +30,25 @@ export function addCommands(
     isEnabled: () => current() !== null,
     execute: async () => {
       const panel = current();
-      const name = panel && unusedName(panel);
-      const task = `Say what you want, with variables in backticks, as a table \`${name}\`.`;
-      const tests = `expect(${name}).rows(min=1).no_nulls()`;
-      const cell = panel && insertAgentCell(panel, `%%agent\n${task}\n---\n${tests}`);
-      if (panel && cell) {
-        await cell.ready;
-        await new Promise(requestAnimationFrame); // the palette hands the focus back as it closes
-        panel.content.mode = 'edit';
-        cell.editor?.focus();
-        cell.editor?.setSelection({ start: { line: 1, column: 0 }, end: { line: 1, column: task.length } });
+      if (panel) {
+        const name = unusedName(panel);
+        const task = `Say what you want, with variables in backticks, as a table \`${name}\`.`;
+        await startCell(panel, '%%agent', task, '---', `expect(${name}).rows(min=1).no_nulls()`);
+      }
+    }
+  });
+  app.commands.addCommand('agentnb:new-plan', {
+    label: 'New plan cell',
+    caption: 'Have the model plan a goal as steps, and write it up',
+    isEnabled: () => current() !== null,
+    execute: async () => {
+      const panel = current();
+      if (panel) {
+        await startCell(
+          panel,
+          '%%agent --plan',
+          'Say what you want to find out, with variables in backticks.'
+        );
       }
     }
   });
@@ -68,6 +77,7 @@ export function addCommands(
     }
   });
   palette?.addItem({ command: 'agentnb:new-cell', category: CATEGORY });
+  palette?.addItem({ command: 'agentnb:new-plan', category: CATEGORY });
   for (const command of ['agentnb:fix-cell', 'agentnb:explain-cell']) {
     palette?.addItem({ command, category: CATEGORY });
     app.contextMenu.addItem({
@@ -76,6 +86,23 @@ export function addCommands(
       selector: '.jp-Notebook .jp-CodeCell',
       rank: 0
     });
+  }
+}
+
+/** A new cell, with its task selected to be typed over. */
+async function startCell(
+  panel: NotebookPanel,
+  magic: string,
+  task: string,
+  ...rest: string[]
+): Promise<void> {
+  const cell = insertAgentCell(panel, [magic, task, ...rest].join('\n'));
+  if (cell) {
+    await cell.ready;
+    await new Promise(requestAnimationFrame); // the palette hands the focus back as it closes
+    panel.content.mode = 'edit';
+    cell.editor?.focus();
+    cell.editor?.setSelection({ start: { line: 1, column: 0 }, end: { line: 1, column: task.length } });
   }
 }
 

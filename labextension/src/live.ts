@@ -51,7 +51,9 @@ export function restoreSections(run: Element): void {
   const area = run.closest('.jp-OutputArea');
   const chosen = area && choices.get(area);
   if (chosen) {
-    for (const section of run.querySelectorAll<HTMLDetailsElement>('.agentnb > details')) {
+    for (const section of run.querySelectorAll<HTMLDetailsElement>(
+      '.agentnb > details, .agentnb-step details'
+    )) {
       section.open = chosen.get(titleOf(section)) ?? section.open;
     }
     choices.delete(area);
@@ -61,5 +63,6 @@ export function restoreSections(run: Element): void {
 function titleOf(section: HTMLDetailsElement): string {
   const summary = section.querySelector('summary');
   const isLook = section.classList.contains('agentnb-look'); // all of which have one heading
-  return ((isLook ? null : summary?.querySelector('strong')) ?? summary)?.textContent ?? '';
+  const step = section.closest('.agentnb-step')?.firstElementChild?.textContent ?? '';
+  return step + (((isLook ? null : summary?.querySelector('strong')) ?? summary)?.textContent ?? '');
 }

@@ -8,6 +8,7 @@ import {
   checkIcon,
   codeIcon,
   copyIcon,
+  editIcon,
   type LabIcon,
   listIcon,
   runIcon,
@@ -16,10 +17,12 @@ import {
 import { Widget } from '@lumino/widgets';
 
 import * as actions from './actions';
+import { stepOutputs } from './carry';
 import { type Owner, ownerOf } from './cells';
 import { acknowledge, box, button, row } from './controls';
 import { acceptRow } from './drift';
 import { restoreSections } from './live';
+import { planCells, turnIntoCells } from './plan';
 import { adopt, offerToRemember } from './readings';
 import { inPlace, replaceBroken, replaceWithCode } from './replace';
 import { redrawCode, redrawLine, sanitize } from './sanitize';
@@ -39,6 +42,10 @@ const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;
 const EDITS = `${RUN} > div[class="agentnb-edit"]`;
 const DRIFT = `${RUN} > div.agentnb-drift`;
 const FIXABLE = `${RUN} > div.agentnb-fix`;
+const NEEDS_PLAN = `${RUN} > div.agentnb-needs-plan`;
+const UNWRITTEN = `${RUN} > div.agentnb-unwritten`;
+const STEPS = `${RUN} > div.agentnb-step`;
+const PLAN_CELLS = `${RUN} > details[class="agentnb-aside agentnb-cells"] > div[class="agentnb-cell"]`;
 const FORM = (name: string) => `${RUN} > details.agentnb-${name} > div`;
 // The hint is there if a reading can be adopted.
 const READINGS = `${RUN} > div[class="agentnb-readings"]:has(> .agentnb-hint) > div.agentnb-reading`;
@@ -73,7 +80,11 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
           actions.runBelow(owner, '%agent fix')
         );
         this.node.querySelector(FIXABLE)?.append(row(fix));
+      } else if (saved.isPlan) {
+        this.addFlagButton(saved, UNWRITTEN, 'Write it up again', editIcon, '--write-up');
+        this.addPlanRow(saved);
       } else {
+        this.addFlagButton(saved, NEEDS_PLAN, 'Plan this', listIcon, '--plan');
         this.addLastRow(saved, passing);
       }
     } else {
@@ -98,6 +109,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     return {
       step: typeof step === 'string' && /^\w+$/.test(step) ? step : '',
       isCheck: text('kind') === 'check',
+      isPlan: text('kind') === 'plan',
       hasSuggested: Array.isArray(field('suggested')),
       task: text('task'),
       tests: text('tests_by') === 'user' ? `${text('tests')}\n${text('hidden')}` : '',
@@ -177,11 +189,47 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     this.node.querySelector(EDITS)?.append(row(apply));
   }
 
-  private addLastRow(saved: actions.SavedRun, code: string): void {
+  private addFlagButton(
+    saved: actions.SavedRun,
+    place: string,
+    label: string,
+    icon: LabIcon,
+    flag: string
+  ): void {
+    const add = this.cellButton(label, icon, owner => actions.consult(owner, saved, flag));
+    add.classList.add('agentnb-primary');
+    this.node.querySelector(place)?.append(row(add));
+  }
+
+  /** A plan is long, so the box for an answer stands under the question. */
+  private addPlanRow(saved: actions.SavedRun): void {
+    const steer = this.refinementBox(saved, 'Steer the plan');
     const asked = this.node.querySelector('.agentnb-question');
-    const invitation = asked ? 'Answer' : this.node.querySelector(ANSWERS) ? 'Ask for a change' : 'Say more';
-    const refine = box(`${invitation}, and press Enter`, words =>
+    const cells = planCells(this.node.querySelectorAll(PLAN_CELLS));
+    const steps = this.node.querySelectorAll(STEPS);
+    if (asked) {
+      asked.after(row(steer));
+    } else if (cells) {
+      const turn = this.cellButton('Turn into cells', codeIcon, owner =>
+        turnIntoCells(owner, saved, cells, (n, all) => stepOutputs(steps[n], n, all, MIME_TYPE))
+      );
+      this.node.append(row(steer, turn));
+    } else {
+      this.node.append(row(steer));
+    }
+  }
+
+  private refinementBox(saved: actions.SavedRun, invitation: string): HTMLFormElement {
+    const asked = this.node.querySelector('.agentnb-question');
+    return box(`${asked ? 'Answer' : invitation}, and press Enter`, words =>
       this.withOwner(owner => actions.refine(owner, saved, words, asked?.textContent ?? ''))
+    );
+  }
+
+  private addLastRow(saved: actions.SavedRun, code: string): void {
+    const refine = this.refinementBox(
+      saved,
+      this.node.querySelector(ANSWERS) ? 'Ask for a change' : 'Say more'
     );
     const buttons = code ? this.replaceButtons(saved, code) : [];
     if (code) {

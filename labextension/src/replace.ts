@@ -58,7 +58,7 @@ export function inPlace(saved: SavedRun): string[] {
 }
 
 /** The `%agent` cells that are about the step at `from`: those before the next step, and any that name it. */
-function commandsOf(cells: readonly Cell[], from: number, inserted: string): Cell[] {
+export function commandsOf(cells: readonly Cell[], from: number, inserted: string): Cell[] {
   const isStep = (source: string) => isAgentCell(source) || commandOf(source) === 'fix';
   const next = cells.findIndex((cell, n) => n > from && isStep(sourceOf(cell)));
   return cells.filter((cell, n) => {

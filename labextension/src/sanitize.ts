@@ -11,9 +11,10 @@ const OPTIONS: IRenderMime.ISanitizerOptions = {
 const CLASSES = new Set([
   ...['tex2jax_ignore', 'mathjax_ignore', 'agentnb'],
   ...`answer applied aside attempt checked checked-applied checks code doubt drift edit error facts failed first fix
-    gaps headline hint label look mark neutral note otherwise output passed plain preview profile prose question
-    reading readings refinement repair result second shown strength suggestion superseded table tests unappliable
-    value warning words b c d k n s added removed`
+    gaps headline hint label look mark needs-plan neutral note otherwise output passed plain preview profile prose
+    question reading readings refinement repair result second shown strength suggestion superseded table tests
+    unappliable value warning words b c d k n s added removed
+    cell cells changed elsewhere end planning replaced rests step task unrun unwritten workings`
     .split(/\s+/)
     .map(name => `agentnb-${name}`)
 ]);
