@@ -66,7 +66,7 @@ class Widgets:
         self._headline.value = part_html("headline", run)
         children = self._sections.paint(run)
         if plan_progress.planned(run):
-            self._steps = self._steps or _Steps(self._part, ipywidgets.VBox(layout=self._layout))
+            self._steps = self._steps or _Steps(self._part, self._layout)
             children += self._steps.paint(run)
         self._box.children = (self._top, *children)
 
@@ -78,7 +78,7 @@ class Widgets:
     def close(self) -> None:
         for part in self._parts:
             part.value = ""  # nbconvert and papermill save each widget's last state in the notebook
-        inner = [self._steps.box] if self._steps else []
+        inner = self._steps.boxes if self._steps else []
         for widget in (self._box, self._top, *inner, *self._parts, self._layout, self._style):
             widget.close()
 
@@ -133,9 +133,12 @@ class _Sections:
 class _Steps:
     """One widget a step, drawn again only when that has changed, and the sections of the one that runs."""
 
-    def __init__(self, part: Callable[..., Any], box: Any) -> None:
-        self.box = box.add_class("agentnb-live-step")
-        self._part, self._phase = part, part()
+    def __init__(self, part: Callable[..., Any], layout: Any) -> None:
+        self._part, self._phase = part, part().add_class("agentnb-grow")
+        # By a late step, the headline and its Stop have scrolled out of sight.
+        self._top = ipywidgets.HBox([self._phase, part(_STOP)], layout=layout)
+        self._box = ipywidgets.VBox(layout=layout).add_class("agentnb-live-step")
+        self.boxes = [self._box, self._top]
         self._rows: dict[int, tuple[plan.Row, Any]] = {}
         self._running: tuple[object, _Sections] | None = None
 
@@ -149,8 +152,8 @@ class _Steps:
         if not self._running or self._running[0] != which:
             self._running = which, _Sections(self._part, in_plan=True)
         self._phase.value = part_html("step_phase", step)
-        self.box.children = (self._phase, *self._running[1].paint(step))
-        widgets.insert(len(run.steps), self.box)
+        self._box.children = (self._top, *self._running[1].paint(step))
+        widgets.insert(len(run.steps), self._box)
         return widgets
 
     def _paint_row(self, row: plan.Row) -> Any:

@@ -16,16 +16,17 @@ _ACTIVE = re.compile(
     r"""
       [\\$`|~@]
     | <(?![\s\d=]) | &(?=\#?\w+;)
-    | \](?=[(:]) | :(?=//) | (?<=www)\. | (?<=mailto): | (?<=xmpp):
+    | \](?=[(:]) | :(?=//) | (?<=www)\.
     | (?<!\s)\* | \*(?!\s) | (?<![^\W_])_ | _(?![^\W_])
-    | ^[\#>+=\[-]
+    | ^[\#>=\[] | ^:(?!\w) | ^[+-](?![\w.])
     """,
     re.VERBOSE | re.IGNORECASE,
 )
 # MathJax reads the page once Markdown has, so a dollar is escaped for both, and a backslash is set apart.
 _SPELLED = {"$": r"\\$", "\\": "<span>&#92;</span>", "`": "&#96;", "<": "&lt;", "&": "&amp;"}
-# Tables and JupyterLab's search for TeX cut the source up before code is recognised.
-_ENDS_CODE = re.compile(r"[\\$`|]|@@")
+_SPELLED["@"] = "&#64;"  # JupyterLab looks for its own `@@0@@` in the HTML, where a backslash is gone
+# Parsers disagree on where code ends, so backticks hold only what would be harmless outside them.
+_ACTIVE_IN_CODE = re.compile(r"[\\$`|@]|<(?![\s\d=])|&#?\w+;|\][(:]|://|www\.", re.IGNORECASE)
 _BREAK = "  \n"
 
 
@@ -36,16 +37,11 @@ def words_source(words: str) -> str:
 
 def prose_source(prose: str) -> str:
     """Only names in backticks, and the ends of lines, are kept."""
-    lines = (re.split(r"`([^`]+)`", line.strip()) for line in inert(prose).split("\n") if line.strip())
+    lines = (re.split(r"`([^`]+)`(?!`)", line.strip()) for line in inert(prose).split("\n") if line.strip())
     return _BREAK.join(
         "".join(_code(part) if n % 2 else _text(part, begins_line=not n) for n, part in enumerate(parts))
-        for parts in (_apart(parts) for parts in lines)
+        for parts in lines
     )
-
-
-def _apart(parts: list[str]) -> list[str]:
-    """Two names with nothing between them would run their backticks together."""
-    return [parts[0], *(part or " " for part in parts[1:-1]), *parts[1:][-1:]]
 
 
 def _blocks(parent: SyntaxTreeNode, gap: str) -> str:
@@ -56,7 +52,7 @@ def _block(node: SyntaxTreeNode) -> str:
     match node.type:
         case "fence" | "code_block":
             code = node.content.rstrip("\n")
-            return f"<pre>{_entities(code)}</pre>" if _ENDS_CODE.search(code) else f"```\n{code}\n```"
+            return f"<pre>{_entities(code)}</pre>" if _ACTIVE_IN_CODE.search(code) else f"```\n{code}\n```"
         case "bullet_list":
             return "\n".join(_item("- ", item) for item in node.children)
         case "ordered_list":
@@ -71,13 +67,9 @@ def _block(node: SyntaxTreeNode) -> str:
 
 
 def _item(marker: str, item: SyntaxTreeNode) -> str:
-    """Parsers disagree on where a list's code ends, so there it is in a form that is harmless anywhere."""
-    parts = [
-        f"<pre>{_entities(part.content.rstrip())}</pre>" if part.tag == "code" else _block(part)
-        for part in item.children
-    ]
     gap = "\n" if all(part.type == "bullet_list" for part in item.children[1:]) else "\n\n"
-    return marker + textwrap.indent(gap.join(parts), " " * len(marker)).lstrip()
+    words = _blocks(item, gap) or "&nbsp;"  # bare bullets would be read as a rule or an underline
+    return marker + textwrap.indent(words, " " * len(marker)).lstrip()
 
 
 def _inline(node: SyntaxTreeNode) -> str:
@@ -103,7 +95,7 @@ def _text(text: str, *, begins_line: bool) -> str:
 
 
 def _code(code: str) -> str:
-    return f"<code>{_entities(code)}</code>" if _ENDS_CODE.search(code) else f"`{code}`"
+    return f"<code>{_entities(code)}</code>" if _ACTIVE_IN_CODE.search(code) else f"`{code}`"
 
 
 def _entities(code: str) -> str:

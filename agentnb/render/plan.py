@@ -8,9 +8,9 @@ from agentnb.record import Chart, PlannedStep, Run
 from agentnb.render import readings, wording
 from agentnb.render.plan_progress import planned
 
-NO_WRITE_UP = "There is no write-up of these results: the data has changed, or it was written elsewhere."
+NO_WRITE_UP = "There is no write-up of these results: the data has changed, or the plan was made elsewhere."
 HOW_TO_WRITE_UP = "Add `--write-up` to the cell's first line, and the model writes one."
-_OF_A_STEP = re.compile(r"Step (\d{1,6}): ")
+_OF_A_STEP = re.compile(r"Step (\d{1,6}): (Line \d+: )?")  # a line means nothing away from its code
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ def caveats(run: Run) -> list[str]:
 
 
 def shown_caveats(run: Run) -> list[str]:
-    """Drift has a box of its own. With no write-up, the headline comes first, and says how far the plan came."""
-    return [*(_unfinished(run) if run.summary else ()), *_of_results(run)]
+    """Beside these, the headline says how far the plan came, and drift has a box of its own."""
+    return list(_of_results(run))
 
 
 def caveats_title(run: Run) -> str:

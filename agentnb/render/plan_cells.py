@@ -1,6 +1,7 @@
 """A plan that has passed, as the cells that take its place: a write-up, and an agent cell for each step."""
 
 from agentnb.cell.plan import cell_of
+from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.markdown_source import prose_source, words_source
 from agentnb.render.plan import caveats, caveats_title
@@ -14,6 +15,14 @@ _LABEL = (
 def step_cells(run: Run) -> dict[str, str]:
     """Give each step's source under its cell's id, by which that cell owns what the step has stored."""
     return {step.id: cell_of(step, run.line) for step in planned(run)}
+
+
+def offered(run: Run) -> dict[str, str]:
+    """Those of a plan that passed, unless masking a secret has left tests or flags that do not parse."""
+    try:
+        return step_cells(run) if run.status == "passed" else {}
+    except (AgentError, SyntaxError):
+        return {}
 
 
 def write_up_cell(run: Run) -> str:

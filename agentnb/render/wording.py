@@ -172,7 +172,7 @@ def facts(run: Run) -> list[str]:
     found.append(f"{run.seconds:.1f} s")
     if run.calls:
         found += [f"{run.tokens:,} tokens", _dollars(run.usage.cost), run.model]
-    if doubts.loud(run) and run.status != "running":
+    if doubts.loud(run) and run.status != "running" and run.kind != "plan":
         found.append(count(len(doubts.loud(run)), "warning"))
     return [fact for fact in found if fact]
 

@@ -21,12 +21,16 @@ export function stepOutputs(step: Element | undefined, n: number, all: IOutput[]
   }
   const counts = extras.map(extra => Number(extra?.charts) || 0);
   const first = counts.slice(0, n).reduce((sum, count) => sum + count, at + 1);
-  const style = STYLE.exec([data['text/html']].flat().join(''))?.[0] ?? '';
-  const own = { 'text/plain': String(extras[n]?.text ?? ''), 'text/html': style + html, [type]: steps[n] };
+  const style = STYLE.exec(textOf(data['text/html']))?.[0] ?? '';
+  const own = { 'text/plain': textOf(extras[n]?.text), 'text/html': style + html, [type]: steps[n] };
   return [
     { output_type: 'display_data', data: own, metadata: {} },
     ...shown.slice(first, first + (counts[n] ?? 0))
   ];
+}
+
+function textOf(value: unknown): string {
+  return typeof value === 'string' ? value : '';
 }
 
 /** The task is now in the cell, and the fold's summary becomes the headline. */
