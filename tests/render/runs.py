@@ -7,6 +7,8 @@ from agentnb.record import (
     Check,
     Clarification,
     Message,
+    Plan,
+    PlannedStep,
     Preview,
     Query,
     Reading,
@@ -26,6 +28,7 @@ CELL = f"%%agent\n{TASK}\n---\n{ROWS}\n--- hidden\nassert delays.n.min() > 0"
 RIGHT = "import math\n\n# $1 or $2\njoined = flights.merge(airlines, how='left')\ndelays = mean(joined)"
 WRONG = RIGHT.replace("left", "inner")
 QUESTION = "What share of last year's customers came back?"
+GOAL = "Find out which airline is late."
 REFUNDS = "If an order that was refunded does not count"
 
 
@@ -87,6 +90,31 @@ def explored(**changes):
 def answered(words="Because `merge` keeps only the keys that both tables have.", **changes):
     ending = {"status": "answered", "stop": "answered", "reason": "answered in words", "summary": words}
     return explored(attempts=[], accepted=None, answer=None, readings=[], **ending | changes)
+
+
+def planned(*steps, unrun=0, **changes):
+    """A goal with these runs for its first steps. By default it has passed, and is written up."""
+    listed = [PlannedStep(f"id{n}", step.task, step.tests) for n, step in enumerate(steps, 1)]
+    listed += [PlannedStep(f"later{n}", "Rank them.", "assert ranks") for n in range(unrun)]
+    run = Run(
+        GOAL,
+        "plan",
+        tests_by="model",
+        status="passed",
+        stop="pass",
+        summary="**Envoy** is late (step 1).",
+        plan=Plan(GOAL, listed),
+        steps=list(steps),
+        step=Step("ab12"),
+        sent=[[Message("user", GOAL)]],
+        model="scripted",
+        tokens=1234,
+    )
+    return replace(run, **changes)
+
+
+def step(**changes):
+    return passed(**{"tests": ROWS, "tests_by": "model", "warnings": [], "step": Step("cd34")} | changes)
 
 
 def hostile(url):

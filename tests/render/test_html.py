@@ -169,7 +169,9 @@ def test_the_extension_lets_through_every_tag_and_styled_class():
     explored = runs.passed(tests_by="nobody", answer=shown, edits=[shown], looks=[Look("x")], step=Step("a"))
     worded = runs.explored(summary=runs.hostile("x"), attempts=[Attempt("a"), Attempt("b")])
     edited, failed = runs.passed(edits=[shown], step=Step("a")), runs.checked(Check("a", False))
-    for run in (runs.saying("x"), explored, runs.passed(question="Which?"), worded, edited, failed):
+    plan = runs.planned(runs.saying("x"), unrun=1, replaced=[failed], summary="")
+    others = runs.passed(question="Which?"), runs.answered(stop="needs-plan")
+    for run in (runs.saying("x"), explored, worded, edited, failed, plan, *others):
         for tag in page(run).div.find_all():
             assert tag.name in tags
             assert set(tag.get("class", [])) <= classes
