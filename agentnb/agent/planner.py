@@ -145,14 +145,13 @@ class Planner:
             model, goal, rules, Standing(Plan(goal.text), goal), model.settings.max_iters
         )
         self._agent = Agent(model, self._brief, guidance, model.settings.max_looks)
-        self._agent.phase = "planning"
 
     def propose(
         self, standing: Standing, look: Callable[[str], Evidence], record: Callable[[Look], None]
     ) -> Planned | Question | Words:
         """Show the model where the plan stands, and run its looks until it has something else to say."""
         brief, agent = self._brief, self._agent
-        brief.standing = standing
+        brief.standing, agent.phase = standing, "reading the results" if standing.runs else "planning"
         self._model.filter.widen(standing.task, standing.runs)
         if self._has_begun:
             figures = figures_of(brief.unseen().values(), standing.task, self._model)

@@ -40,7 +40,11 @@ def suite_of(step: PlannedStep) -> Suite:
 
 def names_of(step: PlannedStep) -> set[str]:
     """The names that its tests use, or that its task has in backticks."""
-    return {*free_names(step.tests), *quoted_names(step.task), *words(" ".join(re.findall(SPAN, step.task)))}
+    return {
+        *free_names(suite_of(step).source),
+        *quoted_names(step.task),
+        *words(" ".join(re.findall(SPAN, step.task))),
+    }
 
 
 def inputs_of(step: PlannedStep) -> list[str]:

@@ -119,7 +119,7 @@ class _Sections:
         if not run.draft or run.phase == "reviewing":
             self._draft_heading.value = self._draft_body.value = ""
             return
-        if run.draft.prose and (run.kind, run.phase) in (("code", "writing"), ("plan", "planning")):
+        if run.draft.prose and (run.kind == "plan" or (run.kind, run.phase) == ("code", "writing")):
             self._draft_heading.value, self._draft_body.value = "", part_html("said", run.draft.prose)
             return
         tests = run.phase == "writing tests"

@@ -21,7 +21,7 @@ def offered(run: Run) -> dict[str, str]:
     """Those of a plan that passed, unless masking a secret has left tests or flags that do not parse."""
     try:
         return step_cells(run) if run.status == "passed" else {}
-    except (AgentError, SyntaxError):
+    except AgentError:
         return {}
 
 

@@ -123,11 +123,16 @@ class Steps:
         given_up = self._planner.plan.given_up if self._planner.plan else []
         titles = (clip(" ".join(task.split()), 200) for task in given_up)
         found = [RunWarning("given-up", f"This step failed, and was given up: {title}") for title in titles]
+        said: set[str] = set()  # of drift, which each step that reads the table would repeat
         for number, run in enumerate(self.runs, 1):
             repairs = [warning for warning in run.warnings if warning.kind == "repaired"]
             for warning in [*repairs, *doubts.loud(run)] if run.status != "running" else ():
-                lines = warning.message.split("\n") if warning.kind == "drift" else [warning.message]
-                found.append(RunWarning(warning.kind, "\n".join(f"Step {number}: {line}" for line in lines)))
+                lines = [warning.message]
+                if warning.kind == "drift":
+                    lines = [line for line in warning.message.split("\n") if line not in said]
+                    said.update(lines)
+                if message := "\n".join(f"Step {number}: {line}" for line in lines):
+                    found.append(RunWarning(warning.kind, message))
         return found
 
     def _show(self) -> None:

@@ -9,6 +9,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from agentnb.cell.plan import suite_of
+from agentnb.errors import AgentError
 from agentnb.record import RunWarning
 from agentnb.steps.entry import Entry
 from agentnb.steps.query import Query
@@ -162,9 +164,10 @@ def _parse(path: Path) -> Entry:
         } if all(isinstance(line, str) for line in (*task, *inputs, *outputs, *code, *tests)):
             text = "\n".join
             entry = Entry(text(task), kind, inputs, outputs, text(code), edits, by, text(tests), hidden)
-            with suppress(ValueError):
+            with suppress(ValueError, AgentError):
                 entry = _with_optional_fields(entry, saved)
-                if (kind == "plan") == bool(entry.plan and entry.plan.steps):
+                suites = [suite_of(step) for step in entry.plan.steps] if entry.plan else []
+                if (kind == "plan") == bool(suites):
                     return entry
     raise _Unreadable("it is damaged. Restore it, or delete it to store new code.")
 

@@ -152,11 +152,11 @@ def test_its_steps_replay_as_cells_and_so_does_a_cell_that_leans_on_them(kernel,
 
 def test_drift_in_a_step_is_the_plans_and_is_accepted_for_all_steps(kernel, model):
     kernel.ok("orders = pd.concat([orders] * 40, ignore_index=True)")
-    model.says(steps(SALES, TOTALS), SALES_CODE, TOTALS_CODE, DONE)
+    model.says(steps(SALES, TOTALS, "Sum `sales`."), SALES_CODE, TOTALS_CODE, "sales.amount.sum()", DONE)
     kernel.ok(CELL, "goal")
     kernel.ok("orders = orders.head(10)")
     drifts = [each.message[:7] for each in kernel.ok(CELL, "goal").run.warnings if each.kind == "drift"]
-    assert drifts == ["Step 1:", "Step 2:"]
+    assert drifts == ["Step 1:", "Step 2:"], "step 3 would repeat step 2"
     kernel.ok("%agent accept")
     assert kernel.ok(CELL, "goal").run.warnings == []
 

@@ -278,6 +278,21 @@ def test_the_planner_is_told_what_the_tests_would_miss(model):
     assert "would not notice `shop`" in last_said(model)
 
 
+def test_a_small_result_is_shown_whole_since_the_write_up_may_quote_any_row(model):
+    run = plan(model, steps(SALES), SALES_CODE, DONE, inputs={"orders": pd.concat([orders()] * 3)})
+    assert len(run.steps[0].previews[0].rows) == 1 + 12
+
+
+@pytest.mark.parametrize("damage", [("assert len(sales) ==", "assert =="), ('"plan": {', '"other": {')])
+def test_a_damaged_plan_is_named_and_made_again_with_its_steps_code(model, damage):
+    plan(model, steps(SALES), SALES_CODE, DONE)
+    (path,) = Path().glob(".agentnb/find-*.json")
+    path.write_text(path.read_text().replace(*damage))
+    run = plan(model, steps(SALES), DONE)
+    assert (run.status, run.steps[0].sent) == ("passed", [])
+    assert path.name in run.warnings[0].message
+
+
 def test_a_goal_whose_steps_write_nothing_says_so(model):
     run = plan(model, steps(SALES), SALES_CODE, DONE, write="out/")
     assert [warning.message for warning in run.warnings] == ["No step wrote to out/."]

@@ -30,6 +30,7 @@ def told(request):
         ([7] * 50 + [8] * 50 + [9], "e.g. 7, 8, 9; from 7 to 9; 3 distinct"),
         ([7] * 5, "e.g. 7; all the same"),
         (AGES, "from 18 to 69; unique"),
+        ([False] * 70 + [True] * 2 + [False] * 70, "; true in 2 rows"),
         ([*AGES, 18], "from 18 to 69; 52 distinct"),
         ([f"id{n}" for n in AGES], "; unique"),
         (DAYS, "; sorted; unique"),

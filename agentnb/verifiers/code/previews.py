@@ -1,5 +1,6 @@
 """A result as people check it: a preview, with its ledger."""
 
+import math
 import reprlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -21,6 +22,7 @@ from agentnb.values.table import as_table, table_or_array
 from agentnb.values.text import abridge, count, first_few
 
 _LONGEST_ANSWER = 4000  # characters
+_FEW_ROWS = 30  # of a result of a plan's step, which are all shown
 _FEW_CELLS = 12  # of an array, which are shown whole
 
 
@@ -28,6 +30,8 @@ def preview_of(name: str, value: object, task: Task, observations: Sequence[Obse
     shape = outline(value)
     if not (rows := preview(value)):
         return _array_preview(name, value) or Preview(name, _short_repr(value))
+    if task.only_named and (shape.rows or math.inf) <= _FEW_ROWS:  # a write-up may quote any of them
+        rows = preview(value, _FEW_ROWS)
     lines = ledger(task.inputs, shape, observations)
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:
         lines.append(f"nulls in {name}: {first_few(nulls, 6)}")
