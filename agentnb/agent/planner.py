@@ -7,10 +7,19 @@ from typing import Protocol
 from agentnb.agent.agent import Agent, Guidance
 from agentnb.agent.briefs import Turn, prepared_look
 from agentnb.agent.calls import Model
-from agentnb.agent.proposals import LookRequest, Planned, Proposal, Question, Words, proposal_in, question_in
+from agentnb.agent.proposals import (
+    LookRequest,
+    Planned,
+    Proposal,
+    Question,
+    Words,
+    proposal_in,
+    question_in,
+    words_in,
+)
 from agentnb.agent.replies import UnusableReply, blocks
 from agentnb.agent.request import code_request
-from agentnb.agent.step_replies import Editor, Given, given_in, is_step
+from agentnb.agent.step_replies import Editor, Given, steps_in
 from agentnb.agent.step_reports import figures_of, report_of
 from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.task import Task
@@ -43,8 +52,12 @@ class Standing:
     changes: Sequence[str] = ()  # that the user has made since the plan was
 
     @property
+    def passed(self) -> int:
+        return sum(run.status == "passed" for run in self.runs)
+
+    @property
     def has_failed(self) -> bool:
-        return bool(self.runs) and self.runs[-1].status != "passed"
+        return self.passed < len(self.runs)
 
 
 @dataclass
@@ -86,7 +99,7 @@ class _PlanBrief:
             "plan-report",
             steps=steps,
             known=self.known,
-            passed=len(standing.runs) - standing.has_failed,
+            passed=standing.passed,
             failed=standing.has_failed,
             reports={n: report_of(run, self.task, self.model, each) for n, run in unseen.items()},
             given_up=standing.plan.given_up,
@@ -100,20 +113,24 @@ class _PlanBrief:
 
     def read(self, reply: str, turn: Turn[CodeVerdict]) -> Proposal:
         reply = without_reasoning(reply)
-        if fenced := list(filter(is_step, blocks(reply))):
+        if given := steps_in(reply):
             self.model.without_mask(reply)
-            return Planned(self._edited(list(map(given_in, fenced))))
-        proposal = proposal_in(reply, may_look=turn.may_look, only_words=True)
+            return Planned(self._edited(given))
+        proposal, standing = proposal_in(reply, may_look=turn.may_look, only_words=True), self.standing
         if isinstance(proposal, LookRequest):
             return prepared_look(self.model.without_mask(proposal.code), self.task, turn.looks)
-        if question := question_in(reply, is_among_words=bool(self.standing.runs)):
+        # A write-up may have a heading "Question:", and may quote a line of code.
+        may_ask = not standing.runs or "QUESTION" in reply or reply.rstrip().endswith("?")
+        if may_ask and (question := question_in(reply, is_among_words=bool(standing.runs))):
             return question
-        if any(block.is_python for block in blocks(reply)):
+        if 2 * sum(len(block.text) for block in blocks(reply)) > len(words_in(reply).text):
             raise UnusableReply("a planner writes no code, other than a look. Give a block fenced as `step`")
-        if not self.standing.plan.steps:
+        if not standing.plan.steps:
             raise UnusableReply(
                 "it has no block fenced as `step`. If the data cannot answer, a step must show that"
             )
+        if reply.strip("`*. \n") == "OK" and not standing.changes:
+            raise UnusableReply("it is no write-up")
         return proposal
 
     def explain(self, failed: CodeVerdict) -> Attempt:
@@ -121,7 +138,7 @@ class _PlanBrief:
 
     def _edited(self, given: list[Given]) -> Plan:
         standing, rules, most = self.standing, self.rules, self.model.settings.max_steps
-        old, passed = standing.plan.steps, len(standing.runs) - standing.has_failed
+        old, passed = standing.plan.steps, standing.passed
         plan = Editor(standing.plan, passed, standing.has_failed, rules.results_of, rules.new_id).edited(
             given
         )

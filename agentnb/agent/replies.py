@@ -30,7 +30,6 @@ class Block:
     language: str
     text: str
     caption: str  # the line of prose before it
-    info: str = ""  # all that follows its opening fence, in lower case
 
     @property
     def is_python(self) -> bool:
@@ -58,8 +57,7 @@ def blocks(reply: str) -> list[Block]:
         end = next(valid, ends[0])
         if not does_something(texts[end]) and _is_stray(fence, language, lines):
             continue
-        info = first[opening.end("fence") :].strip().lower()
-        found.append(Block(language, texts[end], opening["before"].strip() or caption, info))
+        found.append(Block(language, texts[end], opening["before"].strip() or caption))
         caption = ""
         del lines[: end + 1]
     return found

@@ -1,10 +1,11 @@
 """Read the steps in a planner's reply, and give each its place in the plan."""
 
 import re
+import textwrap
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from agentnb.agent.replies import Block, UnusableReply
+from agentnb.agent.replies import UnusableReply
 from agentnb.cell.flags import spellings
 from agentnb.cell.parse import parse_cell
 from agentnb.cell.plan import names_of
@@ -14,7 +15,9 @@ from agentnb.record import Plan, PlannedStep
 from agentnb.steps.entry import words_of
 from agentnb.values.text import clip
 
-_FENCE = re.compile(r"step[ _-]*(\d{0,4}):?")
+_OPENING = re.compile(r"(?im)^[ \t]*(?:`{3,}|~{3,})[ \t]*step(?![a-z])(.*)$")
+_FENCE = re.compile(r"(?m)^[ \t]*(?:`{3,}|~{3,})[ \t]*(\w*)[ \t\r]*$")
+_PLACEHOLDER = re.compile(r"[(\[#].*|\S+( \S+)?")  # such as "(unchanged)"
 _NO_FLAG = "a step has no `%%agent` line and no flag. It can reach what the goal can, and no more"
 
 
@@ -24,20 +27,33 @@ class Given:
     number: int = 0  # of the step whose place it takes, if the fence says
 
 
-def is_step(block: Block) -> bool:
-    return bool(re.match(r"step(?![a-z])", block.info))
+def steps_in(reply: str) -> list[Given]:
+    """A step ends at the last fence before the next step, since it may hold a fenced block of its own."""
+    before, *parts = _OPENING.split(reply)
+    found, outside = [], [before]
+    for label, rest in zip(parts[::2], parts[1::2], strict=True):
+        fences = list(_FENCE.finditer(rest))
+        if len(fences) % 2 == 0 or any(closing[1] for closing in fences[1::2]):
+            raise UnusableReply("each step needs a closing fence, and no other block may stand beside steps")
+        found.append(_given(label, textwrap.dedent(rest[: fences[-1].start()]).strip()))
+        outside.append(rest[fences[-1].end() :])
+    if re.search(r"(?m)^\s*assert\s", "\n".join(outside)):
+        raise UnusableReply("it has tests outside any block fenced as `step`")
+    return found
 
 
-def given_in(block: Block) -> Given:
-    if not (fence := _FENCE.fullmatch(block.info)):
-        raise UnusableReply(f"only a number may follow `step` in a fence: {_NO_FLAG}")
-    number = int(fence[1] or 0)
-    if number and not block.text:
+def _given(label: str, body: str) -> Given:
+    if re.search(r"(^|\s)--?[a-z]", label):
+        raise UnusableReply(_NO_FLAG)
+    number = int(numbered[1]) if (numbered := re.match(r"[\s_#-]*(\d{1,4})", label)) else 0
+    if number and not body:
         return Given(None, number)
+    if number and _PLACEHOLDER.fullmatch(body):
+        raise refusal(body, "leave out a step that stays as it is, and give an empty block for one to drop")
     try:
-        cell = parse_cell(block.text, first_line=1)
+        cell = parse_cell(body, first_line=1)
     except AgentError as error:
-        raise refusal(block.text, str(error)) from None
+        raise refusal(body, str(error)) from None
     flags = {word.partition("=")[0] for word in cell.task.split() if word.startswith("--")}
     if re.match(r"%+agent|-[a-z-]", cell.task) or not flags.isdisjoint(spellings()):
         raise refusal(cell.task, _NO_FLAG)

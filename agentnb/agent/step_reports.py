@@ -11,6 +11,7 @@ from agentnb.protocol.results import ValueSummary
 from agentnb.record import ANSWER, Run
 from agentnb.render import doubts
 from agentnb.values.outline import outline
+from agentnb.values.text import count, first_few
 
 _MOST_GAPS = 4
 
@@ -29,7 +30,7 @@ def report_of(run: Run, task: Task, model: Model, room: int) -> str:
         gaps=[data(model.abridge(gap.message, room // 25)) for gap in doubts.gaps(run)[:_MOST_GAPS]],
         results=_results(run, task, model, room * 2 // 3),
         unbound=run.unbound,
-        files=run.written[:20],
+        files=data(first_few(run.written, 20), count(len(run.written), "file")) if run.written else "",
         output=data(model.abridge(best.output.strip("\n"), room // 4)) if best and best.passed else "",
         charts=len(best.figures) + len(best.charts) if best and best.passed else 0,
         assumptions=run.assumptions,

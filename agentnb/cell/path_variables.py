@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 
+from agentnb.cell.mentions import quoted_names
 from agentnb.cell.syntax import tree_of
 from agentnb.cell.task import PathGrant
 from agentnb.errors import AgentError
@@ -57,6 +58,11 @@ def filled_in(flag: str, typed: str, variables: Mapping[str, object]) -> PathGra
     else:
         paths = [_FIELD.sub(lambda field: text(field, variables[field[1]]), typed)]
     return PathGrant(flag, typed, tuple(paths), tuple(names))
+
+
+def unnamed_variables(task: str, grants: Iterable[PathGrant]) -> set[str]:
+    """The variables in these grants that the task does not put in backticks."""
+    return {name for grant in grants for name in grant.variables}.difference(quoted_names(task))
 
 
 def copied_by(code: str, grants: Iterable[PathGrant]) -> list[str]:

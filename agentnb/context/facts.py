@@ -54,7 +54,9 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     scale = min(1, (room - len(named)) / wanted) if room and wanted else 1
     text = f"{task.text}\n{task.suite.tests}"
     # Each step of a plan has all its files, and most work on earlier results.
-    describe = granted_files.unless_named if task.only_named and task.inputs else granted_files.for_code
+    paths = {name for grant in task.path_grants if grant.flag == "--file" for name in grant.variables}
+    is_later = task.only_named and task.inputs.keys() - paths and paths.isdisjoint(words(text))
+    describe = granted_files.unless_named if is_later else granted_files.for_code
     files = describe(task.files, sharing, text, int(granted_files.ROOM * scale))
     files += libraries.own_modules(settings.packages, text, sharing.shares_values, int(_ALL_MODULES * scale))
     files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]

@@ -107,7 +107,6 @@ class Goal:
             task,
             context=replace(context, steps=(), cells={}, error=None),
             maybe_outputs=tuple(name for name in task.maybe_outputs if name not in others),
-            only_named=True,
             reserved=goal.context.shared,
             of_sql=tuple(name for name in goal.of_sql if name in named),
             fetched=goal.fetched,

@@ -79,7 +79,9 @@ class _Pursuit:
             else:
                 why = "the results have changed"
             if words := self._consult(why):
-                self._adopt(replace(self._plan, is_finished=not self._steps.has_failed))
+                self._adopt(
+                    replace(self._plan, is_finished=self._plan.is_finished or not self._steps.has_failed)
+                )
                 self._state.report(Summarised(words))
                 self._memory.keep_words(self._steps.whole)
                 return self._end()
@@ -100,9 +102,10 @@ class _Pursuit:
                 self._ask(text)
             case Planned(plan):
                 self._steps.follow(plan)
-                self._adopt(replace(plan, goal=goal.text))
+                is_finished = self._plan.is_finished and plan.steps == self._plan.steps  # it only tries again
+                self._adopt(replace(plan, goal=goal.text, is_finished=is_finished))
             case Words() if changes:  # no step has to change, and none has run yet
-                self._adopt(replace(self._plan, goal=goal.text, is_finished=False))
+                self._adopt(replace(self._plan, goal=goal.text))
             case Words(text):
                 return text
         return ""
@@ -125,7 +128,7 @@ class _Pursuit:
     def _ask(self, question: str, step: str = "") -> NoReturn:
         """The question is stored, so that its answer carries on from here in any kernel."""
         if self._steps.runs:  # else there is no plan yet, or it does not fit this request
-            self._adopt(replace(self._plan, question=question, asked_by=step, is_finished=False))
+            self._adopt(replace(self._plan, question=question, asked_by=step))
         self._state.ask(question)
         raise Stopped("question", self._state.run.reason)
 

@@ -34,9 +34,9 @@ class PlanMemory:
         earlier = known.entry or known.outdated
         self.plan = (earlier and earlier.plan) or Plan(request.task.text)
         self.changes: list[str] = []  # that the user has made since, and that the planner has yet to hear
-        hint = "" if self.plan.steps else known.guidance.hint
-        self.guidance = Guidance(hint, clarifications=known.guidance.clarifications)
+        self.guidance = Guidance(known.guidance.hint, clarifications=known.guidance.clarifications)
         if self.plan.steps and not known.start:
+            self.guidance = replace(self.guidance, hint="")  # which is among the changes
             self.plan, self.changes = replace(self.plan, is_finished=False), self._changes()
             self._take_answer()
         self.plan = replace(self.plan, question="", asked_by="")
@@ -93,7 +93,7 @@ class PlanMemory:
 
 
 def _key(run: Run) -> Key:
-    plan = [run.task, *((step.task, step.tests) for step in run.steps)]
+    plan = [run.task, run.step.retry, *((step.task, step.tests) for step in run.steps)]
     return Key(digest(plan), digest(list(map(_results, run.steps))))
 
 

@@ -47,8 +47,15 @@ class Recalled:
         """What the step keeps through its edits. Outside a notebook it has only its words."""
         return [self.step.id, self.step.retry] if self.step.id else self.query.task.split()
 
+    @property
+    def only_named(self) -> bool:
+        """A plan's step stays as it was, once it has been turned into a cell."""
+        signatures = [self.query.signature, self.stored and self.stored.signature]
+        return any(each.only_named for each in signatures if isinstance(each, Signature))
+
     def sign(self, passed: Run) -> Signature:
-        signature = self.query.sign(passed)
+        typed = replace(self.query.signature, only_named=self.only_named)
+        signature = replace(self.query, signature=typed).sign(passed)
         if passed.status == "answered":  # nothing is replayed, so no value can have been copied
             return replace(signature, values={})
         if self.stored and passed.best and passed.best.origin == "replay":
@@ -56,7 +63,6 @@ class Recalled:
         if not (self.stored and (then := self.stored.signature)):
             return signature
         signature = replace(signature, notebook=signature.notebook or then.notebook)
-        signature = replace(signature, only_named=signature.only_named or then.only_named)
         if passed.code != self.stored.code:
             return signature
         # The code is still what was written for that request, and only its tables may be others.

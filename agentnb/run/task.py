@@ -120,8 +120,7 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
     model, settings, progress = services.model, services.settings, services.progress
     stored = [*request.task.context.stored, *(known.entry.inferred if known.entry else ())]
     asked = replace(request.task, context=replace(request.task.context, stored=stored))
-    if known.stored and known.stored.signature and known.stored.signature.only_named:
-        asked = replace(asked, only_named=True)  # as it was before its plan was turned into cells
+    asked = replace(asked, only_named=known.only_named)
     task = asked if asked.suite else _with_tests(asked, request, known.entry, sandbox, services)
     by: TestsBy = "user" if asked.suite and not asked.suite.is_models else "model" if task.suite else "nobody"
     progress(_tests_chosen(task, by))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from agentnb.cell.flags import Flags
-from agentnb.cell.path_variables import copied_by
+from agentnb.cell.path_variables import copied_by, unnamed_variables
 from agentnb.cell.task import Outcome, PathGrant, words
 from agentnb.record import READING, Run, Signature, Step
 from agentnb.steps.definitions import digests
@@ -118,6 +118,8 @@ class Query:
         assert self.variables
         named, columns = self.variables.named, self.variables.columns(passed.used)
         unread = named.keys() - {*passed.used, *passed.output_names}
+        if self.signature.only_named:  # each step of a plan has all its grants, whether it needs them or not
+            unread -= unnamed_variables(self.task, self.path_grants)
         copied = sorted(unread.union(copied_by(passed.code, self.path_grants)))
         leans = not (self.stands_alone or (named and f"{self.tests}{self.hidden}".strip()))
         return replace(

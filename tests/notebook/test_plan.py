@@ -51,6 +51,13 @@ def test_it_is_steered_by_its_words_or_a_retry_and_keeps_the_steps_that_this_doe
         assert kernel.ok(f"{CELL}\nLeave out 2020.", "goal").run.calls == 0
         run = kernel.ok("%agent retry drop the question", "retry").run
         assert (len(run.steps), run.summary, run.calls) == (2, "Shorter.", len(replies))
+    model.says(Reply("OK"), Reply(status=400, body={"message": "gone"}))
+    kernel.execute("%agent retry in German", "german")
+    model.says(Reply("Kürzer."))
+    assert (kernel.ok("%agent retry in German", "german").run.summary, "in German" in model.prompt()) == (
+        "Kürzer.",
+        True,
+    )
     assert "Turn into cells" in kernel.execute("%agent insert").error
 
 

@@ -173,7 +173,7 @@ def test_assumptions_readings_and_doubts_reach_the_planner_and_stand_under_any_w
     raw = pd.DataFrame({"amount": ["1", "2", "1,300", "2,400"] * 5})
     run = plan(model, steps(step), reply, Reply("Fine."), goal="Tidy `raw`.", inputs={"raw": raw})
     doubt = next(warning for warning in run.steps[0].warnings if warning.kind == "lost-values")
-    for said in ("the amounts are euros", "in cents", doubt.message):
+    for said in ("the amounts are euros", "in cents", doubt.message.partition(": ")[2]):
         assert said in last_said(model)
         assert said in "\n".join(caveats(run))
 
@@ -189,6 +189,11 @@ def test_assumptions_readings_and_doubts_reach_the_planner_and_stand_under_any_w
         (steps("%%agent --allow-host example.invalid:443\nFetch it."), "no flag"),
         (steps("Read it with --file private.csv."), "no flag"),
         (Reply("```step --file private.csv\nRead it.\n```"), "no flag"),
+        (Reply(f"```step\n{BEST}\n\n```step\n{SALES}\n```"), "needs a closing fence"),
+        (Reply(f"```step\n{BEST}\n```\n```python\n# look\n1\n```"), "no other block"),
+        (Reply("```step\nMake `x`.\n```\n---\nassert x"), "tests outside any block"),
+        (Reply(f"### Step 1\n```\n{SALES}\n```"), "tests outside any block"),
+        (steps(_1="(unchanged)"), "leave out a step that stays"),
         (steps("Read `private.csv`."), "not among those that you were told of"),
         (
             steps("Drop the refunds from `orders`.\n---\nassert orders.amount.min() > 0"),
@@ -293,6 +298,37 @@ def test_a_damaged_plan_is_named_and_made_again_with_its_steps_code(model, damag
     assert path.name in run.warnings[0].message
 
 
+def test_steps_and_write_ups_are_read_as_models_write_them(model):
+    task = "Keep the rows of `orders` that meet\n```\namount > 0\n```\nas `sales`."
+    first = Reply(
+        f"1. First\n   ```Step 1: Clean\n{task}\n---\n```python\nassert len(sales) == 4\n```\n```\nDone."
+    )
+    words = "**Question:** which shop does best?\n**Answer:** c, as seen in\n```python\nsales.head()\n```"
+    run = plan(model, first, SALES_CODE, Reply("OK"), Reply(f"Step 2\n```text\n{BEST}\n```"), Reply(words))
+    assert [(step.task, step.tests) for step in run.plan.steps] == [(task, "assert len(sales) == 4")]
+    assert (run.status, run.summary) == ("passed", words)
+
+
+def test_another_path_in_a_variable_replays_every_step(model):
+    for month, n in (("jan", 1), ("feb", 2)):
+        Path(f"{month}.csv").write_text(f"n\n{n}\n{n}\n")
+    load = "Load the file at `path`, as `rows`.\n---\nassert len(rows) == len(pd.read_csv(path))"
+    replies = steps(load, "Sum n in `rows`."), "rows = pd.read_csv(path)", "int(rows.n.sum())", DONE
+    plan(model, *replies, goal="Total it.", inputs={"path": "jan.csv"}, files="{path}")
+    run = plan(model, goal="Total it.", inputs={"path": "feb.csv"}, files="{path}", offline=True)
+    assert (run.status, run.steps[1].value, run.steps[1].notes) == ("passed", 4, [])
+
+
+def test_a_run_on_bad_data_leaves_a_finished_plan_finished(model):
+    plan(model, steps(SALES), SALES_CODE, DONE)
+    replies = "sales = 0", steps(SALES), "sales = 0", Reply("There are no sales.")
+    assert (
+        plan(model, *replies, inputs={"orders": orders().assign(amount=-1)}, max_iters=1).stop
+        == "step-failed"
+    )
+    assert plan(model, offline=True).summary == WRITE_UP
+
+
 def test_a_goal_whose_steps_write_nothing_says_so(model):
     run = plan(model, steps(SALES), SALES_CODE, DONE, write="out/")
     assert [warning.message for warning in run.warnings] == ["No step wrote to out/."]
@@ -313,16 +349,17 @@ def test_a_fitted_model_is_passed_on_and_its_write_up_replays(model):
 
 def test_under_share_schema_the_planner_is_shown_no_value(model):
     named = {"orders": orders().replace({"shop": {"c": "Zanzibar"}, "amount": {5: 987654}})}
-    step_code = f"{TOTALS_CODE}\nprint(totals)"
+    step_code = f"{TOTALS_CODE}\nprint(totals)\nopen(f'out/{{totals.idxmax()}}.txt', 'w').close()"
     run = plan(
         model,
-        steps(SALES, TOTALS, BEST),
+        steps(SALES, f"Write under out/. {TOTALS}", BEST),
         SALES_CODE,
         step_code,
         BEST_CODE,
         DONE,
         inputs=named,
         share="schema",
+        write="out/",
     )
     assert (run.status, run.steps[2].value) == ("passed", "Zanzibar")
     assert "of 4 rows" in last_said(model)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from agentnb.cell.path_variables import copied_by
+from agentnb.cell.path_variables import copied_by, unnamed_variables
 from agentnb.cell.task import Task
 from agentnb.record import ANSWER, Attempt, RunWarning
 from agentnb.state import Finding, Note
@@ -52,7 +52,9 @@ def findings(task: Task, passed: Attempt, execution: Execution, own: Sequence[st
         if name in passed.used:
             advice = "If the task is about it, name it there."
             yield RunWarning("copies-tests", f"The code reads `{name}`, which only the tests name. {advice}")
-    unread = (name for grant in task.path_grants for name in grant.variables if name not in passed.used)
+    unread = {name for grant in task.path_grants for name in grant.variables if name not in passed.used}
+    if task.only_named:
+        unread -= unnamed_variables(task.text, task.path_grants)
     for name in sorted({*unread, *copied_by(passed.code, task.path_grants)}):
         yield Note(f"The code holds only for this value of `{name}`, so another will ask the model again.")
     for edit in report.edits:
