@@ -28,7 +28,7 @@ from agentnb.state import Phase, Stopped
 from agentnb.verifiers.code.verifier import CodeVerdict
 from agentnb.verifiers.evidence import Evidence
 
-_ALL_REPORTS = 60_000  # characters
+_ALL_REPORTS = 90_000  # characters
 
 
 class Rules(Protocol):

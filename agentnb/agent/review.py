@@ -74,6 +74,8 @@ class Reviewer:
 def result_text(value: object, preview: Preview, task: Task, model: Model, room: int) -> str:
     """Give a result's rows, its profile if those are not all, and its ledger."""
     shown = answer_of(value)
-    is_whole = not any("…" in row for row in shown.rows) and len(shown.summary) < room // 2
-    profile = "" if is_whole else model.sharing.describe(value, words(task.text), room // 2, True)
-    return "\n".join(filter(None, [model.abridge(preview_text(shown), room // 2), profile, *preview.ledger]))
+    text = preview_text(shown)
+    if len(text) > room or any("…" in row for row in shown.rows):
+        profile = model.sharing.describe(value, words(task.text), room // 2, True)
+        text = f"{model.abridge(text, room // 2)}\n{profile}"
+    return "\n".join([text, *preview.ledger])

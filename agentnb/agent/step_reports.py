@@ -1,6 +1,7 @@
 """What the planner is told of a step's run: its results and doubts, or why it failed. It sees no code."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from agentnb.agent.calls import Model
 from agentnb.agent.review import MOST_FIGURES, result_text
@@ -56,6 +57,10 @@ def _results(run: Run, task: Task, model: Model, room: int) -> dict[str, str]:
     previews = [*filter(None, [run.answer]), *run.previews] if run.status == "passed" else []
     for preview in previews:
         value = values[preview.name or ANSWER]
+        if len(preview.rows) > (outline(value).rows or 0):  # a summary's ledger reads as if rows were lost
+            preview = replace(
+                preview, ledger=[line for line in preview.ledger if not line.startswith("from ")]
+            )
         if model.sharing.shares_values:
             found[preview.name] = result_text(value, preview, task, model, room // len(previews))
         else:

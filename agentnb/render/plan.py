@@ -8,6 +8,7 @@ from agentnb.record import Chart, PlannedStep, Run
 from agentnb.render import readings, wording
 from agentnb.render.plan_progress import planned
 
+CAVEATS = "Noted as the steps ran"
 NO_WRITE_UP = "There is no write-up of these results: the data has changed, or the plan was made elsewhere."
 HOW_TO_WRITE_UP = "Add `--write-up` to the cell's first line, and the model writes one."
 _OF_A_STEP = re.compile(r"Step (\d{1,6}): (Line \d+: )?")  # a line means nothing away from its code
@@ -66,10 +67,6 @@ def caveats(run: Run) -> list[str]:
 def shown_caveats(run: Run) -> list[str]:
     """Beside these, the headline says how far the plan came, and drift has a box of its own."""
     return list(_of_results(run))
-
-
-def caveats_title(run: Run) -> str:
-    return "What this rests on" if run.summary else "What the results rest on"
 
 
 def _unfinished(run: Run) -> Iterator[str]:

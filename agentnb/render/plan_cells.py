@@ -4,7 +4,7 @@ from agentnb.cell.plan import cell_of
 from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.markdown_source import prose_source, words_source
-from agentnb.render.plan import caveats, caveats_title
+from agentnb.render.plan import CAVEATS, caveats
 from agentnb.render.plan_progress import planned
 
 _LABEL = (
@@ -32,5 +32,5 @@ def write_up_cell(run: Run) -> str:
         parts += [words_source(run.summary), _LABEL]
     if found := caveats(run):
         items = (f"- {prose_source(' '.join(each.split()))}" for each in found)
-        parts += [f"**{caveats_title(run)}**", "\n".join(items)]
+        parts += [f"**{CAVEATS}**", "\n".join(items)]
     return "\n\n".join(parts)

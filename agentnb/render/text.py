@@ -144,7 +144,7 @@ def _said(words: str) -> str:
 
 def _plan_summary(run: Run) -> str:
     caveats = [f"  - {_hanging(caveat)}" for caveat in plan.shown_caveats(run)]
-    rests = [f"{plan.caveats_title(run)}:", *caveats] if caveats else []
+    rests = [f"{plan.CAVEATS}:", *caveats] if caveats else []
     lines = [_headline(run, wording.facts(run)), *_drift(run), *_clarifications(run), run.question]
     if run.status == "passed" and not run.summary:
         lines.append(f"{plan.NO_WRITE_UP} {plan.HOW_TO_WRITE_UP}")

@@ -91,7 +91,7 @@ def recall(request: Request, kind: str, store: Store, settings: Settings) -> Rec
     ranked = [pair for pair in ranked if takes_words or not pair[0].is_words]
     closest, differences = ranked[0] if ranked else (None, [])
     stored = None if differences else closest
-    old = None if closest and not query.is_anothers(closest) else _before_the_edit(request, kind, store)
+    old = None if closest and not query.is_anothers(closest) else _before_the_edit(request, query, store)
     guidance = Guidance(hint=retry.hint if retry else request.hint)
     known = Recalled(query, _step(request, query, closest, differences, old), stored, guidance=guidance)
     needs_code = request.is_planned or (query.has_code(entries) and not request.only_words)
@@ -236,7 +236,7 @@ def _offline(what: str) -> Stopped:
     )
 
 
-def _before_the_edit(request: Request, kind: str, store: Store) -> Entry | None:
+def _before_the_edit(request: Request, query: Query, store: Store) -> Entry | None:
     """What this cell came to under other words: in this kernel, or else in the store."""
     previous = request.previous
     if (
@@ -246,8 +246,9 @@ def _before_the_edit(request: Request, kind: str, store: Store) -> Entry | None:
     ):
         old: Entry | None = Entry.of(previous)
     else:
-        old = store.latest_of(request.step.cell) if request.step else None
-    return old if old and old.kind == kind and old.task != request.task.text else None
+        old = store.plan_before(query) if query.kind == "plan" else None
+        old = old or store.latest_of(query.step.cell)
+    return old if old and old.kind == query.kind and old.task != request.task.text else None
 
 
 def _step(

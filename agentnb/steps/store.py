@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -75,11 +75,29 @@ class Store:
 
     def latest_of(self, cell: str) -> Entry | None:
         """What a cell last stored, whatever its words were then."""
-        for path in sorted(self._folder.glob("*.json"), key=_age) if cell else ():
+        return (
+            next((entry for entry in self._newest_first() if entry.step.cell == cell), None) if cell else None
+        )
+
+    def plan_before(self, query: Query) -> Entry | None:
+        """The plan of this goal as it read before its last words were added, which needs no cell id."""
+        words = query.task.split()
+
+        def is_start(entry: Entry) -> bool:
+            notebook = entry.signature.notebook if entry.signature else ""
+            is_here = notebook in ("", query.signature.notebook) and not query.is_anothers(entry)
+            return (
+                is_here and bool(entry.plan) and words[: len(start := entry.task.split())] == start != words
+            )
+
+        return max(filter(is_start, self._newest_first()), key=lambda entry: len(entry.task), default=None)
+
+    def _newest_first(self) -> Iterator[Entry]:
+        """All but those of retries."""
+        for path in sorted(self._folder.glob("*.json"), key=_age):
             with suppress(_Unreadable):
-                if (entry := _parse(path)).step.cell == cell and not entry.step.retry:
-                    return entry
-        return None
+                if not (entry := _parse(path)).step.retry:
+                    yield entry
 
     def save(
         self, entry: Entry, is_own: Callable[[Entry], bool] = bool, outgrown: Entry | None = None

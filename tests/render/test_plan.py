@@ -43,7 +43,12 @@ def with_first(run, **changes):
 def test_the_write_up_leads_results_are_in_sight_and_code_is_folded():
     run = planned(step(), runs.explored(), looks=[Look("# look\nflights.head()")], replaced=[FAILED])
     shown = unfolded(run)
-    order = ["Envoy is late", "What this rests on", "2 of 2 steps passed, 1 of them unchecked", "Envoy Air"]
+    order = [
+        "Envoy is late",
+        "Noted as the steps ran",
+        "2 of 2 steps passed, 1 of them unchecked",
+        "Envoy Air",
+    ]
     order += ["0.412", "Earlier versions of steps (1)", "Planning (1 look, 1 call)", "As cells"]
     assert sorted(order, key=shown.index) == order
     for folded in ("flights.merge", "flights.head()", "a doubt remains", "Write Python."):

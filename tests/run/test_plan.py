@@ -329,6 +329,13 @@ def test_a_run_on_bad_data_leaves_a_finished_plan_finished(model):
     assert plan(model, offline=True).summary == WRITE_UP
 
 
+def test_words_added_to_a_goal_steer_its_plan_where_no_cell_id_says_that_it_is_the_same(model):
+    plan(model, steps(SALES), SALES_CODE, DONE)
+    plan(model, steps(TOTALS), TOTALS_CODE, DONE, goal=f"{GOAL} Total them.")
+    run = plan(model, Reply("OK"), DONE, goal=f"{GOAL}\nBe brief.")
+    assert ([step.sent for step in run.steps], f"used to read: {GOAL}\n" in model.prompt(0)) == ([[]], True)
+
+
 def test_a_goal_whose_steps_write_nothing_says_so(model):
     run = plan(model, steps(SALES), SALES_CODE, DONE, write="out/")
     assert [warning.message for warning in run.warnings] == ["No step wrote to out/."]
