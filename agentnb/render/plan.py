@@ -89,7 +89,7 @@ def _of_results(run: Run) -> Iterator[str]:
     found = [(numbers[0], f"{_steps(sorted({*numbers}))}: {gist}") for gist, numbers in warnings.items()]
     found += ((row.number, said) for row in rows(run) for said in _of_step(row))
     yield from (said for _, said in sorted(found, key=lambda pair: pair[0]))
-    unchecked = [row.number for row in rows(run) if row.has_passed and not row.step.tests]
+    unchecked = [row.number for row in rows(run) if row.has_passed and row.run and not row.run.tests]
     if unchecked:
         verbs = "have no tests, and are" if unchecked[1:] else "has no tests, and is"
         yield f"{_steps(unchecked)} {verbs} unchecked."

@@ -31,8 +31,10 @@ class Goal:
         """All the user's variables, whether or not a step may read them."""
         return {**self.request.task.context.variables, **self.request.task.inputs}
 
-    def request_for(self, step: PlannedStep, results: Mapping[str, object]) -> Request:
-        """Raises AgentError, in words for the planner, if the step cannot be run."""
+    def request_for(self, step: PlannedStep, results: Mapping[str, object], unbound: set[str]) -> Request:
+        """Raises AgentError, in words for the planner, if the step cannot be run on the results so far."""
+        if lacking := unbound & names_of(step):
+            raise AgentError(f"it needs `{min(lacking)}`, which cannot leave the sandbox")
         asked, task = self.request, self._task(step, results)
         granted = [each for each in asked.signature.grants if not each.startswith("--write ")]
         granted += (f"--write {typed}" for typed in self._writes(step))

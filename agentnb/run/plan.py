@@ -101,7 +101,7 @@ class _Pursuit:
             case Question(text):
                 self._ask(text)
             case Planned(plan):
-                self._steps.follow(plan)
+                self._steps.follow(self._plan, plan)
                 is_finished = self._plan.is_finished and plan.steps == self._plan.steps  # it only tries again
                 self._adopt(replace(plan, goal=goal.text, is_finished=is_finished))
             case Words() if changes:  # no step has to change, and none has run yet

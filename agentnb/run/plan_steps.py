@@ -3,7 +3,6 @@
 import time
 from dataclasses import replace
 
-from agentnb.cell.plan import names_of, suite_of
 from agentnb.errors import AgentError
 from agentnb.record import Plan, PlannedStep, Run, RunWarning, Stop
 from agentnb.render import doubts
@@ -21,7 +20,6 @@ class Steps:
     def __init__(self, run: Run, settings: Settings, budget: Budget, watch: Watcher | None) -> None:
         self.budget, self.runs = budget, list[Run]()
         self._settings, self._watch, self._planner = settings, watch, run
-        self._steps: list[PlannedStep] = []  # that those are the runs of
         self._replaced: list[Run] = []
 
     @property
@@ -56,15 +54,15 @@ class Steps:
         self._planner = run
         self._show()
 
-    def follow(self, plan: Plan) -> None:
+    def follow(self, old: Plan, new: Plan) -> None:
         """Keep the passes that come before any change. The steps after it replay, on their new inputs."""
-        pairs = zip(self.runs, self._steps, plan.steps, strict=False)
+        pairs = zip(self.runs, old.steps, new.steps, strict=False)
         kept = [run.status == "passed" and then == now for run, then, now in pairs]
         at = [*kept, False].index(False)
         self._replaced += (
             run.without_values() for run in self.runs[at:] if run.sent or run.status != "passed"
         )
-        del self.runs[at:], self._steps[at:]
+        del self.runs[at:]
 
     def advance(self, plan: Plan, goal: Goal) -> None:
         """Run the next steps until one fails or asks. Raise Stopped for what only the user can mend."""
@@ -79,45 +77,36 @@ class Steps:
                 raise Stopped(run.stop, reason if is_plain else f"in step {len(self.runs)}, {reason}")
 
     def _run(self, step: PlannedStep, goal: Goal) -> Run:
-        results, unbound = self.results, {name for run in self.runs for name in run.unbound}
-        tests = suite_of(step).tests.strip()
-        self._steps.append(step)
-        self.runs.append(
-            Run(step.task, tests=tests, tests_by="model" if tests else "nobody", phase="starting")
-        )
+        results = self.results
+        taken = {*goal.theirs, *results}
 
         def watch(run: Run) -> None:
-            # A by-product may have any name, and takes none that exists.
             new = {name: value for name, value in run.outputs.items() if name not in taken}
-            self.runs[-1] = replace(run, outputs=new if run.status == "passed" else {})
+            self.runs[at:] = [replace(run, outputs=new if run.status == "passed" else {})]
             self._show()
 
-        taken = {*goal.theirs, *results}
+        def end(stop: Stop, reason: str) -> Run:
+            unrun = Run(step.task, tests=step.tests, tests_by="model" if step.tests else "nobody")
+            watch(replace([*self.runs, unrun][at], status="failed", stop=stop, reason=reason))
+            return self.runs[at]
+
+        at = len(self.runs)
         try:
-            if lacking := unbound & names_of(step):
-                raise AgentError(f"it needs `{min(lacking)}`, which cannot leave the sandbox")
-            request = goal.request_for(step, results)
+            request = goal.request_for(step, results, {name for run in self.runs for name in run.unbound})
         except AgentError as error:
-            return self._refuse(str(error))
+            return end("bad-step", str(error))
         try:
             run = run_task(request, self._settings, watch, self.budget)
         except AgentError as error:
-            if not error.is_of_tests:
-                self.runs[-1] = replace(self.runs[-1], status="failed", stop="error", reason=str(error))
-                raise
-            return self._refuse(str(error))
-        except KeyboardInterrupt:  # before its run began
-            del self.runs[-1], self._steps[-1]
+            if error.is_of_tests:
+                return end("bad-step", str(error))
+            end("error", str(error))
             raise
-        offered = (name for name in (*goal.request.task.inputs, *results) if f"`{name}`" in run.reason)
-        if run.stop == "withheld" and (names := list(offered)):
-            return self._refuse(f"its code looked for {joined(quoted(names))}, which its task must name")
+        # What the goal has, a step gets by naming it. All else that was withheld is for the user to grant.
+        offered = [name for name in (*goal.request.task.inputs, *results) if f"`{name}`" in run.reason]
+        if run.stop == "withheld" and offered:
+            return end("bad-step", f"its code looked for {joined(quoted(offered))}, which its task must name")
         return run
-
-    def _refuse(self, why: str) -> Run:
-        self.runs[-1] = replace(self.runs[-1], status="failed", stop="bad-step", reason=why, phase="")
-        self._show()
-        return self.runs[-1]
 
     def _warnings(self) -> list[RunWarning]:
         given_up = self._planner.plan.given_up if self._planner.plan else []

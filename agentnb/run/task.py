@@ -191,7 +191,7 @@ def _with_tests(
     """Add the tests that the model wrote before, or else new ones, if a result has a name."""
     if request.missing_tests == "skip" or not (task.outputs or task.maybe_outputs):
         return task
-    if known and known.tests_by == "model":
+    if known and known.tests_by == "model" and not known.own_tests:
         with suppress(UnusableReply):
             return drafter.adopt(task, known.tests)
     if known and known.tests_by == "nobody":

@@ -23,7 +23,7 @@ export interface SavedRun {
   isPlan: boolean;
   hasSuggested: boolean; // whether the model was asked for checks
   task: string;
-  tests: string; // the user's, with the hidden ones
+  tests: string; // those in the cell, with the hidden ones
   drafted: string; // the model's, as they are shown
   unchecked: boolean;
   inputs: string[];

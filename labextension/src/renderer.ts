@@ -38,6 +38,7 @@ const SUGGESTIONS = [WARNINGS, STRENGTH, `${STRENGTH} > details[class="agentnb-a
   .map(parent => `${parent} > div[class="agentnb-suggestion"]`)
   .join(', ');
 const REFINEMENTS = `${WARNINGS} > div[class="agentnb-refinement"]`;
+const BY_THE_MODEL = '# Written by the model'; // as in agentnb/cell/suite.py
 const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;
 const EDITS = `${RUN} > div[class="agentnb-edit"]`;
 const DRIFT = `${RUN} > div.agentnb-drift`;
@@ -106,13 +107,14 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     const step = (field('step') as { id?: unknown } | null)?.id;
     const edited = this.node.querySelectorAll(`${EDITS} > .agentnb-preview > p > strong`);
     const drafted = this.node.querySelector(DRAFTED_TESTS);
+    const isInTheCell = text('tests_by') === 'user' || text('tests').startsWith(BY_THE_MODEL);
     return {
       step: typeof step === 'string' && /^\w+$/.test(step) ? step : '',
       isCheck: text('kind') === 'check',
       isPlan: text('kind') === 'plan',
       hasSuggested: Array.isArray(field('suggested')),
       task: text('task'),
-      tests: text('tests_by') === 'user' ? `${text('tests')}\n${text('hidden')}` : '',
+      tests: isInTheCell ? `${text('tests')}\n${text('hidden')}` : '',
       drafted: drafted ? redrawCode(drafted.cloneNode(true) as Element) : '',
       unchecked: text('tests_by') === 'nobody',
       inputs: names(field('input_names')),

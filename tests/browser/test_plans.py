@@ -56,6 +56,8 @@ def test_a_task_is_planned_stopped_continued_steered_and_turned_into_cells_that_
     expect(page.locator(".agentnb-headline")).to_contain_text(["replayed, no model call"] * 3)
     assert notebook.value("totals.to_dict()") == "{'a': 2, 'b': 4, 'c': 5}"
     assert model.requests + model.reviews == []
+    button(notebook.cells.nth(2), "Replace with code").click()
+    expect(notebook.cells.nth(2)).not_to_contain_text("%%agent")
 
 
 def test_a_saved_plan_becomes_cells_with_their_outputs_in_one_undo_step(open_notebook, listener):

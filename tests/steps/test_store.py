@@ -270,6 +270,18 @@ class TestFormatOne:
         assert "Passed 1 check" in html.run_html(run)
 
 
+def test_a_stored_plan_of_format_1_replays_and_its_saved_run_draws(model):
+    """The sample must never be regenerated."""
+    shutil.copytree(FORMATS / "plan-1" / "store", STORE)
+    notebook = notebook_file.read(Path(shutil.copy(FORMATS / "plan-1" / "book.ipynb", ".")))
+    [run] = notebook_file.runs_in(notebook.node.cells[-1])
+    assert "3 of 3 steps passed" in html.run_html(run)
+    notebook.node.cells[-1].outputs = []
+    notebook_file.write(notebook.path, notebook_file.text_of(notebook.node))
+    result = agentnb("verify", "book.ipynb")
+    assert (result.exit_code, result.stdout.count("PASSED"), model.requests) == (0, 4, []), result.output
+
+
 class TestUnsigned:
     """Release b16b2c8 wrote this notebook and its store. They must never be regenerated."""
 

@@ -185,7 +185,8 @@ def _step(
         raise AgentError("its tests have changed since it passed. Run it again.")
 
     code = as_python(Run("", kind, output_names=entry.outputs), entry.code)  # type: ignore[arg-type]
-    tests = entry.tests if entry.tests_by == "model" and flags.missing_tests == "write" else suite.source
+    is_drafted = entry.tests_by == "model" and flags.missing_tests == "write" and not suite
+    tests = entry.tests if is_drafted else suite.source
     try:
         for source in (code, tests):
             bound_names(source)
