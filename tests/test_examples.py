@@ -201,6 +201,18 @@ def test_the_database_example_loads_its_tables_and_needs_no_model(model, postgre
     assert PASSWORD not in Path(path).read_text() + (NOTEBOOKS / "database.ipynb").read_text()
 
 
+def test_the_planned_example_needs_no_model_and_gives_what_its_write_up_says(model, monkeypatch):
+    monkeypatch.setenv("AGENTNB_AUDIT", "off")
+    shutil.copytree(NOTEBOOKS / ".agentnb/plan", ".agentnb/plan")
+    notebook = run_all(shutil.copy(NOTEBOOKS / "plan.ipynb", "."))
+    runs = runs_of(notebook)
+    assert [(run.status, run.tests_by, run.sent) for run in runs] == [
+        ("passed", by, []) for by in ("model", "model", "model", "nobody")
+    ]
+    assert "24 values are suspect" in notebook.cells[2].source
+    assert "24 rows" in next(each.summary for each in runs[1].previews if each.name == "suspects")
+
+
 def test_a_failed_cell_stops_papermill_and_nbconvert(model):
     path = write("book.ipynb", LOAD, "%%agent -n 1\nMake it.\n---\nassert a == 2", "open('reached', 'w')")
     model.says("a = 1")

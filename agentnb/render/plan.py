@@ -105,7 +105,9 @@ def _of_step(row: Row) -> Iterator[str]:
         yield f"The stored code of step {number} failed, and the model changed it."
     yield from (f"Step {number} assumed: {assumption}" for assumption in ran.assumptions)
     for reading in (reading for reading in ran.readings if reading.origin != "first"):
-        yield f'Step {number} has another reading, "{reading.text}": {readings.value(reading)}'
+        is_brief = not any(preview.rows for preview in reading.previews)  # else the step shows its tables
+        gives = f": {readings.value(reading)}" if is_brief else "."
+        yield f'Step {number} has another reading, "{reading.text}"{gives}'
     yield from (f"Step {number} changed its copy of `{edit.name}`. Yours is untouched." for edit in ran.edits)
     yield from (f"Step {number} made `{name}`, which cannot leave the sandbox." for name in ran.unbound)
 

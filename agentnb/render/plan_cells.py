@@ -14,7 +14,8 @@ _LABEL = (
 
 def step_cells(run: Run) -> dict[str, str]:
     """Give each step's source under its cell's id, by which that cell owns what the step has stored."""
-    return {step.id: cell_of(step, run.line) for step in planned(run)}
+    numbered = enumerate(planned(run), 1)  # as the write-up names them
+    return {step.id: cell_of(step, run.line).replace("\n", f"  # step {n}\n", 1) for n, step in numbered}
 
 
 def offered(run: Run) -> dict[str, str]:

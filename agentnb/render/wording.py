@@ -6,6 +6,7 @@ import textwrap
 from pathlib import PurePath
 
 from agentnb.cell.step_comment import comment_for
+from agentnb.cell.suite import Suite
 from agentnb.record import Attempt, Clarification, Look, Query, Run
 from agentnb.render import doubts, plan_progress
 from agentnb.steps.plain import check_cell, inserted_step, is_sampled, plain_cell
@@ -208,6 +209,10 @@ def _dollars(cost: float | None) -> str:
 
 def usage(run: Run) -> str:
     return f"Tokens: {run.usage}" if run.usage.input else ""
+
+
+def has_tests_in_cell(run: Run) -> bool:
+    return run.tests_by == "user" or Suite(run.tests).is_models
 
 
 def is_exploration(run: Run) -> bool:

@@ -32,8 +32,9 @@ export interface Insertion {
   text: string;
 }
 
+/** They go before any comment on the line, after which they would not count. */
 export function withFlags(source: string, flags: string[]): Insertion {
-  const line = /^[ \t]*%%agent.*?(?=\s*$)/m.exec(source);
+  const line = /^[ \t]*%%agent(?:[^\S\n]+(?!#)(?:"[^"\n]*"|'[^'\n]*'|\S)+)*/m.exec(source);
   const added = flags.filter(flag => !`${line?.[0]} `.includes(` ${flag} `));
   return { at: line ? line.index + line[0].length : 0, text: added.map(flag => ` ${flag}`).join('') };
 }

@@ -75,6 +75,7 @@ def test_the_manual_lists_every_template_with_the_variables_that_it_uses():
 @pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*system.md")])
 def test_guidelines_reach_every_role(name):
     values = {"kind": "text", "most": 5, "looks": 5, "no_values_shown": True, "words": True, "readings": True}
+    values |= {"may_plan": True, "sees_values": True}
     assert "Use metres." in Prompts(".agentnb", "Use metres.").render(name, **values).splitlines()
 
 

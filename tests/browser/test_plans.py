@@ -21,7 +21,7 @@ LATELY = plans.TOTALS.replace("Series `totals`.", "Series `totals`, without 2020
 def test_a_task_is_planned_stopped_continued_steered_and_turned_into_cells_that_replay(open_notebook, model):
     second = held("totals = sales", "x")
     model.says(Reply("NEEDS A PLAN: It takes several steps."), *plans.whole_plan()[:2], second)
-    notebook = open_notebook(SETUP, f"%%agent --no-audit\n{plans.GOAL}")
+    notebook = open_notebook(SETUP, f"%%agent --no-audit  # why\n{plans.GOAL}")
     page, cell = notebook.page, notebook.cells.nth(1)
     headline, marks = cell.locator(".agentnb-headline"), cell.locator(".agentnb-task > .agentnb-mark")
     notebook.run_all()
@@ -46,7 +46,7 @@ def test_a_task_is_planned_stopped_continued_steered_and_turned_into_cells_that_
     cell.get_by_role("textbox", name="Steer the plan").fill(STEER)
     page.keyboard.press("Enter")
     expect(cell.locator(".agentnb-run .agentnb-words").first).to_have_text("Since 2021 it is c.")
-    assert notebook.sources[1] == f"%%agent --no-audit --plan\n{plans.GOAL}\n{STEER}"
+    assert notebook.sources[1] == f"%%agent --no-audit --plan  # why\n{plans.GOAL}\n{STEER}"
 
     model.says()
     notebook.settle()

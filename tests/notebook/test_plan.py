@@ -142,7 +142,9 @@ def test_its_steps_replay_as_cells_and_so_does_a_cell_that_leans_on_them(kernel,
     turned = step_cells(kernel.in_lab(cells, "goal").run) | {"below": below}
     assert kernel.in_lab(cells, "below").run.answer.summary == "a"
     assert "highest = totals" in model.prompt()
-    assert next(iter(turned.values())).startswith("%%agent --file 'my notes.txt' --timeout 90\nKeep")
+    assert next(iter(turned.values())).startswith(
+        "%%agent --file 'my notes.txt' --timeout 90  # step 1\nKeep"
+    )
 
     model.says()
     for is_new_kernel in (False, True):

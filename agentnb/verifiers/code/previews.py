@@ -31,7 +31,7 @@ def preview_of(name: str, value: object, task: Task, observations: Sequence[Obse
     if not (rows := preview(value)):
         return _array_preview(name, value) or Preview(name, _short_repr(value))
     if task.only_named and (shape.rows or math.inf) <= _FEW_ROWS:  # a write-up may quote any of them
-        rows = preview(value, _FEW_ROWS)
+        rows = answer_rows(value)
     lines = ledger(task.inputs, shape, observations)
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:
         lines.append(f"nulls in {name}: {first_few(nulls, 6)}")
