@@ -15,6 +15,7 @@ from agentnb.run.goal import Goal
 from agentnb.run.grants import refuse_ungranted_files
 from agentnb.run.plan_memory import PlanMemory
 from agentnb.run.plan_steps import Steps
+from agentnb.run.recall import HOW_TO_REPAIR
 from agentnb.run.request import Request
 from agentnb.run.secrets import secrets_of
 from agentnb.run.start import Services, serving
@@ -72,6 +73,8 @@ class _Pursuit:
                 self._ask(question, self._plan.steps[len(self._steps.runs) - 1].id)
             if self._steps.has_failed:
                 why = f"step {len(self._steps.runs)} fails"
+                if self._plan.is_finished and self._memory.may_not_repair:
+                    raise Stopped("no-repair", f"{why} ({self._steps.runs[-1].reason}), and {HOW_TO_REPAIR}")
             elif not self._plan.is_finished:
                 why = "the plan is not finished"
             elif self._needs_no_words():
@@ -141,6 +144,8 @@ class _Pursuit:
         runs, task = self._steps.runs, self._goal.request.task
         if self._steps.has_failed:
             raise Stopped("step-failed", f"step {len(runs)} of {len(self._plan.steps)} failed")
-        if task.write and not any(run.written for run in runs):
+        if is_unwritten := task.write and not any(run.written for run in runs):
             self._state.report(RunWarning("not-written", f"No step wrote to {joined(task.write)}."))
+        if self._services.settings.strict and (is_unwritten or self._plan.given_up):
+            raise Stopped("strict", "the steps passed, but strict does not accept a goal that is met in part")
         raise Stopped("pass", f"{count(len(runs), 'step')} passed")

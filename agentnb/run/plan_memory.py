@@ -43,6 +43,10 @@ class PlanMemory:
         report(Clarified([*self.guidance.clarifications]))
         report(self.plan)
 
+    @property
+    def may_not_repair(self) -> bool:
+        return bool(self._known.start and self._known.start.no_repair)
+
     def take_changes(self) -> list[str]:
         changes, self.changes = self.changes, []
         return changes

@@ -15,7 +15,7 @@ from agentnb.steps.query import OTHER_TABLES, Query, Variables
 from agentnb.steps.store import Store, is_verifying, saved_in_outputs
 from agentnb.values.text import digest
 
-_HOW_TO_REPAIR = (
+HOW_TO_REPAIR = (
     "`repair` is off. Run `agentnb verify --repair` on the notebook, or add `--repair` to the cell"
 )
 _SKIPPED = "skipped: this cell is answered in words, which are not replayed"
@@ -155,7 +155,7 @@ def _replaying(known: Recalled, stored: Entry, settings: Settings) -> Recalled:
     # Code that passed another cell's other tests is worth a try, but it is not this cell's stored code.
     is_a_try = query.is_anothers(stored) and not stored.has_tests(query.tests, query.hidden)
     if not (settings.repair or settings.offline or is_a_try):
-        why = f"the stored code fails, and {_HOW_TO_REPAIR}"
+        why = f"the stored code fails, and {HOW_TO_REPAIR}"
     is_outdated = stored.signature and stored.signature.guidelines != query.signature.guidelines
     # Nobody would see them in a scheduled run, and the others are not the model's reading of the task.
     is_seen = is_attended() and not is_verifying()
@@ -222,7 +222,7 @@ def _asking_again(known: Recalled, closest: Entry, differences: list[str], setti
     if known.query.is_anothers(closest):
         return known
     if not settings.repair and closest.signature and not known.query.has_columns(closest.signature):
-        reason = f"the stored code is for a table with other columns, and {_HOW_TO_REPAIR}"
+        reason = f"the stored code is for a table with other columns, and {HOW_TO_REPAIR}"
         return replace(known, refusal=Stopped("no-repair", reason))
     guidance = replace(known.guidance, old_task=closest.task, old_code=closest.code, differences=differences)
     notes = [f"The stored {'plan' if closest.plan else 'code'} was not replayed: {what}."]

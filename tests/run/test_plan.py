@@ -10,6 +10,7 @@ import agentnb
 from agentnb import AgentError
 from agentnb.record import from_json, to_json
 from agentnb.render.plan import caveats
+from tests.database_servers import PASSWORD
 from tests.notebooks import files_in
 from tests.plans import (
     BEST,
@@ -339,6 +340,19 @@ def test_words_added_to_a_goal_steer_its_plan_where_no_cell_id_says_that_it_is_t
 def test_a_goal_whose_steps_write_nothing_says_so(model):
     run = plan(model, steps(SALES), SALES_CODE, DONE, write="out/")
     assert [warning.message for warning in run.warnings] == ["No step wrote to out/."]
+    total = "Total the amounts in `orders`, as `total`.\n---\nassert total == orders.amount.sum()"
+    run = plan(
+        model, steps(total), "total = int(orders.amount.sum())", DONE, goal="Sum.", write="out/", strict=True
+    )
+    assert (run.stop, [step.status for step in run.steps]) == ("strict", ["passed"])
+
+
+def test_where_repair_is_off_the_planner_cannot_change_the_tests_of_a_finished_plan(model):
+    plan(model, steps(SALES.replace("---\n", "---\nyears = orders['year']\n")), SALES_CODE, DONE)
+    run = plan(model, inputs={"orders": orders().drop(columns="year")}, repair=False)
+    assert (run.stop, model.requests) == ("no-repair", [])
+    (step,) = plan(model, strict=True, repair=False).steps
+    assert (step.stop, model.requests) == ("strict", [])
 
 
 def test_a_fitted_model_is_passed_on_and_its_write_up_replays(model):
@@ -386,3 +400,23 @@ def test_a_secret_in_a_result_is_masked_for_the_planner_and_keeps_a_plan_out_of_
     )
     assert "store" in [warning.kind for warning in run.warnings]
     assert not any(b"tr0ub4dor" in text for text in files_in(".agentnb").values())
+
+
+def test_a_planner_whose_context_is_full_goes_on_from_the_plan_and_its_results(model):
+    look = Reply("```python\n# look\nprint(*range(2000), sep='\\n')\n```")
+    full = Reply(status=400, body={"message": "too long", "code": "context_length_exceeded"})
+    run = plan(model, look, *whole_plan()[:-1], full, DONE)
+    assert (run.status, run.summary) == ("passed", WRITE_UP)
+    assert len(model.prompt()) < len(model.prompt(-2))
+    assert all(text in model.prompt() for text in (GOAL, TOTALS, "The answer: c"))
+
+
+def test_the_planner_and_a_step_that_names_it_can_query_a_live_database(model, postgres):
+    engine = postgres.engine()
+    orders().to_sql("orders", engine, index=False)
+    query = "int(pd.read_sql('SELECT sum(amount) * 111 FROM orders', engine).iloc[0, 0])"
+    replies = Reply(f"```python\n# look\n{query}\n```"), steps("What is the total?"), query
+    mended = steps(_1="What is the total in `engine`?"), query, DONE
+    run = plan(model, *replies, *mended, goal="Sum up `engine`.", inputs={"engine": engine})
+    assert ("999" in last_said(model, 1), "its task must name" in last_said(model, 3)) == (True, True)
+    assert (run.status, run.steps[0].value, PASSWORD in model.heard) == ("passed", 999, False)
