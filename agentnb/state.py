@@ -151,6 +151,11 @@ class Summarised:
 
 
 @dataclass(frozen=True)
+class Screened:
+    may_send_figures: bool
+
+
+@dataclass(frozen=True)
 class Note:
     text: str
 
@@ -171,6 +176,7 @@ Event = (
     | Written
     | Clarified
     | Summarised
+    | Screened
     | Finding
 )
 Progress = Callable[[Event], None]
@@ -299,6 +305,8 @@ class RunState:
                 self._set(clarifications=clarifications)
             case Summarised(words):
                 self._set(summary=words)
+            case Screened(may_send_figures):
+                self._set(may_send_figures=may_send_figures)
             case Written(paths):
                 self._set(written=paths)
             case Note(text) if text not in run.notes:

@@ -171,7 +171,7 @@ class Planner:
         brief.standing, agent.phase = standing, "reading the results" if standing.runs else "planning"
         self._model.filter.widen(standing.task, standing.runs)
         if self._has_begun:
-            figures = figures_of(brief.unseen().values(), standing.task, self._model)
+            figures = figures_of(brief.unseen().values())
             agent.hear(Message("user", brief.report(), figures))
         self._has_begun = True
         while isinstance(proposal := agent.propose([]), LookRequest):

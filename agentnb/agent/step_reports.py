@@ -11,6 +11,7 @@ from agentnb.context.results import preview_text
 from agentnb.protocol.results import ValueSummary
 from agentnb.record import ANSWER, Run
 from agentnb.render import doubts
+from agentnb.state import Screened
 from agentnb.values.outline import outline
 from agentnb.values.text import count, first_few
 
@@ -44,11 +45,17 @@ def report_of(run: Run, task: Task, model: Model, room: int) -> str:
     )
 
 
-def figures_of(runs: Iterable[Run], task: Task, model: Model) -> tuple[str, ...]:
-    """A figure cannot be masked, so none is sent where it may show what would be."""
-    figures = [each for run in runs if run.status == "passed" and run.best for each in run.best.figures]
-    may_show = figures and model.sharing.shares_values and not model.filter.masks_part_of(task, task.files)
-    return tuple(figures[: 2 * MOST_FIGURES]) if may_show else ()
+def screened(task: Task, model: Model, run: Run) -> Screened:
+    """A figure cannot be masked, and only the step's own filter knows all that its code read and fetched."""
+    if not (run.best and run.best.figures and model.sharing.shares_values):
+        return Screened(may_send_figures=False)
+    read = task.with_inputs(name for name in run.input_names if name in task.context.variables)
+    return Screened(may_send_figures=not model.filter.masks_part_of(read, task.files))
+
+
+def figures_of(runs: Iterable[Run]) -> tuple[str, ...]:
+    figures = [each for run in runs if run.may_send_figures and run.best for each in run.best.figures]
+    return tuple(figures[: 2 * MOST_FIGURES])
 
 
 def _results(run: Run, task: Task, model: Model, room: int) -> dict[str, str]:

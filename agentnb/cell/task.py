@@ -51,6 +51,7 @@ class Context:
     cells: Mapping[int, str] = field(default_factory=dict)  # turn → Python
     error: tuple[str, BaseException] | None = None  # a cell, and what it raised
     taken: Sequence[str] = ()  # names that other steps define once their code is inserted
+    upstream: Sequence[str] = ()  # variables that a plan's earlier steps read, and may have passed on
 
 
 @dataclass(frozen=True)

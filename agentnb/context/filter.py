@@ -94,11 +94,12 @@ class Filter:
 
     def masks_part_of(self, task: Task, files: Sequence[str]) -> bool:
         """Whether its inputs, environment, fetched rows or these files may hold anything that is masked."""
-        if task.hosts:
+        if task.hosts or task.fetched:
             return True
         with self._lock:
             withheld = self._withheld
             withheld.read(task.inputs)
+            task = task.with_inputs(task.context.upstream)
             known = {*self._secrets.values, *withheld.scalars(), *withheld.password_like()}
             text = suspects.text_of(task, files, known.union(withheld.travelling()), withheld.answers())
             return text is None or self._masked([text]) != [encodable(text)]

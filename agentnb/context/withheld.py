@@ -33,6 +33,7 @@ class Withheld:
         self._task = task
         self._variables = {**task.context.variables, **task.inputs}
         self._read: dict[str, Holdings] = {}
+        self._upstream: dict[str, Holdings] = {}  # which are searched as well, but do not travel
         self._columns: list[SecretColumn] = []
         self._unread_files = set(task.files)
         self.is_data = cache(self._is_data)
@@ -45,11 +46,18 @@ class Withheld:
         self.read_answers()
         for name in (*self._task.inputs, *names):
             if name in self._variables and name not in self._read:
-                self._read[name] = found = holdings(name, self._variables[name], _PARTS_READ)
+                self._read[name] = self._search(name)
                 self.is_data.cache_clear()
-                for label, source in found.sources:
-                    with suppress(Exception):  # a plan or a connection that is broken gives the code nothing
-                        self._columns += columns.of_source(label, source)
+        for name in self._task.context.upstream:
+            if name not in self._upstream:
+                self._upstream[name] = self._search(name)
+
+    def _search(self, name: str) -> Holdings:
+        found = holdings(name, self._variables[name], _PARTS_READ)
+        for label, source in found.sources:
+            with suppress(Exception):  # a plan or a connection that is broken gives the code nothing
+                self._columns += columns.of_source(label, source)
+        return found
 
     def read_answers(self) -> None:
         for answer in self.answers():
@@ -85,7 +93,7 @@ class Withheld:
 
     def scalars(self) -> Iterator[str]:
         """The values under a secret label, but for the columns that were read in full."""
-        for held in (*self._glanced.values(), *self._read.values()):
+        for held in (*self._glanced.values(), *self._read.values(), *self._upstream.values()):
             yield from (*held.secrets, *held.passwords)
 
     def secrets(self, text: str, code: str) -> Iterator[str]:

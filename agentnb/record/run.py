@@ -85,6 +85,7 @@ class Run:
     # The answer and the edits, which no name is bound to.
     held: dict[str, Any] = field(default_factory=dict, compare=False, metadata={"saved": False})
     digest: str = field(default="", compare=False, metadata={"saved": False})  # of the result, if known
+    may_send_figures: bool = field(default=False, compare=False, metadata={"saved": False})  # to a planner
     phase: str = field(default="", metadata={"saved": False})
     waiting: str = field(default="", metadata={"saved": False})
     draft: Attempt | None = field(default=None, metadata={"saved": False})

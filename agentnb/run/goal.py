@@ -10,7 +10,7 @@ from agentnb.cell.plan import inputs_of, names_of, suite_of, writes_of
 from agentnb.cell.task import Task
 from agentnb.cell.variables import needed_names, resolve_task
 from agentnb.errors import AgentError
-from agentnb.record import PlannedStep, Signature, Step
+from agentnb.record import PlannedStep, Run, Signature, Step
 from agentnb.run.grants import grant, refuse_ungranted_files
 from agentnb.run.request import Request
 from agentnb.run.task import has_output
@@ -31,11 +31,15 @@ class Goal:
         """All the user's variables, whether or not a step may read them."""
         return {**self.request.task.context.variables, **self.request.task.inputs}
 
-    def request_for(self, step: PlannedStep, results: Mapping[str, object], unbound: set[str]) -> Request:
+    def request_for(
+        self, step: PlannedStep, results: Mapping[str, object], earlier: Sequence[Run]
+    ) -> Request:
         """Raises AgentError, in words for the planner, if the step cannot be run on the results so far."""
-        if lacking := unbound & names_of(step):
+        if lacking := {name for run in earlier for name in run.unbound} & names_of(step):
             raise AgentError(f"it needs `{min(lacking)}`, which cannot leave the sandbox")
         asked, task = self.request, self._task(step, results)
+        read = {name for run in earlier for name in run.input_names} & self.theirs.keys()
+        task = replace(task, context=replace(task.context, upstream=sorted(read - task.inputs.keys())))
         granted = [each for each in asked.signature.grants if not each.startswith("--write ")]
         granted += (f"--write {typed}" for typed in self._writes(step))
         return Request(

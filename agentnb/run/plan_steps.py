@@ -92,7 +92,7 @@ class Steps:
 
         at = len(self.runs)
         try:
-            request = goal.request_for(step, results, {name for run in self.runs for name in run.unbound})
+            request = goal.request_for(step, results, self.runs)
         except AgentError as error:
             return end("bad-step", str(error))
         try:

@@ -18,7 +18,7 @@ from agentnb.sandbox.client import SandboxClient, open_sandbox
 from agentnb.sandbox.databases import Databases
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
-from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Summarised, Watcher
+from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Screened, Summarised, Watcher
 from agentnb.steps.cache import Cache, Key
 from agentnb.values.input_kinds.live_database import remembering_catalogs
 from agentnb.values.masking import Secrets
@@ -73,6 +73,7 @@ class Setup:
     suggest: Callable[[Any], Iterable[Finding]] | None = None
     sign: Callable[[Run], Signature] | None = None  # says what request the run has met
     save: Callable[[Run], None] | None = None  # stores it for a replay
+    screen: Callable[[Run], Screened] | None = None  # says what another conversation may be shown of it
 
 
 def start(
@@ -94,6 +95,8 @@ def start(
             _keep_words(state, review, services.cache("words", str))
         if state.run.status in ("passed", "answered"):
             _store(state, setup, services.model)
+            if setup.screen:
+                state.report(setup.screen(state.run))
     return state.run
 
 

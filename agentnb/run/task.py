@@ -11,6 +11,7 @@ from agentnb.agent.agent import Agent
 from agentnb.agent.briefs import CodeBrief, DocumentBrief
 from agentnb.agent.replies import UnusableReply
 from agentnb.agent.review import Reviewer
+from agentnb.agent.step_reports import screened
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import Task
@@ -102,7 +103,8 @@ def run_task(
                 refuse_misspelt_names(task)
             setup = _for_code(request, sandbox(), known, services)
         saving = None if request.only_words else partial(save, store, request, known)
-        return replace(setup, start=known.start, sign=known.sign, save=saving)
+        screen = partial(screened, task, model) if request.is_planned and not settings.offline else None
+        return replace(setup, start=known.start, sign=known.sign, save=saving, screen=screen)
 
     return start(run, set_up, settings, watch, task, uploads.passwords, budget)
 

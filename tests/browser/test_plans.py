@@ -99,3 +99,13 @@ def test_a_saved_plan_becomes_cells_with_their_outputs_in_one_undo_step(open_not
 
     button(page, "Write it up again").click()
     assert notebook.sources[2].startswith("%%agent --plan --write-up\n")
+
+
+def test_the_palette_makes_a_plan_cell_whose_goal_is_typed_over(open_notebook):
+    notebook = open_notebook("first = 1")
+    notebook.wait_for_kernel()
+    notebook.select(0)
+    notebook.palette("New plan cell")
+    expect(notebook.cells.nth(2).locator(".cm-content")).to_be_focused()
+    notebook.page.keyboard.insert_text(plans.GOAL)
+    assert notebook.sources == ["first = 1", LOAD, f"%%agent --plan\n{plans.GOAL}"]

@@ -177,3 +177,13 @@ def test_without_the_flag_there_is_no_plan_but_the_model_may_ask_for_one(kernel,
     for flag in ("-o x", "--insert", "--no-tests", "--produce json"):
         assert "does not go with `--plan`" in kernel.execute(f"%%agent --plan {flag}\n{GOAL}").error
     assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize(("column", "images"), [("name", 1), ("password", 0)])
+def test_the_planner_is_shown_no_figure_of_a_secret_that_only_a_steps_code_read(
+    kernel, model, column, images
+):
+    kernel.ok(f"users = pd.DataFrame({{'{column}': ['ann', 'bob']}})")
+    model.says(steps("Plot who uses it."), "users.value_counts().plot.bar()", DONE)
+    run = kernel.ok(CELL, "goal").run
+    assert (len(run.steps[0].best.figures), str(model.requests[-1]).count("data:image/png")) == (1, images)

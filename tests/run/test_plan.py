@@ -420,3 +420,42 @@ def test_the_planner_and_a_step_that_names_it_can_query_a_live_database(model, p
     run = plan(model, *replies, *mended, goal="Sum up `engine`.", inputs={"engine": engine})
     assert ("999" in last_said(model, 1), "its task must name" in last_said(model, 3)) == (True, True)
     assert (run.status, run.steps[0].value, PASSWORD in model.heard) == ("passed", 999, False)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "images"),
+    [
+        ({}, {}, 1),
+        ({}, {"review": "never"}, 1),
+        ({}, {"share": "schema"}, 0),
+        ({"password": list("abcde")}, {}, 0),
+    ],
+)
+def test_the_planner_is_shown_a_figure_unless_it_may_hold_what_is_withheld(model, columns, options, images):
+    replies = steps("Plot the amounts in `orders`."), "orders.amount.plot()", DONE
+    run = plan(model, *replies, inputs={"orders": orders().assign(**columns)}, **options)
+    assert (len(run.steps[0].best.figures), str(model.requests[-1]).count("data:image/png")) == (1, images)
+
+
+@pytest.mark.parametrize(("column", "images"), [("name", 2), ("password", 0)])
+def test_the_planner_is_shown_no_figure_of_a_secret_that_a_step_fetched(model, postgres, column, images):
+    postgres.run("CREATE TABLE users AS SELECT 'ann' AS name, 'tr0ub4dor&3x' AS password")
+    fetch = f"rows = pd.read_sql('SELECT {column} FROM users', db).set_axis(['x'], axis=1)"
+    draw = "rows.x.value_counts().plot.bar()"
+    planned = steps(
+        "Fetch and plot the users in `db`, as `rows`.\n---\nassert len(rows) == 1", "Plot `rows`."
+    )
+    replies = planned, f"{fetch}\n{draw}", draw, DONE
+    run = plan(model, *replies, goal="Who uses `db`?", inputs={"db": postgres.engine()})
+    assert [len(step.best.figures) for step in run.steps] == [1, 1]
+    assert str(model.requests[-1]).count("data:image/png") == images
+    assert ("data:image/png" in str(model.reviews), "tr0ub4dor" in model.heard) == (bool(images), False)
+
+
+def test_the_planner_is_shown_no_figure_of_a_secret_that_an_earlier_step_renamed(model):
+    users = pd.DataFrame({"password": [f"word{n}x" for n in range(500)]})
+    planned = steps("Keep the last of `users`, as `rows`.\n---\nassert len(rows) == 3", "Plot `rows`.")
+    codes = "rows = users.tail(3).set_axis(['x'], axis=1)", "rows.x.value_counts().plot.bar()"
+    run = plan(model, planned, *codes, DONE, goal="Who are `users`?", inputs={"users": users})
+    assert (len(run.steps[1].best.figures), "word499x" in model.heard) == (1, False)
+    assert "data:image/png" not in str(model.requests) + str(model.reviews)
