@@ -66,7 +66,7 @@ def _to_arrow(cells: Any) -> Any:
     return cells.to_arrow() if hasattr(type(cells), "to_arrow") else pa.array(cells, from_pandas=True)
 
 
-def of_table(name: object, table: Table, rows: int | None = None) -> Iterator[SecretColumn]:
+def of_table(name: object, table: Table) -> Iterator[SecretColumn]:
     """A series goes by its variable's name too, and a row of a table by its index."""
     columns = [table.at(at) for at, label in enumerate(table.labels) if secrecy(label)]
     columns += table.index_columns() if any(map(secrecy, table.index_names)) else []
@@ -76,7 +76,7 @@ def of_table(name: object, table: Table, rows: int | None = None) -> Iterator[Se
         for label, cell in table.native.items():
             yield from secret_column(label, [cell]) if secrecy(label) else ()
     for column in columns:
-        yield from secret_column(column.label, (column.head(rows) if rows else column).native)
+        yield from secret_column(column.label, column.native)
 
 
 def of_source(name: object, source: Any) -> Iterator[SecretColumn]:

@@ -101,7 +101,8 @@ class Filter:
             withheld.read(task.inputs)
             task = task.with_inputs(task.context.upstream)
             known = {*self._secrets.values, *withheld.scalars(), *withheld.password_like()}
-            text = suspects.text_of(task, files, known.union(withheld.travelling()), withheld.answers())
+            known.update(withheld.travelling())
+            text = suspects.text_of(task, files, known, withheld.in_memory, withheld.answers())
             return text is None or self._masked([text]) != [encodable(text)]
 
     def storable(self, run: Run) -> Run | None:

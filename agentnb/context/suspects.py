@@ -37,11 +37,15 @@ class _CannotRuleOut(Exception):
 
 
 def text_of(
-    task: Task, files: Sequence[str], known: Collection[str], answers: Iterable[Exchange]
+    task: Task,
+    files: Sequence[str],
+    known: Collection[str],
+    secret: Sequence[columns.SecretColumn],
+    answers: Iterable[Exchange],
 ) -> str | None:
-    """None if they hold a secret column, or cannot be searched. `known` are secrets from elsewhere."""
+    """None if they hold a secret column, or cannot be searched. `known` and `secret` are from elsewhere."""
     try:
-        return _picked(chain(_variables(task), _files(files), map(_answer, answers)), known)
+        return _picked(chain(_variables(task), _files(files), map(_answer, answers)), known, secret)
     except Exception:  # also from a damaged file, or a user's object
         return None
 
@@ -51,7 +55,7 @@ def _require(condition: object) -> None:
         raise _CannotRuleOut
 
 
-def _picked(arrays: Iterable[Any], known: Collection[str]) -> str:
+def _picked(arrays: Iterable[Any], known: Collection[str], secret: Sequence[columns.SecretColumn]) -> str:
     """Each array holds cells or lines, as Arrow strings."""
     import pyarrow.compute as pc
 
@@ -67,7 +71,8 @@ def _picked(arrays: Iterable[Any], known: Collection[str]) -> str:
         if len(first) < _FIRST:
             first += "".join(f"{clip(cell, 1000)}\n\n" for cell in array[:_FIRST_CELLS].to_pylist() if cell)
         runs = pc.split_pattern_regex(reduce(matching, shapes.SUSPECT_RUN, array), r"[^\w+/-]+").flatten()
-        for cells in (matching(array, pattern), reduce(matching, shapes.SUSPECT_RUN, runs)):
+        copies = (array.filter(pc.is_in(array, column.values, skip_nulls=True)) for column in secret)
+        for cells in (matching(array, pattern), reduce(matching, shapes.SUSPECT_RUN, runs), *copies):
             _require(len(found) + (cells := cells.unique()).nbytes <= _MOST_SUSPECT)
             found += "".join(f"{cell}\n\n" for cell in cells.to_pylist())
     return first + found

@@ -17,7 +17,8 @@ from agentnb.values.describe import describe
 from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
 from agentnb.values.table import as_table
 
-# Of a variable that the code cannot have read, the start is enough: only a copy of it can be in a message.
+# Of a variable that the code cannot have read, only a copy can be in a message. So only its start is
+# searched, but a table's secret columns are searched to their end.
 _PARTS_GLANCED, _ROWS_GLANCED = 200, 200
 _PARTS_READ, _ROWS_SEARCHED = 100_000, 100_000
 _FIRST_FILES = 500
@@ -83,16 +84,21 @@ class Withheld:
             if len(value) >= _SHORTEST_SETTING and not os.path.exists(value)
         }
         found = {name: holdings(name, value, _PARTS_GLANCED) for name, value in self._variables.items()}
-        for held in found.values():
-            for label, source in held.sources:
-                with suppress(Exception):  # a subclass of a table can raise anything
-                    table = as_table(source)
-                    for column in columns.of_table(label, table, _ROWS_GLANCED) if table else ():
-                        held.secrets |= {v for v in column.values.to_pylist() if v and not is_common(v)}
         return found | {"": holdings(None, settings, 2 * len(settings))}
 
+    @cached_property
+    def in_memory(self) -> list[SecretColumn]:
+        """The secret columns of the notebook's tables, whether or not the code reads them."""
+        found: list[SecretColumn] = []
+        for label, source in (each for held in self._glanced.values() for each in held.sources):
+            with suppress(Exception):  # a subclass of a table can raise anything
+                found += columns.of_table(label, table) if (table := as_table(source)) else ()
+        return found
+
     def scalars(self) -> Iterator[str]:
-        """The values under a secret label, but for the columns that were read in full."""
+        """The values under a secret label, but of a column only the first."""
+        for column in self.in_memory:
+            yield from (v for v in column.values[:_ROWS_GLANCED].to_pylist() if v and not is_common(v))
         for held in (*self._glanced.values(), *self._read.values(), *self._upstream.values()):
             yield from (*held.secrets, *held.passwords)
 
@@ -100,15 +106,9 @@ class Withheld:
         """The values under a secret label that may be in the text."""
         yield from self.scalars()
         for column in (*self._columns, *self._task.fetched):
-            # Among a million PINs is every year too, so those count only where their label is given.
-            for value in column.candidates(text):
-                is_crowded = value.isdigit() and 100 * len(column.values) > 10 ** len(value)
-                if (
-                    not is_crowded
-                    or column.label in code
-                    or re.search(rf"{re.escape(column.label)} +{value}", text)
-                ):
-                    yield value
+            yield from _may_be_in(text, column, code)
+        for column in self.in_memory:
+            yield from (value for value in _may_be_in(text, column, code) if not is_common(value))
 
     def is_in_a_catalog(self, value: str) -> bool:
         """Whether it is a password such as `shop`, which an input's database also has for a name."""
@@ -151,6 +151,14 @@ class Withheld:
                 elif not is_password_like(value) or any(map(is_password_like, others)):
                     return True
         return False
+
+
+def _may_be_in(text: str, column: SecretColumn, code: str) -> Iterator[str]:
+    """Among a million PINs is every year too, so those count only where their label is given."""
+    for value in column.candidates(text):
+        is_crowded = value.isdigit() and 100 * len(column.values) > 10 ** len(value)
+        if not is_crowded or column.label in code or re.search(rf"{re.escape(column.label)} +{value}", text):
+            yield value
 
 
 def is_common(value: str) -> bool:

@@ -235,6 +235,16 @@ def test_a_labelled_secret_is_masked_in_a_task_a_label_and_a_cell(variables):
     assert masked(text, {"df": table}, variables, task=text) == "Use [masked], or ?k=[masked], or [masked]…"
 
 
+@pytest.mark.parametrize("library", [pd.DataFrame, pl.DataFrame, pa.table])
+@pytest.mark.parametrize("rows", [500, 5000])
+def test_a_late_secret_of_a_table_that_the_code_does_not_read_is_found_under_another_label(library, rows):
+    others = {"users": library({"password": [*(f"word{n}x" for n in range(rows)), "Oslo"]})}
+    copied = {"t": with_note("word499x")}
+    assert masked("x: word499x, Oslo", copied, others) == "x: [masked], Oslo"
+    assert masks_part_of(copied, others=others)
+    assert not masks_part_of({"t": with_note("Oslo")}, others=others)
+
+
 def test_what_a_variable_merely_shares_with_the_data_is_left():
     ids = ["cus_9s6XKzkNRiz8i3", "cus_4a1BcD2eF3gH5j"]
     table = pd.DataFrame({"id": ids, "city": ["New York", "Oslo"], "role": ["admin", "guest"]})

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import polars as pl
 import pytest
 
 import agentnb
@@ -453,9 +454,12 @@ def test_the_planner_is_shown_no_figure_of_a_secret_that_a_step_fetched(model, p
 
 
 def test_the_planner_is_shown_no_figure_of_a_secret_that_an_earlier_step_renamed(model):
-    users = pd.DataFrame({"password": [f"word{n}x" for n in range(500)]})
+    users = pl.LazyFrame({"password": [f"word{n}x" for n in range(500)]})
     planned = steps("Keep the last of `users`, as `rows`.\n---\nassert len(rows) == 3", "Plot `rows`.")
-    codes = "rows = users.tail(3).set_axis(['x'], axis=1)", "rows.x.value_counts().plot.bar()"
+    codes = (
+        "rows = users.tail(3).collect().to_pandas().set_axis(['x'], axis=1)",
+        "rows.x.value_counts().plot.bar()",
+    )
     run = plan(model, planned, *codes, DONE, goal="Who are `users`?", inputs={"users": users})
     assert (len(run.steps[1].best.figures), "word499x" in model.heard) == (1, False)
     assert "data:image/png" not in str(model.requests) + str(model.reviews)
