@@ -14,7 +14,8 @@ fi
 (scripts/install-opentofu.sh && scripts/test-pythons.sh) &
 conda=$!
 wanted="bwrap=bubblewrap chromium=chromium debootstrap=debootstrap java=default-jre-headless podman=podman"
-wanted="$wanted pg_ctlcluster=postgresql mariadb-install-db=mariadb-server-core my_print_defaults=mariadb-client-core"
+# MariaDB's core package has no plugins, and a test needs the one for federated tables.
+wanted="$wanted pg_ctlcluster=postgresql mariadbd-safe=mariadb-server"
 docker info >/dev/null 2>&1 || wanted="$wanted dockerd=docker.io"
 python3 scripts/services.py $wanted
 scripts/sandbox-fixtures.sh base

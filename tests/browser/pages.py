@@ -127,6 +127,8 @@ class NotebookPage:
         self.wait_for_kernel()
 
     def restart(self):
+        """Lab restarts nothing until the notebook has found its kernel."""
+        self.page.wait_for_function(f"!!{self.PANEL}.sessionContext.session?.kernel")
         self.ask("sessionContext.restartKernel()")
         self.wait_for_kernel()
 
