@@ -140,7 +140,8 @@ class NotebookPage:
         self.settle()
 
     def value(self, expression):
-        """Ask the kernel, with no cell."""
+        """Ask the kernel, with no cell. It would abort a request that waits behind a cell that fails."""
+        self.wait_for_kernel()
         request = {"code": "", "silent": True, "user_expressions": {"it": expression}}
         reply = self.ask(f"sessionContext.session.kernel.requestExecute({json.dumps(request)}).done")
         return reply["content"]["user_expressions"]["it"]["data"]["text/plain"]
