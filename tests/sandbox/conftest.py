@@ -31,8 +31,7 @@ def remote(engine):
 def backend(request):
     """The variables that select a back end. test_landlock.py runs this suite again, in a container."""
     if request.param == "image":
-        offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "/none"}  # for an input of some other library
-        yield {"DOCKER_HOST": request.getfixturevalue("remote"), "AGENTNB_BASE_IMAGE": rig.BASE, **offline}
+        yield rig.image_variables(request.getfixturevalue("remote"))
     elif request.param == "kubernetes":
         yield cluster.running().variables()
     else:

@@ -104,6 +104,11 @@ def remote_engine():
         yield f"tcp://{address}"
 
 
+def image_variables(host):
+    """Those that select the built image. No library beyond its own can be added to it."""
+    return {"DOCKER_HOST": host, "AGENTNB_BASE_IMAGE": BASE, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "/none"}
+
+
 @contextmanager
 def wheels(folder=CACHE / "wheels"):
     with serving(FileServer(folder)) as address:
