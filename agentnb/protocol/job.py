@@ -4,6 +4,7 @@ Requests go in by pickle. Reports come out as JSON, which the kernel validates a
 """
 
 import json
+import sys
 from dataclasses import asdict, dataclass, field
 from typing import Protocol, TypeVar
 
@@ -11,6 +12,7 @@ SCRATCH = ("/tmp", "/dev/shm")
 RESULT = "result"  # the key of the blob that holds the values of the last job that kept them
 FILES = "files"  # the same, for the files that the code wrote
 MODULES_FOLDER = "agentnb-modules"
+ON_WINDOWS = sys.platform == "win32"
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class JobInputs:
     imports: dict[str, str] = field(default_factory=dict)  # alias → module, for the tests
     in_place: list[str] = field(default_factory=list)
     env: dict[str, str] = field(default_factory=dict)
+    from_windows: bool = field(default_factory=lambda: ON_WINDOWS)  # where the kernel runs
 
     @property
     def keys(self) -> list[str]:

@@ -2,8 +2,6 @@
 
 import json
 import math
-import signal
-from contextlib import suppress
 
 from agentnb.protocol.job import JobLimits
 from agentnb.sandbox.backends.interface import SandboxSpec
@@ -12,6 +10,11 @@ from agentnb.settings import MB, SandboxSettings, size_text
 
 _LIBRARIES = 384 * MB  # what the supervisor may need for its imports
 _JVM, _JVM_THREADS = 512 * MB, 128  # what Spark takes beside its heap
+# Linux's, from 1 on. The `signal` module has the numbers of the kernel's own system.
+_SIGNALS = (
+    "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT "
+    "CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS"
+)
 
 
 def _processes(settings: SandboxSettings) -> int:
@@ -95,11 +98,9 @@ def breach_text(breach: str, settings: SandboxSettings) -> str:
 
 def exit_text(status: int, settings: SandboxSettings) -> str:
     """Say why a job left no report."""
-    if status == -9:  # SIGKILL, which Windows has no name for
-        return f"Was killed, most likely for using over {size_text(settings.memory)}. If so, raise `memory`."
     if status >= 0:
         return "Exited early, before its results were taken. The code must not exit its process."
-    name = f"signal {-status}"
-    with suppress(ValueError):
-        name = signal.Signals(-status).name
+    names = {number: f"SIG{name}" for number, name in enumerate(_SIGNALS.split(), start=1)}
+    if (name := names.get(-status, f"signal {-status}")) == "SIGKILL":
+        return f"Was killed, most likely for using over {size_text(settings.memory)}. If so, raise `memory`."
     return f"Crashed with {name}{' (segmentation fault)' if name == 'SIGSEGV' else ''}."

@@ -16,6 +16,7 @@ import pytest
 from agentnb.checks import expect
 from agentnb.guest.jobs import own_modules
 from agentnb.guest.jobs.objects import real_objects
+from agentnb.guest.jobs.windows_paths import accept_backslashes
 from agentnb.protocol.collect import MOST_FILES
 from agentnb.protocol.job import JobInputs, Sources
 from agentnb.protocol.serve import Serve
@@ -51,6 +52,8 @@ class Workspace:
     def enter(self, given: JobInputs, *, halve_files: bool = False, lay_files: bool = True) -> set[Path]:
         """Returns the granted files. A judge lays them again, so that the tests read them pristine."""
         os.environ.update(given.env)
+        if given.from_windows:
+            accept_backslashes()
         # A home of its own, so that no configuration file written by the code reaches the judge.
         os.environ["HOME"] = tempfile.mkdtemp(prefix="agentnb-home-")
         paths = [*(path for path, _ in given.files), *given.write]
