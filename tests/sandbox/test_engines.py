@@ -22,6 +22,10 @@ from tests.sandbox import rig
 from tests.sandbox.test_isolation import WRITABLE
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("light_start")]
+DOCKERD = (
+    "--data-root {folder}/snap/docker --exec-root {folder}/exec --pidfile {folder}/pid -H {host} "
+    "--config-file {folder}/daemon.json --bridge=none --iptables=false --shutdown-timeout=1"
+)
 
 
 @contextmanager
@@ -102,17 +106,39 @@ os.kill(os.getpid(), 9)
 
 def test_auto_moves_on_from_an_engine_that_cannot_see_the_kernels_libraries(any_box, bubblewrap, monkeypatch):
     """A snap's engine has a file system of its own."""
-    options = (
-        "--data-root {folder}/snap/docker --exec-root {folder}/exec --pidfile {folder}/pid -H {host} "
-        "--config-file {folder}/daemon.json --bridge=none --iptables=false --shutdown-timeout=1"
-    )
     hidden = ["/run", *(folder.parent for folder in library_folders())]
-    with private_engine("dockerd", options, hidden) as host:
+    with private_engine("dockerd", DOCKERD, hidden) as host:
         monkeypatch.setenv("DOCKER_HOST", host)
         with pytest.raises(AgentError, match=r"cannot mount .*source path does not exist.*\n.*`base_image`"):
             any_box.solve("result = 1", sandbox="docker")
         assert any_box.value("result = 1") == 1
         assert session.current().status().backend == "bubblewrap"
+
+
+# Sysbox, the runtime of Docker Desktop's Enhanced Container Isolation, refuses the host's network like this.
+ISOLATING_RUNTIME = """#!/bin/sh
+for word; do
+    [ "$last" = --bundle ] && grep -qs -e netns/default -f {refused} "$word/config.json" &&
+        echo "sysbox containers can't share a network namespace with the host" >&2 && exit 1
+    last=$word
+done
+exec runc "$@"
+"""
+
+
+def test_an_engine_that_forbids_the_hosts_network_builds_on_its_own(remote, tmp_path, monkeypatch):
+    (refused := tmp_path / "refused").write_text("")
+    (runtime := tmp_path / "runtime").write_text(ISOLATING_RUNTIME.format(refused=refused))
+    runtime.chmod(0o755)
+    monkeypatch.setattr(images, "_commands", lambda: [["touch", "/built"]])
+    options = f"{DOCKERD} --add-runtime isolating={runtime} --default-runtime isolating"
+    with private_engine("dockerd", options, ["/run"]) as host, closing(docker.DockerClient(host)) as client:
+        client.api.import_image_from_file(str(rig.CACHE / "base.tar"), *rig.BASE.split(":"))
+        client.api.remove_image(images.pinned(client, rig.BASE, print))
+        refused.write_text("ociVersion")  # and so any container
+        with pytest.raises(AgentError, match="could not start a container") as raised:
+            images.pinned(client, rig.BASE, print)
+    assert "package index" not in str(raised.value)
 
 
 @pytest.mark.filterwarnings("ignore:docker-credential-absent")

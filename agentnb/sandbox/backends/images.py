@@ -8,7 +8,7 @@ import re
 import sys
 import tarfile
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from importlib import metadata
 from typing import TYPE_CHECKING, Any
 
@@ -143,18 +143,9 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
         return tag
     config = obtain(client, parent, progress)["Config"]
     path = next((line[5:] for line in config.get("Env") or () if line.startswith("PATH=")), _DEFAULT_PATH)
-    container = api.create_container(
-        parent,
-        entrypoint=["python3", "-c", f"import time; time.sleep({_BUILD_SECONDS})"],
-        user="root",
-        environment={"PATH": f"{_VENV}/bin:{path.removeprefix(f'{_VENV}/bin:')}"},
-        use_config_proxy=False,
-        # The host's network works without a bridge, and behind a VPN.
-        host_config=api.create_host_config(auto_remove=True, network_mode="host"),
-    )
+    container = _start_builder(api, parent, f"{_VENV}/bin:{path.removeprefix(f'{_VENV}/bin:')}")
     timeout, api.timeout = api.timeout, _BUILD_SECONDS
     try:
-        api.start(container)
         variables = vars(api)["_proxy_configs"].get_environment() | pip_config.variables()
         if os.path.isfile(certificates := os.path.expanduser(variables.pop("PIP_CERT", ""))):
             variables["PIP_CERT"], archive = f"{_VENV}.pem", io.BytesIO()
@@ -169,9 +160,44 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
         raise _Failed(error.explanation) from None
     finally:
         api.timeout = timeout
-        with suppress(OSError):
-            api.remove_container(container, force=True, v=True)
+        _remove(api, container)
     return tag
+
+
+def _start_builder(api: Any, image: str, path: str) -> object:
+    """The host's network works without a bridge, and behind a VPN.
+
+    An engine that gives each container a user namespace forbids it, as Enhanced Container Isolation does.
+    """
+    from docker.errors import APIError
+
+    for network in ("host", "default"):
+        try:
+            container = api.create_container(
+                image,
+                entrypoint=["python3", "-c", f"import time; time.sleep({_BUILD_SECONDS})"],
+                user="root",
+                environment={"PATH": path},
+                use_config_proxy=False,
+                host_config=api.create_host_config(auto_remove=True, network_mode=network),
+            )
+            with ExitStack() as on_failure:
+                on_failure.callback(_remove, api, container)
+                api.start(container)
+                on_failure.pop_all()
+            return container
+        except APIError as error:
+            refusal = error.explanation
+    raise AgentError(
+        f"Docker could not start a container of {image}, to build the sandbox's image in: {refusal}\n"
+        "`base_image` needs python3, and the engine must let it run as root. "
+        "Or name a finished image with `image`."
+    )
+
+
+def _remove(api: Any, container: object) -> None:
+    with suppress(OSError):
+        api.remove_container(container, force=True, v=True)
 
 
 def _run(api: Any, process: object, progress: OnStatus) -> None:
