@@ -60,24 +60,36 @@ class Cluster:
         return name
 
     def overcommit(self, namespace):
+        patch = f"Object{{spec: Object.spec{{containers: {_SMALL_REQUESTS}}}}}"
+        mutation = {"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": patch}}
+        self._add_policy("Mutating", namespace, {"reinvocationPolicy": "Never", "mutations": [mutation]}, {})
+
+    def admit_only_users(self, namespace, least, most):
+        """Refuse any other user, in the words of OpenShift's `restricted-v2`."""
+        user = "object.spec.securityContext.runAsUser"
+        words = (
+            '\'unable to validate against any security context constraint: [provider "anyuid": Forbidden: '
+            "not usable by user or serviceaccount, provider restricted-v2: .containers[0].runAsUser: "
+            f"Invalid value: ' + string({user}) + ': must be in the ranges: [{least}, {most}]]'"
+        )
+        rule = {"expression": f"{user} >= {least} && {user} <= {most}", "messageExpression": words}
+        policy = {"validations": [rule | {"reason": "Forbidden"}]}
+        self._add_policy("Validating", namespace, policy, {"validationActions": ["Deny"]})
+
+    def _add_policy(self, kind, namespace, policy, binding):
         from kubernetes import client
 
-        patch = f"Object{{spec: Object.spec{{containers: {_SMALL_REQUESTS}}}}}"
         pods = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
         selector = {"matchLabels": {"kubernetes.io/metadata.name": namespace}}
-        policy = {
-            "matchConstraints": {"resourceRules": [pods], "namespaceSelector": selector},
-            "reinvocationPolicy": "Never",
-            "mutations": [{"patchType": "ApplyConfiguration", "applyConfiguration": {"expression": patch}}],
-        }
-        group = "admissionregistration.k8s.io"
-        for kind, plural, spec in (
-            ("MutatingAdmissionPolicy", "mutatingadmissionpolicies", policy),
-            ("MutatingAdmissionPolicyBinding", "mutatingadmissionpolicybindings", {"policyName": namespace}),
+        match = {"matchConstraints": {"resourceRules": [pods], "namespaceSelector": selector}}
+        group, version = "admissionregistration.k8s.io", "v1beta1" if kind == "Mutating" else "v1"
+        for name, plural, spec in (
+            ("AdmissionPolicy", "admissionpolicies", policy | match),
+            ("AdmissionPolicyBinding", "admissionpolicybindings", binding | {"policyName": namespace}),
         ):
-            body = {"apiVersion": f"{group}/v1beta1", "kind": kind, "metadata": {"name": namespace}}
+            body = {"apiVersion": f"{group}/{version}", "kind": kind + name, "metadata": {"name": namespace}}
             client.CustomObjectsApi(self.client).create_cluster_custom_object(
-                group, "v1beta1", plural, body | {"spec": spec}
+                group, version, kind.lower() + plural, body | {"spec": spec}
             )
 
     def import_image(self, engine, image, name):

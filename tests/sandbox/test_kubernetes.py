@@ -16,7 +16,7 @@ from click.testing import CliRunner
 from agentnb import AgentError
 from agentnb.cli import main
 from agentnb.sandbox import limits, session
-from agentnb.sandbox.backends import images, kubernetes, kubernetes_stream
+from agentnb.sandbox.backends import images, kubernetes, kubernetes_pod, kubernetes_stream
 from agentnb.sandbox.backends.interface import SandboxSpec, Unavailable
 from agentnb.sandbox.channel import Channel
 from agentnb.sandbox.status import kernel_id
@@ -90,6 +90,21 @@ def test_the_tests_namespaces_refuse_a_pod_that_is_not_restricted(cluster, names
     plain = {"metadata": {"name": "plain"}, "spec": {"containers": [{"name": "c", "image": IMAGE}]}}
     with pytest.raises(Exception, match="violates PodSecurity"):
         cluster.core.create_namespaced_pod(namespace, plain)
+
+
+def test_where_only_a_range_of_users_is_admitted_each_pod_takes_one_of_those(box, cluster, namespace):
+    cluster.admit_only_users(namespace, 1_000_680_000, 1_000_689_999)
+
+    def is_in_force():
+        pod = kubernetes_pod.manifest(IMAGE, SandboxSpec(2**29, 1, 64, 2**20, idle=60))
+        try:
+            cluster.core.create_namespaced_pod(namespace, pod, dry_run="All")
+        except Exception as refused:
+            return "must be in the ranges" in str(refused)
+
+    assert eventually(is_in_force)
+    code = "import os, pathlib\npathlib.Path('a').write_text('')\nresult = os.getuid()"
+    assert 1_000_680_000 <= box.value(code) <= 1_000_689_999
 
 
 def test_the_pod_has_a_network_but_the_code_can_open_no_socket(box):
@@ -278,6 +293,27 @@ def test_a_bad_token_is_told_from_a_server_that_is_down(cluster, monkeypatch, tm
         server = f"https://127.0.0.1:{closed.getsockname()[1]}"
         changed_kubeconfig(cluster, monkeypatch, tmp_path, "cluster", server=server)
         assert f"{server} cannot be reached" in why_unavailable()
+
+
+def test_a_login_plugin_is_used_and_its_failure_is_quoted(cluster, namespace, monkeypatch, tmp_path):
+    token = json.loads((cluster.folder / "user.json").read_text())["users"][0]["user"]["token"]
+    kind = {"apiVersion": "client.authentication.k8s.io/v1"}
+
+    def log_in_with(command, *arguments):
+        plugin = kind | {"command": command, "args": arguments}
+        changed_kubeconfig(cluster, monkeypatch, tmp_path, "user", token="", exec=plugin)
+
+    log_in_with("echo", json.dumps(kind | {"kind": "ExecCredential", "status": {"token": token}}))
+    kubernetes.Kubernetes(Settings.load())
+    for command, cause in [
+        (("sh", "-c", "echo Your session has expired >&2; exit 1"), "Your session has expired"),
+        (("absent-auth-plugin",), "No such file or directory: 'absent-auth-plugin'"),
+    ]:
+        log_in_with(*command)
+        message = why_unavailable(namespace=namespace)
+        assert ("login plugin" in message, cause in message, "Role" in message) == (True, True, False), (
+            message
+        )
 
 
 def test_what_is_missing_before_any_call_is_named(monkeypatch, tmp_path):

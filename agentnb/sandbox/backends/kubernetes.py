@@ -80,10 +80,14 @@ class Kubernetes:
 
     def _create(self, spec: SandboxSpec, progress: OnStatus) -> str:
         give_up = time.monotonic() + RETRY_SECONDS
+        users = kubernetes_pod.USERS
         while True:
             try:
-                return self._pods.create(kubernetes_pod.manifest(self._image, spec))
+                return self._pods.create(kubernetes_pod.manifest(self._image, spec, users))
             except ApiError as error:
+                if users is kubernetes_pod.USERS and (admitted := kubernetes_pod.admitted_users(str(error))):
+                    users = admitted
+                    continue
                 if not (_is_passing(error) or "exceeded quota" in str(error)) or time.monotonic() > give_up:
                     raise
                 progress(f"waiting for the cluster: {error}")
@@ -136,6 +140,11 @@ class Kubernetes:
         said, namespace = str(error), self._pods.namespace
         if not error.status:
             return f"The Kubernetes API at {self._pods.server} cannot be reached: {said}"
+        if error.status in (401, 403) and (cause := self._pods.login_failure):
+            return (
+                f"The kubeconfig's login plugin failed: {cause}\n"
+                "Log in again, or install the plugin on the kernel's PATH. `kubectl get pods` uses it too."
+            )
         if error.status == 401:
             return f"The Kubernetes API at {self._pods.server} refused your credentials. Log in again."
         if "quota" in said or "usage per" in said:

@@ -1,7 +1,9 @@
 """The calls to one namespace of a cluster, through the official client. The Role allows these and no more."""
 
 import json
+import logging
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -31,7 +33,9 @@ class Pods:
             ) from None
 
         self._configuration = client.Configuration()
-        current = _load(self._configuration)
+        with _logged_errors() as logged:  # the client goes on without credentials if a login plugin fails
+            current = _load(self._configuration)
+        self.login_failure = "\n".join(logged)
         self.namespace, self.server = namespace or current, str(self._configuration.host)
         self._api = self._new_api()
 
@@ -95,6 +99,23 @@ def _load(configuration: Any) -> str:
             "There is no kubeconfig and no service account token. Set KUBECONFIG or, in a pod, "
             "ask the administrator for a service account with the Role that `agentnb kubernetes role` prints."
         ) from None
+
+
+@contextmanager
+def _logged_errors() -> Iterator[list[str]]:
+    """Gather the errors that this thread logs."""
+    messages, thread = [], threading.get_ident()
+
+    class Gatherer(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.thread == thread:
+                messages.append(record.getMessage())
+
+    logging.root.addHandler(handler := Gatherer(logging.ERROR))
+    try:
+        yield messages
+    finally:
+        logging.root.removeHandler(handler)
 
 
 @contextmanager

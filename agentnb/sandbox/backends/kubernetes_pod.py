@@ -1,6 +1,7 @@
 """Describe the sandbox's pod to Kubernetes, and read from its status why it does not run."""
 
 import json
+import re
 import secrets
 from importlib.resources import files
 from typing import Any
@@ -13,6 +14,8 @@ LABEL = ("app.kubernetes.io/managed-by", "agentnb")
 KERNEL_ANNOTATION = "agentnb.kernel"
 GUEST, STREAM = "sandbox", "stream"  # the containers; guest/pod.py says why there are two
 LIFETIME = 24 * 3600  # seconds, in case the node never learns that the kernel has gone
+USERS = range(20_000, 60_000)
+_ADMITTED_USERS = re.compile(r"runAsUser: Invalid value: \d+: must be in the ranges: \[(\d+), (\d+)\]")
 _PULL_ERRORS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
@@ -21,11 +24,11 @@ def command(*arguments: str) -> list[str]:
     return ["python3", "-I", "-S", "-c", source, *arguments]
 
 
-def manifest(image: str, spec: SandboxSpec) -> dict[str, Any]:
+def manifest(image: str, spec: SandboxSpec, users: range = USERS) -> dict[str, Any]:
     scratch = sorted({*SCRATCH, *spec.folders})
     memory, millicores = str(spec.memory), max(2, round(spec.cpus * 1000))
     # The limit on processes counts all of a user's on the node, so each pod has a user of its own.
-    user = 20_000 + secrets.randbelow(40_000)
+    user = secrets.choice(users)
     guest = _container(GUEST, image, command("guest", json.dumps(scratch), *spec.command("python3"))) | {
         "env": [{"name": name, "value": _literal(value)} for name, value in spec.variables.items()],
         "resources": {
@@ -69,6 +72,15 @@ def manifest(image: str, spec: SandboxSpec) -> dict[str, Any]:
             "terminationGracePeriodSeconds": 1,  # with 0, an evicted pod would vanish before it says why
         },
     }
+
+
+def admitted_users(refusal: str) -> range:
+    """Read the namespace's range of users, if OpenShift has refused a pod for lying outside it.
+
+    Left to choose, OpenShift would give every pod the first of them.
+    """
+    found = _ADMITTED_USERS.search(refusal)
+    return range(int(found[1]), int(found[2]) + 1) if found else range(0)
 
 
 def _container(name: str, image: str, words: list[str]) -> dict[str, Any]:
