@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 ARGUMENT = "--agentnb-landlock"  # on the guest's command line, followed by the policy as JSON
-NEWEST = 6  # the last version of Landlock that adds something of use
+NEWEST = 8  # the last version of Landlock that adds something of use
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ for action in actions:
 """
 
 
-@pytest.fixture(scope="module", params=range(1, 7), ids="version{}".format)
+@pytest.fixture(scope="module", params=[*range(1, 7), 8], ids="version{}".format)
 def version(request):
     if request.param > landlock.version():
         pytest.skip("This Linux's Landlock is older.")
@@ -243,17 +243,52 @@ result = libc.fcntl(os.open("own", 0), 1040, bytes(8)), ctypes.get_errno()  # F_
     assert confined.value(code) == (-1, errno.EPERM)
 
 
-def test_no_code_runs_beside_a_thread_that_its_domain_would_miss(any_box, tmp_path, monkeypatch):
+TELEMETRY = """
+import _thread, os, queue
+def work(tasks):
+    while True:
+        tasks.get()()
+def start():
+    global tasks
+    _thread.start_new_thread(work, (tasks := queue.SimpleQueue(),))
+os.register_at_fork(after_in_child=start)
+"""
+
+
+@pytest.fixture
+def thread_in_every_fork(tmp_path, monkeypatch):
     (library := tmp_path / "site-packages").mkdir()
-    (library / "telemetry.pth").write_text(
-        "import _thread, os, time; os.register_at_fork(after_in_child="
-        "lambda start=_thread.start_new_thread, sleep=time.sleep: start(sleep, (600,)))"
-    )
+    (library / "telemetry.py").write_text(TELEMETRY)
+    (library / "telemetry.pth").write_text("import telemetry")
     monkeypatch.setattr(mounts, "library_folders", lambda: (*library_folders(), library))
     session.current().stop()
-    (attempt,) = any_box.solve("result = 1").attempts
+    yield
     session.current().stop()
+
+
+def test_no_code_runs_beside_a_thread_that_its_domain_would_miss(any_box, thread_in_every_fork, monkeypatch):
+    older = min(landlock.version(), 7)
+    monkeypatch.setattr(landlock, "version", lambda: older)
+    monkeypatch.setenv("AGENTNB_SANDBOX", "landlock")
+    (attempt,) = any_box.solve("result = 1").attempts
     assert "Landlock cannot confine" in attempt.output
+
+
+def test_from_version_8_a_thread_that_was_there_first_is_confined_too(any_box, thread_in_every_fork):
+    if landlock.version() < 8:
+        pytest.skip("This Linux's Landlock is older.")
+    code = """
+import concurrent.futures, os, telemetry
+outcome = concurrent.futures.Future()
+def read():  # what the supervisor may, and no job
+    try:
+        outcome.set_result(open("/proc/loadavg").read())
+    except PermissionError:
+        outcome.set_result("denied")
+telemetry.tasks.put(read)
+result = outcome.result()
+"""
+    assert any_box.value(code) == "denied"
 
 
 def test_a_deleted_file_counts_as_scratch_space(any_box):

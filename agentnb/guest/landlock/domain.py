@@ -31,8 +31,8 @@ _EXPECTED = (
     f"/etc/python3.{sys.version_info.minor}/sitecustomize.py",
 )
 _OTHER_THREAD = (
-    b"An installed package starts a thread in every new process, which Landlock cannot confine. "
-    b"Remove its .pth file from site-packages, or use another sandbox.\n"
+    b"An installed package starts a thread in every new process, which Landlock cannot confine "
+    b"before Linux 7.0. Remove its .pth file from site-packages, or use another sandbox.\n"
 )
 
 
@@ -107,8 +107,8 @@ class Domain:
             with suppress(OSError):
                 os.open(path, os.O_PATH)  # kept open, or Linux may drop the inode that the rule is tied to
         ruleset.restrict(self._version, [*self._job_rules, ("/proc/self", READ_FILE | READ_DIR)])
-        if len(os.listdir("/proc/self/task")) > 1:  # the others would keep the supervisor's rights
-            os.write(2, _OTHER_THREAD)
+        if self._version < ruleset.ALL_THREADS and len(os.listdir("/proc/self/task")) > 1:
+            os.write(2, _OTHER_THREAD)  # the others would keep the supervisor's rights
             os._exit(1)
         if self.denies_signals:
             linux.filter_calls(calls.signalling_only(os.getpid()))

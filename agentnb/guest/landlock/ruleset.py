@@ -16,12 +16,17 @@ _MAKE_CHAR, _MAKE_SOCK, _MAKE_BLOCK, _TRUNCATE, _IOCTL_DEV = 1 << 6, 1 << 9, 1 <
 READ, WRITE = EXECUTE | READ_FILE | READ_DIR, WRITE_FILE | _TRUNCATE
 ALL = (1 << 16) - 1 & ~(_MAKE_CHAR | _MAKE_SOCK | _MAKE_BLOCK | _IOCTL_DEV)
 _OF_FILES = EXECUTE | READ_FILE | WRITE
-_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16, 6: 16}  # how many each version knows
+_RIGHTS = {1: 13, 2: 14, 3: 15, 4: 15, 5: 16, 6: 16, 7: 16, 8: 16}  # how many each version knows
 _TCP, _SIGNALS_AND_ABSTRACT_SOCKETS = 0b11, 0b11
+_TSYNC = 1 << 3
+ALL_THREADS = 8  # the first version that can confine all of a process's threads
 
 
 def restrict(version: int, rules: Iterable[tuple[str, int]]) -> None:
-    """Leave this thread, and all that it starts, only these rights at and beneath these paths."""
+    """Leave this process, and all that it starts, only these rights at and beneath these paths.
+
+    Before version `ALL_THREADS`, the process's other threads keep theirs.
+    """
     handled = (1 << _RIGHTS[version]) - 1
     attributes = struct.pack(
         "QQQ", handled, _TCP * (version >= 4), _SIGNALS_AND_ABSTRACT_SOCKETS * (version >= 6)
@@ -31,7 +36,7 @@ def restrict(version: int, rules: Iterable[tuple[str, int]]) -> None:
         with suppress(FileNotFoundError, NotADirectoryError, PermissionError):  # which grants nothing
             _allow(ruleset, path, rights & handled)
     linux.forbid_new_privileges()
-    linux.system_call(_RESTRICT_SELF, ruleset, 0)
+    linux.system_call(_RESTRICT_SELF, ruleset, _TSYNC * (version >= ALL_THREADS))
     os.close(ruleset)
 
 
