@@ -1,3 +1,5 @@
+import os
+
 import pandas as pd
 import pytest
 
@@ -59,6 +61,34 @@ from sklearn.model_selection import cross_val_score
 result = cross_val_score(DummyClassifier(), [[0]] * 8, [0, 1] * 4, cv=2, n_jobs=2).mean()
 """
     assert box.value(f"{code}\nresult = None", code, timeout=300) == 0.5
+
+
+@pytest.mark.parametrize("cpus", [1, 2])
+def test_whoever_counts_cores_is_told_cpus_with_no_warning(box, cpus):
+    code = """
+import duckdb, importlib.util, multiprocessing, os, subprocess, sys
+asking = "import joblib; print(joblib.cpu_count(only_physical_cores=True))"
+worker = subprocess.run([sys.executable, "-c", asking], stdout=subprocess.PIPE)
+assert 1 <= int(worker.stdout) <= cpus
+from joblib.externals import loky  # on Landlock, where joblib has no processes, its own answer is 1
+result = [os.cpu_count(), multiprocessing.cpu_count(), loky.cpu_count(), loky.cpu_count(True)]
+result += duckdb.sql("SELECT current_setting('threads')").fetchall()[0]
+if importlib.util.find_spec("psutil"):
+    import psutil
+    result += psutil.cpu_count(), psutil.cpu_count(logical=False)
+"""
+    run = box.solve(code, inputs={"cpus": cpus}, cpus=cpus)
+    assert (run.attempts[0].error, run.attempts[0].output) == ("", "")
+    assert set(run.outputs["result"]) == {min(cpus, len(os.sched_getaffinity(0)))}
+
+
+def test_openmp_threads_do_not_spin_while_they_wait(model, any_box):
+    code = """
+import os, subprocess, sys
+command, variables = [sys.executable, "-c", "import sklearn"], os.environ | {"OMP_DISPLAY_ENV": "verbose"}
+result = subprocess.run(command, env=variables, capture_output=True, text=True).stderr
+"""
+    assert "GOMP_SPINCOUNT = '0'" in any_box.value(code)
 
 
 def test_each_attempt_shows_its_own_figure_only(box, inputs):

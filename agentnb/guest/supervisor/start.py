@@ -1,11 +1,12 @@
 """Set up the isolation, before any library is imported and can start a thread, then run the supervisor."""
 
 import json
+import os
 import resource
 import sys
 
 from agentnb.guest.landlock import domain
-from agentnb.guest.supervisor import linux, no_sockets
+from agentnb.guest.supervisor import cores, linux, no_sockets
 from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.guest.supervisor.namespace import Namespace
 from agentnb.protocol import landlock
@@ -17,6 +18,7 @@ def start(idle: float, folders: list[str], process_limit: int | None, denies_soc
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if process_limit:
         resource.setrlimit(resource.RLIMIT_NPROC, (process_limit,) * 2)
+    cores.limit_to(int(os.environ["OMP_NUM_THREADS"]))
     isolation: Isolation
     if landlock.ARGUMENT in sys.argv:
         isolation = domain.enter(landlock.Policy(**json.loads(sys.argv.pop())))

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO
 
@@ -22,6 +23,7 @@ _ISOLATION = (
     *("--unshare-all", "--unshare-user", "--uid", "65534", "--gid", "65534", "--cap-drop", "ALL"),
     *("--as-pid-1", "--new-session", "--hostname", "sandbox", "--proc", "/proc", "--dev", "/dev"),
 )
+_PROCESSORS = "/sys/devices/system/cpu"  # which a container has too. Without it, `lscpu` finds no core
 _APPARMOR = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _AS_NOBODY = (
     "import os, sys; os.setgroups([]); os.setgid(65534); os.setuid(65534); "
@@ -61,6 +63,8 @@ class Bubblewrap:
         self, spec: SandboxSpec, environment: Environment, command: list[str]
     ) -> "subprocess.Popen[bytes]":
         rules = seccomp.without_key_rings()
+        if os.path.isdir(_PROCESSORS):
+            environment = replace(environment, mounts=environment.mounts | {_PROCESSORS: _PROCESSORS})
         with _holding(rules or b"") as file, _holding(b"127.0.0.1 localhost\n") as hosts:
             arguments = [
                 *([] if os.getuid() else self._giving_up_root(environment)),

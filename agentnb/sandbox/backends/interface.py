@@ -42,9 +42,14 @@ class SandboxSpec:
     @property
     def variables(self) -> dict[str, str]:
         # Left alone, these libraries start a thread per core of the host, and crash on the process cap.
-        pools = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS")
+        pools = (
+            *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"),
+            *("LOKY_MAX_CPU_COUNT", "SLURM_CPUS_ON_NODE"),  # for joblib and DuckDB
+        )
         return {
-            **dict.fromkeys((*pools, "LOKY_MAX_CPU_COUNT"), str(math.ceil(self.cpus))),
+            **dict.fromkeys(pools, str(math.ceil(self.cpus))),
+            # On a busy machine, a thread that spins takes the time of the one that it waits for.
+            "OMP_WAIT_POLICY": "PASSIVE",
             "HOME": "/tmp",
             "USER": "sandbox",
             "LANG": "C.UTF-8",

@@ -3,7 +3,6 @@
 import ctypes
 import errno
 import json
-import math
 import os
 import platform
 import sys
@@ -51,11 +50,10 @@ class Landlock:
             "HOME": scratch,
             "TMPDIR": scratch,
             "PATH": environment.variables["PATH"].replace(f"{TOOLS}:", tools),
-            "JOBLIB_MULTIPROCESSING": "0",  # its processes need /dev/shm, so it uses threads
+            "JOBLIB_MULTIPROCESSING": "0",  # its processes need /dev/shm, so it runs one job at a time
             "GIT_CONFIG_NOSYSTEM": "1",
             "POLARS_ALLOW_UNSECURED_TEMP_DIR": "1",  # or it panics when its `chmod` does nothing
-            # Without these DuckDB must read /proc/self/cgroup, which a child process cannot.
-            "SLURM_CPUS_ON_NODE": str(math.ceil(spec.cpus)),
+            # Without this DuckDB must read /proc/self/cgroup, which a child process cannot.
             "SLURM_MEM_PER_NODE": str(spec.memory // 10**6),
         }
         python, *arguments = spec.command(environment.python)
