@@ -20,6 +20,7 @@ from agentnb.protocol.results import JudgeReport
 from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import Query, RunWarning
 from agentnb.sandbox import distributions, limits, preload, session
+from agentnb.sandbox.add_ons import PackedAddOn, packed_add_ons
 from agentnb.sandbox.backends.interface import SandboxSpec, libraries_of, refuse_unfit
 from agentnb.sandbox.channel import GRACE, Channel, SandboxLost
 from agentnb.sandbox.databases import Databases
@@ -91,7 +92,7 @@ class SandboxClient:
         imported = chain(distributions.imported(), sorted(uploads.modules))
         self.packages, self._tools = gather(self._settings.packages, libraries, files, imported), tools
         self._channel: Channel
-        self._options = options.read()
+        self._options, self._add_ons = options.read(), list(packed_add_ons(uploads.modules))
         self._unset: list[str] = []
         self._early = sandbox.if_free(user, self._prepare)
         sandbox.later(lambda: (validator(CodeReport), validator(JudgeReport)))
@@ -109,6 +110,12 @@ class SandboxClient:
         if new := {name: value for name, value in values.items() if name not in self.uploads.inputs}:
             with importable(self.packages.names):  # a second opinion has a thread of its own
                 self.uploads = self.uploads.plus(new, self._settings.max_input)
+
+    def admit_add_ons(self, may_enter: Callable[[PackedAddOn], bool]) -> None:
+        """Of what the notebook has added to libraries' classes, have these from the next job on."""
+        admitted = tuple(filter(may_enter, self._add_ons))
+        withheld = tuple(add_on for add_on in self._add_ons if add_on not in admitted)
+        self.packages = replace(self.packages, add_ons=admitted, withheld=withheld)
 
     def attempt(self, work: Callable[[], T], keeper: object = None) -> T:
         """Do `work`, which runs jobs. If the sandbox is lost on the way, do it again in another.
@@ -229,10 +236,11 @@ class SandboxClient:
         return {"relay": bool(self._hosts), "queried": bool(self.uploads.databases)}
 
     def _payload(self, job: Job[R]) -> bytes:
-        return pickle.dumps((job, self._options, self.packages.sources))
+        return pickle.dumps((job, [*self._options, *self.packages.options], self.packages.sources))
 
     def _terms(self, job: Job[R], seconds: float) -> dict[str, object]:
-        return {"keys": job.keys, "limits": asdict(limits.job_limits(self._settings, self.uploads, seconds))}
+        keys = job.keys if isinstance(job, RunLook) else [*job.keys, *self.uploads.font_keys]
+        return {"keys": keys, "limits": asdict(limits.job_limits(self._settings, self.uploads, seconds))}
 
     def _exchange(
         self, kind: str, job: Job[R], payload: bytes, seconds: float | None, blobs: list[str], **terms: object
@@ -316,7 +324,7 @@ class SandboxClient:
                 case {"type": "done", "status": int(status), "breach": str(breach), "kept": int(kept)}:
                     outcome = Outcome(report_type(), output=printed.decode(errors="replace"), kept=kept)
                     if breach:
-                        why = limits.breach_text(breach, self._settings)
+                        why = limits.breach_text(breach, self._settings, payload)
                         return replace(outcome, ended=why, timed_out=breach in ("time", "cpu"))
                     with suppress(ValueError):
                         if status == 0:

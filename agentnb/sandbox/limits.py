@@ -2,11 +2,13 @@
 
 import json
 import math
+import re
 
 from agentnb.protocol.job import JobLimits
 from agentnb.sandbox.backends.interface import SandboxSpec
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import MB, SandboxSettings, size_text
+from agentnb.values.generated_code import CODE_FILENAME
 
 _LIBRARIES = 384 * MB  # what the supervisor may need for its imports
 _JVM, _JVM_THREADS = 512 * MB, 128  # what Spark takes beside its heap
@@ -84,11 +86,16 @@ def job_limits(settings: SandboxSettings, uploads: Uploads, seconds: float) -> J
     )
 
 
-def breach_text(breach: str, settings: SandboxSettings) -> str:
+def breach_text(breach: str, settings: SandboxSettings, traceback: bytes | bytearray = b"") -> str:
+    """The model reads these too. Of the sandbox's `traceback`, only a line's number is taken."""
+    found = re.search(rf'File "{CODE_FILENAME}", line (\d{{1,6}}) '.encode(), traceback)
+    at = f", at line {int(found[1])} of the code" if found else ""
+    cores = f"{settings.cpus:g} core{'s' * (settings.cpus != 1)}"
+    faster = "It must be faster, or the user must raise `timeout` or `cpus`."
     printing, scratch = size_text(_printing(settings)), size_text(_scratch(settings))
     return {
-        "time": f"Timed out after {settings.timeout:g} s. If it needs longer, raise `timeout`.",
-        "cpu": f"Used over {settings.timeout * settings.cpus:g} s of CPU time. Raise `timeout` or `cpus`.",
+        "time": f"Timed out after {settings.timeout:g} s on {cores}{at}. {faster}",
+        "cpu": f"Used over {settings.timeout * settings.cpus:g} s of CPU time{at}. {faster}",
         "memory": f"Ran out of memory at {size_text(settings.memory)}. If it needs more, raise `memory`.",
         "processes": f"Started over {_processes(settings)} processes and threads. For more, raise `cpus`.",
         "printing": f"Printed over {printing} of output. Print less, or raise `memory`.",

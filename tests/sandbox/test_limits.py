@@ -27,12 +27,13 @@ for _ in range(4):
 hoard = b"x" * 100 * 2**20
 time.sleep(30)
 """
+NAP = "import ctypes\ndef nap():\n    ctypes.PyDLL(None).sleep(600)  # with the GIL held\nnap()"
 FILL = "with open({!r}, 'wb') as file:\n    for _ in range(1000):\n        file.write(bytes(2**20))"
 CASES = {
     # First, since a change of `memory` costs a new sandbox and all the tests below share one.
     "processes": (SLEEPERS, {"memory": "2GB"}, "processes", "`cpus`"),
-    "endless loop": ("while True: pass", {"timeout": 1}, "Timed out", "`timeout`"),
-    "sleep": ("import time\ntime.sleep(600)", {"timeout": 1}, "Timed out", "`timeout`"),
+    "endless loop": ("while True: pass", {"timeout": 1}, "Timed out", "user must raise `timeout`"),
+    "sleep": (NAP, {"timeout": 1}, "Timed out after 1 s on 2 cores", "at line 3 of the code"),
     "stopping itself": ("import os\nos.kill(os.getpid(), 19)", {}, "Exited early", "must not exit"),
     "memory": ("hoard = [b'x' * 2**20 for _ in range(3000)]", {}, "256 MB", "`memory`"),
     "memory across forks": (SPREAD, {}, "256 MB", "`memory`"),

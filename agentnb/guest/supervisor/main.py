@@ -32,6 +32,7 @@ from agentnb.review.testing.runner import Runner, within_pytest
 
 TICK_MS = 25
 IDLE_TICK = 0.1  # seconds
+TRACEBACK_SECONDS = 0.5
 LONGEST_REPORT = 16 * 2**20
 HEAD, TAIL = 4000, 4000  # bytes of printed output that are passed on
 
@@ -39,6 +40,14 @@ HEAD, TAIL = 4000, 4000  # bytes of printed output that are passed on
 def supervise(isolation: Isolation, idle: float) -> None:
     pipes = KernelPipes()
     within_pytest(lambda runner: Supervisor(pipes, runner, isolation).serve(idle))
+
+
+def _ask_for_traceback(job: int) -> None:
+    """The job writes it in place of its report. It is not reaped here, nor waited for beyond a moment."""
+    os.kill(job, signal.SIGXCPU)
+    give_up = time.monotonic() + TRACEBACK_SECONDS
+    while time.monotonic() < give_up and not os.waitid(os.P_PID, job, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+        time.sleep(0.005)
 
 
 @dataclass
@@ -206,6 +215,8 @@ class Supervisor:
         output = process.output
         monitor = UsageMonitor(allowed, self._isolation, output, self._waiting)
         status, breach = self._watch(process, monitor) or (0, "")
+        if breach in ("time", "cpu"):
+            _ask_for_traceback(process.pid)
         self._end(process)
         printed = os.fstat(output).st_size
         breach = breach or monitor.overflow(self._isolation.used())

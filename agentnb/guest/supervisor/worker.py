@@ -4,6 +4,7 @@ No generated code can reach a waiting worker: it exists only between jobs, unles
 A judge's host is forked from the judge before that has read its job, so it holds nothing of the tests.
 """
 
+import faulthandler
 import json
 import os
 import pickle
@@ -166,6 +167,8 @@ def _detach(files: Files, allowed: JobLimits) -> None:
     os.dup2(files.output, 1)
     os.dup2(files.output, 2)
     os.close(files.output)
+    # When its time is up, it writes where it was and ends. That works inside native code too.
+    faulthandler.register(signal.SIGXCPU, files.report, all_threads=False, chain=True)
     resource.setrlimit(resource.RLIMIT_FSIZE, (allowed.file_size,) * 2)
     with suppress(OSError):  # when memory runs out, this process should go and not the supervisor
         Path("/proc/self/oom_score_adj").write_text("1000")
