@@ -1,5 +1,6 @@
 """A notebook file: its agent cells and `%%check` cells, and the runs saved in their outputs."""
 
+import json
 import os
 import re
 import warnings
@@ -15,6 +16,7 @@ from agentnb.cell.check import CheckCell, split_check_cell
 from agentnb.cell.flags import parse_flags
 from agentnb.cell.magic_line import split_agent_cell
 from agentnb.cell.step_comment import step_comment
+from agentnb.cli.notebook_json import node_of
 from agentnb.errors import AgentError
 from agentnb.record import MIME_TYPE, Run, from_json
 from agentnb.steps.copies import is_copy
@@ -129,29 +131,22 @@ def is_run(cell: NotebookNode) -> bool:
 
 
 def runs_in(cell: NotebookNode) -> list[Run]:
-    bundles = (output.get("data", {}) for output in cell.get("outputs", []))
-    return [from_json(bundle[MIME_TYPE]) for bundle in bundles if MIME_TYPE in bundle]
+    bundles = (output.get("data") for output in (cell.outputs if cell.cell_type == "code" else ()))
+    return [from_json(each[MIME_TYPE]) for each in bundles if isinstance(each, dict) and MIME_TYPE in each]
 
 
 def read(path: Path) -> Notebook:
     try:
         with warnings.catch_warnings(action="ignore"):
-            content = nbformat.reader.reads(path.read_text("utf-8-sig"))
-            node = nbformat.convert(content, 4)
-            # Editors add fields of their own, which do no harm.
-            _, node = nbformat.validator.normalize(node, relax_add_props=True, strip_invalid_metadata=True)
-            nbformat.validate(node, relax_add_props=True)
+            node = node_of(json.loads(path.read_text("utf-8-sig")))
     except FileNotFoundError:
         raise AgentError(f"{path}: there is no such file.") from None
     except OSError as error:
         raise AgentError(f"{path} cannot be read: {error.strerror}.") from None
-    except nbformat.ValidationError as error:
-        place = "/".join(map(str, error.absolute_path)) or "its top level"
-        raise AgentError(f"{path} is not a Jupyter notebook, or is damaged (at {place}).") from None
     except Exception as error:  # nbformat raises whatever the wrong shape happens to cause
         why = str(error.__cause__ or error).partition("\n")[0][:120]
         raise AgentError(f"{path} is not a Jupyter notebook, or is damaged ({why}).") from None
-    notebook = Notebook(path, nbformat.from_dict(node))
+    notebook = Notebook(path, node)
     if all(cell.only_drafts for cell in notebook.our_cells.values()):
         raise AgentError(f"{path} has no `%%agent` or `%%check` cells to run.")
     return notebook

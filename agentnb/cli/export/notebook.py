@@ -22,7 +22,8 @@ def plain_notebook(contents: Contents, warn: Warn) -> NotebookNode:
     applying = {form.applied_at: applying_lines(form.plain) for form in forms.values()}
     for position, cell in enumerate(node.cells):
         if step := contents.steps.get(position):
-            cells.append(v4.new_code_cell(_cell_of(step, forms[position]), metadata=cell.metadata))
+            cells.append(v4.new_code_cell(_cell_of(step, forms[position])))
+            cells[-1].metadata = cell.metadata  # an editor's own, which `new_code_cell` might refuse
         elif position in contents.questions:
             cells.append(v4.new_code_cell(contents.questions[position]))
         elif cell.cell_type != "code":

@@ -153,7 +153,8 @@ class Rerun:
             yield client
 
     def _kernel_name(self) -> str:
-        saved = self._notebook.node.metadata.get("kernelspec", {}).get("name")
+        spec = self._notebook.node.metadata.get("kernelspec")
+        saved = str(spec.get("name") or "") if isinstance(spec, dict) else ""
         name, known = self._options.kernel or saved or "python3", KernelSpecManager().find_kernel_specs()
         if name.lower() not in known:
             raise AgentError(
