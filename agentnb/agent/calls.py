@@ -19,26 +19,26 @@ from agentnb.values.masking import MASK
 from agentnb.values.text import abridge
 
 LONGEST_REPLY = 100_000  # characters; past it a model is repeating itself
-CHARACTERS_PER_TOKEN = 4  # for servers that report no usage
+BYTES_PER_TOKEN = 4  # for servers that report no usage
 _SHORTEST_CUT = 6000  # characters; a shorter prompt fits any context
 
 
 @dataclass
 class Reply:
-    """A reply so far, to a prompt of `prompt_size` characters."""
+    """A reply so far, to a prompt of `prompt_size` bytes."""
 
     prompt_size: int
     text: str = ""
     refusal: str = ""
     finish: str = ""
     counted: Usage | None = None  # by the endpoint
-    written: int = 0  # characters, with the reasoning
+    written: int = 0  # bytes, with the reasoning
     is_to_a_part: bool = False  # of the prompt, which the endpoint cut in silence
 
     def add(self, delta: Delta) -> None:
         self.text += delta.text
         self.refusal += delta.refusal
-        self.written += len(delta.text) + len(delta.reasoning)
+        self.written += _bytes_of(delta.text, delta.reasoning)
         self.finish, self.counted = delta.finish or self.finish, delta.usage or self.counted
 
     @property
@@ -50,7 +50,7 @@ class Reply:
         if self.counted and self.counted.input + self.counted.output:
             return self.counted
         sent = self.prompt_size if self.written else 0
-        return Usage(input=sent // CHARACTERS_PER_TOKEN, output=self.written // CHARACTERS_PER_TOKEN)
+        return Usage(input=sent // BYTES_PER_TOKEN, output=self.written // BYTES_PER_TOKEN)
 
 
 class Model:
@@ -85,7 +85,7 @@ class Model:
         for path in self.prompts.unused():
             self.progress(Note(f"{path} is not used: no template has that name. See `agentnb prompts`."))
         sent = self._outgoing(messages)
-        self._check_budget(size_of(sent) // CHARACTERS_PER_TOKEN)
+        self._check_budget(_bytes_of(*(message.content for message in sent)) // BYTES_PER_TOKEN)
         reply = self._receive(sent, phase)
         self.filter.note_written(reply.text)
         if reply.refusal or reply.finish == "content_filter":
@@ -105,7 +105,8 @@ class Model:
 
     def _receive(self, messages: list[Message], phase: str) -> Reply:
         self.progress(Phase(phase))
-        spent, reply, waiting = self._usage, Reply(size_of(messages)), False
+        size = _bytes_of(*(message.content for message in messages))
+        spent, reply, waiting = self._usage, Reply(size), False
         shown = without_reasoning if phase == "reviewing" else streaming_answer
         try:
             with closing(
@@ -151,3 +152,8 @@ class Model:
 
 def size_of(messages: Sequence[Message]) -> int:
     return sum(len(message.content) for message in messages)
+
+
+def _bytes_of(*texts: str) -> int:
+    """Tokens go by bytes far more evenly than by characters, of which a Chinese one is nearly a token."""
+    return sum(len(text.encode(errors="replace")) for text in texts)

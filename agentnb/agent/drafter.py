@@ -46,7 +46,7 @@ def draft_tests(task: Task, model: Model, sandbox: SandboxClient, disputed: str 
 
 
 def without_result(task: Task) -> Task:
-    return replace(task, maybe_outputs=(), missing=())
+    return replace(task, maybe_outputs=())
 
 
 def adopt(task: Task, tests: str) -> Task:

@@ -11,6 +11,7 @@ from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result, ValueSummary
 from agentnb.values.outline import outline
 from agentnb.values.text import abridge, clip
+from agentnb.values.words import holds
 from agentnb.verifiers.evidence import Evidence, advice, inner_lines, where
 
 MOST_FAILURES = 5
@@ -69,7 +70,7 @@ class Feedback:
         """An input as it was is in the prompt already, but a wrong label is worth seeing it again."""
         is_about_labels = evidence.fault and {"KeyError", "ColumnNotFoundError"} & {*evidence.fault.types}
         given = self._task.inputs.get(summary.name)
-        is_named = summary.name in words(self._task.text) and summary.name not in self._task.outputs
+        is_named = holds(self._task.text, summary.name) and summary.name not in self._task.outputs
         return is_named and given is not None and not is_about_labels and outline(given) == summary.outline
 
     def _visible(self, evidence: Evidence) -> list[Result]:

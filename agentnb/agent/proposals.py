@@ -12,6 +12,7 @@ from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.syntax import tree_of
 from agentnb.record import Plan, Reading
 from agentnb.values.text import clip
+from agentnb.values.words import is_unspaced
 
 _LONGEST_PROSE, _LONGEST_WORDS = 4000, 12_000  # characters
 _MOST_ASSUMPTIONS = 10
@@ -21,12 +22,12 @@ _MAYBE_LOOK = re.compile(r"\s*#[ \t]*look\b")
 _REMARK = re.compile(r"\s*\w+ \(.*\)\s*")  # "Yes (mostly)" parses as a call
 # Models dress a keyword in bullets, numbers and bold.
 _LEAD = r"(?m)^[ \t>*_#\d.)-]*"
-_QUESTION = re.compile(_LEAD + r"(?:QUESTION|Question)[*_ ]*:[*_\s]*((?s:.+))")
+_QUESTION = re.compile(_LEAD + r"(?:QUESTION|Question)[*_ ]*[:\uff1a][*_\s]*((?s:.+))")
 _ASSUMPTION = re.compile(
-    _LEAD + r"(?:ASSUMPTIONS?|Assumptions?)[*_ \d]*:[*_ \t]*(.+|(?:\n[ \t]*(?:[-*]|\d+\.) .+)+)\n?"
+    _LEAD + r"(?:ASSUMPTIONS?|Assumptions?)[*_ \d]*[:\uff1a][*_ \t]*(.+|(?:\n[ \t]*(?:[-*]|\d+\.) .+)+)\n?"
 )
-_NEEDS_PLAN = re.compile(r"\W*NEEDS A PLAN[*_ ]*:[*_\s]*((?s:.+))")
-_CONTRADICTION = re.compile(_LEAD + r"CONTRADICTION[*_ ]*:[*_ \t]*(.*)")
+_NEEDS_PLAN = re.compile(r"\W*NEEDS A PLAN[*_ ]*[:\uff1a][*_\s]*((?s:.+))")
+_CONTRADICTION = re.compile(_LEAD + r"CONTRADICTION[*_ ]*[:\uff1a][*_ \t]*(.*)")
 _NOTHING = re.compile(r"(?i)\W*(?:none|n/a)?\W*")
 _FENCED = re.compile(r"(?ms)^[ \t]*(`{3,}|~{3,}).*?(?:\1[ \t]*$|\Z)")
 
@@ -91,7 +92,7 @@ def proposal_in(
             return LookRequest("\n".join(asked).strip())
         if len(looks) == len(code):
             raise UnusableReply("there are no looks left, so answer with what you have seen")
-    if reply.strip() and (only_words or (may_talk and _REMARK.fullmatch(reply))):
+    if reply.strip() and (only_words or (may_talk and _is_remark(reply))):
         return Words(clip(reply.strip(), _LONGEST_WORDS))
     if not (has_result or code) and (question := question_in(reply, is_among_words=may_talk)):
         return question
@@ -120,6 +121,15 @@ def proposal_in(
     )
 
 
+def _is_remark(reply: str) -> bool:
+    """With no spaces, words before a bracket parse as a call too."""
+    words, bracket, rest = reply.strip().partition("(")
+    is_unspaced_remark = (
+        bracket and words.isidentifier() and any(map(is_unspaced, words)) and "\n" not in rest
+    )
+    return bool(is_unspaced_remark or _REMARK.fullmatch(reply))
+
+
 def question_in(reply: str, is_among_words: bool) -> Question | None:
     """Words may have a line that starts "Question:", and ask nothing."""
     if not (found := _QUESTION.search(reply)):
@@ -138,7 +148,7 @@ def words_in(reply: str) -> Words:
 def objection(reply: str) -> str | None:
     """The model's reason, if it says that the tests cannot be met and offers nothing."""
     reply = without_reasoning(reply)
-    match = re.search(r"(?ms)^\W*CONTRADICTION\W*:[\s*]*(.+)", reply)
+    match = re.search(r"(?ms)^\W*CONTRADICTION\W*[:\uff1a][\s*]*(.+)", reply)
     return " ".join(match[1].split())[:500] if match and not (blocks(reply) or tagged(reply)) else None
 
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 
 from agentnb.agent.calls import Model
-from agentnb.cell.task import Task, words
+from agentnb.cell.task import Task
 from agentnb.context.results import preview_text
 from agentnb.record import ANSWER, Message, Preview
 from agentnb.state import Review
+from agentnb.values.words import mentioned_in
 from agentnb.verifiers.code.previews import answer_of
 from agentnb.verifiers.code.verifier import CodeVerdict
 from agentnb.verifiers.code.warnings import doubts_among
@@ -76,6 +77,6 @@ def result_text(value: object, preview: Preview, task: Task, model: Model, room:
     shown = answer_of(value)
     text = preview_text(shown)
     if len(text) > room or any("…" in row for row in shown.rows):
-        profile = model.sharing.describe(value, words(task.text), room // 2, True)
+        profile = model.sharing.describe(value, mentioned_in(task.text), room // 2, True)
         text = f"{model.abridge(text, room // 2)}\n{profile}"
     return "\n".join([text, *preview.ledger])

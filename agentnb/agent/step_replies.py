@@ -14,10 +14,11 @@ from agentnb.errors import AgentError
 from agentnb.record import Plan, PlannedStep
 from agentnb.steps.entry import words_of
 from agentnb.values.text import clip
+from agentnb.values.words import is_unspaced
 
 _OPENING = re.compile(r"(?im)^[ \t]*(?:`{3,}|~{3,})[ \t]*step(?![a-z])(.*)$")
 _FENCE = re.compile(r"(?m)^[ \t]*(?:`{3,}|~{3,})[ \t]*(\w*)[ \t\r]*$")
-_PLACEHOLDER = re.compile(r"[(\[#].*|\S+( \S+)?")  # such as "(unchanged)"
+_SHORTEST_UNSPACED = 7  # characters, which say about as much as three words
 _NO_FLAG = "a step has no `%%agent` line and no flag. It can reach what the goal can, and no more"
 
 
@@ -42,13 +43,21 @@ def steps_in(reply: str) -> list[Given]:
     return found
 
 
+def _is_placeholder(body: str) -> bool:
+    """Whether it is too little for a task, as "(unchanged)" is."""
+    is_short = re.fullmatch(r"\S+( \S+)?", body) and not (
+        len(body) >= _SHORTEST_UNSPACED and any(map(is_unspaced, body))
+    )
+    return bool(is_short or re.fullmatch(r"[(\[#\uff08].*", body))
+
+
 def _given(label: str, body: str) -> Given:
     if re.search(r"(^|\s)--?[a-z]", label):
         raise UnusableReply(_NO_FLAG)
     number = int(numbered[1]) if (numbered := re.match(r"[\s_#-]*(\d{1,4})", label)) else 0
     if number and not body:
         return Given(None, number)
-    if number and _PLACEHOLDER.fullmatch(body):
+    if number and _is_placeholder(body):
         raise refusal(body, "leave out a step that stays as it is, and give an empty block for one to drop")
     try:
         cell = parse_cell(body, first_line=1)

@@ -11,6 +11,7 @@ from typing import Any, Literal, NoReturn
 
 from agentnb.errors import AgentError
 from agentnb.settings import DEFINITIONS, explain, is_switch
+from agentnb.values.words import as_name
 
 _DESCRIPTION = """\
 Write a task and its tests; get back code that was seen to pass them in a sandbox.
@@ -158,6 +159,7 @@ def parse_flags(line: str) -> Flags:
         )
     given = vars(parsed)
     settings = {name: given.pop(name) for name in DEFINITIONS}
+    given |= {names: [as_name(name) for name in given[names]] for names in ("inputs", "outputs")}
     return Flags(**given, settings=settings)
 
 
@@ -175,8 +177,9 @@ def line_of(flags: Flags) -> str:
 
 def _split(line: str) -> Iterator[str]:
     """As a shell would, except that a backslash is part of a Windows path."""
-    lexer = shlex.shlex(line.translate(str.maketrans("\u201c\u201d\u00a0", '"" ')), posix=True)
+    lexer = shlex.shlex(line.translate(str.maketrans("\u201c\u201d\u201e\u00a0", '""" ')), posix=True)
     lexer.whitespace_split, lexer.escape, lexer.commenters = True, "", ""
+    lexer.whitespace += "\N{IDEOGRAPHIC SPACE}"
     try:
         yield from takewhile(lambda word: not word.startswith("#"), lexer)
     except ValueError:

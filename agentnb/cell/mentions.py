@@ -1,4 +1,4 @@
-"""How a task's words mention names: as variables, columns or results, or by a slip of the keyboard."""
+"""Which names a task mentions: in backticks, as plain words, or by a slip of the keyboard."""
 
 import difflib
 import keyword
@@ -8,20 +8,14 @@ from collections.abc import Collection
 from agentnb.cell.task import words
 from agentnb.record import ANSWERED, ASKED, READING
 from agentnb.values.text import quoted
+from agentnb.values.words import Edge, as_name, names_in
 
-SPAN = r"`([^`\n]+)`"
-_CALLED_A_COLUMN = re.compile(
-    r"(?i)\bcolumns?(?: called| named|[:,])? (`[^`\n]+`(?:(?:, and|,| and) `[^`\n]+`)*)|(`[^`\n]+`) column"
-)
-_BEFORE_A_RESULT = (
-    r"\b(?:as|into|called|named|call (?:it|them|the result)|make|create|define|set|let|build|compute"
-    r"|calculate|return|write|give|new|(?:store|save|put|keep|assign|bind)\b[^.;]* (?:in|to))"
-    r"(?: (?:an?|the)(?: \w+){1,2}| \w+)? (?:`\w+`(?:, and|,| and) )*"
-)
+SPAN = r"[`\uff40]([^`\uff40\n]+)[`\uff40]"  # an input method may type the backtick in full width
 _THE_MODELS = re.compile(rf"(?m)^(?:{READING} .*|{ASKED} .*? {ANSWERED} )")
+# A short ending after an apostrophe, a letter before one, and an abbreviation in mid-sentence.
 _NO_NAME = re.compile(
-    r"(?<=[\w`])['\N{RIGHT SINGLE QUOTATION MARK}](s|t|d|m|re|ve|ll)\b"
-    r"|\b(e\.g|i\.e)\.|\b\d\w*"
+    r"(?<=[\w`])(?<![^\0-\u052f])['\u2019][a-z]{1,2}\b|\b[a-z]['\u2019](?=[a-z]{3})"
+    r"|\b(?:[^\W\d_]\.){2,}(?=[,:]| \S)"
 )
 
 
@@ -33,24 +27,16 @@ def users_words(text: str) -> str:
     return _THE_MODELS.sub(lambda part: " ".join(quoted(re.findall(SPAN, part[0]))), text)
 
 
-def spoken_words(text: str) -> list[str]:
-    """The words of prose that may be names: not the `s` of "there's", nor the `d` of "7d"."""
-    return words(_NO_NAME.sub(" ", text))
+def spoken_words(text: str, known: Collection[str] | None = None, least: Edge = Edge.MAYBE) -> list[str]:
+    """The known names that prose has as words: not the `s` of "there's", nor the `d` of "7d"."""
+    prose = _NO_NAME.sub(" ", text)
+    return names_in(prose, words(prose) if known is None else known, least)
 
 
 def quoted_names(text: str) -> list[str]:
     """The variables in backticks: `df`, and the head of `f(x)` or `df.price`."""
-    heads = (re.fullmatch(r"\s*([^\W\d]\w*)\s*([.(\[].*)?", span) for span in re.findall(SPAN, text))
-    return list(dict.fromkeys(head[1] for head in heads if head and not keyword.iskeyword(head[1])))
-
-
-def called_columns(text: str) -> set[str]:
-    return {name for found in _CALLED_A_COLUMN.findall(text) for name in words(" ".join(found))}
-
-
-def asks_for(text: str, name: str) -> bool:
-    """Whether the words introduce this name as something to be made, as in "as a table `totals`"."""
-    return bool(re.search(rf"(?i){_BEFORE_A_RESULT}`{name}\b|`{name}(?: *=|` *(?:[=:]|should|must))", text))
+    heads = (as_name(re.split(r"[.(\[\uff08]", span)[0].strip()) for span in re.findall(SPAN, text))
+    return list(dict.fromkeys(head for head in heads if head.isidentifier() and not keyword.iskeyword(head)))
 
 
 def meant(name: str, known: Collection[str]) -> str | None:

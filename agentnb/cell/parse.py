@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from agentnb.cell.suite import Suite, is_check
 from agentnb.cell.syntax import parse
 from agentnb.errors import AgentError
+from agentnb.values.words import is_unspaced
 
 MAX_CHARACTERS = 200_000
 
-# Editors and chat windows turn three hyphens into a dash.
+# Editors and chat windows turn three hyphens into a dash, and an input method into wider signs.
 RULE = re.compile(
-    r"\s*(?:#+\s*(?=[-\u2014\u2013]+\s*hidden))?(?:-{3,}|[\u2014\u2013]-*)\s*"
+    r"\s*(?:#+\s*(?=[-\u2014\u2013]+\s*hidden))?(?:[-\uff0d\u30fc]{3,}|[\u2014\u2013]-*)\s*"
     r"(?P<word>hidden(?: (?:test|check)s?)?|(?:test|check)s?)?:?[\s\u2014\u2013-]*",
     re.I,
 )
 _HIDDEN_HEADING = re.compile(r"\s*#\W*(begin )?hidden(\W*|[ _-]+(test|check|assert|case).*)", re.I)
 _BULLET = re.compile(r"(?P<indent>\s*)(?:[-*+\u2022]|\d+[.)])\s+(?:\[[ xX]\]\s+)?(`?)(?P<text>.+?)\2\s*")
 _FENCE = re.compile(r"\s*(```+|~~~+)\s*\w*\s*")
-_ASIDE = re.compile(r"\s*[A-Z]\w* +\(")  # "Sort (descending)" parses as a call
 _LOOKS_LIKE_CHECK = re.compile(
     r"\s*(assert\b.*[=<>(\[]|expect\(|def test_|with pytest\.|@pytest\.|[\w.]*assert_\w+\()"
 )
@@ -136,8 +136,9 @@ def _closing_tests(lines: list[str], first_line: int) -> int:
     """Where the tests start when there is no rule: the closing lines that read as Python and hold a check."""
     start = len(lines)
     for candidate, line in enumerate(lines):
-        opens_with_heading = line.lstrip()[:1] in ("", "#") and not "".join(lines[:candidate]).strip()
-        if opens_with_heading or not line.strip() or _ASIDE.match(line):
+        is_first = not "".join(lines[:candidate]).strip()
+        opens_with_heading = is_first and line.lstrip()[:1] in ("", "#")
+        if opens_with_heading or not line.strip() or _is_aside(line, is_first):
             continue
         tree = tree_or_none(as_python(lines[candidate:]))
         if tree and any(map(_is_clear_check, tree.body)) and not any(map(_is_prose, tree.body)):
@@ -153,6 +154,14 @@ def _closing_tests(lines: list[str], first_line: int) -> int:
     return start
 
 
+def _is_aside(line: str, is_first: bool) -> bool:
+    """Whether it is prose. "Sort (descending)" parses as a call, and so may a sentence with no spaces."""
+    word, space, rest = line.strip().partition(" ")
+    is_capital = word.isidentifier() and not (word[0].islower() or word[0] == "_")
+    is_unspaced_task = is_first and any(map(is_unspaced, line)) and not _LOOKS_LIKE_CHECK.match(line)
+    return is_unspaced_task or bool(is_capital and space and rest.lstrip().startswith("("))
+
+
 def _is_clear_check(statement: ast.stmt) -> bool:
     """A lone `f(df, n=3)` after the task is more likely its example than its test."""
     bare = isinstance(statement, ast.Expr)
@@ -165,7 +174,7 @@ def _meant_as_check(line: str) -> bool:
     word, _, rest = line.strip().partition(" ")
     if word != "assert" and difflib.get_close_matches(word.lower(), ["assert"], cutoff=0.8):
         return bool(_LOOKS_LIKE_CHECK.match(f"assert {rest}") and tree_or_none(rest))
-    reads_as_words = not tree_or_none(line.strip()) and re.match(r"\s*assert( [A-Za-z]+){3}", line)
+    reads_as_words = not tree_or_none(line.strip()) and re.match(r"\s*assert( [^\W\d_]+){3}", line)
     return bool(_LOOKS_LIKE_CHECK.match(line) and not reads_as_words)
 
 

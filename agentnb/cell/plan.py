@@ -1,6 +1,7 @@
 """A goal's cell, and the ordinary agent cells that its steps stand for."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
 from agentnb.record import PlannedStep
+from agentnb.values.words import places
 
 _ONLY_FOR_A_GOAL = {"max_steps": None, "write_up": None}
 
@@ -58,13 +60,23 @@ def writes_of(step: PlannedStep, typed: Sequence[str]) -> list[str]:
     def is_named(path: str) -> bool:
         if (variable := expression(path)) in names_in(path) and variable in names_of(step):
             return True
-        # A folder may be called `out`, which is a path only in quotes or before a slash.
-        name = re.escape(path.removeprefix("./").rstrip("/"))
-        forms = [rf"(?<![\w/-])(\./)?{name}/", rf"[`'\"](\./)?{name}[`'\"]"]
-        forms += [rf"(?<![\w/-])(\./)?{name}(?![\w-])"] if re.search(r"\w[./]\w|\{", path) else []
-        return bool(re.search("|".join(forms), step.task))
+        name = unicodedata.normalize("NFC", path.removeprefix("./").rstrip("/"))
+        for start, _ in places(name, text):
+            before, after = text[:start].removesuffix("./")[-1:], text[start + len(name) :][:1]
+            # A folder may be called `out`, which is a path only in quotes or before a slash.
+            is_a_path = (
+                after == "/" or (_is_quote(before) and _is_quote(after)) or re.search(r".[./].|\{", name)
+            )
+            if is_a_path and before not in ("/", "-") and after != "-":
+                return True
+        return False
 
+    text = unicodedata.normalize("NFC", step.task)
     return list(filter(is_named, typed))
+
+
+def _is_quote(sign: str) -> bool:
+    return bool(sign) and (sign in "`'\"„「」『』" or unicodedata.category(sign) in ("Pi", "Pf"))
 
 
 def line_for(step: PlannedStep, goal_line: str) -> str:

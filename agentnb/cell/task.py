@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentnb.cell.suite import Suite
+from agentnb.values.words import as_name, runs
 
 PROVIDED = frozenset({"expect", "pytest", "approx", "display"})
 CONVENTIONAL_IMPORTS = {
@@ -76,6 +77,7 @@ class Task:
     only_named: bool = False  # no plain word of it is a result, since in a plan that may be a later step's
     test_only: tuple[str, ...] = ()  # inputs that the tests name and the task does not
     spoken: tuple[str, ...] = ()  # inputs that are only plain words of the task
+    unsure: tuple[str, ...] = ()  # inputs whose names may be only parts of its words, for lack of spaces
     of_sql: tuple[str, ...] = ()  # inputs that are connections of `%sql`, and no variables
     reserved: bool = False  # whether the code must leave those alone
     imports: Mapping[str, str] = field(default_factory=dict)  # alias → module
@@ -83,11 +85,11 @@ class Task:
     files: tuple[str, ...] = ()
     env: tuple[str, ...] = ()
     hosts: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()  # paths that the task asks to have written, or that it may write
+    writes: tuple[str, ...] = ()  # paths that it may ask to have written
     write: tuple[
         str, ...
     ] = ()  # those whose files come out; a folder's ends in a slash, if it is known for one
-    missing: tuple[str, ...] = ()  # names in backticks that are no variable, column or sure output
+    missing: tuple[str, ...] = ()  # names in backticks that are no variable, column or output
     context: Context = Context()
     # The secret columns that live databases have given it, which nobody could find again after the run.
     fetched: list[Any] = field(default_factory=list, compare=False, repr=False)
@@ -107,4 +109,6 @@ class Task:
 
 
 def words(text: str) -> list[str]:
-    return list(dict.fromkeys(re.findall(r"[^\W\d]\w*", text)))
+    """What could be a whole name in code. Prose may have no spaces, so use `spoken_words` for that."""
+    found = (re.sub(r"^\d+", "", run) if run[0].isdigit() else run for run in dict.fromkeys(runs(text)))
+    return list(dict.fromkeys(as_name(word) for word in found if word))

@@ -5,26 +5,19 @@ import builtins
 import difflib
 import keyword
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sized
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from agentnb.cell.mentions import (
-    SPAN,
-    asks_for,
-    called_columns,
-    meant,
-    quoted_names,
-    spoken_words,
-    users_words,
-)
+from agentnb.cell.mentions import SPAN, meant, quoted_names, spoken_words, users_words
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import CONVENTIONAL_IMPORTS, PROVIDED, Context, Task, words
 from agentnb.errors import AgentError
 from agentnb.values.compare import is_table
 from agentnb.values.table import column_labels
+from agentnb.values.words import Edge, as_name, is_unspaced
 
 _LEFT_UNIMPORTED = {
     **dict.fromkeys(("date", "datetime", "timedelta"), "datetime"),
@@ -33,20 +26,31 @@ _LEFT_UNIMPORTED = {
 }
 
 
-def named_variables(text: str, available: Mapping[str, object]) -> list[str]:
+def plain_words(
+    text: str, available: Mapping[str, object], others: Collection[str] = (), least: Edge = Edge.MAYBE
+) -> list[str]:
+    """The variables and other names that are words of a task, and no part of a longer name or column."""
+    longer = {*column_labels(available.values()), *quoted_names(text)} if any(map(is_unspaced, text)) else ()
+    found = spoken_words(text, [*longer, *available, *others], least)
+    return [name for name in found if name in available or name in others]
+
+
+def _named_variables(text: str, available: Mapping[str, object], least: Edge = Edge.MAYBE) -> list[str]:
     """The variables that a task names: in backticks, or as plain words if they are tables."""
     named = quoted_names(text)
     for span in re.findall(SPAN, text):
         with suppress(SyntaxError, ValueError):
-            if not re.match(r"\s*\w+\(", span):  # the parameters of `f(x, n)` are not the notebook's
+            function, bracket, _ = span.lstrip().partition("(")
+            if not (bracket and function.isidentifier()):  # the parameters of `f(x, n)` are no variables
                 named += free_names(span.strip())
-    named += [word for word in spoken_words(text) if is_table(available.get(word))]
+    named += [word for word in plain_words(text, available, least=least) if is_table(available[word])]
     return [name for name in dict.fromkeys(named) if name in available]
 
 
 def raw_tables(text: str, available: Mapping[str, object]) -> list[str]:
     """The plain words of a task that name a table typed in as a dict of columns or a list of rows."""
-    return [word for word in spoken_words(users_words(text)) if _is_raw_table(available.get(word))]
+    sure = plain_words(users_words(text), available, least=Edge.YES)
+    return [word for word in sure if _is_raw_table(available[word])]
 
 
 def _is_raw_table(value: object) -> bool:
@@ -95,33 +99,39 @@ def resolve_task(
         if not name.isidentifier() or keyword.iskeyword(name):
             raise AgentError(f"{name!r} cannot be a variable's name. Use letters, digits and underscores.")
     whole, text = text, users_words(text)
-    spoken = spoken_words(text)
+    offered, inputs, outputs = ([as_name(name) for name in names] for names in (offered, inputs, outputs))
+    available = {as_name(name): value for name, value in available.items()}
     aliases = {**conventional_imports(suite, quoted_names(text)), **(imports or {})}
     aliases = {alias: module for alias, module in aliases.items() if alias not in {*available, *outputs}}
     in_place = [name for name in outputs if name in available]
     supplied = {*aliases, "before"} if in_place else set(aliases)
 
     needed = [name for name in needed_names(text, suite, available) if name not in supplied]
-    named = [*(name for name in inputs if name in available), *named_variables(text, available), *in_place]
+    visible, in_words = free_names(suite.tests), _named_variables(text, available)
+    sure = {*inputs, *in_place, *_named_variables(text, available, Edge.YES)}
+    # What may be only a part of a longer word does not give away a variable of the hidden tests.
+    in_words = [name for name in in_words if name in sure or name in visible or name not in needed]
+    named = [*(name for name in inputs if name in available), *in_words, *in_place]
     given = dict.fromkeys([*offered, *named, *(name for name in needed if name in available)])
     made = dict.fromkeys([*(name for name in needed if name not in available), *outputs])
-    visible = free_names(suite.tests)
+    spoken = plain_words(text, available, made)
     for name in made:
         if name not in outputs:
             _refuse_slip(name, suite, available, spoken, others=[n for n in made if n in {*spoken, *outputs}])
 
     secret = [name for name in given if name in needed and name not in {*visible, *named}]
-    new = _new_names(text, {*available, *aliases, *made}, available)
-    asked = [name for name in new if asks_for(text, name)]
+    new = [name for name in quoted_names(text) if name not in {*available, *aliases, *made}]
+    new = _without_columns(new, [available[name] for name in in_words], available)
     return Task(
         whole,
         suite,
         inputs={name: available[name] for name in given if name not in secret},
         hidden_inputs={name: available[name] for name in secret},
         outputs=tuple(made),
-        maybe_outputs=() if suite else tuple(asked if "?" in text else new),
-        missing=tuple(name for name in new if name not in asked and not hasattr(builtins, name)),
+        maybe_outputs=() if suite else tuple(new),
+        missing=tuple(name for name in new if not hasattr(builtins, name)),
         test_only=tuple(name for name in given if name in visible and name not in named),
+        unsure=tuple(name for name in in_words if name not in {*sure, *offered, *needed}),
         reserved=bool(named and offered),  # else they may well be what the task is about
         imports=aliases,
         context=Context(variables={name: value for name, value in available.items() if name not in given}),
@@ -165,23 +175,37 @@ def _refuse_slip(
         )
 
 
-def _new_names(text: str, taken: Collection[str], available: Mapping[str, object]) -> list[str]:
-    """The names in backticks that are new, and not a column's."""
-    new = [name for name in quoted_names(text) if name not in taken and name not in called_columns(text)]
-    if not new:
-        return []
-    named = column_labels(available[name] for name in named_variables(text, available))
-    anywhere = column_labels(available.values())
-    return [name for name in new if name not in (named if asks_for(text, name) else anywhere)]
+def _without_columns(names: list[str], named: list[object], available: Mapping[str, object]) -> list[str]:
+    """A task that names no table may be about any."""
+    columns = names and (column_labels(named) or column_labels(available.values()))
+    taken = set(map(as_name, columns))
+    return [name for name in names if name not in taken]
 
 
 def refuse_misspelt_names(task: Task) -> None:
     """Raise for a name in backticks that does not exist, and is close to one that does."""
     tested, named = words(task.suite.tests), quoted_names(task.text)
-    others = [name for name in (*task.inputs, *task.context.variables) if name not in named]
+    others = {n: value for n, value in {**task.context.variables, **task.inputs}.items() if n not in named}
+    has_data = bool(task.files or task.inputs.keys() - task.test_only)
     for name in task.missing:
-        if name not in tested and (close := meant(name, others)):  # in the tests, it is a column or a key
+        if name in tested or not (close := meant(name, others)):  # in the tests, it is a column or a key
+            continue
+        # A new result or column is often named after a variable, as `median_delay` is after `mean_delay`.
+        may_be_new = has_data or name in task.maybe_outputs
+        if not may_be_new or _is_mistyped(name, close, others[close], has_data):
             raise AgentError(
                 f"The task names `{name}`, which does not exist. Did you mean `{close}`? "
                 f"If the code should make it, add `-o {name}`."
             )
+
+
+def _is_mistyped(name: str, close: str, value: object, has_data: bool) -> bool:
+    """Whether its letters are out of order, or it is one key away from the name of some data."""
+    if sorted(name) == sorted(close):
+        return True
+    changes = [op for op in difflib.SequenceMatcher(None, name, close).get_opcodes() if op[0] != "equal"]
+    kind, start, end, other_start, other_end = changes[0]
+    is_one_key = len(changes) == 1 and max(end - start, other_end - other_start) == 1
+    is_inside = kind != "replace" and start > 0 and end < len(name)  # unlike `customer` for `customers`
+    is_data = is_table(value) or (isinstance(value, Sized) and not isinstance(value, str))
+    return is_one_key and is_data and (is_inside or not has_data)

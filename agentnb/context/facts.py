@@ -4,20 +4,21 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from agentnb.cell.mentions import spoken_words
 from agentnb.cell.path_variables import expression
 from agentnb.cell.task import Task, words
 from agentnb.context import granted_files, libraries
 from agentnb.context.holdings import holdings
-from agentnb.context.inventory import by_relevance
+from agentnb.context.inventory import by_relevance, terms_of
 from agentnb.context.sharing import SharingPolicy, sharing_policy
 from agentnb.databases.sources import source_of
 from agentnb.settings import Settings, size_text
 from agentnb.values.compare import is_table
-from agentnb.values.input_kinds.table import is_mentioned
 from agentnb.values.lazy.tables import engine_of
 from agentnb.values.outline import outline
-from agentnb.values.table import as_table
+from agentnb.values.table import as_table, column_labels
 from agentnb.values.text import first_few
+from agentnb.values.words import folded, names_in, runs
 
 # In characters.
 _ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 14_000, 6000, 700, 20
@@ -30,7 +31,7 @@ _PARTS_READ = 5000  # of an input, in search of a live database
 
 def for_document(task: Task, sharing: SharingPolicy) -> dict[str, Any]:
     """The values for a document's template. They pick its folder in the store, so their wording is fixed."""
-    mentioned = words(f"{task.text}\n{task.suite.tests}")
+    mentioned = terms_of(task)
     limit, passing = min(2000, 8000 // max(1, len(task.inputs))), in_passing(task)
     inputs = {
         name: (SharingPolicy() if name in passing else sharing).describe(value, mentioned, limit)
@@ -55,7 +56,7 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     text = f"{task.text}\n{task.suite.tests}"
     # Each step of a plan has all its files, and most work on earlier results.
     paths = {name for grant in task.path_grants if grant.flag == "--file" for name in grant.variables}
-    is_later = task.only_named and task.inputs.keys() - paths and paths.isdisjoint(words(text))
+    is_later = task.only_named and task.inputs.keys() - paths and not spoken_words(text, paths)
     describe = granted_files.unless_named if is_later else granted_files.for_code
     files = describe(task.files, sharing, text, int(granted_files.ROOM * scale))
     files += libraries.own_modules(settings.packages, text, sharing.shares_values, int(_ALL_MODULES * scale))
@@ -81,9 +82,9 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
 
 
 def in_passing(task: Task) -> Sequence[str]:
-    """The tables that are only plain words in a task that points at other data."""
+    """The tables that are only plain words in a task that points at other data, or maybe not even words."""
     points_at_data = any(is_table(value) for name, value in task.inputs.items() if name not in task.spoken)
-    return task.spoken if points_at_data or task.files else ()
+    return task.spoken if points_at_data or task.files else task.unsure
 
 
 def _databases(task: Task) -> list[tuple[str, object]]:
@@ -105,7 +106,7 @@ def _with_databases(
 ) -> dict[str, str]:
     """They have room of their own, since each is many tables."""
     own = {name for name, value in databases if value is task.inputs[name]}  # `engine` means no `engine_log`
-    inputs, mentioned = dict(inputs), [w for w in words(f"{task.text}\n{task.suite.tests}") if w not in own]
+    inputs, mentioned = dict(inputs), terms_of(task) - set(map(folded, own))
     for name, value in databases:
         text = sharing.describe(value, mentioned, room // len(databases), profile)
         inputs[name] = text if value is task.inputs[name] else f"{inputs[name]}\nIt holds a {text}"
@@ -131,14 +132,20 @@ def _profiles(task: Task, sharing: SharingPolicy, total: int) -> dict[str, str]:
 def _profile(name: str, task: Task, sharing: SharingPolicy, limit: int) -> str:
     """A plain word may not mean the table at all, so it shows only what the task is likely to need."""
     value, is_aside = task.inputs[name], name in in_passing(task)
-    mentioned = {word.casefold() for word in words(f"{task.text}\n{task.suite.tests}")}
+    mentioned = terms_of(task)
     if name not in task.spoken:
         return sharing.describe(value, mentioned, limit, True)
     if is_aside and not (as_table(value) or engine_of(value)):
         return SharingPolicy().describe(value, mentioned, limit)
 
+    # A column is not asked for by a longer name that holds its own.
+    text = folded(f"{task.text}\n{task.suite.tests}")
+    known = [*task.inputs, *task.outputs, *column_labels(task.inputs.values())]
+    said = {*words(text), *names_in(text, {word for each in known for word in words(folded(each))})}
+
     def quotes(label: object, cells: Sequence[object]) -> bool:
-        return is_mentioned(label, mentioned) or not (is_aside or _is_free_text(cells))
+        parts = runs(folded(str(label)[:200]))
+        return (bool(parts) and said.issuperset(parts)) or not (is_aside or _is_free_text(cells))
 
     return sharing.describe(value, mentioned, limit, True, quotes)
 

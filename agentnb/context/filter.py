@@ -18,6 +18,7 @@ from agentnb.values.masking import MASK, Secrets, Span, mask_spans
 from agentnb.values.outline import DTYPES
 from agentnb.values.table import column_labels
 from agentnb.values.text import encodable
+from agentnb.values.words import Edge, holds
 
 # Descriptions, printed tables and ordinary code hold these, whatever the data is.
 _LIBRARY_WORDS = (
@@ -162,12 +163,14 @@ class Filter:
     def _is_own(self, value: str) -> bool:
         """Whether the model made it up, rather than had it from the user."""
         steps = self._task.context.steps
-        is_written = any(_holds(code, value) for code in (self._code, *(step.code for step in steps)))
+        is_written = any(
+            holds(code, value, Edge.YES) for code in (self._code, *(step.code for step in steps))
+        )
         return is_written and not any(value in told for told in (self._task.text, *(s.task for s in steps)))
 
     def _is_public(self, value: str) -> bool:
         """Whether the user or the model has written it for this task, or it is a name or an ordinary cell."""
-        is_asked = _holds(f"{self._task.text}\n{self._task.suite.tests}\n{self._code}", value)
+        is_asked = holds(f"{self._task.text}\n{self._task.suite.tests}\n{self._code}", value, Edge.YES)
         return is_asked or self._is_name(value) or self._is_own(value) or self._withheld.is_data(value)
 
     def _is_name(self, value: str) -> bool:
@@ -184,10 +187,6 @@ class Filter:
     @cached_property
     def _labels(self) -> set[str]:
         return column_labels([*self._task.inputs.values(), *self._task.context.variables.values()])
-
-
-def _holds(text: str, value: str) -> bool:
-    return value in text and bool(re.search(rf"(?<!\w){re.escape(value)}(?!\w)", text))
 
 
 def _could_be_secret(label: str) -> bool:

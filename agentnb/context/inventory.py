@@ -9,12 +9,13 @@ from typing import Any, TypeVar
 
 from agentnb.cell.source import import_line
 from agentnb.cell.syntax import mentioned_names, tree_of
-from agentnb.cell.task import EarlierStep, Task, words
+from agentnb.cell.task import EarlierStep, Task
 from agentnb.context.screen import Screen, is_imported
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.scalars import show
 from agentnb.values.table import column_labels
 from agentnb.values.text import abridge, clip
+from agentnb.values.words import folded, is_among, mentioned_in, names_in
 
 T = TypeVar("T")
 _ROOM = 36_000  # characters, of which most are for what has run
@@ -56,7 +57,11 @@ def _first(items: list[T], room: int) -> list[T]:
 
 def _steps(task: Task, screen: Screen) -> list[EarlierStep]:
     def names(step: EarlierStep) -> list[str]:
-        return [*words(step.task), *mentioned_names(tree_of(step.code)), *step.outcome.names]
+        return [
+            *names_in(step.task, task.hidden_inputs),
+            *mentioned_names(tree_of(step.code)),
+            *step.outcome.names,
+        ]
 
     return [step for step in task.context.steps if not screen.concerns_hidden(names(step))]
 
@@ -94,13 +99,20 @@ def _offered(task: Task, screen: Screen) -> Iterator[tuple[str, object]]:
             yield name, value
 
 
+def terms_of(task: Task) -> set[str]:
+    """What to match names and columns by, to choose those that are described first."""
+    return mentioned_in(f"{task.text}\n{task.suite.tests}")
+
+
 def by_relevance(values: Mapping[str, object], task: Task) -> dict[str, object]:
     """Put first those that the task mentions, then tables whose columns it mentions."""
-    spoken = {word.casefold() for word in words(f"{task.text}\n{task.suite.tests}")}
+    spoken = terms_of(task)
 
     def relevance(item: tuple[str, object]) -> tuple[bool, int]:
-        labels = (label.casefold() for label in column_labels([item[1]]) if len(label) > 2)
-        return item[0].casefold() not in spoken, -len(spoken.intersection(labels))
+        labels = {
+            folded(label) for label in column_labels([item[1]]) if len(label) > 2 or not label.isascii()
+        }
+        return not is_among(item[0], spoken), -sum(is_among(label, spoken) for label in labels)
 
     return dict(sorted(values.items(), key=relevance))
 
@@ -111,7 +123,7 @@ def _line(value: Any, task: Task, screen: Screen, width: int) -> str:
         return show(value, width)
     text = "object"
     with suppress(Exception):  # a user's object can raise anything
-        text = kind_of(value).listing(value, {word.casefold() for word in words(task.text)}, width)
+        text = kind_of(value).listing(value, mentioned_in(task.text), width)
     return clip(text, width)
 
 

@@ -10,13 +10,13 @@ from itertools import accumulate
 from pathlib import Path
 
 from agentnb.cell.syntax import tree_of
-from agentnb.cell.task import words
 from agentnb.sandbox import distributions, session
 from agentnb.sandbox.backends import images
 from agentnb.sandbox.modules import files_of, module_at, places_of
 from agentnb.settings import SandboxSettings
 from agentnb.values.pack import library_folders
 from agentnb.values.text import clip
+from agentnb.values.words import mentioned_in
 
 # The most used come first, since a small context has room for only a few.
 _WELL_KNOWN = """
@@ -62,7 +62,7 @@ def own_modules(names: Sequence[str], text: str, shares_values: bool, room: int)
         if isinstance(file, Path) and not _NOT_FOR_USE.search(str(at))
         for line in _defined(tree_of(file.read_text("utf-8-sig", "replace")).body, shares_values)
     ]
-    spoken = set(words(text.casefold()))
+    spoken = mentioned_in(text)
     ranked = sorted(lines, key=lambda line: -len(spoken & _words_of(line.partition("(")[0])))
     kept = {line for line, size in zip(ranked, accumulate(map(len, ranked)), strict=True) if size <= room}
     more = [f"and {len(lines) - len(kept):,} more, which `dir` and `help` show"] * (
@@ -73,7 +73,7 @@ def own_modules(names: Sequence[str], text: str, shares_values: bool, room: int)
 
 
 def _words_of(name: str) -> set[str]:
-    return {*words(name.casefold()), *words(name.casefold().replace("_", " "))}
+    return mentioned_in(f"{name} {name.replace('_', ' ')}")
 
 
 def _defined(body: list[ast.stmt], shares_values: bool) -> Iterator[str]:

@@ -27,6 +27,7 @@ from agentnb.values.masking import MASK
 from agentnb.values.pack import importable, is_local
 from agentnb.values.stand_in import reference_of
 from agentnb.values.table import column_labels
+from agentnb.values.words import is_unspaced
 
 _SEPARATOR = re.compile(r"[\W_]{,3}")
 _TEXTLESS = (
@@ -137,7 +138,7 @@ class Screen:
                 yield from self._suspect(constant)
             elif isinstance(constant, str):
                 if constant not in self.labels and "<locals>" not in constant:
-                    tokens = re.sub(ignore, " ", constant).split()
+                    tokens = _tokens(re.sub(ignore, " ", constant))
                     yield from (token.strip("`'\".,:;()") for token in tokens if _could_be_a_key(token))
             elif constant is not Ellipsis and not isinstance(constant, CodeType):
                 yield constant
@@ -169,10 +170,15 @@ class Screen:
         return not self._task.hidden_inputs.keys().isdisjoint(names)
 
 
+def _tokens(text: str) -> list[str]:
+    """What stands between spaces, or between the letters of a script that has none."""
+    return (text if text.isascii() else "".join(" " if is_unspaced(sign) else sign for sign in text)).split()
+
+
 def _could_be_a_key(token: str) -> bool:
     """Whether it mixes letters with digits, or is long and not one plain word."""
     signs = re.sub(r"[\W_]", "", token)
-    one_word = re.fullmatch(r"\W*[^\W\d_][a-z]{,15}\W*", token)
+    one_word = re.fullmatch(r"\W*[^\W\d_][^\W\d_A-Z]{,15}\W*", token)
     return (len(signs) >= 6 and not signs.isalpha()) or (len(signs) >= 10 and not one_word)
 
 

@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from agentnb.values.masking import SHORTEST_SECRET, Span
 from agentnb.values.secret_labels import STEMS, is_opaque, secrecy
+from agentnb.values.words import is_unspaced
 
 _KEY_START = (
     r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|hf_"
@@ -18,18 +19,24 @@ _ISSUED_KEY = re.compile(
 )
 _LONG_RUN = re.compile(r"[A-Za-z0-9+/_-]{32,}")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:(?:\s|\\[rn])+[A-Za-z0-9+/=]{4,}(?![\w(]| \w))+)")
-_AFTER_A_SCHEME = re.compile(r"\b(?:Bearer|Basic) ([\w.~+/=-]{8,})|hooks\.slack\.com/services/([\w/]{12,})")
+_AFTER_A_SCHEME = re.compile(
+    r"(?a)\b(?:Bearer|Basic) ([\w.~+/=-]{8,})|hooks\.slack\.com/services/([\w/]{12,})"
+)
 # The second form is an address that was cut short before its `@`.
 _IN_A_URL = re.compile(r"""://[^\s/:@'"]*:(?:([^\s'"/]+)@|(?!\d+\b)([^\s'"/@]+?)(?=\.\.\.|…))""")
 _CARD = re.compile(
-    r"(?<![\w.])(?<!\d-)(?:\d{14,16}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?!\w|-\d)"
+    r"(?a)(?<![\w.])(?<!\d-)(?:\d{14,16}|\d{4}([ -])(?:\d{4}\1\d{4}\1\d{4}|\d{6}\1\d{4,5}))(?!\w|-\d)"
 )
 _ISSUER = re.compile(r"(4\d|5[1-5]|2[3-6]|22(?=[2-9])|27(?=[0-2])|6[025]|35)\d{14}|3[47]\d{13}|3[068]\d{12}")
+_LETTER = r"[\w\u0300-\u036f\u0900-\u0e7f-]"  # with the marks of accents and vowels
+_OPENS, _CLOSES = "“„«「『\u2018", "”“»」』\u2019"
 _ASSIGNMENT = re.compile(
-    r"""(?<![\w-])(?=(?P<label>[\w-]{2,80}+)\\?['"]?\]?(?P<sign>(?:: *str)? *= *|: *)"""
+    rf"""(?<!{_LETTER})(?=(?P<label>{_LETTER}{{2,}}+)\\?['"]?\]?"""
+    r"""(?P<sign>(?:: *str)? *[=\uff1d] *|[:\uff1a] *)"""
     r"""(?:b?(?P<quote>\\?['"])"""
     r"""(?P<quoted>(?:\\.|[^\n\\]){1,500}?)(?:(?P=quote)|\.\.\.|…|(?m:$))"""
-    r"""|(?P<bare>[^\s'";,&)}\]]+)))"""
+    rf"""|[{_OPENS}](?P<cited>[^\n{_CLOSES}]{{1,500}})[{_CLOSES}]"""
+    r"""|(?P<bare>[^\s'";,&)}\]\u3001\u3002\uff09\uff0c\uff1b]+)))"""
 )
 _PLACEHOLDER = re.compile(r"\{.*\}|\$[({A-Z].*|%\(?\w*\)?s|<.*>|[*.…]+|\[masked.*")
 # A call, an attribute, a name, a dtype or a measurement.
@@ -42,7 +49,7 @@ SUSPECT = (
     rf"(?:^|[^A-Za-z0-9]){_KEY_START}[\w-]{{6}}",
     r"PRIVATE KEY|(?:Bearer|Basic) [\w.~+/=-]{8}|hooks\.slack|://[^\s/:@]*:[^\s/]+(?:@|\.\.\.|…)",
     r"(?:^|[^\w.])(?:[2-6]\d{15}|3\d{13,14}|[2-6]\d{3}[ -]\d{4,6}[ -]\d{4})",
-    rf"""(?i:{STEMS})[\w-]*\\?['"]?\]? *[:=]""",
+    rf"""(?i:{STEMS})[\w-]*\\?['"]?\]? *[:=\x{{ff1a}}\x{{ff1d}}]""",
 )
 # Or it matches all of these: a long run that has both cases, as hex digests and UUIDs do not.
 SUSPECT_RUN = (r"[A-Za-z0-9+/_-]{32}", r"(?:[A-Z][a-z0-9+/_-]*){7}", r"(?:[a-z][A-Z0-9+/_-]*){7}")
@@ -102,11 +109,16 @@ def is_card(digits: str) -> bool:
 def labelled(text: str, is_code: bool = True) -> Iterator[Span]:
     """The value in `password="…"`, `'api_key': '…'` or `?token=…`. In code, a bare word is a variable."""
     for found in _ASSIGNMENT.finditer(text):
-        if (kind := secrecy(found["label"])) and (span := _value_of(found, is_code)):
+        if (kind := secrecy(_last_words(found["label"]))) and (span := _value_of(found, is_code)):
             value = text[span[0] : span[1]]
             is_no_value = _PLACEHOLDER.fullmatch(value) or (value.isalpha() and secrecy(value))
             if len(value) >= SHORTEST_SECRET and not is_no_value and (kind == "sure" or is_opaque(value)):
                 yield span
+
+
+def _last_words(label: str) -> str:
+    """With no spaces, a whole clause may stand before the sign."""
+    return label if label.isascii() else label[-40:]
 
 
 def _value_of(found: re.Match[str], is_code: bool) -> Span | None:
@@ -116,12 +128,18 @@ def _value_of(found: re.Match[str], is_code: bool) -> Span | None:
         is_open = len(re.findall(rf"(?<![a-z]{{2}}){re.escape(quote)}|{re.escape(quote)}(?![a-z])", line)) % 2
         ends_a_string = is_open and re.match(r" *[),+%.\]]", found["quoted"])  # as in input("Password: ")
         return None if ends_a_string else found.span("quoted")
+    if found["cited"]:
+        return found.span("cited")
     start, value = found.start("bare"), found["bare"]
     if text.endswith((";", "?", "&"), 0, found.start()) and found["sign"] == "=":  # an address's settings
         return found.span("bare")
     if not is_code:
         return start, start + len(re.split(r" #|\r?\n", text[start : start + 500])[0].rstrip())
-    return found.span("bare") if re.search(r"\d|\w[!#$%^@-]", value) and not _CODE.search(value) else None
+    value = re.sub(
+        r"[^\0-\x7f]+$", lambda rest: "" if is_unspaced(rest[0][0]) else rest[0], value
+    )  # words go on
+    is_value = re.search(r"\d|\w[!#$%^@-]", value) and not _CODE.search(value)
+    return (start, start + len(value)) if is_value else None
 
 
 def is_password_like(text: str) -> bool:

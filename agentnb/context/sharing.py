@@ -1,7 +1,6 @@
 """The one policy on what the model may be told of the user's data."""
 
 import builtins
-import re
 from collections.abc import Collection, Sequence
 
 from agentnb.cell.task import Task, words
@@ -14,6 +13,7 @@ from agentnb.values.describe import describe, whole
 from agentnb.values.outline import DTYPES, KINDS
 from agentnb.values.secret_labels import Quotes, is_no_secret
 from agentnb.values.text import abridge
+from agentnb.values.words import Edge, holds
 
 LONGEST_SOURCE = 16_000  # characters of one input or file that is sent whole
 GAP = " […] "
@@ -90,7 +90,7 @@ class SharingPolicy:
         live = filter(source_of, task.inputs.values())
         inputs += (self.describe(value, words(code), LONGEST_SOURCE) for value in live)
         written = "\n".join([task.text, task.suite.tests, code, *inputs])
-        return {label for label in labels if re.search(rf"(?<!\w){re.escape(label)}(?!\w)", written)}
+        return {label for label in labels if holds(written, label, Edge.YES)}
 
     def summary(self, summary: ValueSummary, task: Task, code: str) -> str:
         """Describe a value that the code made, by only the labels that may be named."""

@@ -16,6 +16,7 @@ from agentnb.databases.exchange import Exchange
 from agentnb.values.describe import describe
 from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
 from agentnb.values.table import as_table
+from agentnb.values.words import edge
 
 # Of a variable that the code cannot have read, only a copy can be in a message. So only its start is
 # searched, but a table's secret columns are searched to their end.
@@ -182,4 +183,5 @@ def found_in(text: str, values: Iterable[str]) -> Iterator[tuple[str, list[Span]
 def _stands_alone(text: str, span: Span) -> bool:
     """Whether it is no part of a longer word, a decimal number, a date or a time."""
     before, after = text[max(span[0] - 2, 0) : span[0]], text[span[1] : span[1] + 3]
-    return not (re.search(r"(\w|\d[-.:/])\Z", before) or re.match(r"\w|[-:/]\d|\.(?!0\b)\d", after))
+    goes_on = re.search(r"\d[-.:/]\Z", before) or re.match(r"(?a)[-:/]\d|\.(?!0\b)\d", after)
+    return bool(edge(text, span[0]) and edge(text, span[1]) and not goes_on)

@@ -41,7 +41,7 @@ class Namespace:
         """`originals` take the place of the variables that the cell itself has changed."""
         cell = memory.cell
         variables, imports = self.variables()
-        variables |= (of_sql := sql_connections(cell.task, flags, variables))
+        variables |= (of_sql := sql_connections(cell.task, flags, variables, cell.suite, imports))
         asked = [*(name for name in flags.inputs if name != TYPED), *of_sql]
         for name in asked:
             if name not in variables and name not in imports:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentnb.cell.flags import parse_flags
+from agentnb.cell.mentions import spoken_words
 from agentnb.cell.path_variables import filled_in
 from agentnb.cell.syntax import free_names
-from agentnb.cell.task import words
 from agentnb.errors import AgentError
 from agentnb.notebook.inserted import done_already, inserted_cell, refuse_outdated, written_names
 from agentnb.notebook.once import InsertedCell
@@ -86,7 +86,9 @@ class PlainCells(ast.NodeTransformer):
         for memory in filter(copy.is_from, self._session.cells):
             if not (run := memory.run):
                 continue
-            asked = set(words(run.task)) - running.ids.keys() if run.status != "passed" else set()
+            asked = (
+                set(spoken_words(run.task, written)) - running.ids.keys() if run.status != "passed" else set()
+            )
             memory.made |= written.intersection([*run.output_names, *asked]) - {*in_place, *run.input_names}
 
     def _watch_files(self, source: str) -> Callable[[], str]:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 from agentnb.agent.step_replies import refusal
-from agentnb.cell.mentions import asks_for
 from agentnb.cell.plan import inputs_of, names_of, suite_of, writes_of
 from agentnb.cell.task import Task
 from agentnb.cell.variables import needed_names, resolve_task
@@ -18,7 +17,7 @@ from agentnb.steps.static import cell_digest
 from agentnb.values.text import digest
 from agentnb.verifiers.code.reads import readable
 
-_NEW_NAME = "Give the result a new name, and test that"
+NEW_NAME = "Give the result a new name, and test that"
 
 
 @dataclass(frozen=True)
@@ -87,8 +86,6 @@ class Goal:
                 "Choose another name, or if that is a column, write it without backticks"
             )
         task = self._task(step, results)
-        if not task.suite and (asked := [name for name in task.inputs if asks_for(step.task, name)]):
-            raise AgentError(f"`{asked[0]}` exists, and a step changes no variable. {_NEW_NAME}")
         try:
             refuse_ungranted_files(task)
         except AgentError:
@@ -105,7 +102,7 @@ class Goal:
         }
         task = resolve_task(step.task, suite_of(step), named, imports=goal.context.imports)
         if taken := self.theirs.keys() & set(task.outputs):
-            raise AgentError(f"`{min(taken)}` is a variable of your colleague's. {_NEW_NAME}")
+            raise AgentError(f"`{min(taken)}` is a variable of your colleague's. {NEW_NAME}")
         # Its code may read what the goal's could. It is told nothing of other cells, and so leans on none.
         others = {name: value for name, value in (self.theirs | dict(results)).items() if name not in named}
         context = replace(goal.context, variables=others, stored=[*goal.inputs, *results])
@@ -122,7 +119,7 @@ class Goal:
             there = ", ".join(f"`{name}`" for name in task.inputs)
             raise AgentError(
                 f"its tests use only names that exist ({there}), and a step changes no variable. "
-                f"{_NEW_NAME}. For a new version of a step, put its number in the fence"
+                f"{NEW_NAME}. For a new version of a step, put its number in the fence"
             )
         return replace(task, files=goal.files, hosts=goal.hosts)
 

@@ -1,20 +1,16 @@
 """What one run is granted beyond its inputs: files in and out, variables and network destinations."""
 
 import os
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from agentnb.cell.mentions import users_words
+from agentnb.cell.named_paths import named_paths, tested_paths
 from agentnb.cell.path_variables import filled_in
 from agentnb.cell.task import PathGrant, Task
 from agentnb.errors import AgentError
 from agentnb.sandbox.files import find_files, output_path
 from agentnb.sandbox.relay import destination
-
-_PATH = r"`([^`\n]+)`|\"([^\"\n]+)\"|(?<!\w)'([^'\n]+)'|(?<![\w./~-])([\w./~-]+\.\w+)"
-_VERB = re.compile(r"(?i)\b(?:(write|save|export|store|dump|create)|read|load|from|open|parse)\b")
 
 
 def grant(
@@ -30,7 +26,8 @@ def grant(
     reads = [filled_in("--file", typed, variables) for typed in files]
     writes = [filled_in("--write", typed, variables) for typed in write]
     task = _with_named(task, {name: variables[name] for each in (*reads, *writes) for name in each.variables})
-    asked = [path for path, written in _paths(task) if written and re.search(r"\.\w+$", path)]
+    task = replace(task, path_grants=(*reads, *writes))
+    asked = [path for path in named_paths(task) if Path(path).suffix and Path(path).parent.name]
     write = tuple(dict.fromkeys(output_path(path, asked) for each in writes for path in each.paths))
     reads = _with_files(reads, write)
     return replace(
@@ -75,21 +72,14 @@ def _with_files(reads: Sequence[PathGrant], write: Sequence[str]) -> list[PathGr
 
 
 def refuse_ungranted_files(task: Task) -> None:
-    """A file that the task asks to have written may exist from an earlier run."""
-    granted = {Path(path).resolve() for path in task.files}
-    for path, written in _paths(task):
+    """Where the tests have only a file to check, that is the result, and may exist from an earlier run."""
+    allowed = [*task.files, *(() if task.outputs or task.write else tested_paths(task))]
+    granted = {Path(path).resolve() for path in allowed}
+    for path in filter(os.path.isfile, named_paths(task)):
         is_output = any(Path(path).is_relative_to(output) for output in task.write)
-        if not (written or is_output) and os.path.isfile(path) and Path(path).resolve() not in granted:
+        if not is_output and Path(path).resolve() not in granted:
             shown = f'"{path}"' if " " in path else path
-            raise AgentError(f"The task names {path}, which the sandbox cannot see. Add `--file {shown}`.")
-
-
-def _paths(task: Task) -> Iterator[tuple[str, bool]]:
-    """What may be a path in the task, or in a variable that it names, and whether it is to be written."""
-    text = users_words(task.text)
-    spaced = [f"({re.escape(path.name)})" for path in Path().glob("* *.*") if path.name in text]
-    for match in re.finditer("|".join([*spaced, _PATH]), text):
-        word = next(filter(None, match.groups()))
-        if isinstance(path := task.inputs.get(word, word), str | Path):
-            clause = re.split(r"[.;!?]\s", text[max(0, match.start() - 300) : match.start()])[-1]
-            yield str(path)[:1000], any(_VERB.findall(clause)[-1:])
+            raise AgentError(
+                f"The task names {path}, which the sandbox cannot see. "
+                f"Add `--file {shown}` to read it, or `--write {shown}` to write it."
+            )

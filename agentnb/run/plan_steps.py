@@ -6,7 +6,7 @@ from dataclasses import replace
 from agentnb.errors import AgentError
 from agentnb.record import Plan, PlannedStep, Run, RunWarning, Stop
 from agentnb.render import doubts
-from agentnb.run.goal import Goal
+from agentnb.run.goal import NEW_NAME, Goal
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
 from agentnb.state import Budget, Stopped, Watcher
@@ -106,6 +106,10 @@ class Steps:
         offered = [name for name in (*goal.request.task.inputs, *results) if f"`{name}`" in run.reason]
         if run.stop == "withheld" and offered:
             return end("bad-step", f"its code looked for {joined(quoted(offered))}, which its task must name")
+        if run.sent and _only_edits(run):
+            return end(
+                "bad-step", f"`{run.edits[0].name}` exists, and a step changes no variable. {NEW_NAME}"
+            )
         return run
 
     def _warnings(self) -> list[RunWarning]:
@@ -127,3 +131,11 @@ class Steps:
     def _show(self) -> None:
         if self._watch:
             self._watch(self.whole)
+
+
+def _only_edits(run: Run) -> bool:
+    """Whether all that it gave is a change to a variable, which no later step would see."""
+    shown = run.best and (run.best.figures or run.best.charts or run.best.output)
+    return bool(
+        run.status == "passed" and run.edits and not (run.output_names or run.answer or run.written or shown)
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from agentnb.agent.agent import Guidance
 from agentnb.agent.proposals import Answer, Words
+from agentnb.cell.mentions import quoted_names
 from agentnb.record import ANSWERED, ASKED, READING, Clarification, Run, Signature, Step
 from agentnb.run.request import Request, Retry
 from agentnb.settings import Settings, is_attended
@@ -128,7 +129,7 @@ def _query(request: Request, kind: str, settings: Settings) -> Query:
     return Query(
         task.text,
         kind,
-        [*task.outputs, *task.maybe_outputs],
+        [*task.outputs, *(() if task.suite else set(quoted_names(task.text)) - task.inputs.keys())],
         task.suite.tests,
         task.suite.hidden,
         request.step or Step(),

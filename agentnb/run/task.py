@@ -1,6 +1,5 @@
 """Setting up a run for a task, whose answer is code or a document."""
 
-import re
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -12,6 +11,8 @@ from agentnb.agent.briefs import CodeBrief, DocumentBrief
 from agentnb.agent.replies import UnusableReply
 from agentnb.agent.review import Reviewer
 from agentnb.agent.step_reports import screened
+from agentnb.cell.mentions import spoken_words
+from agentnb.cell.named_paths import tested_paths
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import Task
@@ -60,7 +61,6 @@ def run_task(
         raise AgentError(_no_output(task))
     if request.missing_tests == "draft" and not (task.outputs or task.maybe_outputs):
         raise AgentError(_NOTHING_TO_TEST)
-    refuse_ungranted_files(task)
     sample = None if spec else settings.sample  # a document is written from the inputs themselves
     with importable(settings.packages):
         uploads = load({**task.inputs, **task.hidden_inputs}, task.files, settings.max_input, sample=sample)
@@ -96,6 +96,8 @@ def run_task(
             progress(Note(note))
         if known.refusal:
             raise known.refusal
+        if not known.entry:  # else the file may be one that the code writes, once it is inserted
+            refuse_ungranted_files(task)
         if spec:
             setup = _for_document(task, spec, sandbox() if task.suite else None, known, services)
         else:
@@ -123,6 +125,9 @@ def _for_code(request: Request, sandbox: SandboxClient, known: Recalled, service
     stored = [*request.task.context.stored, *(known.entry.inferred if known.entry else ())]
     asked = replace(request.task, context=replace(request.task.context, stored=stored))
     asked = replace(asked, only_named=known.only_named)
+    if known.entry and not asked.suite:  # its code has settled which new names are results, and no columns
+        results = [name for name in known.entry.own_outputs if name not in asked.outputs]
+        asked = replace(asked, maybe_outputs=tuple(dict.fromkeys([*results, *asked.maybe_outputs])))
     task = asked if asked.suite else _with_tests(asked, request, known.entry, sandbox, services)
     by: TestsBy = "user" if asked.suite and not asked.suite.is_models else "model" if task.suite else "nobody"
     progress(_tests_chosen(task, by))
@@ -222,13 +227,12 @@ def _tests_chosen(task: Task, by: TestsBy) -> TestsChosen:
 def has_output(task: Task) -> bool:
     """Say whether its tests check anything that the code makes: a variable or a file."""
     variables = (name for grant in task.path_grants if grant.flag == "--write" for name in grant.variables)
-    return bool(task.outputs) or any(path in task.suite.source for path in (*task.writes, *variables))
+    written = (*(path.rstrip("/") for path in task.write), *variables)
+    return bool(task.outputs or any(path in task.suite.source for path in written) or tested_paths(task))
 
 
 def _no_output(task: Task) -> str:
     used = [name for name in free_names(task.suite.source) if name in task.inputs]
-    asked = [
-        name for name in used if re.search(rf"\b(as|into|called|named) (an? \w+ )?`?{name}\b", task.text)
-    ]
-    name = [*asked, *used, "NAME"][0]
-    return f"No output: the tests only use names that exist; {how_to_change(name, task.inputs.get(name))}."
+    names = (spoken_words(task.text, used) or used or ["NAME"])[-3:]
+    ways = "; ".join(how_to_change(name, task.inputs.get(name)) for name in names)
+    return f"No output: the tests only use names that exist; {ways}. To keep a file, add `--write PATH`."

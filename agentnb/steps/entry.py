@@ -8,6 +8,10 @@ from agentnb.record import Clarification, Footprint, Plan, Reading, Run, Signatu
 from agentnb.values.text import digest
 
 _WORD = re.compile(r"""(?s)(?:(`+).+?\1|"[^"]*"|“[^”]*”|(?<!\w)['\u2018][^'\u2019]*['\u2019](?!\w)|\S)+""")
+# Stored digests are of the words above, so the other quotes of the world are compared apart from those.
+_QUOTATION = re.compile(
+    r"[「『«»„][^「『«»„“”」』]*[」』«»“”]|(?<=[^\0-\u052f])['\u2018][^'\u2019]*['\u2019]"
+)
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,11 @@ class Entry:
 def words_of(task: str) -> list[str]:
     """Split a task, so that spacing and line breaks count only inside quotes."""
     return [word[0] for word in _WORD.finditer(task)]
+
+
+def is_spaced_alike(task: str, other: str) -> bool:
+    """Whether two tasks with the same words also have the same spacing inside quotes."""
+    return words_of(task) == words_of(other) and _QUOTATION.findall(task) == _QUOTATION.findall(other)
 
 
 def retry_label(hint: str, earlier: int = 0) -> str:

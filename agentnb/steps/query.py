@@ -8,7 +8,7 @@ from agentnb.cell.path_variables import copied_by, unnamed_variables
 from agentnb.cell.task import Outcome, PathGrant, words
 from agentnb.record import READING, Run, Signature, Step
 from agentnb.steps.definitions import digests
-from agentnb.steps.entry import Entry, words_of
+from agentnb.steps.entry import Entry, is_spaced_alike, words_of
 from agentnb.values.content import content_digest
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import as_table
@@ -208,9 +208,7 @@ class Query:
         )
 
     def _differences(self, entry: Entry, known: Sequence[Entry]) -> list[str]:
-        found = (
-            [] if words_of(entry.task) == words_of(self.task) else ["the spacing inside quotes has changed"]
-        )
+        found = [] if is_spaced_alike(entry.task, self.task) else ["the spacing inside quotes has changed"]
         if not (then := entry.signature):
             return [*found, *self._differences_unsigned(entry, known)]
         found += self._in_the_cell(entry, then)

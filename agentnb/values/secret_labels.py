@@ -9,15 +9,19 @@ import numpy as np
 
 from agentnb.values.scalars import is_null
 from agentnb.values.table import Column
+from agentnb.values.words import folded, is_unspaced, pieces
 
 JUDGED = 100  # values, by which a column is judged
 Quotes = Callable[[object, Sequence[object]], bool]  # by its label and first cells: may a column be quoted?
 Secrecy = Literal["sure", "maybe", ""]
 
+_IN_OTHER_SCRIPTS = (
+    "пароль|密码|密碼|口令|密钥|パスワード|暗証番号|비밀번호|패스워드|รหัสผ่าน|पासवर्ड|كلمة.?(المرور|السر)"
+)
 # These match the end of a label, since that says what it is: a `password_length` is a length.
 _SURE = re.compile(
     r"(pass ?(word|wd|phrase|code)|secret|passwort|kennwort|wachtwoord|contraseña|senha"
-    r"|mot ?de ?passe|пароль|密码|(pin|secret) number|secret code"
+    rf"|mot ?de ?passe|{_IN_OTHER_SCRIPTS}|(pin|secret) number|secret code"
     r"|\b(pwd?|pin|otp|cvv|cvc|ssn)|social security( number)?|\b(card|cc) ?(number|num|no)"
     r"|(api|access|secret|private|signing|encryption|master|ssh) ?key"
     r"|(api|access|auth|refresh|bearer|session|secret) ?token)s?$"
@@ -30,8 +34,8 @@ _MAYBE = re.compile(
 )
 # Every label that those two match holds one of these.
 STEMS = (
-    "pass|pw|secret|wort|woord|contraseña|senha|пароль|密码|pin|otp|cv[vc]|ssn|security|card|cc|key|tok|cred|auth"
-    "|cookie|jwt|salt"
+    "pass|pw|secret|wort|woord|contraseña|senha|pin|otp|cv[vc]|ssn|security|card|cc|key|tok|cred|auth"
+    f"|cookie|jwt|salt|{_IN_OTHER_SCRIPTS}"
 )
 _FORM = re.compile(r"( (hash(ed)?|digest|value|plain|(plain)?text|raw|enc(rypted)?|str|old|new|b|\d+))+$")
 _ABOUT_ONE = re.compile(r"^(is|has|n|num) | (id|name|type|kind|url|path|file|policy|status|env|var|column)$")
@@ -46,8 +50,8 @@ def secrecy(label: object) -> Secrecy:
 
 @lru_cache(maxsize=2**14)
 def _secrecy(label: str) -> Secrecy:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).casefold()
-    words = _FORM.sub("", " ".join(re.findall(r"[^\W\d_]+|\d+", spaced)))
+    spaced = folded(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label))
+    words = _FORM.sub("", " ".join(pieces(re.sub(r"\d+", r" \g<0> ", spaced))))
     if _ABOUT_ONE.search(words):
         return ""
     return "sure" if _SURE.search(words) else "maybe" if _MAYBE.search(words) else ""
@@ -85,6 +89,7 @@ def is_opaque(text: str) -> bool:
     """Whether it is one run of signs that is no word, date, short number or marker such as `<pad>`."""
     text = re.sub(r"(?i)^(bearer|basic|token) ", "", text)
     is_word = text.isalpha() and (text[1:].islower() or text.isupper()) and len(text) < 20
+    is_word = is_word or 2 * sum(map(is_unspaced, text[:200])) > len(text[:200])  # or a sentence
     if len(text) < 7 or is_word or re.search(r"\s|^<.*>$|^\[.*\]$", text):
         return False
     return sum(map(str.isalpha, text)) > 2 or bool(re.fullmatch(r"\d{12,}|(\d{4}-){3}\d{4}", text))

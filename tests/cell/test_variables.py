@@ -53,9 +53,9 @@ def test_a_hidden_variable_stays_hidden_when_its_name_is_a_word_of_the_task():
     assert "expected" in settled(body, inputs=["expected"]).inputs
 
 
-def test_with_no_tests_a_column_is_not_taken_for_the_result():
+def test_with_no_tests_any_new_name_but_a_column_may_be_the_result():
     task = settled("Add columns `tax` and `net` to `sales`, from `qty` and the `rate` column, as `rich`")
-    assert task.maybe_outputs == ("rich",)
+    assert task.maybe_outputs == ("tax", "net", "rate", "rich")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pytest
 
 import agentnb
 from agentnb.cell.flags import parse_flags
+from agentnb.cell.parse import parse_cell
 from agentnb.cell.sql_names import sql_connections
 from agentnb.guest.jobs.edits import has_changed
 from agentnb.review.damage.alter_inputs import altered
@@ -164,14 +165,15 @@ def test_a_variable_that_holds_a_connection_travels_and_leaves_the_last_result_w
         ("", "Count the orders in `shop`.", ["shop"]),
         ("-i shop", "Count the orders.", ["shop"]),
         ("", "Count the orders in shop, with %sql.", []),
-        ("", "Count the orders, as `shop`.", []),
-        ("", "Count by the column `shop`.", []),
+        ("", "Zähle die Bestellungen als `shop`.\n---\nassert shop == pd.Series([1]).sum()", []),
+        ("", "Count `shop`, as `n`.\n---\nassert n == len(pd.read_sql('orders', shop))", ["shop"]),
         ("-o shop", "Count the orders for `shop`.", []),
     ],
 )
 def test_only_backticks_or_a_flag_grant_a_connection(connect, line, text, granted):
     connect("sqlite://", alias="shop")
-    assert list(sql_connections(text, parse_flags(line), {})) == granted
+    cell = parse_cell(text)
+    assert list(sql_connections(cell.task, parse_flags(line), {}, cell.suite)) == granted
 
 
 def test_sql_with_no_connection_says_so():

@@ -201,7 +201,6 @@ def test_assumptions_readings_and_doubts_reach_the_planner_and_stand_under_any_w
             steps("Drop the refunds from `orders`.\n---\nassert orders.amount.min() > 0"),
             "changes no variable",
         ),
-        (steps("Store the top row as `orders`."), "changes no variable"),
         (
             steps(SALES, "Sort `sales`.\n---\nassert sales.amount.is_monotonic_increasing"),
             "changes no variable",
@@ -225,6 +224,13 @@ def test_what_does_not_go_with_a_plan_is_refused_before_any_call(endpoint, optio
     with pytest.raises(AgentError, match=why):
         plan(endpoint, **options)
     assert not endpoint.requests
+
+
+def test_an_untested_step_that_only_changes_a_variable_goes_back_to_the_planner(model):
+    first, again = steps("把第一行存为`orders`。"), steps(_1="最大的`orders`金额是多少")
+    run = plan(model, first, "orders = orders.head(1)", again, "len(orders)", DONE, review="never")
+    assert "`orders` exists, and a step changes no variable" in last_said(model, 2)
+    assert (run.status, run.steps[0].value) == ("passed", len(orders()))
 
 
 def test_a_reply_may_not_take_away_a_result_that_a_later_step_needs(model):

@@ -9,6 +9,7 @@ from agentnb.values.masking import MASK
 from agentnb.values.scalars import show
 from agentnb.values.secret_labels import Quotes, is_no_secret
 from agentnb.values.text import clip, count
+from agentnb.values.words import is_among
 
 EXAMPLE_ROWS = 3
 _USEFUL = 250  # characters for one table
@@ -31,7 +32,11 @@ def describe_tables(
     """A line for each table, those that the task mentions first; if not all fit, the bare names of more."""
 
     def relevance(table: TableEntry) -> tuple[bool, int]:
-        columns = sum(is_mentioned(name, mentioned) for name, _ in table.columns if len(name) > 2)
+        columns = sum(
+            is_mentioned(name, mentioned)
+            for name, _ in table.columns
+            if len(name.encode(errors="replace")) > 2
+        )
         return not is_mentioned(table.name.rpartition(".")[2], mentioned), -columns
 
     queue = sorted(tables, key=relevance)
@@ -91,8 +96,7 @@ def type_text(dtype: str, sample: bool) -> str:
 
 
 def is_mentioned(name: str, words: Set[str]) -> bool:
-    parts = re.findall(r"\w+", name[:200].casefold())
-    return bool(parts) and (set(parts) <= words or set("_".join(parts).split("_")) <= words)
+    return is_among(name, words) or is_among(name.replace("_", " "), words)
 
 
 def label(name: object) -> str:

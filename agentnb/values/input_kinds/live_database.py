@@ -13,8 +13,9 @@ from agentnb.databases.sources import Source, source_of
 from agentnb.gc_pause import gc_paused
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.catalog import type_text, with_columns
-from agentnb.values.input_kinds.table_choice import asked_for, is_named, name_matches, ranked, stems
+from agentnb.values.input_kinds.table_choice import in_comment, is_named, name_matches, ranked
 from agentnb.values.text import clip, count, first_few
+from agentnb.values.words import Asked, parts_of
 
 _CATALOGS: ContextVar[dict[int, Catalog | None]] = ContextVar("catalogs")
 _ALL_DESCRIBED, _CHOSEN, _FOREMOST = 120, 40, 8  # tables
@@ -71,7 +72,7 @@ class LiveDatabaseKind(InputKind):
 def _catalog_of(source: Source, mentioned: Set[str]) -> Catalog | None:
     from agentnb.databases.session import reading  # which the sandbox lacks
 
-    known, asked = _CATALOGS.get({}), asked_for(mentioned)
+    known, asked = _CATALOGS.get({}), Asked(" ".join(mentioned))
     if source.key not in known:
         known[source.key] = None
         # The error may quote an address. If the server is at fault, the first statement tells the user.
@@ -95,7 +96,7 @@ def _lines(tables: Sequence[Table], detail: Detail, room: int) -> list[str]:
     tables = ranked(tables, detail.mentioned)
     chosen = _without_copies(tables, detail.mentioned)
     chosen = chosen if len(chosen) <= _ALL_DESCRIBED else chosen[:_CHOSEN]
-    asked = asked_for(detail.mentioned)
+    asked = Asked(" ".join(detail.mentioned))
     briefs = [_line(table, detail, asked, _ONE_LINE, is_brief=True) for table in chosen]
     free = room - len(_names(tables[1:], room // 3))
     # A table gets more than its brief line from what those after it can spare.
@@ -128,7 +129,7 @@ def _without_copies(tables: Sequence[Table], mentioned: Set[str]) -> list[Table]
     return [table for table in tables if table not in left_out]
 
 
-def _line(table: Table, detail: Detail, asked: Set[str], room: int, *, is_brief: bool = False) -> str:
+def _line(table: Table, detail: Detail, asked: Asked, room: int, *, is_brief: bool = False) -> str:
     """Comments on columns go before any column does, and last those that the task mentions."""
 
     def comment(text: str, width: int) -> str:  # which may quote values, as a docstring may
@@ -144,7 +145,11 @@ def _line(table: Table, detail: Detail, asked: Set[str], room: int, *, is_brief:
     ]
     start = f"- {table.path}{comment(table.comment, min(room // 5, 400))}: {', '.join(filter(None, facts))}"
     typed = [f"{name} {type_text(_shorter(dtype), detail.sample)}".strip() for name, dtype, _ in columns]
-    wanted = [at for at, (name, _, text) in enumerate(columns) if asked & stems(f"{name} {text}")]
+    wanted = [
+        at
+        for at, (name, _, text) in enumerate(columns)
+        if asked.found_in(parts_of(name)) or in_comment(text, asked)
+    ]
     first = [*wanted, *(at for at, column in enumerate(columns) if column.name in in_keys)]
     for commented in [()] if is_brief else [range(len(columns)), wanted, ()]:
         parts = [

@@ -1,43 +1,40 @@
 """Which of a database's tables a task is likely to be about. It decides only what is described first."""
 
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from functools import cache
 
 from agentnb.databases.catalog import Table
+from agentnb.values.words import Asked, folded, is_among, is_unspaced, parts_of
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[^\W\d_][^\W\d_A-Z]*")
-_FILLERS = "the and for from with that this each per are was has have not all how what which expect assert"
 _NAME, _COLUMN, _COMMENT, _NEIGHBOUR = 6, 1, 0.7, 1.5  # what a match in each is worth
 
 
-def stems(text: str) -> set[str]:
-    """Its words, alike in the singular and the plural. `dim_customer` and `OrderLines` have two each."""
-    return {word.casefold().rstrip("eisy") or word for word in set(_WORD.findall(text)) if len(word) > 2}
-
-
-def asked_for(mentioned: Iterable[str]) -> set[str]:
-    return stems(" ".join(mentioned)) - stems(_FILLERS)
-
-
-def name_matches(name: str, asked: Set[str]) -> dict[str, float]:
+def name_matches(name: str, asked: Asked) -> dict[str, float]:
     """Each word that is in the name, with how much of the name the task covers. `lineitem` has no gaps."""
-    own, folded = stems(name), name.casefold()
-    found = [word for word in asked if word in own or (len(word) > 3 and word in folded)]
-    return dict.fromkeys(found, min(sum(map(len, found)) / (sum(map(len, own)) or 1), 1))
+    own, whole = parts_of(name), folded(name)
+    found = asked.found_in(own)
+    found |= {word for word in asked.words if len(word) > 3 and word[: max(len(word) - 1, 4)] in whole}
+    covered = sum(len(part) for part in own if asked.found_in([part])) or sum(map(len, found))
+    return dict.fromkeys(sorted(found), min(covered / (sum(map(len, own)) or 1), 1))
+
+
+def in_comment(text: str, asked: Asked) -> set[str]:
+    """In a sentence, the shortest words are the commonest, and say the least."""
+    return {word for word in asked.found_in(parts_of(text)) if len(word) > 3 or is_unspaced(word[0])}
 
 
 def is_named(table: Table, mentioned: Set[str]) -> bool:
-    return table.name.strip('"`[]').casefold() in mentioned
+    name = table.name.strip('"`[]')
+    return name.casefold() in mentioned if name.isascii() else is_among(name, mentioned)
 
 
 def ranked(tables: Sequence[Table], mentioned: Set[str]) -> list[Table]:
     """First the best table for each of the task's words, then by all words and by keys that lead to those."""
-    asked = asked_for(mentioned)
-    in_text = cache(lambda text: asked & stems(text))  # most columns are named as others are
-    matches = {table: _matches(table, asked, in_text) for table in tables}
+    asked = Asked(" ".join(mentioned))
+    in_label = cache(lambda text: asked.found_in(parts_of(text)))  # most columns are named as others are
+    matches = {table: _matches(table, asked, in_label) for table in tables}
     holders = Counter(word for found in matches.values() for word in found)
     rarity = {word: math.log(1 + len(tables) / number) for word, number in holders.items()}
     scores = {
@@ -61,10 +58,10 @@ def ranked(tables: Sequence[Table], mentioned: Set[str]) -> list[Table]:
     return sorted(tables, key=lambda table: (table.path in first, *merit(table)), reverse=True)
 
 
-def _matches(table: Table, asked: Set[str], in_text: Callable[[str], Set[str]]) -> dict[str, float]:
+def _matches(table: Table, asked: Asked, in_label: Callable[[str], Set[str]]) -> dict[str, float]:
     labels, _, comments = zip((table.schema, "", table.comment), *table.columns, strict=True)
     return (
-        {word: _COMMENT for text in set(comments) for word in in_text(text)}
-        | {word: _COLUMN for text in labels for word in in_text(text)}
+        {word: _COMMENT for text in set(comments) - {""} for word in in_comment(text, asked)}
+        | {word: _COLUMN for text in labels for word in in_label(text)}
         | {word: _COLUMN + _NAME * share for word, share in name_matches(table.name, asked).items()}
     )

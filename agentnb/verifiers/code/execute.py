@@ -1,13 +1,13 @@
 """Running one piece of code in the sandbox, and then the tests on what it made."""
 
 import ast
-import re
 from dataclasses import dataclass, field, replace
 
 from agentnb.cell.crossing import why_beside
-from agentnb.cell.mentions import quoted_names, spoken_words
+from agentnb.cell.mentions import quoted_names
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, imported_names, tree_of
+from agentnb.cell.variables import plain_words
 from agentnb.errors import AgentError
 from agentnb.protocol.job import RESULT
 from agentnb.protocol.results import Output, decode_outputs
@@ -26,7 +26,6 @@ from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.inline_tests import InlineTests, evidence_of
 
 _UNREADABLE = "Its results could not be read back. It must leave them in ordinary variables."
-_UNSPACED = re.compile("[\u0e00-\u0eff\u2e80-\ud7af]")
 
 
 @dataclass(frozen=True)
@@ -72,9 +71,10 @@ class Executor:
     def execute(self, code: str) -> Execution:
         task = self._task
         # Beside tests, which say what matters, a plain word that the code also uses is too little.
-        named = _defined(
-            code, quoted_names(task.text) if task.suite or task.only_named else _plain_words(task.text)
-        )
+        defined, variables = _defined(code), {**task.context.variables, **task.inputs}
+        is_strict = task.suite or task.only_named
+        said = quoted_names(task.text) if is_strict else plain_words(task.text, variables, defined)
+        named = [name for name in said if name in defined]
         theirs = [name for name in named if name in task.context.variables and name not in task.inputs]
         taken = {*theirs, *task.inputs, *task.hidden_inputs, *task.outputs, *task.context.taken}
         new = [name for name in named if name not in taken and name not in task.context.imports]
@@ -215,16 +215,10 @@ class Executor:
         return replace(visible, ended=ended, results=[*visible.results, *hidden], timed_out=found.timed_out)
 
 
-def _plain_words(text: str) -> list[str]:
-    """Chinese, Japanese, Korean and Thai put no space between a name and the words around it."""
-    return list(dict.fromkeys([*spoken_words(text), *spoken_words(_UNSPACED.sub(" ", text))]))
-
-
-def _defined(code: str, names: list[str]) -> list[str]:
-    """Those of the names that the code sets, but not by an import or as a loop's variable."""
+def _defined(code: str) -> set[str]:
+    """The names that the code sets, but not by an import or as a loop's variable."""
     tree = tree_of(code)
     counters = {
         name for node in ast.walk(tree) if isinstance(node, ast.For) for name in bound_names(node.target)
     }
-    defined = bound_names(tree) - imported_names(tree) - counters
-    return [name for name in names if name in defined]
+    return bound_names(tree) - imported_names(tree) - counters

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from agentnb.cell.syntax import parse
 from agentnb.values.text import fence_for
+from agentnb.values.words import is_unspaced
 from agentnb.verifiers.repo.edit_policy import EditPolicy
 
 BUDGET = 16_000  # characters of files in one message
@@ -48,6 +49,8 @@ class Reader:
 
     def excerpts(self, failure: str, edited: Mapping[str, str], known: Collection[str] = ()) -> list[Excerpt]:
         """`edited` are the files as they now stand. Those that are `known` need not be shown again."""
+        # A name or a path may touch the words of a task that has no spaces.
+        failure += " " + re.sub(r"[^\0-\x7f]+", " ", failure) if any(map(is_unspaced, failure)) else ""
         places = self._places(failure)
         words = [
             w for w in dict.fromkeys(re.findall(r"[A-Za-z_]\w{2,}", failure)) if not keyword.iskeyword(w)
