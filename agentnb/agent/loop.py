@@ -54,7 +54,7 @@ class Loop(Generic[V]):
 
     def _solve(self, start: Answer | None) -> tuple[Answer, V] | None:
         """Return the first answer that passes, or else end the run."""
-        state = self.state
+        state, advice = self.state, ""
         while start or self._attempts_left:
             proposal, start = start or self._propose(), None
             match proposal:
@@ -67,6 +67,7 @@ class Loop(Generic[V]):
                     if proposal.no_repair:
                         raise Stopped("no-repair", proposal.no_repair)
                     self.agent.hear_failure(proposal, verdict)
+                    advice = verdict.advice
                 case Objection(reason):
                     self._dispute(reason)
                 case Question(text):
@@ -76,7 +77,8 @@ class Loop(Generic[V]):
                     state.answer(text, self.strict, needs_plan)
                     return None
         state.budget.check_time()
-        raise Stopped("max_iters", f"no pass in {count(state.run.max_iters, 'attempt')} (max_iters)")
+        reason = f"no pass in {count(state.run.max_iters, 'attempt')} (max_iters)"
+        raise Stopped("max_iters", f"{reason}. {advice}" if advice else reason)
 
     def _reflect(self, result: Result[V], reviewer: Reviewer) -> None:
         """Show the model its result. It may revise once, and then sees that result and can only comment."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from agentnb.errors import AgentError
+from agentnb.sandbox.sidecars import sidecars
 
 MOST_FILES = 20_000
 _LOGS = ("-wal", "-journal", ".wal")  # SQLite's two, and DuckDB's
@@ -19,14 +20,15 @@ _SYSTEM_FOLDERS = {"/", "/bin", "/dev", "/etc", "/lib", "/proc", "/sys", "/usr",
 
 
 def find_files(grants: Sequence[str]) -> dict[str, list[str]]:
-    """The files behind each file, folder or glob, by their paths as typed."""
+    """The files behind each file, folder or glob, by their paths as typed, and then their sidecar files."""
     by_grant, found, named = {}, dict[str, None](), set(map(Path, grants))
     for grant in grants:
         if grant.startswith("~"):
             raise AgentError(f"The sandbox has no home folder. Use {os.path.expanduser(grant)} for {grant}.")
         matches = [grant] if os.path.exists(grant) else sorted(glob.glob(grant, recursive=True))
         paths = (path for match in map(Path, matches) for path in _files_under(match, named))
-        granted = dict.fromkeys(path.as_posix() for path in itertools.islice(paths, MOST_FILES + 1))
+        named_files = [path.as_posix() for path in itertools.islice(paths, MOST_FILES + 1)]
+        granted = dict.fromkeys([*named_files, *sidecars(named_files)])
         if not granted:
             raise AgentError(f"`--file {grant}` matches no file. Relative paths start from {Path.cwd()}.")
         found |= granted

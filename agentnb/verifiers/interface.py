@@ -20,6 +20,7 @@ class Verdict:
     names: Collection[str] = ()  # of all that it made or changed, with the by-products
     files: Mapping[str, memoryview] = field(default_factory=dict)  # that it wrote, by path
     withheld: str = ""  # what only the user can grant, so that no retry helps
+    advice: str = ""  # for the user alone, if the run ends on this failure
 
 
 V = TypeVar("V", bound=Verdict)

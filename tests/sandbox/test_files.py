@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
+import agentnb
 from agentnb import AgentError
 from agentnb.sandbox.files import find_files, with_logs
+from tests.plans import steps
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +49,47 @@ def test_only_a_database_brings_the_log_beside_it():
     for name in ("shop.db-wal", "travel", "travel-journal"):
         Path(name).touch()
     assert with_logs(["shop.db", "travel"]) == ["shop.db", "travel", "shop.db-wal"]
+
+
+@pytest.mark.parametrize(
+    ("granted", "parts", "others"),
+    [
+        ("stops.shp", "stops.dbf stops.prj stops.shx", "stops.csv stops.env stops.old.dbf stops2.dbf"),
+        ("a.b.SHP", "a.b.DBF a.b.SHX", "a.DBF"),
+        ("scene.tif", "scene.tfw scene.tif.aux.xml", "scene.png scene.pgw scene.xml"),
+        ("scan.hdr", "scan.img", "scan.txt"),
+        ("scan.img", "scan.hdr", "scan.txt"),
+        ("data.csv", "", "data.env data.xlsx data.dbf data.prj data.csv.bak"),
+    ],
+)
+def test_a_file_brings_the_other_parts_of_its_format_and_no_other_namesake(granted, parts, others):
+    for name in f"{granted} {parts} {others}".split():
+        Path("data", name).touch()
+    for grant in (f"data/{granted}", f"data/*{granted}"):
+        assert find_files([grant])[grant] == [f"data/{name}" for name in (granted, *parts.split())]
+
+
+def test_a_shapefile_is_read_with_its_attributes_and_its_crs(model):
+    geopandas = pytest.importorskip("geopandas")
+    points = geopandas.points_from_xy([1], [2])
+    geopandas.GeoDataFrame({"n": [7]}, geometry=points, crs=4326).to_file("stops.shp")
+    model.says(
+        "import geopandas\ns = geopandas.read_file('stops.shp')\nfound = [int(s.n[0]), str(s.crs)]\ndel s"
+    )
+    run = agentnb.solve("Read it.", "assert found == [7, 'EPSG:4326']", files=["stops.shp"], audit=False)
+    assert run.status == "passed"
+
+
+def test_a_failed_run_tells_only_the_user_of_what_may_be_a_part_of_an_unknown_format(model):
+    for name in ("reads.bam", "reads.bam.bai", "t.csv", "t.xlsx"):
+        Path(name).write_bytes(b"\0")
+    model.says("raise ValueError('no index')")
+    run = agentnb.solve("Count them.", "assert n", files=["reads.bam", "t.csv"], max_iters=2)
+    assert run.reason.endswith("needs reads.bam.bai beside it, add `--file reads.bam.bai`")
+    assert ".bai" not in model.heard
+    model.says(steps("Count them, as `n`.\n---\nassert n"), "raise ValueError('no index')")
+    agentnb.solve("Count them.", plan=True, files=["reads.bam"], max_iters=1)
+    assert ("no pass in" in model.heard, ".bai" in model.heard) == (True, False)
 
 
 def test_a_folder_that_cannot_be_read_is_named(monkeypatch):

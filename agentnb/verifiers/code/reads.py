@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from agentnb.cell.syntax import free_names, tree_of
@@ -13,10 +14,12 @@ from agentnb.cell.task import Task, words
 from agentnb.context.screen import Screen
 from agentnb.protocol.job import Fault
 from agentnb.sandbox.packages import Packages
+from agentnb.sandbox.sidecars import namesakes
 from agentnb.values.compare import is_table
 from agentnb.values.text import joined, quoted
 from agentnb.verifiers.evidence import Evidence, lacking
 
+_MOST_ADVISED = 5  # files
 _UNDEFINED = re.compile(r"'(\w+)' is not defined")
 _NO_FILE = re.compile(r"(?i)no such file|not exist|no files found|not found")
 
@@ -65,6 +68,16 @@ def withheld(found: Evidence, task: Task, unnamed: list[str], packages: Packages
         shown = f'"{path}"' if " " in path else path
         return f"the code looked for {path}, which the sandbox cannot see. Add `--file {shown}`"
     return ""
+
+
+def namesakes_advice(task: Task) -> str:
+    """A format that is not known here may keep a part of its data in another file of the same name."""
+    if task.only_named:  # a plan's step, whose reason the planner is told
+        return ""
+    if not (found := list(islice(namesakes(task.files), _MOST_ADVISED))):
+        return ""
+    flags = " ".join(f'--file "{path}"' if " " in path else f"--file {path}" for path in found)
+    return f"If a granted file needs {joined(found, 'or')} beside it, add `{flags}`"
 
 
 def _files_missed(found: Evidence, task: Task) -> Iterator[str]:

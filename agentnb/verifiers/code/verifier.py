@@ -84,6 +84,7 @@ class CodeVerifier:
             names=names,
             files=execution.contents,
             withheld="" if found.passed else reads.withheld(found, task, unnamed, self._sandbox.packages),
+            advice="" if found.passed else reads.namesakes_advice(task),
             execution=execution,
             tests=tests,
         )
