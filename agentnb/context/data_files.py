@@ -1,26 +1,23 @@
-"""Read the tables of a granted database, workbook or Parquet file, and leave the file as it is."""
+"""Read the tables of a granted database or Parquet file, and leave the file as it is."""
 
-import datetime as dt
 import os
 import shutil
 import tempfile
-import warnings
+import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
-from pathlib import Path
 from typing import Any
 
-from agentnb.context.columns import SecretColumn, of_database, of_source, rows_of, secret_column
+from agentnb.context.columns import SecretColumn, of_database, of_source, rows_of
 from agentnb.sandbox.files import database_format, open_keeping_locks, with_logs
 from agentnb.values.input_kinds.catalog import EXAMPLE_ROWS, TableEntry
 from agentnb.values.secret_labels import secrecy
 
-_ROWS_READ = 30  # of a sheet, to find its header and its types
 _PARTS_OPENED = 200  # of a Parquet table
-_CELL_TYPES = {bool: "bool", int: "number", float: "number", str: "text", dt.datetime: "datetime"}
+_WORKBOOKS = (".xlsx", ".xlsm", ".xltx", ".xltm", ".xls", ".xlsb", ".ods")
+_WORKBOOK_STARTS = (b"PK\3\4", b"\xd0\xcf\x11\xe0")
 
 
 @dataclass(frozen=True)
@@ -33,24 +30,29 @@ class Contents:
 
 
 def format_of(path: str) -> str:
-    """A Parquet file is known by its first bytes, since a part needs no suffix."""
+    """A Parquet file is known by its first bytes, since a part needs no suffix. An .xls may be plain text."""
     if database := database_format(path):
         return database
     with open_keeping_locks(path) as file:
         start = file.read(4)
-    if start.startswith(b"PK") and path.lower().endswith((".xlsx", ".xlsm")):
-        return "excel"
+    if start in _WORKBOOK_STARTS and path.lower().endswith(_WORKBOOKS):
+        return "excel" if _is_excel(path) else "workbook"
     return "parquet" if start.startswith(b"PAR1") else ""
 
 
+def _is_excel(path: str) -> bool:
+    """Whether it is in the format of .xlsx, whatever its suffix says."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        return "xl/workbook.xml" in archive.namelist()
+    return False
+
+
 @contextmanager
-def contents(path: str, file_format: str, sample: bool) -> Iterator[Contents]:
+def contents(path: str, file_format: str) -> Iterator[Contents]:
     """Raises whatever the format's library does for a damaged file, or ImportError without that library."""
     with ExitStack() as stack:
         if file_format == "parquet":
             yield Contents("a Parquet file", [parquet_table([path])], partial(_parquet_secrets, path))
-        elif file_format == "excel":
-            yield _workbook(path, sample, stack)
         else:
             copy = _private_copy(path, stack.enter_context(tempfile.TemporaryDirectory()))
             yield (_sqlite if file_format == "sqlite" else _duckdb)(copy, stack)
@@ -114,67 +116,3 @@ def parquet_table(paths: Sequence[str]) -> TableEntry:
     return TableEntry(
         "its table", columns, lambda: sum(pq.read_metadata(p).num_rows for p in paths), first_rows
     )
-
-
-def _workbook(path: str, sample: bool, stack: ExitStack) -> Contents:
-    import openpyxl
-
-    stack.enter_context(warnings.catch_warnings(action="ignore"))  # about styles that it does not support
-    book = stack.enter_context(closing(openpyxl.load_workbook(Path(path), read_only=True, data_only=True)))
-    tables = [_sheet(sheet, sample) for sheet in book.worksheets]
-    return Contents("an Excel workbook", tables, partial(_sheet_secrets, book.worksheets, tables))
-
-
-def _sheet_secrets(sheets: Sequence[Any], tables: Sequence[TableEntry]) -> Iterator[SecretColumn]:
-    for sheet, table in zip(sheets, tables, strict=True):
-        if labels := [label for label, _ in table.columns if secrecy(label)]:
-            rows = list(sheet.iter_rows(values_only=True))
-            for label in labels:
-                top = next(n for n, row in enumerate(rows) if label in row)
-                at = rows[top].index(label)
-                yield from secret_column(label, [row[at] for row in rows[top + 1 :] if at < len(row)])
-
-
-def _sheet(sheet: Any, sample: bool) -> TableEntry:
-    name, declared_rows = f"sheet {sheet.title!r}", sheet.max_row or 0
-    sheet.reset_dimensions()  # some programs write a wrong size, which would cut the rows short
-    cells = list(islice(sheet.iter_rows(), _ROWS_READ))
-    filled = [[i for i, cell in enumerate(row) if cell.value is not None] for row in cells]
-    if not any(filled):
-        return TableEntry(
-            name, [], remark="empty" if declared_rows < _ROWS_READ else "starts with empty rows"
-        )
-    used = sorted({i for row in filled for i in row})
-    # A title above the table fills few cells.
-    top = next(n for n, row in enumerate(filled) if 2 * len(row) > max(map(len, filled)))
-    header, *body = [[row[i].value if i < len(row) else None for i in used] for row in cells[top:]]
-    body = [row for row in body if any(value is not None for value in row)]
-    types = [[_cell_type(row[i]) for row in body if row[i] is not None] for i in range(len(used))]
-    remarks = [f"starts at row {top + 1} (skiprows={top})"] if top else []
-    if not _is_header(header, types, _is_bold(cells[top]) and not any(map(_is_bold, cells[top + 1 :][:1]))):
-        remarks.append("its first row may be data" + ("" if sample else " and is not shown"))
-        header = header if sample else [None] * len(used)
-    labels = [f"unnamed_{i}" if text is None else str(text) for i, text in zip(used, header, strict=True)]
-    columns = [(text, " or ".join(sorted(set(found)))) for text, found in zip(labels, types, strict=True)]
-    if len(cells) < _ROWS_READ:
-        return TableEntry(name, columns, partial(len, body), lambda: body, ", ".join(remarks))
-    if declared_rows >= _ROWS_READ:
-        remarks.append(f"up to {declared_rows - top - 1:,} rows")
-    return TableEntry(name, columns, first_rows=lambda: body, remark=", ".join(remarks))
-
-
-def _cell_type(value: object) -> str:
-    return _CELL_TYPES.get(type(value), type(value).__name__)
-
-
-def _is_bold(row: Sequence[Any]) -> bool:
-    fonts = [cell.font for cell in row if cell.value is not None]
-    return bool(fonts) and all(font.bold for font in fonts)
-
-
-def _is_header(row: Sequence[object], types_below: Sequence[Sequence[str]], stands_out: bool) -> bool:
-    """A row of text is a header if it alone is bold, or if it tops a column that has no other text."""
-    if not all(isinstance(value, str | None) for value in row):
-        return False
-    pairs = zip(row, types_below, strict=True)
-    return stands_out or any(text and len(below) > 1 and "text" not in below for text, below in pairs)

@@ -4,13 +4,15 @@ import math
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 
 from agentnb.context import text_files
+from agentnb.context.delimited import first_full_row
 from agentnb.context.file_names import SHORTEST_SERIES, grouped, shape
 
 _MOST_OPENED, _OPENING = 300, 2048  # files, and bytes of each
+_MOST_COMPARED = 2000  # files
 _HEADER_LINES = 4  # a title may stand above the header
 _IN_A_HEADER = 0.3  # what a word counts for there, as against one in a name
 _REPEATED = 0.5  # what a word still counts for, once a chosen file has it
@@ -60,7 +62,29 @@ def _terms(text: str) -> set[str]:
 
 def _opening(path: str) -> str:
     """The words at the top of a text file. Its numbers are data, which would match by chance."""
-    with suppress(OSError):
-        if text := text_files.read(path, _OPENING):
-            return re.sub(r"\d", " ", "\n".join(text.start.splitlines()[:_HEADER_LINES]))
-    return ""
+    text = _start(path)
+    return re.sub(r"\d", " ", "\n".join(text.start.splitlines()[:_HEADER_LINES])) if text else ""
+
+
+def _start(path: str) -> text_files.Text | None:
+    with suppress(Exception):  # it may be a folder, or a damaged archive
+        return text_files.read(path, _OPENING)
+    return None
+
+
+def unlike_the_rest(paths: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Where most text files of a folder have one header: a file of each other layout, and one that has it."""
+    room = _MOST_COMPARED
+    for files in grouped(paths, lambda path: (shape(posixpath.dirname(path)), posixpath.splitext(path)[1])):
+        if SHORTEST_SERIES <= len(files) <= room:
+            room -= len(files)
+            usual, *others = sorted(grouped(files, _layout), key=len, reverse=True)
+            if 2 * len(usual) > len(files) and _layout(usual[0]):
+                yield from ((other[0], usual[0]) for other in others)
+
+
+def _layout(path: str) -> Hashable:
+    """Its first full row, and where that lies. Numbers are left out, since a header may hold the year."""
+    if (text := _start(path)) and (row := first_full_row("\n".join(text.start.splitlines()[:20]))):
+        return row.line, row.separator, text.encoding.replace("ascii", "utf-8"), *map(shape, row.cells)
+    return None

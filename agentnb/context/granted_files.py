@@ -8,10 +8,11 @@ from itertools import islice
 from pathlib import PurePosixPath
 
 from agentnb.cell.task import words
-from agentnb.context import file_names, text_files
+from agentnb.context import file_names, sheets, text_files
 from agentnb.context.data_files import contents, format_of, parquet_table
-from agentnb.context.file_choice import by_relevance
+from agentnb.context.file_choice import by_relevance, unlike_the_rest
 from agentnb.context.sharing import SharingPolicy
+from agentnb.context.sheet_text import describe_sheets
 from agentnb.sandbox.files import with_logs
 from agentnb.values.input_kinds.catalog import describe_tables
 from agentnb.values.text import count
@@ -19,6 +20,7 @@ from agentnb.values.text import count
 ROOM = 18_000  # characters, as are these
 _ONE_FILE, _USEFUL = 4000, 400
 _MOST_FILES = 20
+_XML_FOR_A_CHARACTER = 500  # bytes of a workbook, so that many of them take little longer than one
 _FEW, _AT_LEAST = 8, 3  # files: a few are all described, and of more at least so many
 
 
@@ -43,19 +45,36 @@ def for_code(paths: Sequence[str], sharing: SharingPolicy, task: str, room: int 
     ranked = list(islice(by_relevance(sources, task, sharing.shares_values), _MOST_FILES))
     if len(ranked) > _FEW and sharing.shares_values:  # else no look can make up for what is left out
         ranked = [pair for n, pair in enumerate(ranked) if pair[1] or n < _AT_LEAST]
+    chosen = [path for path, _ in ranked]
+    if sharing.shares_values and len(chosen) < len(sources):
+        chosen = _with_other_layouts(chosen, sources)
     names = _names(paths, sharing, room // 3) if len(sources) > 1 or parts else ""
     described: list[str] = []
     room -= len(names)
-    for path, _ in ranked:
+    for path in chosen:
         if described and room < _USEFUL:
             break
-        limit = min(_ONE_FILE, max(_USEFUL, room // min(len(ranked) - len(described), 4)))
+        limit = min(_ONE_FILE, max(_USEFUL, room // min(len(chosen) - len(described), 4)))
         if path in tables:
             described.append(_folder(path, tables[path], sharing, mentioned, limit))
         else:
             described.append(_file(path, sharing, mentioned, limit))
         room -= len(described[-1])
     return described if len(described) == len(paths) and not parts else [names, *described]
+
+
+def _with_other_layouts(chosen: list[str], paths: Sequence[str]) -> list[str]:
+    """Code that is written from one file of a folder would misread a file that is laid out otherwise."""
+
+    def folder(path: str) -> str:
+        return file_names.shape(os.path.dirname(path))
+
+    folders = set(map(folder, chosen))
+    pairs = list(islice(unlike_the_rest([path for path in paths if folder(path) in folders]), _AT_LEAST))
+    others = [other for other, _ in pairs]
+    shown = {folder(path) for path in chosen if path not in others}
+    usual = [path for _, path in pairs if folder(path) not in shown]
+    return list(dict.fromkeys([*chosen[:_FEW], *others, *usual, *chosen[_FEW:]]))
 
 
 def unless_named(paths: Sequence[str], sharing: SharingPolicy, task: str, room: int) -> list[str]:
@@ -93,11 +112,15 @@ def _headline(path: str) -> str:
 
 
 def _file(path: str, sharing: SharingPolicy, mentioned: Set[str], limit: int) -> str:
-    """A database, a workbook or a Parquet file by its tables, and a text file by its lines."""
+    """A workbook by its cells, a database or a Parquet file by its tables, and a text file by its lines."""
     start = _headline(path)
     with suppress(Exception):  # a damaged file can raise anything, and its library may be missing
-        if file_format := format_of(path):
-            with contents(path, file_format, sharing.shares_values) as found:
+        if (file_format := format_of(path)) in ("excel", "workbook"):
+            book = sheets.read(path, file_format, _XML_FOR_A_CHARACTER * limit)
+            lines = describe_sheets(book, sharing.shares_values, mentioned, limit - len(start))
+            return "\n".join([f"{start} It is a workbook with {count(len(book), 'sheet')}:", *lines])
+        if file_format:
+            with contents(path, file_format) as found:
                 start = f"{start} It is {found.kind}{':' if found.tables else ' with no tables.'}"
                 lines = describe_tables(found.tables, sharing.shares_values, mentioned, limit - len(start))
                 return "\n".join([start, *lines, *found.remarks])

@@ -151,9 +151,10 @@ def _files(paths: Sequence[str]) -> Iterator[Any]:
                             _require(part.file_size <= _MOST_BYTES)
                             yield _split(book.read(part).decode(), "</")
             case "sqlite" | "duckdb":
-                with contents(path, file_format, sample=True) as found:
+                with contents(path, file_format) as found:
                     yield _rows(found.rows(_MOST_OBJECTS + 1))
-            case _ if text := text_files.read(path, _MOST_BYTES):
+            case "" if text := text_files.read(path, _MOST_BYTES):
+                _require(text.is_whole)  # it may be compressed
                 yield _split(text.start, "\n")
             case _:
                 raise _CannotRuleOut

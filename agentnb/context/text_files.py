@@ -1,25 +1,31 @@
 """Read a granted text file, and show it whole or by its first and last lines."""
 
+import bz2
 import codecs
-import csv
-import io
+import gzip
+import json
+import lzma
 import os
 import re
-from collections import Counter
-from collections.abc import Iterable, Set
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import islice, takewhile
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Set
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from typing import IO, Any
 
+from agentnb.context.delimited import Row, first_full_row
 from agentnb.sandbox.files import open_keeping_locks
 from agentnb.values.input_kinds.catalog import TableEntry, describe_tables
 from agentnb.values.text import clip, count, fence_for
 
-FIRST_LINES, _LAST_LINES = 10, 5
+_FIRST_LINES, _LAST_LINES = 10, 5
 _WHOLE, _LONGEST_LINE = 2000, 300  # characters
-_COUNTED, _START, _END = 2**24, 2**20, 2**16  # bytes
-_MARKS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_CHECKED, _COUNTED, _START, _END = 2**28, 2**24, 2**20, 2**16  # bytes
 _BREAK = re.compile(r"\r\n?|\n")
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x19]")
+_UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_TABLE = re.compile(r"(?i)\.(csv|tsv|tab|psv|txt|dat|xls)(\.(gz|bz2|xz|zip))?$")
 
 
 @dataclass(frozen=True)
@@ -27,37 +33,91 @@ class Text:
     start: str
     end: str  # its last whole lines, if `start` is not all of it
     is_whole: bool
-    encoding: str
+    encoding: str  # "ascii" if it is in no form of Unicode, so that its other bytes are escaped
     remark: str  # on an encoding that code has to name
+
+
+@contextmanager
+def opened(path: str) -> Iterator[IO[bytes]]:
+    """Its bytes, which are unpacked if its suffix says so, as pandas has it."""
+    suffix = os.path.splitext(path)[1].lower()
+    with ExitStack() as stack:
+        file = stack.enter_context(open_keeping_locks(path))
+        if suffix in _UNPACKERS:
+            file = stack.enter_context(_UNPACKERS[suffix](file))
+        elif suffix == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(file))
+            (name,) = archive.namelist()
+            file = stack.enter_context(archive.open(name))
+        yield file
+
+
+def is_table(path: str) -> bool:
+    """Whether its suffix is one that delimited text is saved under."""
+    return bool(_TABLE.search(path))
+
+
+def _is_packed(path: str) -> bool:
+    return path.lower().endswith((*_UNPACKERS, ".zip"))
 
 
 def read(path: str, most: int) -> Text | None:
     """Read up to `most` bytes, and the last lines of a longer file. A binary file gives None."""
-    with open_keeping_locks(path) as file:
+    with opened(path) as file:
         start, end = file.read(most), b""
         is_whole = not file.read(1)
-        if not is_whole and file.seekable():
-            file.seek(max(os.path.getsize(path) - min(most, _END), 0) // 2 * 2)  # UTF-16 has pairs of bytes
-            end = file.read(_END + 1)
-    encoding = _MARKS.get(start[:2], "utf-8")
-    first, last = (part.decode(encoding, "backslashreplace") for part in (start, end))
-    if "\0" in first:
-        return None
-    last = "".join(_BREAK.split(last, 1)[1:])
-    remark = "It starts with a byte-order mark." * first.startswith("\ufeff")
+        if not is_whole and not _is_packed(path) and file.seekable():
+            file.seek(max(os.path.getsize(path) - min(most, _END), 0) // 4 * 4)  # a character can have four
+            end = file.read(_END + 3)
+    # This tells the forms of Unicode apart, with a byte-order mark or without.
+    form = json.detect_encoding(start).removesuffix("-sig")
+    encoding = form + ("-le" if start[:1] == b"\xff" else "-be") * (form in ("utf-16", "utf-32"))
+    remark = "It starts with a byte-order mark." * start.startswith(codecs.BOM_UTF8)
     if encoding != "utf-8":
-        remark = "It is UTF-16, not UTF-8."
-    elif "\\x" in first + last and (byte := _stray_byte(start) or _stray_byte(end.partition(b"\n")[2])):
-        remark = f"It is not UTF-8: it has bytes such as {byte}."
-    return Text(first.removeprefix("\ufeff"), last, is_whole, encoding, remark)
+        remark = f"It is {form.upper()}{' with no byte-order mark' * (form == encoding)}, not UTF-8."
+    elif stray := _not_utf_8(start, is_whole) or _not_utf_8(re.split(b"[\r\n]", end, maxsplit=1)[-1], True):
+        encoding, remark = "ascii", f"{remark} {stray}".lstrip()
+    first, last = (part.decode(encoding, "backslashreplace") for part in (start, end))
+    # Some exports leave a few NULs in their text.
+    allowed = len(first) // 100 if path.lower().endswith((".csv", ".tsv")) else 0
+    if first.count("\0") > allowed or (form != "utf-8" and _CONTROL.search(first[:_END])):
+        return None
+    return Text(first.removeprefix("\ufeff"), "".join(_BREAK.split(last, 1)[1:]), is_whole, encoding, remark)
 
 
-def _stray_byte(data: bytes) -> str:
+def stray_byte(data: bytes, is_final: bool = True) -> int | None:
+    """Where the first byte lies that is not UTF-8."""
     try:
-        codecs.utf_8_decode(data, "strict", False)
+        codecs.utf_8_decode(data, "strict", is_final)
     except UnicodeDecodeError as error:
-        return f"\\x{data[error.start]:02x}"
-    return ""
+        return error.start
+    return None
+
+
+def _not_utf_8(data: bytes, is_final: bool) -> str:
+    """Which encoding it is in cannot be known, so the model gets the bytes to judge by."""
+    if (at := stray_byte(data, is_final)) is None:
+        return ""
+    line = data[max(data.rfind(b"\n", 0, at), data.rfind(b"\r", 0, at)) + 1 :][:_LONGEST_LINE]
+    shown = clip(_BREAK.split(line.decode("ascii", "backslashreplace"))[0], _LONGEST_LINE)
+    return (
+        f"It is not UTF-8: it has bytes such as \\x{data[at]:02x}, in this line:\n{_fenced([shown])}\n"
+        "Each byte over 127 is written as \\xNN here."
+    )
+
+
+def _checked(path: str, text: Text) -> Text:
+    """One byte that is not UTF-8 stops a reader, however deep in the file it lies."""
+    with opened(path) as file:
+        for _ in range(_CHECKED // _COUNTED):
+            if not (lines := file.read(_COUNTED) + file.readline(_END)):
+                return text
+            if stray := _not_utf_8(lines.lstrip(bytes(range(0x80, 0xC0))), False):
+                start, end = (
+                    part.encode().decode("ascii", "backslashreplace") for part in (text.start, text.end)
+                )
+                return replace(text, start=start, end=end, remark=stray)
+    return replace(text, remark=f"{text.remark} Only its first {_CHECKED >> 20} MB were checked to be UTF-8.")
 
 
 def preview(path: str, mentioned: Set[str], limit: int) -> str:
@@ -66,21 +126,39 @@ def preview(path: str, mentioned: Set[str], limit: int) -> str:
         return ""
     if not text.start:
         return "It is empty."
-    room = min(limit, _WHOLE)
+    if not text.is_whole and text.encoding == "utf-8":
+        text = _checked(path, text)
+    start, room = text.start[:_START], min(limit, _WHOLE)
+    remarks = ["It is compressed, and this is of the text inside." * _is_packed(path), text.remark.strip()]
+    remarks.append("Its lines end in CR alone." * ("\r" in start and "\n" not in start))
     if text.is_whole and len(text.start) <= room:
-        return f"{text.remark} All of it:\n{_fenced(_lines(text.start))}".lstrip()
-    first, total = _lines(text.start[:_START]), _count_lines(text.start) if text.is_whole else None
+        return " ".join(filter(None, [*remarks, f"All of it:\n{_fenced(_lines(text.start))}"]))
+    first, total = _lines(start), _count_lines(text.start) if text.is_whole else None
     width = room if len(first) == 1 else min(_LONGEST_LINE, room // 3)
-    head = _fitting(first[:FIRST_LINES], width, room * 2 // 3)
-    lines = [*head, *_ending(text, total and total - len(head), width, room // 3)]
-    size = (
-        f"It has {count(total, 'line')}" if total else "Its first and last lines" if text.end else "It starts"
-    )
-    shown = f"{text.remark} {size}:\n{_fenced(clip(line, width) for line in lines)}".lstrip()
+    full = first_full_row(start) if is_table(path) and len(first) > 1 else None
+    head, passed = _beginning(first, full.line if full else 0, width, room * 2 // 3)
+    lines = [*head, *_ending(text, total and total - passed, width, room // 3)]
+    size = "Its first and last lines" if text.end else "It starts"
+    if total:
+        size = f"It has {count(total, 'line')}"
+        size += " (a quoted value may take several)" * (is_table(path) and '"' in text.start)
+    shown = " ".join(filter(None, [*remarks, f"{size}:\n{_fenced(clip(line, width) for line in lines)}"]))
     if any(len(line) > width for line in lines):
         shown += f"\nLong lines are cut at {width} characters."
-        shown += _columns(path, text.start[:_START], mentioned, max(limit - len(shown), limit // 4))
+        if full and len(first[full.line]) > width:
+            shown += _columns(full, mentioned, max(limit - len(shown), limit // 4))
     return shown
+
+
+def _beginning(lines: list[str], table: int, width: int, room: int) -> tuple[list[str], int]:
+    """The first lines, and how many they stand for. A long title must not crowd out the table below it."""
+    head = _fitting(lines[: max(_FIRST_LINES, table + 4)], width, room)
+    if len(head) > table + 1 or table < 2:
+        return head, len(head)
+    title = _fitting(lines[: table - 1], width, room // 3)
+    rest = _fitting(lines[table - 1 : table + 4], width, max(room * 2 // 3, 3 * width + 3))
+    skipped = table - 1 - len(title)
+    return [*title, *[f"[… {skipped} lines …]"] * bool(skipped), *rest], table - 1 + len(rest)
 
 
 def _ending(text: Text, left: int | None, width: int, room: int) -> list[str]:
@@ -113,32 +191,11 @@ def _fitting(lines: Iterable[str], width: int, room: int) -> list[str]:
 
 
 def _fenced(lines: Iterable[str]) -> str:
-    text = "\n".join(lines)
+    text = "\n".join(lines).replace("\0", "\\x00")
     return f"{fence_for(text)}\n{text}\n{fence_for(text)}"
 
 
-def _columns(path: str, start: str, mentioned: Set[str], room: int) -> str:
+def _columns(row: Row, mentioned: Set[str], room: int) -> str:
     """Of a delimited file, whose header may have been cut."""
-    if path.lower().endswith((".csv", ".tsv", ".tab", ".psv")) and _BREAK.search(start):
-        with suppress(csv.Error):
-            header = _header(max((_rows(start, delimiter) for delimiter in "\t;|,"), key=_evenness))
-            if len(header) > 1:
-                table = TableEntry("its first full row", [(name, "") for name in header])
-                return "\n".join(["", *describe_tables([table], True, mentioned, room)])
-    return ""
-
-
-def _rows(start: str, delimiter: str) -> list[list[str]]:
-    return [row for row in islice(csv.reader(io.StringIO(start, None), delimiter=delimiter), 20) if row]
-
-
-def _evenness(rows: list[list[str]]) -> int:
-    """How many rows are split alike. A decimal comma splits the rows of numbers, but not their header."""
-    return max(Counter(len(row) for row in rows if len(row) > 1).values(), default=0)
-
-
-def _header(rows: list[list[str]]) -> list[str]:
-    """The first row that is as wide as the table and mostly filled, which a title above it is not."""
-    widths = [len(row) for row in rows]
-    full = (row for row in rows if 2 * len(row) > max(widths) and 2 * sum(map(bool, row)) > len(row))
-    return next(full, [])
+    table = TableEntry(f"line {row.line + 1}, split at {row.separator!r}", [(name, "") for name in row.cells])
+    return "\n".join(["", *describe_tables([table], True, mentioned, room)])

@@ -1,10 +1,11 @@
 """What the model is told of granted files, and that telling it leaves them alone."""
 
-import datetime as dt
+import gzip
 import re
 import sqlite3
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pyarrow as pa
@@ -34,19 +35,6 @@ def previewed(text):
 
 def plain(path):
     return f"The file {path!r} ({Path(path).stat().st_size:,} bytes) can be read."
-
-
-def workbook(*rows, bold=False):
-    openpyxl = pytest.importorskip("openpyxl")
-    book = openpyxl.Workbook()
-    book.active.title = "Q1 sales"
-    for row in rows:
-        book.active.append(row)
-    for cell in book.active[1] if bold else ():
-        cell.font = openpyxl.styles.Font(bold=True)
-    book.create_sheet("Notes")
-    book.save("book.xlsx")
-    return "book.xlsx"
 
 
 @pytest.fixture(params=["sqlite3", "duckdb"])
@@ -101,38 +89,6 @@ def test_a_database_that_is_being_written_is_described_as_committed():
 def test_a_damaged_file_gets_the_plain_line(path, start):
     Path(path).write_bytes(start + b"\0\xff" * 5000)
     assert told(path) == plain(path)
-
-
-def test_a_workbook_gets_the_plain_line_without_openpyxl(monkeypatch):
-    path = workbook(["a"], [1])
-    monkeypatch.setitem(sys.modules, "openpyxl", None)
-    assert told(path) == plain(path)
-
-
-def test_a_workbook_is_described_by_its_sheets():
-    path = workbook(["Sales report"], [], ["city", "day"], *[["Oslo", dt.datetime(2024, 1, 2)]] * 2)
-    line = "- sheet 'Q1 sales': starts at row 3 (skiprows=2), 2 rows, 2 columns: city text, day datetime"
-    assert told(path, "schema").splitlines()[1:] == [line, "- sheet 'Notes': empty, 0 columns"]
-    assert "e.g. 'Oslo', 2024-01-02" in told(path)
-
-
-@pytest.mark.parametrize(
-    "rows",
-    [
-        [["Ada", 36], ["Bob", 41], ["Cy", 7]],
-        [["Ada", "London"], ["Bob", "Paris"], ["Cy", "Rome"]],
-        [["Ada", None], ["Bob", 41], ["Cy", 7]],
-        [["name", "Ada"], ["age", 36]],
-    ],
-)
-def test_a_first_row_that_may_be_data_is_a_value(rows):
-    text = told(workbook(*rows), "schema")
-    assert "may be data and is not shown" in text
-    assert not any(value in text for value in ("Ada", "Bob", "36"))
-
-
-def test_a_bold_first_row_is_a_header():
-    assert "name text, town text" in told(workbook(["name", "town"], ["Ada", "London"], bold=True), "schema")
 
 
 def test_a_parquet_file_is_described_by_its_columns():
@@ -204,7 +160,7 @@ def test_previews_go_to_the_files_that_the_task_is_about_and_to_one_of_a_series(
     write(SHOP)
     text = told("d", task=task)
     assert previewed(text)[0] == first
-    assert len(previewed(text)) == 3
+    assert len({*previewed(text), "d/zz_export.csv"}) <= 4
     assert sum("sales" in path for path in previewed(text)) <= 1
     assert all(name in text for name in ("34 files", "'{2001..2024}.csv' (24 files)", "'hen.csv'"))
 
@@ -254,7 +210,8 @@ def test_empty_rows_do_not_hide_a_footer():
 def test_a_huge_file_shows_both_ends_and_claims_no_length():
     write({"a.log": b"first\n" + b"0123456789\n" * 2_000_000 + b"last \xe9\n"})
     text = told("a.log")
-    assert "such as \\xe9. Its first and last lines:\n```\nfirst\n" in text
+    assert "such as \\xe9, in" in text
+    assert "Its first and last lines:\n```\nfirst\n" in text
     assert text.endswith("\n[…]\n" + "0123456789\n" * 4 + "last \\xe9\n```")
 
 
@@ -262,3 +219,53 @@ def test_one_long_line_shows_its_start_and_an_empty_file_says_so():
     write({"a.json": str(list(range(9000))), "b.csv": ""})
     assert re.search(r"It has 1 line:\n```\n\[0, 1, .*, 400, .*…\n```\nLong lines are cut", told("a.json"))
     assert told("b.csv") == f"{plain('b.csv')} It is empty."
+
+
+@pytest.mark.parametrize("odd", [b"day;amount\n1;2\n", b"Sales\nday,amount\n1,2\n", b"day,cents\n1,2\n"])
+def test_the_one_file_of_a_series_with_another_layout_is_previewed_too(odd):
+    write(SHOP | {"d/sales/2013.csv": odd})
+    assert previewed(told("d/sales")) == ["d/sales/2001.csv", "d/sales/2013.csv"]
+    assert previewed(told("d/sales", "schema")) == ["d/sales/2001.csv"]
+
+
+def test_a_byte_that_is_not_utf_8_is_found_in_the_middle_of_a_huge_file():
+    rows = "1,Malmö\n".encode() * 1_000_000
+    write({"a.csv": b"n,town\n" + rows + b"2,Tr\xe9guier\n" + rows})
+    assert "not UTF-8: it has bytes such as \\xe9, in this line:\n```\n2,Tr\\xe9guier\n" in told("a.csv")
+
+
+def test_no_bytes_of_another_encoding_are_shown_as_the_utf_8_that_they_happen_to_be():
+    write({"a.csv": "时间,n\n".encode("gbk")})
+    assert told("a.csv").endswith("All of it:\n```\n\\xca\\xb1\\xbc\\xe4,n\n```")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_read_with_no_byte_order_mark(encoding):
+    write({"a.txt": "n\ttown\r\n1\tMalmö\r\n".encode(encoding)})
+    remark = f"It is {encoding.upper()} with no byte-order mark, not UTF-8."
+    assert told("a.txt").endswith(f"{remark} All of it:\n```\nn\ttown\n1\tMalmö\n```")
+
+
+def test_a_compressed_file_shows_the_text_inside():
+    write({"a.csv.gz": gzip.compress(b"n,town\n1,Oslo\n")})
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("a.csv", "n,town\n1,Oslo\n")
+    for path in ("a.csv.gz", "a.zip"):
+        assert told(path).endswith("of the text inside. All of it:\n```\nn,town\n1,Oslo\n```")
+        assert told(path, "schema") == plain(path)
+
+
+@pytest.mark.parametrize("padding", ["", ";;", ";on page 1;"])
+def test_a_long_title_does_not_hide_the_header_or_the_line_that_it_is_on(padding):
+    title = [f"Remark {n} on this statement of your account{padding}" for n in range(60)]
+    write({"a.csv": "\n".join([*title, "day;payee;amount", *["1;Ann;2,50"] * 900])})
+    lines = told("a.csv").split("```\n")[1].splitlines()
+    at = lines.index("day;payee;amount")
+    assert at - 1 + int(re.search(r"… (\d+) lines", "".join(lines[:at]))[1]) == 60
+    assert lines[at + 1] == "1;Ann;2,50"
+
+
+def test_what_makes_lines_differ_from_rows_is_said():
+    write({"a.csv": "n,note\n" + '1,"two\nlines"\n' * 500, "b.csv": "n\r1\r"})
+    assert "It has 1,001 lines (a quoted value may take several):" in told("a.csv")
+    assert "Its lines end in CR alone." in told("b.csv")
