@@ -11,6 +11,7 @@ from agentnb.record import RunWarning
 from agentnb.state import Finding, Note
 from agentnb.steps.changes import Change, Changes, Content, Original
 from agentnb.steps.plain import is_sampled
+from agentnb.steps.plain_step import heading_of
 
 KEEP_ONE = "Keep one of the two cells"
 
@@ -26,7 +27,7 @@ class InsertedCell:
         return self.step in (memory.step.cell[:6], memory.run.step.id if memory.run else "")
 
     def has_title_of(self, memory: CellMemory) -> bool:
-        return self.title == title_of(memory.cell.task)
+        return self.title in map(title_of, (memory.cell.task, heading_of(memory.cell.task)))
 
     def is_anothers(self, memory: CellMemory, cells: Cells) -> bool:
         """Say whether it is known to come from another agent cell than this one."""

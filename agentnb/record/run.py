@@ -92,10 +92,11 @@ class Run:
 
     @property
     def best(self) -> Attempt | None:
-        """The passing attempt, else the latest of those that got furthest."""
+        """The passing attempt, else the latest of those that got furthest. A repeat was never run."""
         if self.accepted in range(len(self.attempts)):
             return self.attempts[self.accepted or 0]
-        return max(reversed(self.attempts), key=lambda a: (a.passed, not a.error, a.score[0]), default=None)
+        latest = reversed(self.attempts)
+        return max(latest, key=lambda a: (a.passed, not a.error, a.score[0], not a.repeats), default=None)
 
     @property
     def code(self) -> str:

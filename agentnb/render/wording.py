@@ -10,7 +10,7 @@ from agentnb.cell.suite import Suite
 from agentnb.record import Attempt, Clarification, Look, Query, Run
 from agentnb.render import doubts, plan_progress
 from agentnb.steps.plain import check_cell, inserted_step, is_sampled, plain_cell
-from agentnb.steps.plain_step import FIX, PlainStep, as_python
+from agentnb.steps.plain_step import FIX, PlainStep, as_python, heading_of
 from agentnb.values.text import clip, count, first_few, joined, quoted
 
 REPLAYED = "replayed, no model call"
@@ -105,7 +105,7 @@ def headline(run: Run) -> str:
     if run.status == "answered":
         return "Answered in words; nothing was changed"
     if run.stop == "error":
-        return "Could not run"
+        return "Could not run: " + clip(run.reason.partition("\n")[0], 140)
     reason = run.reason[:1].upper() + run.reason[1:]
     if run.stop == "question":
         return "The model has a question"
@@ -281,9 +281,8 @@ def change(run: Run, position: int) -> str:
 def as_cell(run: Run, answer: str) -> str:
     """An answer as it is inserted: under a comment that names its step, where it has one."""
     cell = plain_cell(inserted_step(run, answer))
-    return (
-        f"{comment_for(run.step.id, as_python(run, answer), cell, run.task)}\n{cell}" if run.step.id else cell
-    )
+    comment = comment_for(run.step.id, as_python(run, answer), cell, heading_of(run.task))
+    return f"{comment}\n{cell}" if run.step.id else cell
 
 
 def as_plain_cell(run: Run, *, applied: bool = False) -> str:

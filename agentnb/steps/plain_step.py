@@ -85,6 +85,11 @@ class PlainStep:
         )
 
 
+def heading_of(task: str) -> str:
+    """The words above a step's code. A fix's own task would read as something still to do."""
+    return "Rewritten from the broken cell" if task.startswith(FIX) else task
+
+
 def copy_imports(copies: Mapping[str, Copying]) -> str:
     return import_block([line for how in copies.values() for line in _COPYING[how][0]])
 

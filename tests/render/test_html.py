@@ -13,6 +13,7 @@ from agentnb.record import MIME_TYPE, Attempt, Check, Look, Message, Preview, Qu
 from agentnb.render import text, wording
 from agentnb.render.bundle import bundle
 from agentnb.render.html import part_html, run_html
+from agentnb.steps.plain_step import FIX
 from tests.render import runs
 
 MARKUP = '"\'></code></pre></style><script>alert(1)</script><b onclick="alert(2)">{{ 7*7 }}'
@@ -94,6 +95,24 @@ def test_the_best_attempt_of_a_failed_run_is_named():
         False,
     ]
     assert "best attempt's code" in shown.select_one(".agentnb-hint").text
+
+
+@pytest.mark.parametrize("in_plan", [False, True])
+def test_a_failed_run_opens_its_best_attempt_which_is_never_a_repeat(in_plan):
+    wrong = runs.passed().attempts[0]
+    attempts = [wrong, replace(wrong, repeats=1), Attempt("1/0", error="ZeroDivisionError")]
+    run = runs.step(status="failed", stop="max_iters", attempts=attempts)
+    assert "attempt 3 of 5" in wording.facts(run)
+    run = runs.planned(run, status="failed", stop="step-failed") if in_plan else run
+    marked = [("(best)" in s.summary.text, s.has_attr("open")) for s in page(run).select(".agentnb-attempt")]
+    assert marked == [(True, True), (False, False), (False, False)]
+    assert re.findall(r"Attempt \d \(best\)", text.run_text(run)) == ["Attempt 1 (best)"]
+
+
+def test_mended_code_is_not_headed_by_the_request_to_mend_it():
+    run = runs.passed(task=f"{FIX}\nGive the whole cell.", step=Step("ab12"))
+    heading = page(run).select(".agentnb-answer")[-1].text.partition("\n")[0]
+    assert heading.endswith(": Rewritten from the broken cell")
 
 
 def test_among_hundreds_of_checks_the_failure_is_listed():
