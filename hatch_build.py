@@ -33,7 +33,7 @@ def _is_whole(built: Path) -> bool:
 
 
 def _is_fresh(built: Path, root: Path) -> bool:
-    patterns = ("labextension/*.json", "labextension/src/*", "labextension/style/*", "agentnb/render/run.css")
+    patterns = ("labextension/*.json", "labextension/src/*", "labextension/style/*", "agentnb/render/*.css")
     sources = (path for pattern in patterns for path in root.glob(pattern))
     return all(path.stat().st_mtime <= (built / "package.json").stat().st_mtime for path in sources)
 

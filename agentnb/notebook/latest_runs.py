@@ -7,7 +7,7 @@ channel, so labextension/src/recover.ts asks there, by a request that any other 
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any, TextIO
@@ -20,6 +20,16 @@ _REQUEST = "kernel_info_request"
 LIVE = {"agentnb": "live"}  # the metadata of an output that stands for a run in progress
 
 Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of the view of a run in progress. A page cannot get widgets from a busy kernel."""
+
+    id: str
+    html: str
+    has_stop: bool
+    is_in_step: bool
 
 
 @dataclass
@@ -45,6 +55,7 @@ class LatestRuns:
         self._lock = threading.Lock()  # the control channel has a thread of its own
         self._running: _CellRun | None = None
         self._recording = ExitStack()
+        self._view: Callable[[], list[Part]] = list
 
     def serve(self) -> None:
         """Add the runs to the kernel's answer, for a request that asks for them."""
@@ -56,6 +67,7 @@ class LatestRuns:
             if not (asked := request["content"].get("agentnb")):
                 return usual(stream, ident, request)
             runs = self._since(asked["notebook"], asked["since"])
+            runs["parts"] = self._parts(asked.get("known", ())) if runs["runs"] else []
             content = {"status": "ok", **kernel.kernel_info, "agentnb": runs}
             kernel.session.send(stream, "kernel_info_reply", content, request, ident)
             return None
@@ -72,6 +84,15 @@ class LatestRuns:
             ]
             return {"now": time.time(), "order": found.order, "runs": runs}
 
+    def _parts(self, known: Collection[str]) -> list[Json]:
+        """A page asks twice a second, and so is sent no figure that it has."""
+        parts = [vars(part) | {"version": str(hash(part.html))} for part in self._view()]
+        return [part | {"html": None} if part["version"] in known else part for part in parts]
+
+    def follow(self, view: Callable[[], list[Part]]) -> None:
+        """Answer with this view for as long as the cell runs."""
+        self._view = view
+
     def begin(self, place: Place, source: str) -> None:
         """Any cell outdates its last run. One that the Lab extension has announced is recorded."""
         with self._lock:
@@ -85,7 +106,7 @@ class LatestRuns:
 
     def end(self, result: ExecutionResult | None) -> None:
         self._recording.close()
-        run, self._running = self._running, None
+        run, self._running, self._view = self._running, None, list
         if not run:
             return
         outputs = [output for output in run.outputs if output.get("metadata") != LIVE]
@@ -127,11 +148,12 @@ def _recorded(shell: Any, outputs: list[Json]) -> Iterator[None]:
 
 class _Tee:
     def __init__(self, stream: TextIO, name: str, outputs: list[Json]) -> None:
-        self._stream, self._name = stream, name
+        self._stream, self._name, self._thread = stream, name, threading.get_ident()
         self.outputs: list[Json] | None = outputs
 
     def write(self, text: str) -> int:
-        if self.outputs is not None:
+        # Another thread answers a reloaded page's widgets, and what it logs is no output of the cell.
+        if self.outputs is not None and threading.get_ident() == self._thread:
             self.outputs.append({"output_type": "stream", "name": self._name, "text": text})
         return self._stream.write(text)
 

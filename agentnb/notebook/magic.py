@@ -96,6 +96,14 @@ class AgentMagics(Magics):
             name: told[name] for name in ("notebook", "sources", "errors", "outputs") if name in told
         }
 
+    def lacking(self, names: str) -> str:
+        """Which of a saved run's inputs are not here. A button asks before it reruns the cell."""
+        from agentnb.cell.sql_names import CURRENT
+        from agentnb.values.input_kinds import jupysql
+
+        present = {*self.shell.user_ns, *jupysql.by_alias(), CURRENT}
+        return json.dumps([name for name in json.loads(names) if name not in present])
+
     def before_cell(self, info: ExecutionInfo) -> None:
         self._running, source = info, info.raw_cell or ""
         if _is_inside_cell():

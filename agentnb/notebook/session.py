@@ -32,6 +32,10 @@ from agentnb.steps.store import Store
 from agentnb.values.pack import importable
 
 
+class AnswerNeeded(RunFailed):
+    """The model has asked a question. Nothing has gone wrong, but Run All must wait for the answer."""
+
+
 class Session:
     def __init__(self, shell: InteractiveShell, history: History) -> None:
         self.shell, self.history = shell, history
@@ -185,10 +189,13 @@ def raise_if_failed(run: Run, flags: Flags) -> None:
         )
     if run.status in ("passed", "answered") or (flags.no_raise and run.status != "interrupted"):
         return
-    advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
     if run.stop == "question":
-        advice = " Answer it in the task, or with `%agent retry ANSWER`."
-    elif run.plan and run.stop in ("interrupt", "token_budget", "deadline", "step-failed"):
+        raise AnswerNeeded(
+            "The model has a question. Answer it in the box above (in JupyterLab), "
+            "in the task, or with `%agent retry ANSWER`."
+        )
+    advice = " Try `%agent retry` with a hint, or `%agent insert` to work on it yourself."
+    if run.plan and run.stop in ("interrupt", "token_budget", "deadline", "step-failed"):
         advice = " The steps that passed are kept. Run the cell again to go on."
     elif run.stop in ("withheld", "no-repair", "not-written", "drift") or not run.code:
         advice = ""

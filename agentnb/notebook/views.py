@@ -2,11 +2,12 @@
 
 import contextvars
 import threading
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import DisplayHandle, publish_display_data
 
+from agentnb.notebook.latest_runs import LatestRuns
 from agentnb.record import Run
 from agentnb.render import text
 
@@ -25,13 +26,17 @@ class View(Protocol):
 def view_for(shell: InteractiveShell) -> View:
     # Spyder's console has a kernel, but draws no widgets and never updates a display.
     drawn = hasattr(shell, "kernel") and not type(shell).__module__.startswith("spyder_kernels")
-    return NotebookView() if drawn else text.Printer()
+    if not drawn:
+        return text.Printer()
+    magics: Any = shell.magics_manager
+    return NotebookView(magics.registry["AgentMagics"].latest_runs)
 
 
 class NotebookView:
     """Widgets are made once there is something to wait for. A quick replay has none, and does not flicker."""
 
-    def __init__(self) -> None:
+    def __init__(self, latest_runs: LatestRuns) -> None:
+        self._latest_runs = latest_runs
         self._handle, self._lock = DisplayHandle(), threading.Lock()
         self._latest: Run | None = None
         self._widgets: Widgets | None = None
@@ -52,6 +57,7 @@ class NotebookView:
             if self._latest:
                 self._widgets = self._widgets or Widgets(self._handle)
                 self._widgets(self._latest)
+                self._latest_runs.follow(self._widgets.parts)
 
     def finish(self, run: Run) -> None:
         from agentnb.render.bundle import outputs

@@ -3,14 +3,14 @@
 import contextvars
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import ipywidgets
 from IPython.display import DisplayHandle
 
-from agentnb.notebook.latest_runs import LIVE
+from agentnb.notebook.latest_runs import LIVE, Part
 from agentnb.record import Run
 from agentnb.render import plan, plan_progress, wording
 from agentnb.render.html import part_html, style_html
@@ -69,6 +69,10 @@ class Widgets:
             self._steps = self._steps or _Steps(self._part, self._layout)
             children += self._steps.paint(run)
         self._box.children = (self._top, *children)
+
+    def parts(self) -> list[Part]:
+        """What is shown now, from the top."""
+        return list(_parts_of(self._box, is_in_step=False))
 
     def stop(self) -> None:
         self._done.set()
@@ -162,6 +166,16 @@ class _Steps:
             widget.value = part_html("plan_step", row, True)
             self._rows[row.number] = row, widget
         return widget
+
+
+def _parts_of(box: Any, is_in_step: bool) -> Iterator[Part]:
+    for child in box.children:
+        if isinstance(child, ipywidgets.VBox):
+            yield from _parts_of(child, is_in_step=True)
+            continue
+        has_stop = isinstance(child, ipywidgets.HBox)
+        if html := (child.children[0] if has_stop else child).value:
+            yield Part(str(id(child)), html, has_stop, is_in_step)
 
 
 def _later(run: Run, seconds: float) -> Run:

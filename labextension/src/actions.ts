@@ -3,6 +3,7 @@
 import type { Cell } from '@jupyterlab/cells';
 
 import { cellOf, goTo, insertCells, isLocked, type Owner, run, sourceOf, warn } from './cells';
+import { rerun } from './rerun';
 import { stepComment } from './steps';
 import {
   commandOf,
@@ -93,9 +94,9 @@ export function addCheck(owner: Owner, saved: SavedRun, check: string): boolean 
 }
 
 /** In the cell below, which is made unless it holds that line already. */
-export function runBelow(owner: Owner, line: string, removed: Cell[] = []): void {
+export function runBelow(owner: Owner, saved: SavedRun, line: string, removed: Cell[] = []): void {
   const below = { ...owner, index: owner.index + 1 };
-  run(sourceOf(cellOf(below)) === line ? below : insertCells(owner, [line], removed));
+  rerun(sourceOf(cellOf(below)) === line ? below : insertCells(owner, [line], removed), saved.inputs);
 }
 
 /** The decision goes into the notebook, so that Run All makes the same change. Copies that lack it go. */
@@ -104,13 +105,13 @@ export function apply(owner: Owner, saved: SavedRun, code: string): void {
   const source = sourceOf(cell);
   const outdated = copiesOf(owner, saved.task, code).filter(copy => isReplaceable(copy, code));
   if (commandOf(source)) {
-    runBelow(owner, `%agent apply ${stepComment(code)?.step ?? ''}`.trim(), outdated);
+    runBelow(owner, saved, `%agent apply ${stepComment(code)?.step ?? ''}`.trim(), outdated);
   } else if (!cell || !isUnchanged(source, saved) || isLocked(cell)) {
     warn('This cell is locked, or has changed since its run. Run it again, then apply its change.');
   } else {
     const flags = [...(saved.unchecked ? ['--no-tests'] : []), ...saved.edits.map(name => `-o ${name}`)];
     write(cell, withFlags(source, flags));
-    run(outdated.length ? insertCells(owner, [], outdated) : owner);
+    rerun(outdated.length ? insertCells(owner, [], outdated) : owner, saved.inputs);
   }
 }
 
@@ -125,7 +126,7 @@ export function refine(owner: Owner, saved: SavedRun, words: string, question = 
   } else {
     owner = insertCells(owner, [`%agent ${isExplain(source) ? 'explain' : 'retry'} ${words}`]);
   }
-  run(owner);
+  rerun(owner, saved.inputs);
 }
 
 /** The flag stays in the cell, so that Run All does the same again. */
@@ -136,10 +137,7 @@ export function consult(owner: Owner, saved: SavedRun, flag: string): void {
     return;
   }
   write(cell, withFlags(sourceOf(cell), [flag]));
-  run({ ...owner, index: owner.panel.content.widgets.indexOf(cell) });
-  if (cell !== cellOf(owner)) {
-    run(owner);
-  }
+  rerun(owner, saved.inputs, cell);
 }
 
 /** The run's `%%agent` cell. After `%agent retry`, that is not the owner. */

@@ -5,7 +5,7 @@ import { checkIcon } from '@jupyterlab/ui-components';
 
 import type { Owner } from './cells';
 import { button, row } from './controls';
-import { command } from './kernel';
+import { command } from './requests';
 
 const ACCEPTED = 'agentnb_accepted'; // in the output's metadata, so that it is saved with the notebook
 

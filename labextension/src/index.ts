@@ -14,8 +14,9 @@ import { agentCells } from './highlight';
 import { connect } from './kernel';
 import { listen } from './live';
 import { NOTICE_TYPE, NoticeRenderer } from './notices';
+import { MIME_TYPE } from './outputs';
 import { recoverRuns } from './recover';
-import { MIME_TYPE, RunRenderer } from './renderer';
+import { RunRenderer } from './renderer';
 import { SandboxStatus } from './status';
 
 const runs: JupyterFrontEndPlugin<void> = {
@@ -31,7 +32,11 @@ const runs: JupyterFrontEndPlugin<void> = {
     };
     registry.addFactory(factory, 10); // ahead of text/html
     registry.addFactory(
-      { safe: true, mimeTypes: [NOTICE_TYPE], createRenderer: () => new NoticeRenderer(notebooks) },
+      {
+        safe: true,
+        mimeTypes: [NOTICE_TYPE],
+        createRenderer: ({ sanitizer }) => new NoticeRenderer(sanitizer, notebooks)
+      },
       10
     );
     listen(notebooks);

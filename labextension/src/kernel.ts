@@ -2,16 +2,14 @@
 
 import type { Cell } from '@jupyterlab/cells';
 import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jupyterlab/notebook';
-import { type Kernel, KernelMessage } from '@jupyterlab/services';
 
 import { dropOutdated } from './actions';
 import { showsError, sourceOf } from './cells';
 import { outputText } from './outputs';
+import { execute, MAGICS } from './requests';
 import { commandOf, isAgentCell, isCheckCell, isExplain } from './syntax';
 
 const COMMAND = /^[ \t]*%agent[ \t]/m; // on any line, as in agentnb/cell/magic_line.py
-
-type Execution = ReturnType<Kernel.IKernelConnection['requestExecute']>;
 
 export function connect(notebooks: INotebookTracker): void {
   const below = new WeakMap<Cell, Cell | undefined>(); // the cell that stood below each when it was sent
@@ -39,22 +37,6 @@ export async function load(panel: NotebookPanel): Promise<void> {
   execute(panel, '%load_ext agentnb');
 }
 
-/** Run a `%agent` line with no cell. Returns what it printed, or throws why it failed. */
-export async function command(panel: NotebookPanel, line: string): Promise<string> {
-  const future = execute(panel, `get_ipython().run_line_magic("agent", ${JSON.stringify(line)})`);
-  let printed = '';
-  if (future) {
-    future.onIOPub = message => {
-      printed += KernelMessage.isStreamMsg(message) ? message.content.text : '';
-    };
-  }
-  const reply = (await future?.done)?.content;
-  if (reply?.status !== 'ok') {
-    throw new Error(reply?.status === 'error' ? reply.evalue : 'This needs a running kernel.');
-  }
-  return printed;
-}
-
 /** This request is sent just ahead of the cell's own, and the kernel takes them in order. */
 function announce(panel: NotebookPanel, cell: Cell): void {
   const cells = panel.content.widgets;
@@ -77,13 +59,5 @@ function agentSource(cell: Cell): string {
 
 /** It does nothing in a kernel whose agentnb is older, or not loaded. A JSON string is a Python string. */
 function call(method: string, argument: unknown): string {
-  const magics = 'get_ipython().magics_manager.registry.get("AgentMagics")';
-  return `getattr(${magics}, "${method}", "".count)(${JSON.stringify(JSON.stringify(argument))})`;
-}
-
-function execute(panel: NotebookPanel, code: string): Execution | undefined {
-  const kernel = panel.sessionContext.session?.kernel;
-  const future = kernel?.requestExecute({ code, silent: true, stop_on_error: false });
-  future?.done.catch(() => undefined); // the kernel has gone
-  return future;
+  return `getattr(${MAGICS}, "${method}", "".count)(${JSON.stringify(JSON.stringify(argument))})`;
 }

@@ -1,4 +1,4 @@
-/** The outputs that the extension itself gives a cell, when it has not seen the run begin. */
+/** The outputs that the extension itself gives a cell, in the place of a run or above one. */
 
 import type { ICodeCellModel } from '@jupyterlab/cells';
 import type { IOutput } from '@jupyterlab/nbformat';
@@ -9,11 +9,13 @@ import { Widget } from '@lumino/widgets';
 
 import { cellOf, isLocked, ownerOf, warn } from './cells';
 import { button, row } from './controls';
+import { progressed, ProgressView } from './progress';
 
 export const NOTICE_TYPE = 'application/vnd.agentnb.notice+json';
 
 const RUNNING = 'Running. The result will appear here.';
 const CUT_OFF = 'This run was cut off when its kernel stopped. Run the cell again.';
+const EARLIER = 'No new run was made, so this is still the earlier run:';
 const OTHER_TEXT = 'The run below is not of the text above. When it ran, this cell read:';
 
 export function running(): IOutput {
@@ -27,6 +29,14 @@ export function cutOff(): IOutput {
 /** The saved text is left alone: the user may have thrown the other away on purpose. */
 export function otherText(source: string): IOutput {
   return display({ 'text/plain': `${OTHER_TEXT}\n\n${source}`, [NOTICE_TYPE]: { source } }, 'note');
+}
+
+export function earlier(): IOutput {
+  return display({ 'text/plain': EARLIER }, 'earlier');
+}
+
+export function isEarlier(output: object): boolean {
+  return markOf(output) === 'earlier';
 }
 
 /** The kernel's widgets carry the same mark. */
@@ -47,24 +57,29 @@ function display(data: Record<string, string | Record<string, string>>, mark: st
 }
 
 export class NoticeRenderer extends Widget implements IRenderMime.IRenderer {
-  constructor(private readonly notebooks: INotebookTracker) {
+  constructor(
+    private readonly sanitizer: IRenderMime.ISanitizer,
+    private readonly notebooks: INotebookTracker
+  ) {
     super();
-    this.addClass('jp-RenderedText');
   }
 
   renderModel(model: IRenderMime.IMimeModel): Promise<void> {
     const source = (model.data[NOTICE_TYPE] as { source?: unknown } | null)?.source;
-    const text = document.createElement('pre');
     if (typeof source === 'string') {
+      const text = document.createElement('pre');
+      this.addClass('jp-RenderedText');
       text.textContent = `${OTHER_TEXT}\n\n${source}`;
       const restore = button('Restore this text', undoIcon, () => this.restore(source));
       this.node.replaceChildren(text, row(restore));
     } else {
-      text.textContent = RUNNING;
-      const stop = document.createElement('button'); // live.ts acts on it
-      Object.assign(stop, { className: 'agentnb-stop', textContent: 'Stop', title: 'Interrupt the kernel' });
-      this.addClass('agentnb-live');
-      this.node.replaceChildren(row(text, stop));
+      const view = new ProgressView(this.node, this.sanitizer, RUNNING);
+      progressed.connect((_, { cell, parts }) => {
+        const owner = ownerOf(this.node, this.notebooks);
+        if (owner && cellOf(owner)?.model === cell && parts.length) {
+          view.draw(parts);
+        }
+      }, this);
     }
     return Promise.resolve();
   }

@@ -1,7 +1,9 @@
-/** What a cell shows, as plain text for `%agent explain`. */
+/** What a cell shows: a run's record, and plain text for `%agent explain`. */
 
 import type { Cell, ICodeCellModel } from '@jupyterlab/cells';
 import { type IOutput, isError, isStream, type MultilineString } from '@jupyterlab/nbformat';
+
+export const MIME_TYPE = 'application/vnd.agentnb.run+json';
 
 const HALF = 10_000; // characters kept at each end
 const COLOURS = /\x1b\[[\d;]*[a-z]/gi;

@@ -3,9 +3,10 @@
 import { saveIcon } from '@jupyterlab/ui-components';
 
 import { isUnchanged, type SavedRun, write } from './actions';
-import { cellOf, insertCells, isLocked, type Owner, run, sourceOf, warn } from './cells';
+import { cellOf, insertCells, isLocked, type Owner, sourceOf, warn } from './cells';
 import { button, row } from './controls';
-import { command } from './kernel';
+import { command } from './requests';
+import { rerun } from './rerun';
 import { commandOf, withRefinement } from './syntax';
 
 const READING = 'Reading:'; // as in agentnb/record/parts.py
@@ -31,7 +32,7 @@ export function adopt(owner: Owner, saved: SavedRun, text: string, isDefinition:
   if (model && isDefinition) {
     adopted.set(model, text);
   }
-  run(owner);
+  rerun(owner, saved.inputs);
 }
 
 export function offerToRemember(owner: Owner, shown: Element): void {

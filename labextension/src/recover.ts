@@ -7,8 +7,9 @@ import { type INotebookTracker, NotebookActions, type NotebookPanel } from '@jup
 import { type Kernel, KernelMessage } from '@jupyterlab/services';
 import { Throttler } from '@lumino/polling';
 
-import { cutOff, isLive, otherText, running } from './notices';
-import { MIME_TYPE } from './renderer';
+import { cutOff, isEarlier, isLive, otherText, running } from './notices';
+import { MIME_TYPE } from './outputs';
+import { type Part, Progress } from './progress';
 
 /** Times are the kernel's, in seconds. */
 interface CellRun {
@@ -24,6 +25,7 @@ interface Answer {
   now: number;
   order: string[];
   runs: CellRun[];
+  parts?: Part[]; // of the run that is going on
 }
 
 const PAUSE = 500; // milliseconds between questions
@@ -59,6 +61,7 @@ class Recovery {
   private own = new Set<string>(); // cells that this page has run, and so hears of itself
   private seen = new Set<string>(); // cells that this page has had. One that is gone was deleted
   private shown = new Map<string, number>(); // the start of the run that each cell is shown to be in
+  private readonly progress = new Progress();
   private readonly asker = new Throttler(() => this.ask(), { limit: PAUSE, edge: 'trailing' });
 
   constructor(private readonly context: NotebookPanel['context']) {
@@ -108,11 +111,12 @@ class Recovery {
   private ask(): void {
     const session = this.context.isDisposed ? null : this.context.sessionContext.session;
     if (session?.kernel?.connectionStatus === 'connected' && session.kernel.status !== 'dead') {
-      latestRuns(session.kernel, session.id, this.since, answer => this.take(answer));
+      const question = { notebook: session.id, since: this.since, known: this.progress.known };
+      latestRuns(session.kernel, question, answer => this.take(answer));
     }
   }
 
-  private take({ now, order, runs }: Answer): void {
+  private take({ now, order, runs, parts = [] }: Answer): void {
     this.since = now;
     const missed = this.context.isDisposed ? [] : runs.filter(run => !this.own.has(run.id));
     for (const run of missed) {
@@ -123,6 +127,10 @@ class Recovery {
     }
     const going = missed.filter(run => !run.ended).map(run => run.id);
     this.cells.filter(({ id }) => !this.own.has(id) && !going.includes(id)).forEach(end);
+    this.progress.take(
+      this.cells.find(({ id }) => going.includes(id)),
+      parts
+    );
     if (going.length) {
       this.askSoon();
     }
@@ -176,8 +184,7 @@ class Recovery {
  */
 function latestRuns(
   kernel: Kernel.IKernelConnection,
-  notebook: string,
-  since: number,
+  question: { notebook: string; since: number; known: string[] },
   take: (answer: Answer) => void
 ): void {
   const request = KernelMessage.createMessage<KernelMessage.IInfoRequestMsg>({
@@ -187,10 +194,10 @@ function latestRuns(
     username: kernel.username,
     content: {}
   });
-  const message = { ...request, channel: 'control', content: { agentnb: { notebook, since } } };
+  const message = { ...request, channel: 'control', content: { agentnb: question } };
   const future = kernel.sendControlMessage(message as unknown as KernelMessage.IControlMessage, true);
   future.onReply = ({ content }) =>
-    take((content as { agentnb?: Answer }).agentnb ?? { now: since, order: [], runs: [] });
+    take((content as { agentnb?: Answer }).agentnb ?? { now: question.since, order: [], runs: [] });
   future.done.catch(() => undefined); // the kernel has gone
 }
 
@@ -201,7 +208,9 @@ function latestRuns(
 function verdict(outputs: IOutput[]): string {
   const run = (output: IOutput) =>
     isDisplayData(output) && MIME_TYPE in output.data ? [output.data['text/plain']].flat() : [];
-  return JSON.stringify(outputs.flatMap(output => (isError(output) ? [output.evalue] : run(output))));
+  const kept = outputs.findIndex(isEarlier); // rerun.ts has put back what follows
+  const own = kept < 0 ? outputs : outputs.slice(0, kept);
+  return JSON.stringify(own.flatMap(output => (isError(output) ? [output.evalue] : run(output))));
 }
 
 function end(cell: ICodeCellModel): void {

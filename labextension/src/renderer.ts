@@ -22,12 +22,11 @@ import { type Owner, ownerOf } from './cells';
 import { acknowledge, box, button, row } from './controls';
 import { acceptRow } from './drift';
 import { restoreSections } from './live';
+import { MIME_TYPE } from './outputs';
 import { planCells, turnIntoCells } from './plan';
 import { adopt, offerToRemember } from './readings';
 import { inPlace, replaceBroken, replaceWithCode } from './replace';
 import { redrawCode, redrawLine, sanitize } from './sanitize';
-
-export const MIME_TYPE = 'application/vnd.agentnb.run+json';
 
 // Whole paths, so that no button is put inside an element that could clip or cover its code.
 const RUN = ':scope > div.agentnb.mathjax_ignore'; // as in run.css, which wraps long lines
@@ -78,7 +77,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       }
       if (saved.isCheck) {
         const fix = this.cellButton('Fix with agent', runIcon, owner =>
-          actions.runBelow(owner, '%agent fix')
+          actions.runBelow(owner, saved, '%agent fix')
         );
         this.node.querySelector(FIXABLE)?.append(row(fix));
       } else if (saved.isPlan) {
@@ -203,36 +202,33 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     this.node.querySelector(place)?.append(row(add));
   }
 
-  /** A plan is long, so the box for an answer stands under the question. */
   private addPlanRow(saved: actions.SavedRun): void {
-    const steer = this.refinementBox(saved, 'Steer the plan');
-    const asked = this.node.querySelector('.agentnb-question');
     const cells = planCells(this.node.querySelectorAll(PLAN_CELLS));
     const steps = this.node.querySelectorAll(STEPS);
-    if (asked) {
-      asked.after(row(steer));
-    } else if (cells) {
+    const buttons = [];
+    if (cells) {
       const turn = this.cellButton('Turn into cells', codeIcon, owner =>
         turnIntoCells(owner, saved, cells, (n, all) => stepOutputs(steps[n], n, all, MIME_TYPE))
       );
-      this.node.append(row(steer, turn));
+      buttons.push(turn);
+    }
+    this.addBox(saved, 'Steer the plan', buttons);
+  }
+
+  /** The box ends the run, unless there is a question for it to stand under. */
+  private addBox(saved: actions.SavedRun, invitation: string, buttons: HTMLButtonElement[]): void {
+    const asked = this.node.querySelector('.agentnb-question');
+    const field = box(`${asked ? 'Answer' : invitation}, and press Enter`, words =>
+      this.withOwner(owner => actions.refine(owner, saved, words, asked?.textContent ?? ''))
+    );
+    if (asked) {
+      asked.after(row(field));
     } else {
-      this.node.append(row(steer));
+      this.node.append(row(field, ...buttons));
     }
   }
 
-  private refinementBox(saved: actions.SavedRun, invitation: string): HTMLFormElement {
-    const asked = this.node.querySelector('.agentnb-question');
-    return box(`${asked ? 'Answer' : invitation}, and press Enter`, words =>
-      this.withOwner(owner => actions.refine(owner, saved, words, asked?.textContent ?? ''))
-    );
-  }
-
   private addLastRow(saved: actions.SavedRun, code: string): void {
-    const refine = this.refinementBox(
-      saved,
-      this.node.querySelector(ANSWERS) ? 'Ask for a change' : 'Say more'
-    );
     const buttons = code ? this.replaceButtons(saved, code) : [];
     if (code) {
       const insert = this.cellButton('Insert code below', addIcon, owner =>
@@ -252,7 +248,7 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     if (isStep && !this.node.querySelector('.agentnb-second')) {
       consult('Second opinion', usersIcon, '--second-opinion');
     }
-    this.node.append(row(refine, ...buttons));
+    this.addBox(saved, this.node.querySelector(ANSWERS) ? 'Ask for a change' : 'Say more', buttons);
   }
 
   /** A change in place should have one owner, so there it is the main button. */

@@ -5,8 +5,9 @@ import type { Cell } from '@jupyterlab/cells';
 
 import { agentCell, copiesOf, isReplaceable, isUnchanged, type SavedRun } from './actions';
 import { cellOf, insertCells, isLocked, type Owner, sourceOf, warn } from './cells';
+import { putTogether, takenApart } from './mend';
 import { stepComment, withoutComment } from './steps';
-import { commandOf, isAgentCell, isCheckCell, partsOf } from './syntax';
+import { commandOf, isAgentCell } from './syntax';
 
 /** A passing run's code, as its output shows it. */
 export interface Forms {
@@ -88,26 +89,24 @@ function sayWhatIsChanged(names: string[]): void {
   }
 }
 
-/** After `%agent fix`. The magics of the broken cell were not sent, so they stay above the new code. Its tests stay below. */
+/** After `%agent fix`. The cell's magics and tests were not sent, and stay. */
 export function replaceBroken(owner: Owner, saved: SavedRun, code: string): void {
   const cells = owner.panel.content.widgets;
-  const isMagic = (line: string) => /^\s*([\w, ]+= *)?(!|%%?[a-z])/.test(line);
-  const codeOf = (cell: Cell) => {
-    const lines = sourceOf(cell).split('\n');
-    const parts = isCheckCell(sourceOf(cell)) ? partsOf(lines) : [];
-    return lines.filter((_, n) => parts[n] !== 'rule' && parts[n] !== 'tests');
-  };
-  const broken = cells.findLast((cell, n) => {
-    const python = codeOf(cell).filter(line => !isMagic(line));
-    return n < owner.index && saved.task.includes(`python\n${python.join('\n').trim()}\n\`\`\``);
-  });
-  const own = cellOf(owner);
-  if (!broken || !own || isLocked(broken)) {
-    warn('The broken cell is locked, or has changed since. Insert the code below instead.');
+  const broken = cells.findLast((cell, n) => n < owner.index && takenApart(sourceOf(cell), saved.task));
+  const [own, parts] = [cellOf(owner), takenApart(sourceOf(broken), saved.task)];
+  if (!broken || !own || !parts || isLocked(broken)) {
+    warn(
+      `The broken cell ${broken ? 'is locked' : 'is gone, or has changed since'}. Insert the code below instead.`
+    );
     return;
   }
-  const tests = sourceOf(broken).split('\n').slice(codeOf(broken).length);
-  const mended = [...codeOf(broken).filter(isMagic), withoutComment(code), ...tests].join('\n');
+  const mended = putTogether(parts, withoutComment(code));
+  if (mended === undefined) {
+    warn(
+      'The mended code has no place for a magic in one of the blocks. Insert the code below, and add that.'
+    );
+    return;
+  }
   const commands = commandsOf(cells, owner.index, code).filter(c => commandOf(sourceOf(c)) !== 'retry');
   const copies = copiesOf(owner, saved.task, code).filter(copy => isReplaceable(copy, code));
   insertCells({ ...owner, index: cells.indexOf(broken) }, [mended], [broken, own, ...commands, ...copies]);

@@ -14,7 +14,8 @@ const CLASSES = new Set([
     gaps headline hint label look mark needs-plan neutral note otherwise output passed plain preview profile prose
     question reading readings refinement repair result second shown strength suggestion superseded table tests
     unappliable value warning words b c d k n s added removed
-    cell cells changed elsewhere end planning replaced rests step task unrun unwritten workings`
+    cell cells changed elsewhere end planning replaced rests step task unrun unwritten workings
+    draft provisional running`
     .split(/\s+/)
     .map(name => `agentnb-${name}`)
 ]);

@@ -6,7 +6,7 @@ export const RULE =
   /^\s*(?:#+\s*(?=[-\u2014\u2013]+\s*hidden))?(?:-{3,}|[\u2014\u2013]-*)\s*(hidden(?: (?:test|check)s?)?|(?:test|check)s?)?:?[\s\u2014\u2013-]*$/i;
 const CHECK = /^\s*(assert\b(?!( [A-Za-z]+){3})|expect\(|def test_|with pytest\.|@pytest\.)/;
 const LONGEST_QUESTION = 500; // characters
-const LONG_STRING = /("""|''')[^]*?\1/g;
+export const LONG_STRING = /("""|''')[^]*?\1/g;
 const SETUP = /^\s*($|#|import \w|from \S+ import |[\w, ]+ = )/;
 
 export function isAgentCell(source: string): boolean {

@@ -29,6 +29,13 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def say(notebook, index, words):
+    box = notebook.cells.nth(index).get_by_role("textbox", name="press Enter")
+    box.click()
+    notebook.page.keyboard.type(words)
+    notebook.page.keyboard.press("Enter")
+
+
 class NotebookPage:
     PANEL = "window.jupyterapp.shell.currentWidget"
 
@@ -145,6 +152,14 @@ class NotebookPage:
         request = {"code": "", "silent": True, "user_expressions": {"it": expression}}
         reply = self.ask(f"sessionContext.session.kernel.requestExecute({json.dumps(request)}).done")
         return reply["content"]["user_expressions"]["it"]["data"]["text/plain"]
+
+    def assert_untouched(self):
+        """The answer to the extension's question comes before that to a later one."""
+        self.wait_for_kernel()
+        self.ask(
+            "sessionContext.session.kernel.requestDebug({seq: 0, type: 'request', command: 'debugInfo'}).done"
+        )
+        assert not self.ask("model.dirty")
 
     def theme(self, name):
         self.command("apputils:change-theme", theme=name)

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import LOAD, button
+from tests.browser.pages import LOAD, button, say
 from tests.scripted import Reply, held
 from tests.servers import eventually
 
@@ -10,13 +10,6 @@ REPLAY = f"{LOAD}\n%config AgentNB.replay = True"
 DATA = f"{REPLAY}\nimport pandas as pd\ndf = pd.DataFrame({{'mass': [6300.0, None]}})"
 TO_KG = "%%agent --no-audit -o df\nPut the mass in kg.\n---\nassert df.mass.max() < 100"
 MASS = "df.mass.dropna().tolist()"
-
-
-def say(notebook, index, words):
-    box = notebook.cells.nth(index).get_by_role("textbox", name="press Enter")
-    box.click()
-    notebook.page.keyboard.type(words)
-    notebook.page.keyboard.press("Enter")
 
 
 def test_apply_binds_an_edit_once_and_run_all_repeats_it(open_notebook, model):
@@ -37,18 +30,25 @@ def test_the_box_answers_a_question_and_refines_the_task(open_notebook, model):
     model.says(
         Reply("QUESTION: In which unit?"), "df.mass.max() / 1000  # in kg", "round(df.mass.max() / 1000)"
     )
-    notebook = open_notebook(DATA, "%%agent\nWhat is the top mass?")
+    notebook = open_notebook(DATA, "%%agent\nWhat is the top mass?", "below = 1")
     notebook.run_all()
     expect(notebook.page.locator(".agentnb-question")).to_have_text("In which unit?")
+    line = notebook.cells.nth(1).locator(".jp-OutputArea-output").last
+    expect(line).to_contain_text("the box")
+    expect(line).not_to_contain_text("Failed")
+    expect(line).to_have_css("background-color", "rgba(0, 0, 0, 0)")
+    expect(notebook.page.locator(".agentnb-question + * input")).to_be_visible()
+    assert notebook.value("'below' in dir()") == "False"
     say(notebook, 1, "kg")
     expect(notebook.page.locator(".agentnb-value")).to_have_text("6.3")
     assert "In which unit?" in model.prompt()
     say(notebook, 1, "add no decimals")
     expect(notebook.page.locator(".agentnb-value")).to_have_text("6")
     assert "# in kg" in model.prompt()
-    assert notebook.sources[1:] == [
-        "%%agent\nWhat is the top mass?\nAsked: In which unit? Answer: kg\nadd no decimals"
-    ]
+    assert (
+        notebook.sources[1]
+        == "%%agent\nWhat is the top mass?\nAsked: In which unit? Answer: kg\nadd no decimals"
+    )
 
 
 def test_inserted_code_applies_its_change_once_and_gives_way_to_newer_code(open_notebook, model):

@@ -1,14 +1,17 @@
 """A page that is loaded again shows each cell's latest run, with no save before it."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
+from tests import plans
 from tests.browser.pages import LOAD, button
 from tests.scripted import Reply, held
 from tests.servers import eventually
 
 CELL = "%%agent --no-audit --max-iters 1\nSet `x`.\n---\nassert x > 1"
-RUNNING = "Running. The result will appear here."
+WRITING = "Writing, attempt 1"
 # It keeps the kernel busy until the test makes a file.
 WAIT = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)\nos.remove('go')"
 
@@ -36,13 +39,47 @@ def test_a_run_that_ends_after_the_reload_shows_as_running_and_then_fails(open_n
     notebook = saved_with_a_pass(open_notebook, model)
     cell, hold = notebook.cells.nth(1), start(notebook, model, 1, "x = 0")
     notebook.reload()
-    expect(cell).to_contain_text(RUNNING)
+    expect(cell).to_contain_text(WRITING)
     expect(cell).not_to_contain_text("Passed")
     hold.set()
     expect(cell.locator(".agentnb-run")).to_contain_text("x = 0")
     expect(cell).to_contain_text("RunFailed")
     expect(cell.locator(".jp-InputPrompt")).to_have_text("[3]:")
-    expect(cell).not_to_contain_text(RUNNING)
+    expect(cell).not_to_contain_text(WRITING)
+
+
+def test_a_run_in_progress_shows_its_attempts_and_then_why_it_could_not_run(open_notebook, model):
+    second, third = held("y = 1", "x = 1"), held("z = 1", "x = -1")
+    model.says("print('<b>')\nx = 0", second, third, Reply(status=400, body={"message": "no such model"}))
+    notebook = open_notebook(LOAD, CELL.replace("iters 1", "iters 4"))
+    cell = notebook.cells.nth(1)
+    notebook.run_all()
+    expect(cell.locator(".agentnb-draft")).to_contain_text("y = 1")
+    notebook.reload()
+    expect(cell.locator(".agentnb-draft")).to_contain_text("y = 1")
+    cell.get_by_text("Attempt 1", exact=True).click()
+    second.hold.set()
+    expect(cell.locator(".agentnb-draft")).to_contain_text("z = 1")
+    expect(cell.locator(".agentnb-attempt > summary > strong")).to_have_text([f"Attempt {n}" for n in "123"])
+    expect(cell.get_by_text("<b>", exact=True)).to_be_visible()
+    third.hold.set()
+    expect(cell.locator(".agentnb-headline")).to_contain_text(re.compile("Could not run: .*no such model"))
+    expect(cell.locator(".jp-OutputArea-output")).to_contain_text(["Could not run", "AgentError"])
+    expect(cell.locator(".jp-OutputArea-output")).to_have_count(2)
+
+
+def test_a_plan_in_progress_shows_its_steps_and_can_be_stopped(open_notebook, model):
+    model.says(*plans.whole_plan()[:2], second := held("totals = sales", "x"))
+    notebook = open_notebook(f"{LOAD}\n{plans.SETUP}", f"%%agent --no-audit --plan\n{plans.GOAL}")
+    cell = notebook.cells.nth(1)
+    notebook.run_all()
+    expect(cell.locator(".agentnb-draft")).to_contain_text("totals = sales")
+    notebook.reopen()
+    expect(cell.locator(".agentnb-task > .agentnb-mark")).to_have_text(["✓", "…", "·"])
+    expect(cell.locator(".agentnb-draft")).to_contain_text("totals = sales")
+    button(cell, "Stop").last.click()
+    expect(cell.locator(".agentnb-task > .agentnb-mark")).to_have_text(["✓", "■", "·"])
+    second.hold.set()
 
 
 def test_a_run_that_ended_meanwhile_shows_though_the_kernel_is_busy_and_the_count_is_the_same(
@@ -70,7 +107,7 @@ def test_cells_that_were_waiting_show_their_runs_in_turn_and_can_be_stopped(open
     notebook.reload()
     (server.root / "go").touch()
     expect(notebook.cells.nth(2)).to_contain_text("Passed 1 check")
-    expect(notebook.cells.nth(3)).to_contain_text(RUNNING)
+    expect(notebook.cells.nth(3)).to_contain_text(WRITING)
     eventually(lambda: len(model.requests) == 2)
     button(notebook.cells.nth(3), "Stop").click()
     expect(notebook.cells.nth(3).locator(".agentnb-run")).to_contain_text("Interrupted")
@@ -129,7 +166,7 @@ def test_a_cell_that_was_never_saved_comes_back_in_its_place_and_a_deleted_one_d
     notebook.insert(1, CELL)
     hold = start(notebook, model, 1, "x = 2")
     notebook.reload()
-    expect(notebook.cells.nth(1)).to_contain_text(RUNNING)
+    expect(notebook.cells.nth(1)).to_contain_text(WRITING)
     hold.set()
     expect(notebook.cells.nth(1)).to_contain_text("Passed 1 check")
     assert notebook.sources == [LOAD, CELL, "last = 1"]
@@ -137,16 +174,7 @@ def test_a_cell_that_was_never_saved_comes_back_in_its_place_and_a_deleted_one_d
     notebook.ask("model.sharedModel.deleteCell(1)")
     notebook.save()
     notebook.reopen()
-    assert_untouched(notebook)
-
-
-def assert_untouched(notebook):
-    """The answer to the extension's question comes before that to a later one."""
-    notebook.wait_for_kernel()
-    notebook.ask(
-        "sessionContext.session.kernel.requestDebug({seq: 0, type: 'request', command: 'debugInfo'}).done"
-    )
-    assert not notebook.ask("model.dirty")
+    notebook.assert_untouched()
 
 
 def test_a_notebook_with_nothing_newer_in_its_kernel_is_left_alone(open_notebook, model):
@@ -160,7 +188,7 @@ def test_a_notebook_with_nothing_newer_in_its_kernel_is_left_alone(open_notebook
             notebook.command(change)
         notebook.save()
         notebook.reopen()
-        assert_untouched(notebook)
+        notebook.assert_untouched()
     expect(notebook.page.locator(".agentnb-run")).to_have_count(0)
 
 
@@ -171,7 +199,7 @@ def test_a_kernel_with_no_agentnb_is_sent_no_code(open_notebook, server):
     notebook.settle()
     notebook.save()
     notebook.reopen()
-    assert_untouched(notebook)
+    notebook.assert_untouched()
     assert notebook.value("ran, 'agentnb' in __import__('sys').modules") == "([], False)"
     assert "UNKNOWN" not in server.log.read_text()
 

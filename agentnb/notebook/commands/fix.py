@@ -6,7 +6,10 @@ import linecache
 import re
 import textwrap
 import traceback
+from contextlib import suppress
 from dataclasses import replace
+
+from IPython.core.inputtransformer2 import TransformerManager
 
 from agentnb.cell.check import as_plain, earlier_names, split_check_cell
 from agentnb.cell.flags import parse_flags
@@ -25,13 +28,17 @@ from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session, raise_if_failed, settings_of
 from agentnb.record import RunWarning
 from agentnb.steps.changes import Content
+from agentnb.steps.plain_step import FIX
 from agentnb.values.compare import is_table
 from agentnb.values.masking import Secrets
 from agentnb.values.text import abridge, fence_for, joined, quoted
 from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.warnings import doubts_among
 
-_MAGIC_LINE = re.compile(r"(?m)^[ \t]*(?:[\w, ]+= *)?(?:!|%%?[a-z]\w*\b).*\n?")
+# labextension/src/mend.ts puts these lines back, around the mended code.
+_MAGIC_LINE = re.compile(
+    r"(?m)^[ \t]*(?:(?:[\w., ]+= *)?(?:!|%%?[^\W\d])(?:.*\\\n)*.*|\?.*|[\w.*]+\?\??[ \t]*$)\n?"
+)
 
 
 def fix(session: Session, line: str, place: Place) -> None:
@@ -43,15 +50,18 @@ def fix(session: Session, line: str, place: Place) -> None:
         )
     broken, error = found.cell, found.error
     suite = check.suite() if (check := split_check_cell(broken.source)) else Suite()
-    code = _MAGIC_LINE.sub("", as_plain(broken.source)).strip()
+    code = _without_magics(as_plain(broken.source))
+    if not code and not isinstance(error, CheckFailed):
+        raise AgentError(
+            "That cell has only magics, which the model is not sent. "
+            "Take the magic off the Python code, run the cell, then `%agent fix`."
+        )
     made, outputs = _results(found, suite, session.shell.user_ns) if suite else (set(), [])
     flags = parse_flags(
         line := " ".join([*(f"-o {name}" for name in outputs), "--no-tests" * (not suite), line])
     )
     fence = fence_for(code)
-    text = (
-        f"Fix this cell, and keep what it means to do.\nGive the whole cell.\n{fence}python\n{code}\n{fence}"
-    )
+    text = f"{FIX}\nGive the whole cell.\n{fence}python\n{code}\n{fence}"
     memory = session.cells.enter(place, line, Cell(text, suite))
     if isinstance(error, CheckFailed):
         _refuse_unfit(error, {} if memory.passed else error.left, session.shell.user_ns)
@@ -75,6 +85,15 @@ def fix(session: Session, line: str, place: Place) -> None:
     raise_if_failed(
         session.run(memory, replace(request, task=task, hint=f"It raised {told}"), start, settings), flags
     )
+
+
+def _without_magics(source: str) -> str:
+    """A line in a string or in brackets may look like one. IPython leaves that as it is."""
+    python: list[str] = []
+    with suppress(Exception):  # its tokenizer can raise anything, and the cell may be no valid code
+        ast.parse(transformed := TransformerManager().transform_cell(f"#\n{source}"))
+        python = transformed.split("\n")
+    return _MAGIC_LINE.sub(lambda line: line[0] if line[0].split("\n")[0] in python else "", source).strip()
 
 
 def _results(found: BrokenCell, suite: Suite, variables: dict[str, object]) -> tuple[set[str], list[str]]:
