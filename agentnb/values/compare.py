@@ -86,7 +86,7 @@ class _Comparison:
         if engine_of(a):
             left, right = snapshot_of(a), snapshot_of(b)
             return bool(left and right and left.types == right.types and self.equal(left.table, right.table))
-        if library_of(type(a)) in ("numpy", "pandas", "polars", "pyarrow"):
+        if library_of(type(a)) in ("numpy", "pandas", "geopandas", "shapely", "polars", "pyarrow"):
             from agentnb.values.compare_tables import equal_in_library
 
             return equal_in_library(self, a, b)

@@ -15,6 +15,7 @@ from agentnb.values.row_order import matching_orders
 def equal_in_library(how: Comparison, a: Any, b: Any) -> bool:
     """Compare two values of one type."""
     compare = {"numpy": _numpy, "pandas": _pandas, "polars": _polars, "pyarrow": _arrow}
+    compare |= {"geopandas": _pandas, "shapely": _geometries}
     return bool(compare[library_of(type(a))](how, a, b))
 
 
@@ -62,7 +63,9 @@ def _pandas(how: Comparison, a: Any, b: Any) -> bool:
 def _pandas_tables(how: Comparison, a: Any, b: Any) -> bool:
     if a.shape != b.shape or not how.equal(a.attrs, b.attrs):
         return False
-    if not (_indexes(how, a.columns, b.columns) if a.ndim == 2 else how.same(a.name, b.name)):
+    if not all(how.same(getattr(a, name, None), getattr(b, name, None)) for name in a._metadata):
+        return False  # a series' name, and what a subclass adds
+    if a.ndim == 2 and not _indexes(how, a.columns, b.columns):
         return False
     left, right = ([t.array] if t.ndim == 1 else [c.array for _, c in t.items()] for t in (a, b))
     if not how.loose:
@@ -91,6 +94,8 @@ def _pandas_rows(how: Comparison, a: list[Any], b: list[Any]) -> bool:
 def _pandas_cells(array: Any) -> NDArray[Any]:
     if hasattr(array, "asi8"):
         return np.asarray(array.asi8)
+    if library_of(type(array)) == "geopandas":
+        return np.asarray(array.bounds @ np.sqrt([2, 3, 5, 7]))  # one number for where each lies
     if array.dtype.kind == "f":
         return np.asarray(array.to_numpy(float, na_value=np.nan))
     if type(array) is sys.modules["pandas"].arrays.NumpyExtensionArray:
@@ -140,7 +145,19 @@ def _pandas_arrays(how: Comparison, a: Any, b: Any) -> bool:
         return np.array_equal(a.isna(), b.isna()) and _arrays(how, left, right)
     if isinstance(a, pd.arrays.SparseArray) and a.sp_index.equals(b.sp_index):
         return _arrays(how, a.sp_values, b.sp_values)
+    if library_of(type(a)) == "geopandas":
+        return bool(a.crs == b.crs) and _geometries(how, np.asarray(a), np.asarray(b))
     return _arrays(how, np.asarray(a), np.asarray(b))
+
+
+def _geometries(how: Comparison, a: Any, b: Any) -> bool:
+    """A union of the same shapes in another order starts at another corner."""
+    shapely = sys.modules["shapely"]
+    equal = (shapely.get_type_id(a) == shapely.get_type_id(b)) & (shapely.to_wkb(a) == shapely.to_wkb(b))
+    if how.loose and not np.all(equal):
+        noise = NOISE * np.abs(shapely.bounds(a)).max(axis=-1)
+        equal |= shapely.equals_exact(shapely.normalize(a), shapely.normalize(b), noise)
+    return bool(np.all(equal))
 
 
 def _polars(how: Comparison, a: Any, b: Any) -> bool:

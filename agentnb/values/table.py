@@ -53,7 +53,7 @@ class Column:
 
     @property
     def native_dtype(self) -> str:
-        return str(self.native.type if hasattr(type(self.native), "type") else self.native.dtype)
+        return str(self.native.dtype if hasattr(type(self.native), "dtype") else self.native.type)
 
     @cached_property
     def dtype(self) -> str:

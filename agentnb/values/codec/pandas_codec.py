@@ -152,3 +152,26 @@ CODECS = [
         plain=same_state_as(pd.DataFrame),
     ),
 ]
+
+
+def subclass_codec(tag: str, kind: Any) -> TypeCodec:
+    """Make the codec of a library's own frame or series, which lists what it adds in `_metadata`."""
+    base = next(
+        codec for codec in CODECS if codec.kind in (pd.DataFrame, pd.Series) and issubclass(kind, codec.kind)
+    )
+    added = [name for name in kind._metadata if name not in vars(base.kind).get("_metadata", ())]
+
+    def join(state: list[Any], *parts: Any) -> Any:
+        table = same_state_as(kind)(base.join(*parts))
+        vars(table).update(zip(added, state, strict=True))
+        return table
+
+    return TypeCodec(
+        tag,
+        kind,
+        lambda table: ([getattr(table, name) for name in added], *base.split(table)),
+        join,
+        (list, *base.fields),
+        base.rest,
+        place=lambda table, at: base.place(table, at - 1) if at and base.place else None,
+    )

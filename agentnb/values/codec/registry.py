@@ -21,6 +21,9 @@ LIBRARIES = (
     "pendulum",
     "scipy",
     "sqlalchemy",
+    "shapely",
+    "pyproj",
+    "geopandas",
 )
 
 
@@ -62,6 +65,18 @@ def codecs_in(library: str) -> dict[str, TypeCodec]:
             from agentnb.values.codec.scipy_codec import CODECS
         case "sqlalchemy":
             from agentnb.values.codec.sqlalchemy_codec import CODECS
+        case "shapely":
+            from agentnb.values.codec.geometry_codec import shapely_codecs
+
+            CODECS = shapely_codecs()
+        case "pyproj":
+            from agentnb.values.codec.geometry_codec import pyproj_codecs
+
+            CODECS = pyproj_codecs()
+        case "geopandas":
+            from agentnb.values.codec.geometry_codec import geopandas_codecs
+
+            CODECS = geopandas_codecs()
         case "python":
             from agentnb.values.codec.python_codec import CODECS
         case _:
