@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -126,7 +126,18 @@ def _parts(part: _Part) -> Iterator[_Part]:
                 yield from (_Part(None, vars(value).get(name)) for name in ("__init__", "__call__"))
         case _:
             yield _Part(None, type(value))
-            yield from _fields(object.__getattribute__(value, "__dict__").items(), part.label)
+            yield from _fields(_attributes(value), part.label)
+
+
+def _attributes(value: object) -> Iterator[tuple[str, object]]:
+    members = (
+        member for base in type(value).__mro__ if "__slots__" in vars(base) for member in vars(base).items()
+    )
+    for name, member in members:
+        with suppress(AttributeError):  # an empty slot
+            if isinstance(member, MemberDescriptorType):
+                yield name, member.__get__(value)
+    yield from object.__getattribute__(value, "__dict__").items() if type(value).__dictoffset__ else ()
 
 
 def _fields(fields: Iterable[tuple[object, object]], owner: object, role: str = "") -> Iterator[_Part]:

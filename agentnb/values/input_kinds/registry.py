@@ -8,6 +8,7 @@ from agentnb.values.input_kinds.function import FunctionKind
 from agentnb.values.input_kinds.jupysql_kinds import SqlConnectionKind, SqlResultKind
 from agentnb.values.input_kinds.lazy_frame import LazyFrameKind
 from agentnb.values.input_kinds.live_database import LiveDatabaseKind
+from agentnb.values.input_kinds.other_object import ObjectKind
 from agentnb.values.input_kinds.pandera_schema import SchemaClassKind, SchemaKind
 from agentnb.values.input_kinds.stand_in import StandInKind
 from agentnb.values.input_kinds.table import TableKind
@@ -25,6 +26,7 @@ _KINDS = (
     SchemaClassKind(),
     EstimatorKind(),
     FunctionKind(),
+    ObjectKind(),
     InputKind(),
 )
 

@@ -6,7 +6,10 @@ from contextlib import suppress
 from itertools import chain, filterfalse
 from typing import Any
 
+from narwhals.dependencies import is_pandas_series
+
 from agentnb.values.input_kinds.base import Detail, InputKind, versioned
+from agentnb.values.input_kinds.other_object import class_name, reference_system
 from agentnb.values.outline import outline_column
 from agentnb.values.pack import Packed, TooLarge
 from agentnb.values.profile import brief, profile
@@ -34,7 +37,7 @@ class TableKind(InputKind):
 
     def listing(self, value: Any, mentioned: Set[str], limit: int) -> str:
         table = table_or_array(value)
-        text = f"{versioned(table.kind)}, {count(table.rows, 'row')}"
+        text = f"{_kind(value, table)}, {count(table.rows, 'row')}"
         if table.index_names:
             text += f", index {', '.join(map(typed_name, table.index_names))}"
         if table.is_series:
@@ -51,7 +54,10 @@ class TableKind(InputKind):
 
     def describe(self, value: Any, detail: Detail) -> str:
         table, sample = table_or_array(value), detail.sample
-        lines = [f"{versioned(table.kind)}, {count(table.rows, 'row')}"]
+        # A stored document is found by the plain wording.
+        lines = [
+            f"{_kind(value, table) if detail.profile else versioned(table.kind)}, {count(table.rows, 'row')}"
+        ]
         if not table.is_series:
             lines[0] += f", {count(len(table.labels), 'column')}"
         for level in table.index_columns()[:4]:
@@ -70,6 +76,20 @@ class TableKind(InputKind):
             asked, rest = [], []
         room = detail.limit - len("\n".join(lines))
         return "\n".join([*lines, *_column_lines(table, asked, rest, detail, room)])
+
+
+def _kind(value: Any, table: Table) -> str:
+    """A subclass goes by its own name, with the columns to which it gives a role."""
+    kind = type(value)
+    if table.pandas_index is None or kind.__module__.partition(".")[0] == "pandas":
+        return versioned(table.kind)
+    state = ((name, getattr(value, name, None)) for name in (() if table.is_series else kind._metadata))
+    roles = [f"; {name.strip('_')} {typed_name(part)}" for name, part in state if _is_label(part, table)]
+    return f"{class_name(kind)} (a {versioned(table.kind)}{''.join(roles)})"
+
+
+def _is_label(value: object, table: Table) -> bool:
+    return isinstance(value, str) and value in table.labels
 
 
 def _column_lines(
@@ -104,7 +124,11 @@ def _column_lines(
 
 def _declared_dtype(column: Column) -> str:
     """What an object column holds would take a scan."""
-    return bare_type(column.native_dtype)
+    return " with ".join(filter(None, [bare_type(column.native_dtype), _reference_system(column)]))
+
+
+def _reference_system(column: Column) -> str:
+    return reference_system(column.native.array) if is_pandas_series(column.native) else ""
 
 
 def bare_type(dtype: str) -> str:
@@ -125,7 +149,11 @@ def typed_name(label: Any) -> str:
 
 def _line(name: str, column: Column, rows: int, detail: Detail, examples: int = _EXAMPLES) -> str:
     facts = outline_column(column)
-    parts = [facts.dtype, *([count(facts.nulls, "null")] if facts.nulls else [])]
+    is_foreign = detail.profile and facts.dtype == "other"  # a type that another library has added
+    parts = [
+        _declared_dtype(column) if is_foreign else facts.dtype,
+        *([count(facts.nulls, "null")] if facts.nulls else []),
+    ]
     if detail.sample and facts.nulls < rows:
         with suppress(Exception):  # a cell that cannot be read costs only its own examples
             if not detail.quotes(

@@ -1,0 +1,90 @@
+"""Any other object as an input. It is described by the attributes that data libraries share, and its text."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from agentnb.values.input_kinds.base import Detail, InputKind
+from agentnb.values.input_kinds.catalog import label
+from agentnb.values.outline import outline
+from agentnb.values.secret_labels import secrecy
+from agentnb.values.text import clip, first_few
+
+_MOST_NAMES = 60
+_LONGEST_TEXT = 2500
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
+
+
+class ObjectKind(InputKind):
+    def matches(self, value: Any) -> bool:
+        return outline(value).kind == "object"
+
+    def describe(self, value: Any, detail: Detail) -> str:
+        if not detail.profile:  # a stored document is found by the plain wording
+            return super().describe(value, detail)
+        lines = [class_name(type(value)), *(f"- {fact}" for fact in _structure(value))]
+        if detail.sample and (text := _own_text(value)):
+            lines.append(f"It prints as:\n{text}")
+        return "\n".join(lines)
+
+
+def class_name(kind: type) -> str:
+    library = str(kind.__module__).partition(".")[0]
+    version = getattr(sys.modules.get(library), "__version__", "")
+    if library == "__main__":
+        return f"object of class {kind.__qualname__}"
+    return f"{library} {version} {kind.__name__}" if version else f"{kind.__module__}.{kind.__qualname__}"
+
+
+def reference_system(value: Any) -> str:
+    """Say in which unit its coordinates are, if it is of a kind that has any."""
+    if not hasattr(type(value), "crs"):
+        return ""
+    if not (crs := value.crs):
+        return "no CRS"
+    code = ":".join(crs.to_authority() or ())
+    unit = f", unit {axes[0].unit_name}" if (axes := getattr(crs, "axis_info", None)) else ""
+    return f"CRS {' '.join(filter(None, [code, getattr(crs, 'name', '')]))}{unit}"
+
+
+def _structure(value: Any) -> Iterator[str]:
+    """Each is a label, a size or a type, and none is data."""
+    for fact in (_dimensions, _dtypes, reference_system):
+        with suppress(Exception):  # most objects have none of these
+            yield from filter(None, [fact(value)])
+
+
+def _dimensions(value: Any) -> str:
+    if hasattr(type(value), "sizes"):
+        return f"dimensions {_pairs(value.sizes, int)}"
+    return f"shape {tuple(value.shape)}" if all(isinstance(size, int) for size in value.shape) else ""
+
+
+def _dtypes(value: Any) -> str:
+    if hasattr(type(value), "dtypes"):
+        return f"variables {_pairs(value.dtypes, _type_name)}"
+    return f"dtype {_type_name(value.dtype)}"
+
+
+def _type_name(dtype: Any) -> str:
+    """A dtype's parameters can be data, as a category's are."""
+    return clip(re.split(r"[(\[]", str(getattr(dtype, "name", dtype)))[0], 30)
+
+
+def _pairs(mapping: Any, shown: Any) -> str:
+    pairs = islice(mapping.items(), 10_000)
+    return first_few([f"{label(name)} {shown(part)}" for name, part in pairs], _MOST_NAMES)
+
+
+def _own_text(value: Any) -> str:
+    """Nothing if it names a secret, since only its class knows where the value then stands."""
+    kind: Any = type(value)
+    with suppress(Exception):  # a user's object can raise anything
+        if kind.__repr__ is not object.__repr__ or kind.__str__ is not object.__str__:
+            text = (str if kind.__repr__ is object.__repr__ else repr)(value)[: 2 * _LONGEST_TEXT]
+            if not any(map(secrecy, set(re.findall(r"[\w-]+", text)))):
+                return clip(_ADDRESS.sub("", text).strip(), _LONGEST_TEXT)
+    return ""
