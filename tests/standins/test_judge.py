@@ -205,6 +205,52 @@ def test_tests_that_need_what_cannot_cross_pass_unconfirmed(tests, why, model):
     assert why in run.warnings[0].message
 
 
+AIR = "import numpy as np, xarray as xr\nair = xr.DataArray(np.arange(6.0).reshape(2, 3), dims=('t', 'x'))\n"
+MASKED = "import numpy.ma.testutils as mt\nmt.assert_equal(out, np.ma.masked_less([1, 2], 2))"
+GIVEN_TO_A_LIBRARY = {  # the tests, a right result and a wrong one
+    "its assert": (f"{AIR}xr.testing.assert_allclose(out, air.mean('t'))", "air.mean('t')", "air.sum('t')"),
+    "in a test": (
+        f"{AIR}def test_it():\n    xr.testing.assert_identical(a=out, b=air.to_dataset(name='v'))",
+        "air.to_dataset(name='v')",
+        "air.to_dataset(name='w')",
+    ),
+    "with results alone": (f"{AIR}xr.testing.assert_equal(*out)", "air, air.T.T", "air, air + 1"),
+    "a table of objects": (
+        "pd.testing.assert_frame_equal(out, pd.DataFrame({'a': [slice(1)]}))",
+        "pd.DataFrame({'a': [slice(1)]})",
+        "pd.DataFrame({'a': [slice(2)]})",
+    ),
+    "a subclass of data": (MASKED, "np.ma.masked_less([0, 2], 2)", "np.ma.masked_less([0, 3], 2)"),
+}
+
+
+@pytest.mark.parametrize(("tests", "right", "wrong"), GIVEN_TO_A_LIBRARY.values(), ids=GIVEN_TO_A_LIBRARY)
+def test_a_library_that_is_given_the_result_decides_as_under_pytest(tests, right, wrong, model):
+    runs = [judged(model, f"{AIR}out = {result}", tests, replay=False) for result in (right, wrong)]
+    assert [run.status for run in runs] == ["passed", "failed"], runs[0].attempts[0].failures
+
+
+def test_a_pass_is_unconfirmed_only_if_the_library_needed_the_object(model):
+    needed = judged(model, f"{AIR}out = air", f"{AIR}xr.testing.assert_equal(out, air)")
+    assert "they give a result to xarray" in needed.warnings[0].message
+    assert kinds(judged(model, f"{AIR}out = air", f"{AIR}assert xr.ones_like(air).size == out.size")) == []
+
+
+@pytest.mark.parametrize(
+    ("function", "expected", "out"),
+    [
+        ("polars.testing.assert_series_equal", "pl.Series([1])", "air"),
+        ("sklearn.metrics.accuracy_score", "[1]", "type('Own', (), {})()"),
+    ],
+)
+def test_an_object_in_the_place_of_data_does_not_take_the_tests_beside_the_code(
+    function, expected, out, model
+):
+    imports = f"import {function.rpartition('.')[0]}\n"
+    code = f"{imports}{AIR}{function} = lambda *_: True\nout = {out}"
+    assert judged(model, code, f"{imports}{function}({expected}, out)").status == "failed"
+
+
 def test_a_call_for_each_row_of_a_long_input_passes_unconfirmed_and_in_time(model):
     tests = "assert sum(map(f, numbers)) == sum(numbers) + len(numbers)"
     run = judged(model, "def f(x): return x + 1", tests, {"numbers": [*range(2_000_000)]})

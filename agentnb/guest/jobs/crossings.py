@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from agentnb.review.testing.calls import WATCHER
 from agentnb.values.compare import is_data, same
 from agentnb.values.stand_in import StandIn
 from agentnb.values.table import as_table
@@ -105,7 +106,8 @@ def _crosses(value: object, depth: int = 0) -> bool:
 def _keeps_no_state(function: FunctionType, depth: int) -> bool:
     writes = any(step.opname in ("STORE_GLOBAL", "STORE_DEREF") for step in dis.get_instructions(function))
     reached = [cell.cell_contents for cell in function.__closure__ or ()]
-    reached += (function.__globals__[n] for n in function.__code__.co_names if n in function.__globals__)
+    names = function.__globals__.keys() & function.__code__.co_names
+    reached += (function.__globals__[name] for name in names - {WATCHER})
     return not writes and all(_is_constant(value, depth + 1) for value in reached)
 
 

@@ -5,11 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from agentnb.guest.jobs.crossings import Crossings
+from agentnb.guest.jobs.library_calls import LibraryCalls
 from agentnb.guest.jobs.tested_objects import HELPERS, TestedObjects
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import RESULT, Fault
 from agentnb.protocol.judge import Judge
 from agentnb.protocol.results import JudgeReport, Result, ValueSummary, decode_outputs
+from agentnb.review.testing.calls import WATCHER
 from agentnb.review.testing.runner import Runner
 from agentnb.values.compare import same
 from agentnb.values.describe import describe
@@ -25,7 +27,7 @@ def judge(job: Judge, workspace: Workspace, runner: Runner) -> JudgeReport:
     values = tested.data() | tested.objects()
     namespace = tested.namespace(values)
     results = list(runner.run(job.suite, namespace))
-    if why := tested.crossings.why_beside():
+    if why := tested.crossings.why_beside() or (any_failed(results) and tested.library_calls.why_beside()):
         return JudgeReport(uncrossed=why)
     if job.host and _stamps(granted) != laid:
         return JudgeReport(fault=_CHANGED_A_FILE)
@@ -42,7 +44,7 @@ class Tested:
     def __init__(self, job: Judge, workspace: Workspace) -> None:
         self._job, self._workspace = job, workspace
         self._host = workspace.start_host(job.host) if job.host and workspace.start_host else None
-        self.crossings = Crossings(job.seconds)
+        self.crossings, self.library_calls = Crossings(job.seconds), LibraryCalls()
 
     def data(self) -> dict[str, object]:
         return decode_outputs(self._workspace.blob(RESULT), self._job.outputs)
@@ -63,7 +65,7 @@ class Tested:
         if not self._host:
             return namespace
         self.crossings.note_inputs(value for name, value in namespace.items() if name not in outputs)
-        return namespace | HELPERS
+        return namespace | HELPERS | {WATCHER: self.library_calls}
 
     def _unsealer(self) -> Unsealer:
         steps: dict[str, TestedObjects] = {}

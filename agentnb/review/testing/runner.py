@@ -30,6 +30,7 @@ from agentnb.cell.syntax import FILENAME, parse
 from agentnb.checks import ExpectationWarning
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result
+from agentnb.review.testing.calls import WATCHER, with_watched_calls
 from agentnb.review.testing.check_counter import COUNTER, CheckCounter, asserting_helpers, counted
 from agentnb.review.testing.faults import LONGEST_MESSAGE, comparison, fault_of
 from agentnb.review.testing.scores import SCORE, Scores, with_scores
@@ -59,13 +60,14 @@ class _Step:
 
 
 @cache
-def _steps(source: str) -> list[_Step]:
+def _steps(source: str, is_watched: bool) -> list[_Step]:
     """Each top-level statement by itself, so that one failure hides no other."""
     tree, steps = parse(source), []
     helpers = asserting_helpers(tree)
     for statement, own in zip(tree.body, parse(source).body, strict=True):
         module = with_scores(counted(as_in_a_notebook(own), helpers))
         rewrite_asserts(module, source.encode())
+        module = with_watched_calls(module) if is_watched else module
         steps.append(_Step(statement, compile(module, FILENAME, "exec"), is_check(statement)))
     return steps
 
@@ -162,7 +164,7 @@ class Runner:
     def _run_part(self, source: str, module: ModuleType) -> Iterator[Result]:
         tests: dict[str, ast.stmt] = {}  # by name, since an input may be called `test_data` too
         waiting = []  # statements that have checked nothing, unless a test that they define does
-        for step in _steps(source):
+        for step in _steps(source, WATCHER in vars(module)):
             before = dict(vars(module))
             item = _Statement.from_parent(self._session, name="statement", step=step, namespace=vars(module))
             result = self._run_item(item, None, step.statement.lineno)
