@@ -11,7 +11,14 @@ df = pd.DataFrame({
     "link": ["https://example.org/?a=1&b=2", "C:\\\\data"] * 6,
     "day": pd.date_range("2024-01-01", periods=12),
 })
+shoes = pd.DataFrame({
+    "Men's": [1, 2, 3], "Women's": [3, 1, 2], 'size {"}': ['9"', "10", "it's"],
+})
 """
+QUOTED = """(
+    alt.Chart(shoes).transform_filter(alt.datum["Men's"] > 1).transform_fold(["Men's", "Women's"]).mark_bar()
+    .encode(x='size {"}', y="value:Q", color=alt.Color("key:N").sort(["Women's"]), tooltip="sum(Men's)")
+)"""
 PLOTLY = [
     "px.scatter(df, x='a', y='mass (g)', color='event', size='a', hover_data=['link'], marginal_x='rug')",
     "px.line(df, x='day', y='a', title='<b>Cost</b> in $<br><span style=\"color: gray\">by day</span>')",
@@ -21,7 +28,7 @@ PLOTLY = [
     "px.violin(df, y='a', box=True).add_hline(3, annotation_text='bound')",
     "px.imshow(df[['a', 'mass (g)']].corr(), text_auto=True)",
     "px.imshow(np.arange(48, dtype='uint8').reshape(4, 4, 3))",
-    "px.density_heatmap(df, x='a', y='mass (g)')",
+    "px.density_heatmap(df, x='a', y='mass (g)').update_layout(clickanywhere=True)",
     "px.pie(df, names='event', values='a', hole=0.3)",
     "px.treemap(df, path=['link', 'event'], values='a')",
     "px.area(df, x='day', y='a').update_xaxes(rangeslider_visible=True)",

@@ -96,6 +96,20 @@ def test_plotly_text_cannot_start_a_tag_or_a_tex_command_and_its_config_is_ours(
     assert shown["config"] == {"displaylogo": False, "showSendToCloud": False, "typesetMath": False}
 
 
+def test_a_column_with_a_quote_is_renamed_alike_in_data_fields_values_and_expressions():
+    spec, men, women = drawn(charts.ordinary(charts.QUOTED)), "Men\u02bcs", "Women\u02bcs"
+    (rows,), (kept, folded), encoding = spec["datasets"].values(), spec["transform"], spec["encoding"]
+    assert {men, women, encoding["x"]["field"]} == set(rows[0])
+    assert (kept["filter"], folded["fold"]) == (f'(datum["{men}"] > 1)', [men, women])
+    assert (encoding["color"]["sort"], encoding["tooltip"]["field"]) == ([women], men)
+
+
+def test_a_column_is_not_renamed_into_another():
+    rows = [{"Men's": 1, "Men\u02bcs": 2}]
+    with pytest.raises(Refused, match="`field` set to"):
+        chart_output(vega_lite(data={"values": rows}, encoding={"x": {"field": "Men's"}}))
+
+
 def test_a_number_that_json_lacks_becomes_null():
     assert drawn(Chart("plotly", '{"data": [{"y": [NaN, 1e999, 0.5]}]}'))["data"] == [
         {"y": [None, None, 0.5]}

@@ -80,7 +80,7 @@ class Charts:
         """The charts that the code assigned, but for those of Altair that it went on to build others from."""
         if not (charts := {name: value for name, value in namespace.items() if is_chart(value)}):
             return []
-        assigned, built_on = _assigned_and_built_on(self._code)
+        assigned, built_on = assigned_and_built_on(self._code)
         made = {name: value for name, value in charts.items() if name in assigned}
         whole = [name for name, value in made.items() if not (_is_altair(value) and name in built_on)]
         return whole if whole or self._seen else list(made)[-1:]
@@ -114,7 +114,7 @@ def _only_named_columns(rows: list[dict[str, Any]], spec: str) -> list[dict[str,
     return [{column: cell for column, cell in row.items() if column not in unused} for row in rows]
 
 
-def _assigned_and_built_on(code: str) -> tuple[set[str], set[str]]:
+def assigned_and_built_on(code: str) -> tuple[set[str], set[str]]:
     """The names that the code sets, and those that it reads after it last sets them, other than to export."""
     nodes: list[ast.AST] = []
     with suppress(SyntaxError, ValueError, RecursionError):

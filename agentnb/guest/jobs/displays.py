@@ -1,5 +1,6 @@
 """Objects with a rich display that are neither figures nor charts."""
 
+import base64
 import sys
 from typing import Any
 
@@ -24,6 +25,23 @@ def is_only_a_display(value: object) -> bool:
 
 def _has_no_text(kind: Any) -> bool:
     return kind.__repr__ is object.__repr__ and kind.__str__ is object.__str__
+
+
+def has_picture(value: object) -> bool:
+    """Whether it may give a notebook a PNG of itself."""
+    return any(hasattr(type(value), method) for method in ("_repr_png_", "_repr_mimebundle_"))
+
+
+def picture_of(value: Any) -> bytes | None:
+    """Ask it as IPython would."""
+    shown = (
+        value._repr_png_()
+        if hasattr(type(value), "_repr_png_")
+        else value._repr_mimebundle_(include=["image/png"], exclude=[])
+    )
+    shown = shown[0] if isinstance(shown, tuple) else shown
+    png = shown.get("image/png") if isinstance(shown, dict) else shown
+    return base64.b64decode(png) if isinstance(png, str) else png
 
 
 def is_styler(value: object) -> bool:

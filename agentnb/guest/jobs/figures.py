@@ -6,12 +6,13 @@ import re
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import wraps
 from importlib import import_module
 from typing import Any
 
-from agentnb.guest.jobs.charts import Charts, error_line, is_chart
-from agentnb.guest.jobs.displays import is_only_a_display, is_styler, styled_table
+from agentnb.guest.jobs.charts import Charts, assigned_and_built_on, error_line, is_chart
+from agentnb.guest.jobs.displays import has_picture, is_only_a_display, is_styler, picture_of, styled_table
 from agentnb.protocol.figures import LONGEST_FIGURE, MOST_FIGURES, Drawn
 from agentnb.record import Ending
 
@@ -26,7 +27,7 @@ class Figures:
         self._images: dict[object, str] = {}
         self._undrawn: dict[object, str] = {}
         self._surplus: set[object] = set()
-        self._charts = Charts(code)
+        self._code, self._charts = code, Charts(code)
         self._displays: list[str] = []
         self._ending: Ending = ""
         if "matplotlib" in code and "show" in code:
@@ -81,7 +82,10 @@ class Figures:
             return None
         if is_styler(value):
             return styled_table(value)
+        is_drawn = self.draw_itself(value)
         if is_only_a_display(value):
+            if is_drawn:
+                return None
             self._displays.append(f"{type(value).__module__.partition('.')[0]}.{type(value).__name__}")
             return None
         first = next(iter(getattr(value, "flat", value)), None) if type(value).__name__ in _HOLDERS else value
@@ -105,12 +109,39 @@ class Figures:
                     known = len(self._images)
                     self._draw([value])
                     left_in += [name] * (len(self._images) - known)
+        pictures = self._pictures_left_in(namespace)
         images, errors = list(self._images.values()), list(self._undrawn.values())
         displays = [kind.removeprefix("__main__.") for kind in dict.fromkeys(self._displays)]
         drawn = Drawn(
             images, errors, len(self._surplus), displays=displays, figures_in=left_in, ending=self._ending
         )
-        return self._charts.finish(namespace, drawn)
+        drawn = self._charts.finish(namespace, drawn)
+        return replace(drawn, charts_in=[*drawn.charts_in, *pictures])  # which `display` shows alike
+
+    def _pictures_left_in(self, namespace: dict[str, Any]) -> list[str]:
+        """Draw those that the code assigned, and did not go on to show or to build others from."""
+        held = [name for name, value in namespace.items() if has_picture(value) and is_only_a_display(value)]
+        assigned, built_on = assigned_and_built_on(self._code) if held else (set(), set())
+        return [name for name in held if name in assigned - built_on and self.draw_itself(namespace[name])]
+
+    def draw_itself(self, value: object) -> bool:
+        """Take the picture that an object gives of itself. Say whether it has one, shown or not."""
+        if not has_picture(value) or is_chart(value):
+            return False
+        try:
+            if not (png := picture_of(value)):
+                return False
+            if len(image := base64.b64encode(png).decode()) > LONGEST_FIGURE:
+                raise ValueError("it is too large")
+        except Exception as error:
+            if is_only_a_display(value):
+                self._undrawn[id(value)] = error_line(error)
+            return is_only_a_display(value)
+        if image not in self._images and len(self._images) == MOST_FIGURES:
+            self._surplus.add(image)
+        else:
+            self._images[image] = image
+        return True
 
     def _draw(self, figures: Iterable[Any]) -> None:
         for figure in dict.fromkeys(figures):

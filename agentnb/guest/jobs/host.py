@@ -99,7 +99,7 @@ class Host:
             self._figures.finish({"shown": target})
         elif is_chart(target):
             self._figures.take(target)
-        else:
+        elif not self._figures.draw_itself(target):
             return repr(target)
         return None
 

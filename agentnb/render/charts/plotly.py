@@ -22,8 +22,8 @@ _LAYOUT = re.compile(
     "(bar|box|funnel|scatter|violin|waterfall)(mode|gap|groupgap)|barnorm|barcornerradius|"
     "(funnelarea|icicle|pie|sunburst|treemap)?colorway|extend(funnelarea|icicle|pie|sunburst|treemap)colors|"
     "hover(anywhere|distance|label|mode|sort|subplots)|(active|new)(selection|shape)|(paper|plot)_bgcolor|"
-    "(data|edit|selection|ui)revision|(minreduced)?(height|width)|autosize|autotypenumbers|calendar|clickmode|"
-    "colorscale|dragmode|font|grid|hiddenlabels|margin|meta|selectdirection|separators|showlegend|"
+    "(data|edit|selection|ui)revision|(minreduced)?(height|width)|autosize|autotypenumbers|calendar|"
+    "click(anywhere|mode)|colorscale|dragmode|font|grid|hiddenlabels|margin|meta|selectdirection|separators|showlegend|"
     "spikedistance|title|transition|uniformtext"
 )
 _UNUSED = ("geo", "map", "mapbox", "modebar")  # every template styles maps, which no allowed trace draws

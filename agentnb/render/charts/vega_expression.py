@@ -5,7 +5,7 @@ by putting it in an object. So it may name only data, parameters and pure functi
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from agentnb.render.charts.refusal import Refused
 
@@ -30,6 +30,20 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _NEVER = re.compile("[{}]|constructor|prototype|__proto__")
+
+
+def with_literals(expression: str, change: Callable[[str], str]) -> str:
+    """Change what stands between the quotes of each text in it."""
+
+    def changed(token: re.Match[str]) -> str:
+        text = token["literal"] or ""
+        return (
+            token[0].replace(text, text[0] + change(text[1:-1]) + text[0])
+            if text[:1] in ("'", '"')
+            else token[0]
+        )
+
+    return _TOKEN.sub(changed, expression)
 
 
 def check(expression: str, parameters: Collection[str]) -> None:

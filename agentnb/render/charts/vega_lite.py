@@ -4,6 +4,7 @@ Its properties are allow-listed, which leaves out `url`, `href`, `element` and V
 pastes strings into the expressions that it compiles, often unescaped, so each kind of string has an alphabet.
 """
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -61,12 +62,14 @@ _VALUE = re.compile(r'[^"\\{}]*')
 _FORMAT = re.compile(r"""[^"'\\{}]*""")
 _MODIFIER = re.compile(r"event\.(alt|ctrl|meta|shift)Key")
 _LOOK_ALIKES = str.maketrans('"\\{}', "\u201d\u2216\u2774\u2775")
+_IN_NAMES = {"'": "\u02bc", '"': "\u02ba", "{": "\u2774", "}": "\u2775"}
 _SIGNALS = ("cursor", "event", "item", "parent", "unit")  # Vega's own
 # A tooltip loads the `image` of any object that it is given, or that it inherits.
 _NOT_DATA = ("image", "__proto__")
 
 
 def inert(spec: dict[str, Any]) -> dict[str, Any]:
+    spec = _with_look_alikes(spec)
     datasets = {
         _string(n, "dataset", set()): _rows(r) for n, r in expected(spec.get("datasets", {}), dict).items()
     }
@@ -77,6 +80,35 @@ def inert(spec: dict[str, Any]) -> dict[str, Any]:
         "usermeta": {"embedOptions": {"actions": dict(_ACTIONS)}},
     }
     return {**_value(rest, "", set(_parameters(rest))), **ours}
+
+
+def _with_look_alikes(spec: dict[str, Any]) -> dict[str, Any]:
+    """Where a column's name has a quote or a brace, a look-alike takes its place throughout the chart."""
+    made = (part["as"] for part in _objects(spec) if "as" in part)
+    names = {name for part in _objects(spec) for name in part}
+    names.update(str(name) for some in made for name in (some if isinstance(some, list) else [some]))
+    if not (
+        swaps := {sign: alike for sign, alike in _IN_NAMES.items() if any(sign in name for name in names)}
+    ):
+        return spec
+    if any(alike in json.dumps(spec, ensure_ascii=False) for alike in swaps.values()):
+        return spec  # two values would become one
+
+    def swapped(text: str) -> str:
+        return re.sub(rf"\\?([{''.join(swaps)}])", lambda found: swaps[found[1]], text)
+
+    def walk(part: Any, key: str, is_data: bool) -> Any:
+        if isinstance(part, dict):
+            return {
+                swapped(k): walk(item, k, is_data or k in ("datasets", "values")) for k, item in part.items()
+            }
+        if isinstance(part, list):
+            return [walk(item, key, is_data) for item in part]
+        if isinstance(part, str) and _EXPRESSIONS.fullmatch(key) and not is_data:
+            return vega_expression.with_literals(part, swapped)
+        return swapped(part) if isinstance(part, str) else part
+
+    return dict(walk(spec, "", False))
 
 
 def may_overflow_canvas(spec: dict[str, Any]) -> bool:

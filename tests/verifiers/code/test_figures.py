@@ -128,3 +128,26 @@ def test_a_styler_is_a_table_of_its_formatted_text(model):
 def test_a_fitted_model_is_not_taken_for_a_display(model):
     run = ask(model, "from sklearn.dummy import DummyRegressor\ndisplay(DummyRegressor().fit([[1]], [1]))")
     assert (run.best.output.strip(), run.notes) == ("DummyRegressor()", [])
+
+
+BARS = "import seaborn.objects as so\nbase = so.Plot(x=['a', 'b'], y=[1, 2])\n"
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        f"{BARS}base.add(so.Bar())",
+        f"{BARS}bars = base.add(so.Bar())",
+        f"{BARS}bars = base.add(so.Bar())\nbars.show()",
+        "import PIL.Image\ndisplay(PIL.Image.new('RGB', (4, 4)))",
+    ],
+)
+def test_an_object_that_gives_a_picture_of_itself_is_shown_once(code, model):
+    run = solve(model, code)
+    assert (len(run.best.figures), run.notes) == (1, [])
+
+
+def test_a_picture_that_cannot_be_drawn_says_why(model):
+    run = solve(model, f"{BARS}base.add(so.Bar()).scale(x='nonsense')")
+    assert run.best.figures == []
+    assert run.notes[0].startswith("A figure could not be drawn (")
