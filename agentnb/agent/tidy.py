@@ -4,6 +4,7 @@ import ast
 from collections.abc import Collection
 from contextlib import suppress
 
+from agentnb.agent.own_imports import without_repeated_imports
 from agentnb.cell.source import import_line
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import bound_names, free_names, parse, tree_of
@@ -19,8 +20,9 @@ def standalone(code: str, task: Task) -> str:
 
 
 def with_imports(code: str, task: Task, earlier: Collection[str] = ()) -> str:
-    """Add the notebook's imports that the code uses, apart from names that `earlier` looks set otherwise."""
+    """Import the libraries that it uses, unless `earlier` looks set their names, and no user's module."""
     with suppress(SyntaxError, ValueError, RecursionError):
+        code = without_repeated_imports(code, {**task.context.variables, **task.inputs}) or code
         known = {alias: import_line(alias, module) for alias, module in task.imports.items()}
         known |= import_lines(task) if task.context.shared else {}
         # Those imports are made again, since a look that broke a limit has lost them.

@@ -21,6 +21,8 @@ from importlib import import_module, resources
 from pathlib import Path
 from typing import Any
 
+from agentnb.protocol import add_ons, chart_style
+
 _PLAIN = (bool, int, float, str, type(None))  # a function could take any of the kernel's variables along
 _CATEGORIES = ("LC_COLLATE", "LC_CTYPE", "LC_MONETARY", "LC_NUMERIC", "LC_TIME")
 _PYTHON: dict[str, tuple[Callable[[], Any], Callable[[Any], object]]] = {
@@ -41,7 +43,7 @@ _SKLEARN_DEFAULTS = {"transform_output": "default", "enable_metadata_routing": F
 
 @dataclass(frozen=True)
 class Option:
-    owner: str  # a library, or one of "python", "time" and "locale"
+    owner: str  # a library, or one of "python", "time", "locale" and "add-on"
     name: str
     value: Any
 
@@ -63,7 +65,7 @@ def of_library(library: str) -> list[Option]:
     return [
         Option(library, name, value)
         for name, value in options.items()
-        if not name.startswith(_LEFT_OUT) and (isinstance(value, _PLAIN) or _is_format(value))
+        if not name.startswith(_LEFT_OUT) and (library == "matplotlib" or _is_plain(value))
     ]
 
 
@@ -79,9 +81,9 @@ def apply(options: list[Option]) -> list[int]:
     return failed
 
 
-def _is_format(value: object) -> bool:
-    """Say whether this is such as `"{:.2f}".format`."""
-    return isinstance(getattr(value, "__self__", None), str)
+def _is_plain(value: object) -> bool:
+    """Of functions, only a format such as `"{:.2f}".format` is."""
+    return isinstance(value, _PLAIN) or isinstance(getattr(value, "__self__", None), str)
 
 
 def _zone() -> tuple[str, bytes]:
@@ -171,12 +173,20 @@ def _sklearn(sklearn: Any) -> dict[str, object]:
     }
 
 
-_READERS = {"numpy": _numpy, "pandas": _pandas, "polars": _polars, "sklearn": _sklearn}
+_READERS = {
+    "numpy": _numpy,
+    "pandas": _pandas,
+    "polars": _polars,
+    "sklearn": _sklearn,
+    "matplotlib": chart_style.changed,
+}
 _WRITERS: dict[str, Callable[[str, Any], object]] = {
     "python": lambda name, value: _PYTHON[name][1](value),
     "time": _set_zone,
     "locale": lambda name, value: locale.setlocale(getattr(locale, name), value),
     "locale variable": _set_locale_variable,
+    "add-on": add_ons.offer,
+    "matplotlib": chart_style.apply,
     "numpy": _set_numpy,
     "pandas": lambda name, value: import_module("pandas").set_option(name, value),
     "polars": _set_polars,

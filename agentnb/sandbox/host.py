@@ -161,11 +161,13 @@ class SandboxHost:
             self._check_halt()
         channel, key = ready.result(), uploads.file_blob.key if uploads.file_blob else ""
         given = JobInputs(files=uploads.files, files_key=key, times=uploads.times, env=dict(grants.env))
-        job = pickle.dumps((Serve(given, settings.max_input), options.read(), grants.packages.sources))
+        wanted = [*options.read(), *grants.packages.options]
+        job = pickle.dumps((Serve(given, settings.max_input), wanted, grants.packages.sources))
         self._process = _Process(
             channel, Relay(grants.hosts, channel.relay_back), uploads, stamps, room, loaded
         )
-        terms = {"keys": given.keys, "limits": self._limits(self._process), "relay": bool(grants.hosts)}
+        keys = [*given.keys, *uploads.font_keys]
+        terms = {"keys": keys, "limits": self._limits(self._process), "relay": bool(grants.hosts)}
         channel.send("host", [job], len(job), options=terms)
         return self._process
 

@@ -12,7 +12,9 @@ from pathlib import Path, PurePosixPath
 from agentnb.cell.syntax import tree_of
 from agentnb.errors import AgentError
 from agentnb.protocol.job import MODULES_FOLDER, Sources
+from agentnb.protocol.options import Option
 from agentnb.sandbox import distributions
+from agentnb.sandbox.add_ons import PackedAddOn
 from agentnb.sandbox.backends import images
 from agentnb.sandbox.backends.interface import Libraries, Pins
 from agentnb.sandbox.modules import Place, files_of, is_installed, module_at, places_of
@@ -33,10 +35,17 @@ class Packages:
     sources: Sources = field(default_factory=Sources)
     left_out: tuple[tuple[str, str], ...] = ()  # a module in them, and why
     pins: Pins = ()
+    add_ons: tuple[PackedAddOn, ...] = ()
+    withheld: tuple[PackedAddOn, ...] = ()  # those that would take text along
 
     @property
     def digest(self) -> str:
-        return fingerprint([repr((self.sources, self.pins)).encode()])
+        own = [add_on for add_on in self.add_ons if add_on.digest]
+        return fingerprint([repr((self.sources, self.pins, *own)).encode()])
+
+    @property
+    def options(self) -> list[Option]:
+        return [add_on.option for add_on in self.add_ons]
 
     def lacking(self, error: str) -> str:
         """If this error is for something that the notebook has, say what and how to grant it."""
@@ -49,6 +58,10 @@ class Packages:
                 if os.path.exists(file := os.path.relpath(path / posixpath.relpath(missed, at))):
                     shown = f'"{file}"' if " " in file else file
                     return f"your module reads {file}, and only its code is copied. Add `--file {shown}`"
+        for add_on in self.withheld:
+            if f"has no attribute '{add_on.name}'" in error:
+                code = add_on.own[0].__name__
+                return f"your `{add_on.name}` would take text of the notebook along. Add `-i {code}`"
         return ""
 
     def _has(self, path: str) -> bool:

@@ -8,21 +8,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
+from types import FunctionType
 from urllib.parse import quote
 
 from xxhash import xxh3_128
 
 from agentnb.databases.sources import Source
 from agentnb.errors import AgentError
+from agentnb.protocol.chart_style import FONT_KEY
 from agentnb.protocol.job import SCRATCH
 from agentnb.sandbox.files import open_keeping_locks, with_logs
+from agentnb.sandbox.fonts import font_files
 from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import size_text
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.compare import is_table
+from agentnb.values.granted_paths import granted
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy.tables import QueryFailed
-from agentnb.values.pack import Packed, TooLarge, library_folders
+from agentnb.values.pack import Packed, TooLarge, library_folders, names_in
 from agentnb.values.sample import sample_of
 
 
@@ -60,10 +64,16 @@ class Uploads:
     sampled: dict[str, int] = field(default_factory=dict)  # an input that was cut → the rows that it had
     spark: dict[str, str] = field(default_factory=dict)  # the session's settings, if an input needs Spark
     databases: dict[str, list[Source]] = field(default_factory=dict)  # input → the live ones in it
+    names: frozenset[str] = frozenset()  # all that the code in the named inputs mentions
+    fonts: tuple[Blob, ...] = ()  # which every job gets
 
     @property
     def blobs(self) -> list[Blob]:
-        return [*self.inputs.values(), *filter(None, [self.file_blob])]
+        return [*self.inputs.values(), *filter(None, [self.file_blob]), *self.fonts]
+
+    @property
+    def font_keys(self) -> list[str]:
+        return [font.key for font in self.fonts]
 
     @property
     def size(self) -> int:
@@ -127,15 +137,16 @@ def load(
     modules = frozenset(type(value).__module__ for value in values.values())
     refuse_old(modules)
     inputs, carried, sampled, spark = {}, {}, {}, dict[str, str]()
-    databases = {}
+    databases, names = {}, set[str]()
     for name, value in values.items():
-        with _explaining(name, value, limit, sample):
+        with _explaining(name, value, limit, sample), granted(facts, root):
             part, rows = sample_of(value, sample, room) if sample else (value, 0)
             packed = kind_of(part).pack(part, room)
         _refuse_passwords(name, packed)
         inputs[name] = Blob.of(packed.chunks)
         room -= packed.size
         spark |= packed.spark
+        names.update(*(names_in(code.__code__) for code in packed.own if isinstance(code, FunctionType)))
         if packed.carried:
             carried[name] = packed.carried
         if packed.databases:
@@ -149,7 +160,14 @@ def load(
             sampled[name] = rows
     blob = Blob(sum(size for _, size in sizes), partial(_read, root, sizes)) if sizes else None
     times = {path: (stat.st_atime_ns, stat.st_mtime_ns) for path, stat in facts.items()}
-    return Uploads(inputs, carried, sizes, blob, modules, times, (), sample, sampled, spark, databases)
+    uploads = Uploads(inputs, carried, sizes, blob, modules, times, (), sample, sampled, spark, databases)
+    return replace(uploads, names=frozenset(names), fonts=tuple(map(_font, font_files())))
+
+
+def _font(path: Path) -> Blob:
+    stat = path.stat()
+    key = f"{FONT_KEY}{fingerprint([repr((path, stat.st_size, stat.st_mtime_ns)).encode()])}{path.suffix}"
+    return Blob(stat.st_size, partial(_read, Path(), [(str(path), stat.st_size)]), key, is_reusable=True)
 
 
 def _refuse_passwords(name: str, packed: Packed) -> None:

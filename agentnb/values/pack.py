@@ -22,6 +22,7 @@ import cloudpickle
 from agentnb.databases import remote_engine
 from agentnb.databases.sources import Source, source_of
 from agentnb.gc_pause import gc_paused
+from agentnb.values.granted_paths import reduce_with_paths
 from agentnb.values.lazy import ibis_engine, spark_session, tables
 from agentnb.values.lazy.duckdb_engine import DuckDBEngine
 from agentnb.values.pickle_reducers import reduce_class, reduce_object
@@ -48,6 +49,7 @@ class Packed:
     spark: dict[str, str] = field(default_factory=dict)  # the session's settings, if it needs Spark
     ids: Set[int] = frozenset()  # of all the objects in it, if they were asked for
     databases: list[Source] = field(default_factory=list)  # the live ones, of which it holds only a number
+    own: list[Any] = field(default_factory=list)  # the user's functions and classes in it
 
     @property
     def size(self) -> int:
@@ -130,6 +132,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.spark: dict[str, str] = {}
         self.databases: list[Source] = []
         self.by_value: list[ModuleType] = []
+        self.own: list[Any] = []
         self._classes: list[type] = []
         self._reads_subclasses = False
         self._room = limit
@@ -177,6 +180,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return duckdb_session.restore_relation, (duckdb_session.of_relation(value), snapshot)
         return tables.restore, (engine.kind, snapshot)
 
+    def _is_left_alone(self, kind: type) -> bool:
+        """In the user's own objects a path is data."""
+        return kind in self.dispatch_table or _is_own(kind)
+
     def reducer_override(self, value: Any) -> Any:
         if type(value) in _CELLS:
             return NotImplemented
@@ -187,13 +194,17 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return remote_engine.reduce(source)
         if reduction := self._reduce_lazy(value) or reduce_object(value, _is_own):
             return reduction
+        if reduction := reduce_with_paths(value, self._is_left_alone):
+            return reduction
         if isinstance(value, ModuleType | FunctionType | type):
             module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
             local = module is not None and is_local(module)
             if module and local and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 self.by_value.append(module)
-            if isinstance(value, FunctionType) and (local or value.__module__ == "__main__"):
+            if (is_own := local or getattr(value, "__module__", None) == "__main__") and value is not module:
+                self.own.append(value)
+            if isinstance(value, FunctionType) and is_own:
                 used = (name for name in names_in(value.__code__) if name in value.__globals__)
                 self.carried |= {n: None for n in used if not isinstance(value.__globals__[n], ModuleType)}
         reduction = super().reducer_override(value)
@@ -242,7 +253,7 @@ def pack(
     # The pickler refers to itself; emptied, it does not keep a large value alive until the next collection.
     pickler.stream, pickler.buffers = [], []
     pickler.clear_memo()
-    return Packed(chunks, list(pickler.carried), pickler.spark, ids, pickler.databases)
+    return Packed(chunks, list(pickler.carried), pickler.spark, ids, pickler.databases, pickler.own)
 
 
 @gc_paused()

@@ -9,6 +9,7 @@ from pathlib import Path
 from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names, mentioned_names
 from agentnb.cell.task import Task, words
+from agentnb.context.add_ons import may_enter
 from agentnb.protocol.job import JobInputs
 from agentnb.protocol.judge import Judge
 from agentnb.protocol.results import JudgeReport, Output, Result
@@ -32,6 +33,7 @@ class InlineTests:
         self.task, self.sandbox = task, sandbox
         sandbox.add(task.inputs, task.write)
         uploads = sandbox.uploads
+        sandbox.admit_add_ons(lambda add_on: may_enter(add_on, task, uploads.names))
         self.all_inputs = JobInputs(
             inputs={name: uploads.inputs[name].key for name in (*task.inputs, *task.hidden_inputs)},
             files=uploads.files,

@@ -5,6 +5,7 @@ from typing import Any
 
 from agentnb.guest.jobs.audit import audit
 from agentnb.guest.jobs.collect import collect
+from agentnb.guest.jobs.fonts import offer_fonts
 from agentnb.guest.jobs.judge import judge
 from agentnb.guest.jobs.lay_out import lay_out
 from agentnb.guest.jobs.looks import scratch
@@ -29,6 +30,7 @@ _JOBS: dict[str, Callable[[Any, Workspace, Runner], Report]] = {
 
 
 def dispatch(job: Job[Report], workspace: Workspace, runner: Runner) -> Report:
+    offer_fonts(workspace)
     try:
         return _JOBS[type(job).__name__](job, workspace, runner)
     except SetupError as error:

@@ -1,5 +1,6 @@
 """Tell whether code has changed an input, or has only read it."""
 
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from copyreg import dispatch_table
@@ -7,6 +8,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from agentnb.databases.sources import source_of
 from agentnb.values.compare import is_data, same
@@ -34,7 +36,7 @@ def has_changed(before: object, after: object) -> bool:
         if cloudpickle.dumps(before) == cloudpickle.dumps(after):
             return False
     with suppress(Exception):
-        return not _same_state(before, after, {})
+        return type(before) is not type(after) or not _same_state(before, after, {})
     return True
 
 
@@ -59,7 +61,7 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
         return True
     seen[pair] = before, after  # kept alive, so that their ids are not used again
     if type(before) is not type(after):
-        return False
+        return _has_been_loaded(before, after)
     if type(before) in (list, tuple):
         pairs = zip(before, after, strict=False)
         return len(before) == len(after) and all(_same_state(old, new, seen) for old, new in pairs)
@@ -82,7 +84,24 @@ def _same_state(before: Any, after: Any, seen: dict[tuple[int, int], object]) ->
         added = {name for name in new[2].keys() - old[2].keys() if _is_cache(type(before), str(name))}
         for parts in (old, new):
             parts[2] = {name: v for name, v in parts[2].items() if name not in added and name != "_cache"}
+        for name, part in old[2].items():  # a private `None` is made an empty container when it is first read
+            if part is None and str(name).startswith("_") and _is_empty(new[2].get(name)):
+                new[2][name] = None
     return _same_state(old, new, seen)
+
+
+def _is_empty(value: object) -> bool:
+    return type(value) in (dict, list, set) and not value
+
+
+def _has_been_loaded(before: object, after: object) -> bool:
+    """Whether a library's inner, lazy array has only given way to its own values."""
+    kind = type(before)
+    library = kind.__module__.partition(".")[0]
+    is_public = library == "__main__" or kind.__name__ in vars(sys.modules[library])
+    if is_public or not all(hasattr(type(value), "__array__") for value in (before, after)):
+        return False
+    return same(np.asarray(before), np.asarray(after))
 
 
 def _carried(function: FunctionType) -> list[object]:
@@ -109,4 +128,6 @@ def _reduced(value: Any) -> list[Any]:
     reduce = dispatch_table.get(type(value))
     parts: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     make, arguments, state, items, entries = [*parts, None, None, None][:5]
+    if type(state) is tuple and len(state) == 2 and all(isinstance(part, dict | None) for part in state):
+        state = (state[0] or {}) | (state[1] or {})  # its attributes, and those in slots
     return [make, arguments, {} if state is None else state, list(items or ()), list(entries or ())]
