@@ -38,3 +38,8 @@ def test_files_that_tend_to_hold_secrets_are_never_shown():
     private = (".env", "prod.env", "prod.tfvars", "terraform.tfstate", "a/server.key", "credentials.json")
     files = dict.fromkeys((*private, "main.tf"), "password")
     assert list(shown(files, f"password {' '.join(private)}")) == ["main.tf"]
+
+
+def test_a_path_may_touch_the_words_of_a_task():
+    files = {f"m{n}.py": "x = 1\n" for n in range(20)}
+    assert list(shown(files, "请修复m7.py里的错误")) == ["m7.py"]
