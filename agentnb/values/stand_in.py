@@ -4,13 +4,14 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NoReturn, Protocol
 
 from agentnb.values.text import clip
 
 ADVICE = "Insert and run its step's code to get the real thing, at full speed."
+LONGEST_STRUCTURE = 1000  # characters
 COMPARISONS = tuple(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge"))
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
 _PROTOCOLS = (
@@ -37,6 +38,7 @@ class Description:
     special: tuple[str, ...]  # the special methods that it has
     doc: str = ""  # a function's or class's own
     is_class: bool = False  # then `lineage` starts with the class itself
+    structure: str = ""  # of a step's result as the step left it, such as its dimensions. It quotes no value
 
     def dumps(self) -> str:
         return json.dumps(list(vars(self).values()))
@@ -45,10 +47,12 @@ class Description:
     @lru_cache(maxsize=256)
     def loads(text: str) -> "Description":
         match json.loads(text):
-            case [str(label), [_, *_] as lineage, list(special), str(doc), bool(is_class)]:
+            case [str(label), [_, *_] as lineage, list(special), str(doc), bool(is_class), str(structure)]:
                 label = "".join(filter(str.isprintable, clip(label, 200)))
                 names = tuple(str(name)[:200] for name in lineage[:50])
-                return Description(label, names, tuple(SPECIAL_METHODS.intersection(special)), doc, is_class)
+                methods = tuple(SPECIAL_METHODS.intersection(special))
+                structure = "".join(filter(str.isprintable, clip(structure, LONGEST_STRUCTURE)))
+                return Description(label, names, methods, doc, is_class, structure)
         raise ValueError("an object is not described")
 
 
@@ -143,7 +147,7 @@ def call_method(target: object, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def stand_in_for(reference: Reference) -> StandIn:
-    stand_in = object.__new__(_class_for(reference.description))
+    stand_in = object.__new__(_class_for(replace(reference.description, structure="")))
     object.__setattr__(stand_in, "__reference__", reference)
     return stand_in
 

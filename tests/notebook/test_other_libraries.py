@@ -36,6 +36,15 @@ def test_an_object_is_described_by_its_structure_and_its_own_text(air):
     assert ("2024-01-01" in told, "2024" in schema.partition("Dataset")[2]) == (True, False)
 
 
+def test_so_is_a_steps_result_when_it_is_reviewed_and_when_it_is_an_input(air, model):
+    first = solved(
+        model, "mean = air.mean('time')", "assert mean and air", {"air": air}, files="data", review="always"
+    )
+    assert "dimensions lat 2; variables t2m float64" in str(model.reviews)
+    solved(model, "n = 1", "assert n and mean", {"mean": first.value})
+    assert "dimensions lat 2; variables t2m float64" in model.prompt(0)
+
+
 def test_a_secret_inside_a_librarys_object_is_not_sent(model):
     users = xr.Dataset({"password": ("id", ["correct-horse", "battery-staple"])})
     run = solved(
@@ -66,7 +75,7 @@ def test_a_change_to_an_opened_file_is_an_edit(air, edit, model):
 
 def test_an_opened_file_that_is_not_granted_stops_the_run_with_the_flag(air, model):
     run = solved(model, "top = float(air.t2m.max())", "assert top == 7 and air", {"air": air})
-    assert f"--file {Path('data/air.nc').resolve()}" in run.reason, run.best.failures
+    assert f"--file {Path('data/air.nc').resolve()}" in run.reason
 
 
 def test_a_path_in_the_users_own_data_stays_as_it_is(air, model):
@@ -160,7 +169,7 @@ def test_an_add_on_that_takes_text_along_must_be_named_and_its_text_is_masked(ke
         model.says("print(sizes.deal.note)\nn = len(sizes.deal.note)")
         run = kernel.ok(cell.format(flag)).run
         assert "Initech" in run.best.output
-        assert (len(model.requests), "Initech" in str(model.requests)) == (2, False)
+        assert (len(model.reviews), "Initech" in str(model.reviews)) == (1, False)
 
 
 STYLE = """

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from types import ModuleType
 from typing import Any, BinaryIO
@@ -12,6 +13,8 @@ from agentnb.protocol.results import Output
 from agentnb.standins.parts import all_parts, can_change
 from agentnb.values import encoding
 from agentnb.values.compare import is_data, is_table
+from agentnb.values.input_kinds.registry import kind_of
+from agentnb.values.stand_in import Description
 
 
 class ResultWriter:
@@ -73,8 +76,9 @@ class ResultWriter:
         known = len(objects.added)
 
         def refer(part: object) -> tuple[int, int | None, str]:
-            referred.append((reference := objects.refer(part))[0])
-            return reference
+            handle, hashed, described = objects.refer(part)
+            referred.append(handle)
+            return handle, hashed, _with_structure(described, part) if part is value else described
 
         try:
             data = encoding.encode(value, None if as_data else refer)
@@ -91,6 +95,13 @@ class ResultWriter:
         self._room -= len(data)
         why = _why_not_data(value) if referred and is_table(value) else ""
         return Output(name, self._file.write(data), has_objects=bool(referred), why_object=why)
+
+
+def _with_structure(described: str, value: object) -> str:
+    with suppress(Exception):  # the code's object can raise anything
+        if structure := kind_of(value).structure(value):
+            return replace(Description.loads(described), structure=structure).dumps()
+    return described
 
 
 def _why_not_data(value: object) -> str:

@@ -39,6 +39,10 @@ class InputKind:
         kind = type(value).__name__ if shape.kind == "object" else shape.kind
         return kind + ("" if shape.rows is None else f", {count(shape.rows, 'item')}")
 
+    def structure(self, value: Any) -> str:
+        """What its stand-in is to say beside its class, in one line and with no value."""
+        return ""
+
     def headline(self, value: Any) -> str:
         shape = outline(value)
         return versioned(shape.kind) + ("" if shape.rows is None else f", {count(shape.rows, 'item')}")

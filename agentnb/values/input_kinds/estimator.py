@@ -10,6 +10,7 @@ from typing import Any
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.catalog import fitting, is_mentioned, label
 from agentnb.values.scalars import listing, show
+from agentnb.values.stand_in import LONGEST_STRUCTURE
 from agentnb.values.text import clip, count
 
 _DEEPEST = 4
@@ -24,6 +25,9 @@ class EstimatorKind(InputKind):
         if steps := [type(step).__name__ for _, step, _ in _steps(value) if _is_estimator(step)]:
             text += f"; steps {', '.join(steps)}"
         return "; ".join([text, *_features(value, mentioned, limit - len(text))])
+
+    def structure(self, value: Any) -> str:
+        return self.listing(value, set(), LONGEST_STRUCTURE).partition(", ")[2]
 
     def describe(self, value: Any, detail: Detail) -> str:
         if detail.profile:  # a stored document is found by the plain wording

@@ -22,6 +22,9 @@ class ObjectKind(InputKind):
     def matches(self, value: Any) -> bool:
         return outline(value).kind == "object"
 
+    def structure(self, value: Any) -> str:
+        return "; ".join(_structure(value))
+
     def describe(self, value: Any, detail: Detail) -> str:
         if not detail.profile:  # a stored document is found by the plain wording
             return super().describe(value, detail)

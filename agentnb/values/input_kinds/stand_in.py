@@ -15,7 +15,9 @@ class StandInKind(InputKind):
         return isinstance(value, StandIn)
 
     def listing(self, value: Any, mentioned: Set[str], limit: int) -> str:
-        return f"{value.__reference__.description.label}, made by an earlier step"
+        description = value.__reference__.description
+        left_as = f" (then: {description.structure})" if description.structure else ""
+        return f"{description.label}, made by an earlier step{left_as}"
 
     def describe(self, value: Any, detail: Detail) -> str:
         if not detail.sample:  # the sandbox wrote its label, and could have put a value there

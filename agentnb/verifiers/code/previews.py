@@ -90,7 +90,10 @@ def _size(shape: Outline) -> str:
 
 def _short_repr(value: object) -> str:
     if isinstance(value, StandIn):
-        return f"a stand-in for {value.__reference__.description.label}"
+        description = value.__reference__.description
+        return f"a stand-in for {description.label}" + f" ({description.structure})" * bool(
+            description.structure
+        )
     if isinstance(value, np.integer | np.float64 | np.bool_):
         value = value.item()
     short = reprlib.Repr()

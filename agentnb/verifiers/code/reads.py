@@ -85,7 +85,9 @@ def _files_missed(found: Evidence, task: Task) -> Iterator[str]:
     granted = {Path(path).resolve() for path in task.files}
     texts = list(_texts(tree_of(found.code)))
     messages = [fault.message for fault in _faults(found, task) if _NO_FILE.search(fault.message)]
-    said = [path for message in messages for path in re.findall(r"""['"]([^'"\n]+)['"]|: (\S+)$""", message)]
+    said = [
+        path for message in messages for path in re.findall(r"""['"]([^'"\n]+)['"]|: ([^'"\s]+)$""", message)
+    ]
     paths = [*filter(None, sum(said, ())), *(text for text in texts if any(text in m for m in messages))]
     # These fail without naming the file: a pattern matches nothing, and SQLite makes an empty database.
     silent = (text for text in texts if re.search(r"\*.*\.\w+$|\.(db|sqlite3?|duckdb)$", text))
