@@ -34,7 +34,7 @@ def _instead(
     """Return the assignment that does its work, which may be empty, or None if the import must stay."""
     is_from = isinstance(node, ast.ImportFrom)
     module = sys.modules.get(getattr(node, "module", alias.name) or "")
-    if module is None or getattr(node, "level", 0) or not is_local(module):
+    if module is None or getattr(node, "level", None) or not is_local(module):
         return None
     if alias.name == "*":
         public = vars(module).get("__all__") or [name for name in vars(module) if name[0] != "_"]

@@ -20,6 +20,9 @@ def equals(
     table: EagerTable, other: EagerTable, pairs: Sequence[Pair], ordered: bool, tolerance: Tolerance
 ) -> None:
     rows = table.rows
+    for a, b in pairs:  # under another CRS, the same numbers are other places
+        if a.reference_system and b.reference_system and a.native.array.crs != b.native.array.crs:
+            raise Unmet(f"expected {show(a.label)} with {b.reference_system}, got {a.reference_system}")
     if rows == other.rows:
         if all(_surely_equal(*pair, tolerance) for pair in pairs):
             return

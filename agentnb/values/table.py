@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from agentnb.values.input_kinds import jupysql_results
 from agentnb.values.lazy.tables import labels_of
+from agentnb.values.reference_system import reference_system
 from agentnb.values.scalars import is_null, plain
 from agentnb.values.times import as_time_like
 
@@ -67,6 +68,11 @@ class Column:
             if family in _NAMED_ALIKE:
                 return family
         return dtype_name(self.series.dtype)
+
+    @cached_property
+    def reference_system(self) -> str:
+        """Name the CRS of a column of geometries. Any other column gives nothing."""
+        return reference_system(self.native.array) if self._is_pandas else ""
 
     @cached_property
     def nulls(self) -> Mask:
@@ -226,7 +232,7 @@ class Table:
         names = [str(n) for n in range(len(self.labels))]
         if self.pandas_index is None:
             return nw.from_dict({name: self.at(int(name)).series for name in names})
-        table = self.native.to_frame() if self.is_series else self.native
+        table = libraries.get_pandas().DataFrame(self.native)  # a subclass may depend on its labels
         frame: nw.DataFrame[Any] = nw.from_native(table.set_axis(names, axis=1), eager_only=True)
         return frame
 
@@ -235,12 +241,17 @@ class Table:
         if isinstance(self.native, np.ndarray):
             return frame.to_numpy().reshape(-1, *self.native.shape[1:])
         if self.pandas_index is not None and self.is_series:
-            return frame.to_native().iloc[:, 0].rename(self.native.name)
+            return self._of_its_class(frame.to_native().iloc[:, 0].rename(self.native.name))
         if self.pandas_index is not None:
-            return frame.to_native().set_axis(self.native.columns, axis=1)
+            return self._of_its_class(frame.to_native().set_axis(self.native.columns, axis=1))
         if self.is_series:
             return frame["0"].alias(getattr(self.native, "name", "")).to_native()
         return frame.rename(dict(zip(frame.columns, self.labels, strict=False))).to_native()
+
+    def _of_its_class(self, table: Any) -> Any:
+        """This is how pandas itself keeps a subclass, its `attrs` and what else it adds."""
+        native = self.native
+        return (table if type(table) is type(native) else native._constructor(table)).__finalize__(native)
 
 
 class _ResultTable(Table):

@@ -1,5 +1,7 @@
 """The tests of functions, classes and models run in a process that never ran the code."""
 
+import enum
+
 import pytest
 
 import agentnb
@@ -228,6 +230,14 @@ GIVEN_TO_A_LIBRARY = {  # the tests, a right result and a wrong one
 def test_a_library_that_is_given_the_result_decides_as_under_pytest(tests, right, wrong, model):
     runs = [judged(model, f"{AIR}out = {result}", tests, replay=False) for result in (right, wrong)]
     assert [run.status for run in runs] == ["passed", "failed"], runs[0].attempts[0].failures
+
+
+@pytest.mark.parametrize("tests", ["assert out == Size.SMALL", "assert out is Size.SMALL"])
+def test_a_member_of_the_users_enum_is_that_member(tests, model):
+    Size = enum.Enum("Size", "SMALL LARGE")
+    right, wrong = (judged(model, f"out = {member}", tests, {"Size": Size}, replay=False) for member in Size)
+    assert (right.status, wrong.status) == ("passed", "failed")
+    assert (right.value == Size.SMALL, right.value == Size.LARGE) == (True, False)
 
 
 def test_a_pass_is_unconfirmed_only_if_the_library_needed_the_object(model):

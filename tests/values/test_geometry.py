@@ -6,6 +6,8 @@ import pytest
 import shapely
 
 import agentnb
+from agentnb import expect
+from agentnb.review.damage.kinds import damages
 from agentnb.values.compare import alike, same
 from agentnb.values.describe import describe
 from agentnb.values.encoding import Inexact, Malformed, decode, encode
@@ -90,3 +92,28 @@ expect(owned).rows(3).unique("owner", "geometry").no_nulls()
     assert (run.status, run.warnings, type(run.value)) == ("passed", [], gpd.GeoDataFrame)
     assert run.value.crs.to_epsg() == 3035
     assert "EPSG:4326" in str(run.sent)
+    assert run.previews[0].summary.startswith("geopandas GeoDataFrame, 3 rows × 3 columns, CRS EPSG:3035")
+
+
+@pytest.mark.parametrize("table", [places(), plots().geometry])
+def test_a_damaged_copy_differs_only_by_its_damage(table):
+    damaged = [damage.apply() for damage in damages(table)]
+    assert {(type(each), each.crs.srs, each.geometry.name) for each in damaged} == {
+        (type(table), "EPSG:4326", table.geometry.name)
+    }
+
+
+def test_the_same_numbers_in_another_system_are_not_equal():
+    expect(plots()).equals(plots())
+    with pytest.raises(AssertionError, match="'geometry' with CRS EPSG:4326 .*, got CRS EPSG:3857"):
+        expect(plots().set_crs(3857, allow_override=True)).equals(plots())
+
+
+def test_another_system_is_drift_and_other_shapes_are_not(model):
+    def warnings(table):
+        model.says("n = int((plots.geometry.length > 0).sum())")
+        run = agentnb.solve("Count the plots.", "assert n == len(plots)", {"plots": table}, audit=False)
+        return [warning.message for warning in run.warnings if warning.kind == "drift"]
+
+    assert (warnings(plots()), warnings(plots().set_geometry(plots().scale(3, 2).boundary))) == ([], [])
+    assert "EPSG:3035" in warnings(plots().to_crs(3035))[0]

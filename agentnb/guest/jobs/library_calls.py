@@ -1,5 +1,6 @@
 """A library may tell a stand-in from its object, so a failure after it was given one proves nothing."""
 
+import enum
 import functools
 import inspect
 import sys
@@ -21,7 +22,7 @@ class LibraryCalls:
     """Tests that call only Python and the table libraries, on data, stay in the judge whatever they get."""
 
     def __init__(self) -> None:
-        self._library = ""
+        self._why = ""
         self._tables: dict[int, object] = {}  # the tests' own, which met a stand-in
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -30,7 +31,7 @@ class LibraryCalls:
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Callable[[], Any]:
         given = [item for argument in (*args, *kwargs.values()) for item in _items(argument)]
-        if not self._library and (stand_ins := [item for item in given if isinstance(item, StandIn)]):
+        if not self._why and (stand_ins := [item for item in given if isinstance(item, StandIn)]):
             owner = function.__self__ if inspect.ismethod(function) or inspect.isbuiltin(function) else None
             self._note(function, stand_ins, [item for item in (owner, *given) if not _is_code(item)])
         return (
@@ -43,14 +44,17 @@ class LibraryCalls:
         if not isinstance(function, StandIn) and any(map(_is_of_a_library, stand_ins)):
             home = getattr(function, "__module__", None) or type(function).__module__
             libraries += {_library(home)} - _TAKE_DATA
-        self._library = next(filter(None, libraries), "")
+        if library := next(filter(None, libraries), ""):
+            self._why = f"they give a result to {library}, which needs the object itself"
+        elif any(isinstance(item, enum.Enum) for item in own):
+            self._why = "they compare a result with an enum's member"
         if len(self._tables) < _MOST_ITEMS:
             self._tables |= {id(item): item for item in own if is_table(item)}
 
     def why_beside(self) -> str:
         """Ask this once a check has failed."""
-        if self._library:
-            return f"they give a result to {self._library}, which needs the object itself"
+        if self._why:
+            return self._why
         for table in self._tables.values():
             try:
                 encoding.encode(table, verify=False)

@@ -1,5 +1,6 @@
 """The objects that one step made, each under a handle, and their pickle."""
 
+import enum
 import inspect
 import pickle
 import time
@@ -166,6 +167,8 @@ def real_objects() -> Unsealer:
 
 def _special_methods(kind: type) -> tuple[str, ...]:
     own = {name for base in kind.__mro__[:-1] for name, member in vars(base).items() if member is not None}
+    if issubclass(kind, enum.Enum):  # a member is still itself once it has been pickled
+        own |= {"__eq__", "__ne__"}
     return tuple(sorted(SPECIAL_METHODS & own))
 
 

@@ -118,14 +118,15 @@ def _ranking(table: Table) -> Any:
     Of a long table, only the first columns are sorted, which is where the groups' keys stand.
     """
     if width := min(_FEW, _MOST_RANKED // table.rows):
-        with suppress(Exception):  # no column can be sorted
+        with suppress(Exception):  # the library cannot sort by one of them
             keys = [
                 nw.col(name).cast(nw.String) if dtype == nw.Categorical else nw.col(name)
                 for name, dtype in table.frame.schema.items()
                 if not dtype.is_nested() and dtype not in (nw.Object, nw.Unknown)
             ]
-            frame = table.frame.select(keys[:width])
-            return frame.with_row_index("row").sort(frame.columns)["row"].to_numpy()
+            if keys:
+                frame = table.frame.select(keys[:width])
+                return frame.with_row_index("row").sort(frame.columns)["row"].to_numpy()
     return np.arange(table.rows)
 
 

@@ -102,6 +102,9 @@ def _drawing(rows: int, scale: float) -> Callable[[Column, int], Any]:
         if rows > size and size not in chosen:
             positions = np.random.default_rng(SEED).geometric(size / rows, 2 * size).cumsum() - 1
             chosen[size] = positions[positions < rows]
+        if column.reference_system:  # of geometries, only the nulls are followed
+            nulls = column.nulls[chosen.get(size, slice(None))]
+            return pa.array([b""] * len(nulls), pa.binary(), mask=nulls)
         return _as_arrow(column.native, chosen.get(size))
 
     return draw
@@ -135,6 +138,8 @@ def _column(column: Column, draw: Callable[[Column, int], Any], is_read: bool) -
     drawn = draw(column, SAMPLE if is_read else JUDGED)
     present = drawn.drop_null()
     kind, counts = _type(drawn.type) if len(present) else "", (len(drawn), drawn.null_count)
+    if kind and (system := column.reference_system):
+        kind = f"geometry with {system}"
     if not is_read:
         return ColumnProfile(kind)
     is_secret = secrecy(column.label) and are_secrets(column.label, present[:JUDGED].to_pylist())

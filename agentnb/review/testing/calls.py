@@ -7,8 +7,8 @@ WATCHER = "__watch__"  # `f(x)` becomes `__watch__(f, x)()`, so that `f` is stil
 
 def with_watched_calls(module: ast.Module) -> ast.Module:
     """Use it after pytest has rewritten the asserts, whose messages then stay as they are."""
-    watched: ast.Module = _Watched().visit(module)
-    return watched
+    _Watched().visit(module)
+    return module
 
 
 class _Watched(ast.NodeTransformer):

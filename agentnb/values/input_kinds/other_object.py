@@ -10,6 +10,7 @@ from typing import Any
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.catalog import label
 from agentnb.values.outline import outline
+from agentnb.values.reference_system import reference_system
 from agentnb.values.secret_labels import secrecy
 from agentnb.values.text import clip, first_few
 
@@ -40,17 +41,6 @@ def class_name(kind: type) -> str:
     if library == "__main__":
         return f"object of class {kind.__qualname__}"
     return f"{library} {version} {kind.__name__}" if version else f"{kind.__module__}.{kind.__qualname__}"
-
-
-def reference_system(value: Any) -> str:
-    """Say in which unit its coordinates are, if it is of a kind that has any."""
-    if not hasattr(type(value), "crs"):
-        return ""
-    if not (crs := value.crs):
-        return "no CRS"
-    code = ":".join(crs.to_authority() or ())
-    unit = f", unit {axes[0].unit_name}" if (axes := getattr(crs, "axis_info", None)) else ""
-    return f"CRS {' '.join(filter(None, [code, getattr(crs, 'name', '')]))}{unit}"
 
 
 def _structure(value: Any) -> Iterator[str]:

@@ -6,10 +6,8 @@ from contextlib import suppress
 from itertools import chain, filterfalse
 from typing import Any
 
-from narwhals.dependencies import is_pandas_series
-
 from agentnb.values.input_kinds.base import Detail, InputKind, versioned
-from agentnb.values.input_kinds.other_object import class_name, reference_system
+from agentnb.values.input_kinds.other_object import class_name
 from agentnb.values.outline import outline_column
 from agentnb.values.pack import Packed, TooLarge
 from agentnb.values.profile import brief, profile
@@ -124,11 +122,7 @@ def _column_lines(
 
 def _declared_dtype(column: Column) -> str:
     """What an object column holds would take a scan."""
-    return " with ".join(filter(None, [bare_type(column.native_dtype), _reference_system(column)]))
-
-
-def _reference_system(column: Column) -> str:
-    return reference_system(column.native.array) if is_pandas_series(column.native) else ""
+    return " with ".join(filter(None, [bare_type(column.native_dtype), column.reference_system]))
 
 
 def bare_type(dtype: str) -> str:

@@ -16,6 +16,7 @@ from agentnb.values.describe import answer_rows, preview, without_noise
 from agentnb.values.lazy.tables import eager, labels_of
 from agentnb.values.outline import Outline, outline
 from agentnb.values.profile import profile_rows
+from agentnb.values.reference_system import reference_system
 from agentnb.values.scalars import show
 from agentnb.values.stand_in import StandIn
 from agentnb.values.table import as_table, table_or_array
@@ -36,7 +37,7 @@ def preview_of(name: str, value: object, task: Task, observations: Sequence[Obse
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:
         lines.append(f"nulls in {name}: {first_few(nulls, 6)}")
     table = as_table(eager(value))
-    return Preview(name, _size(shape), rows, lines, profile_rows(table) if table else [])
+    return Preview(name, _size(shape, value), rows, lines, profile_rows(table) if table else [])
 
 
 def _array_preview(name: str, value: object) -> Preview | None:
@@ -50,7 +51,7 @@ def _array_preview(name: str, value: object) -> Preview | None:
 
 def answer_of(value: object) -> Preview:
     if rows := answer_rows(value):
-        return Preview("", _size(outline(value)), rows)
+        return Preview("", _size(outline(value), value), rows)
     text = _short_repr(value)
     with suppress(ValueError):
         text = _answer_text(value)
@@ -71,7 +72,7 @@ def edit_of(name: str, old: object, new: object) -> Preview:
         return Preview(name, f"would become {_short_repr(new)}")
     changed = _columns_changed(old, new) if before.rows == after.rows else []
     details = [f"other values in {first_few(changed, 6)}"] if changed else []
-    return Preview(name, _size(after), rows, ["; ".join([changes(before, labels, after), *details])])
+    return Preview(name, _size(after, new), rows, ["; ".join([changes(before, labels, after), *details])])
 
 
 def _columns_changed(old: object, new: object) -> list[str]:
@@ -82,10 +83,14 @@ def _columns_changed(old: object, new: object) -> list[str]:
     return [label for label in after if label in before and not same(before[label], after[label])]
 
 
-def _size(shape: Outline) -> str:
+def _size(shape: Outline, value: object) -> str:
     is_frame = shape.kind.endswith(("Frame", "Table", "relation"))
     width = f" × {count(shape.width or 0, 'column')}" if is_frame else ""
-    return f"{shape.kind}, {count(shape.rows or 0, 'row')}{width}"
+    library = type(value).__module__.partition(".")[0]
+    is_subclass = shape.kind.startswith("pandas") and library not in ("pandas", "__main__")
+    kind = f"{library} {type(value).__name__}" if is_subclass else shape.kind
+    system = reference_system(value) if is_subclass else ""
+    return f"{kind}, {count(shape.rows or 0, 'row')}{width}" + f", {system}" * bool(system)
 
 
 def _short_repr(value: object) -> str:
