@@ -164,7 +164,7 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
     return tag
 
 
-def _start_builder(api: Any, image: str, path: str) -> object:
+def _start_builder(api: Any, image: str, path: str) -> Any:
     """The host's network works without a bridge, and behind a VPN.
 
     An engine that gives each container a user namespace forbids it, as Enhanced Container Isolation does.
