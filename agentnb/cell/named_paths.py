@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentnb.cell.mentions import users_words
 from agentnb.cell.task import Task
-from agentnb.values.words import edge, holds
+from agentnb.values.words import edge, holds, is_unspaced
 
 _QUOTED = re.compile(r"`([^`\n]+)`|\"([^\"\n]+)\"|(?<![A-Za-z\d])'([^'\n]+)'|[“„«「『]([^\n]+?)[”“»」』]")
 _EXTENSION = re.compile(r"\.\d?[A-Za-z][A-Za-z\d_]*+(?!\.[A-Za-z\d])")
@@ -41,16 +41,16 @@ def _ending_at(text: str, extension: re.Match[str]) -> Iterator[str]:
         if not _is_of_a_path(text[at]):
             break
         if not (at and _is_of_a_path(text[at - 1])) or (
-            text[at - 1] not in "./~-" and _may_end_before_a_path(text, at)
+            text[at - 1] not in "./~-" and _may_start_a_path(text, at)
         ):
             starts.append(at)
     return (text[at : extension.end()] for at in reversed(starts))
 
 
-def _may_end_before_a_path(text: str, at: int) -> bool:
-    if text[at] in "./~":
-        return bool(edge(f"{text[max(at - 8, 0) : at]}a", min(at, 8))) and text[at + 1] in "./"
-    return text[at] != "-" and bool(edge(text, at, is_start=True))
+def _may_start_a_path(text: str, at: int) -> bool:
+    if text.startswith(("/", "~/", "./", "../"), at):
+        return is_unspaced(text[at - 1])
+    return text[at] not in ".~-" and bool(edge(text, at, is_start=True))
 
 
 def _is_of_a_path(sign: str) -> bool:

@@ -109,7 +109,7 @@ def _unbulleted(line: str) -> str:
 def tree_or_none(source: str) -> ast.Module | None:
     try:
         return parse(source)
-    except SyntaxError:
+    except (SyntaxError, RecursionError):  # a long line with no spaces may be one deep expression
         return None
 
 

@@ -28,7 +28,8 @@ def node_of(saved: Any) -> NotebookNode:
         raise ValueError(f"there is no notebook format {version}")
     _fill(saved, {"metadata": {}, "nbformat_minor": 0})
     if version < nbformat.current_nbformat:
-        return nbformat.convert(nbformat.versions[version].to_notebook_json(saved), nbformat.current_nbformat)
+        old = nbformat.versions[version].to_notebook_json(saved)
+        saved = nbformat.convert(old, nbformat.current_nbformat)
     if not isinstance(cells := saved.get("cells"), list):
         raise ValueError("it has no list of cells")
     for number, cell in enumerate(cells, 1):

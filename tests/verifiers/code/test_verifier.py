@@ -136,9 +136,10 @@ def test_a_pattern_that_matches_granted_files_is_not_taken_for_a_missing_one(fil
     assert solve(model, code, "assert n == 2", files=files).stop == stop
 
 
-def test_a_file_that_the_task_writes_needs_no_grant(model):
+def test_a_file_that_is_the_only_result_needs_no_grant(model):
     Path("sales.csv").write_text("from the last run")
-    assert solve(model, "n = 1", "assert n", task="Save it to sales.csv.").status == "passed"
+    code, tests = "open('sales.csv', 'w').write('new')", "assert open('sales.csv').read() == 'new'"
+    assert solve(model, code, tests, task="Speichere es als sales.csv.").status == "passed"
 
 
 def test_a_file_can_be_the_only_result_and_its_folder_is_there(model):
