@@ -7,6 +7,7 @@ from agentnb.cell.task import Task
 from agentnb.context.results import preview_text
 from agentnb.record import ANSWER, Message, Preview
 from agentnb.state import Review
+from agentnb.values.stand_in import reference_of
 from agentnb.values.words import mentioned_in
 from agentnb.verifiers.code.previews import answer_of
 from agentnb.verifiers.code.verifier import CodeVerdict
@@ -68,7 +69,9 @@ class Reviewer:
             elif name in made and len(text := preview_text(answer_of(made[name]))) <= _BY_PRODUCT:
                 found[preview.name] = text
             elif name in made or name in passed.objects:
-                found[preview.name] = summary
+                reference = reference_of(passed.execution.values.get(name))
+                text = self.model.abridge(reference.description.text, room) if reference else ""
+                found[preview.name] = f"{summary}\n{text}".rstrip()
         return found
 
 

@@ -5,7 +5,6 @@ import keyword
 import re
 from collections.abc import Collection
 
-from agentnb.cell.task import words
 from agentnb.record import ANSWERED, ASKED, READING
 from agentnb.values.text import quoted
 from agentnb.values.words import Edge, as_name, names_in
@@ -27,10 +26,9 @@ def users_words(text: str) -> str:
     return _THE_MODELS.sub(lambda part: " ".join(quoted(re.findall(SPAN, part[0]))), text)
 
 
-def spoken_words(text: str, known: Collection[str] | None = None, least: Edge = Edge.MAYBE) -> list[str]:
+def spoken_words(text: str, known: Collection[str], least: Edge = Edge.MAYBE) -> list[str]:
     """The known names that prose has as words: not the `s` of "there's", nor the `d` of "7d"."""
-    prose = _NO_NAME.sub(" ", text)
-    return names_in(prose, words(prose) if known is None else known, least)
+    return names_in(_NO_NAME.sub(" ", text), known, least)
 
 
 def quoted_names(text: str) -> list[str]:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from agentnb.context import text_files
 from agentnb.context.delimited import first_full_row
 from agentnb.context.file_names import SHORTEST_SERIES, grouped, shape
+from agentnb.values.words import Asked, folded, parts_of, places
 
 _MOST_OPENED, _OPENING = 300, 2048  # files, and bytes of each
 _MOST_COMPARED = 2000  # files
@@ -17,7 +18,6 @@ _HEADER_LINES = 4  # a title may stand above the header
 _IN_A_HEADER = 0.3  # what a word counts for there, as against one in a name
 _REPEATED = 0.5  # what a word still counts for, once a chosen file has it
 _FAINT = 0.05  # of the best score
-_FILLERS = "the and for with from that what which how are was were has have per each all than assert expect"
 
 
 def by_relevance(paths: Sequence[str], task: str, may_read: bool) -> Iterator[tuple[str, bool]]:
@@ -25,9 +25,13 @@ def by_relevance(paths: Sequence[str], task: str, may_read: bool) -> Iterator[tu
 
     A word counts for more the fewer files have it. The order decides only what is previewed.
     """
-    wanted, folded = _terms(task) - _terms(_FILLERS), task.casefold()
-    clues = {path: {(term, 1.0) for term in _terms(posixpath.splitext(path)[0]) & wanted} for path in paths}
-    named = {path for path in paths if _is_named(posixpath.basename(path).casefold(), folded)}
+    asked, numbers, text = Asked(task), set(re.findall(r"\d+", task)), folded(task)
+
+    def shared(name: str) -> set[str]:
+        return asked.found_in(parts_of(name)) | numbers.intersection(re.findall(r"\d+", name))
+
+    clues = {path: {(term, 1.0) for term in shared(posixpath.splitext(path)[0])} for path in paths}
+    named = {path for path in paths if _is_named(folded(posixpath.basename(path)), text)}
     left: list[str] = []
     for members in grouped(paths, shape):
         if len(members) >= SHORTEST_SERIES:
@@ -35,7 +39,7 @@ def by_relevance(paths: Sequence[str], task: str, may_read: bool) -> Iterator[tu
         left += members
     left = sorted(left, key=lambda path: (path not in named, -len(clues[path])))[:_MOST_OPENED]
     for path in left if may_read and len(left) > 1 else ():
-        clues[path] |= {(term, _IN_A_HEADER) for term in _terms(_opening(path)) & wanted}
+        clues[path] |= {(term, _IN_A_HEADER) for term in shared(_opening(path))}
     files = Counter(clue for path in left for clue in clues[path])
     weights = {clue: clue[1] * math.log(1 + len(left) / number) for clue, number in files.items()}
 
@@ -51,13 +55,7 @@ def by_relevance(paths: Sequence[str], task: str, may_read: bool) -> Iterator[tu
 
 
 def _is_named(name: str, task: str) -> bool:
-    return "." in name and name in task and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?!\w)", task))
-
-
-def _terms(text: str) -> set[str]:
-    """Numbers, and the stems of words: `city` meets `Cities`, and `rain` meets `dailyRain`."""
-    words = re.findall(r"[^\W\d_]{3,}|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-    return {word if word.isdigit() else re.sub(r"(?<=...)(ie|e)?[sy]?$", "", word)[:6] for word in words}
+    return "." in name and any(not task.endswith("-", 0, start) for start, _ in places(name, task))
 
 
 def _opening(path: str) -> str:

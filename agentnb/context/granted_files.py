@@ -7,7 +7,6 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import PurePosixPath
 
-from agentnb.cell.task import words
 from agentnb.context import file_names, sheets, text_files
 from agentnb.context.data_files import contents, format_of, parquet_table
 from agentnb.context.file_choice import by_relevance, unlike_the_rest
@@ -16,6 +15,7 @@ from agentnb.context.sheet_text import describe_sheets
 from agentnb.sandbox.files import with_logs
 from agentnb.values.input_kinds.catalog import describe_tables
 from agentnb.values.text import count
+from agentnb.values.words import mentioned_in
 
 ROOM = 18_000  # characters, as are these
 _ONE_FILE, _USEFUL = 4000, 400
@@ -38,7 +38,7 @@ def for_code(paths: Sequence[str], sharing: SharingPolicy, task: str, room: int 
     """The names of all the files, unless each is described, and then those that the task is about."""
     if not paths:
         return []
-    paths, mentioned = _without_logs(paths), {word.casefold() for word in words(task)}
+    paths, mentioned = _without_logs(paths), mentioned_in(task)
     tables = _parquet_folders(paths)
     parts = {path for some in tables.values() for path in some}
     sources = [*(path for path in paths if path not in parts), *tables]

@@ -25,6 +25,7 @@ from agentnb.values.compare import is_table
 from agentnb.values.lazy.spark_session import is_session
 from agentnb.values.masking import MASK
 from agentnb.values.pack import importable, is_local
+from agentnb.values.pickle_reducers import CACHED_FUNCTION
 from agentnb.values.stand_in import reference_of
 from agentnb.values.table import column_labels
 from agentnb.values.words import is_unspaced
@@ -104,6 +105,8 @@ class Screen:
                 return [value.__func__, getattr(value, "__self__", None)]
             case property():
                 return [value.fget, value.fset, value.fdel]
+            case _ if type(value) is CACHED_FUNCTION:  # what it remembers stays behind
+                return [value.__wrapped__]
             case partial():
                 return [value.func, *value.args, *value.keywords.values()]
             case type() | ModuleType():

@@ -111,8 +111,8 @@ class _Description:
         blank = (n for n in range(1, self._numbers[-1]) if n not in self._kinds and n not in sheet.unread)
         used = range(self._columns[-1] + 1)
         lists = {
-            "Blank rows": _spans(blank),
-            "Blank columns": _spans(sorted(set(used).difference(self._columns)), _letter),
+            "Blank, by row number": _spans(blank),
+            "Blank, by column letter": _spans(sorted(set(used).difference(self._columns)), _letter),
             "Hidden rows, which are read too": _spans(sheet.hidden_rows),
             "Hidden columns, which are read too": _spans(filter(used.count, sheet.hidden_columns), _letter),
             "Merged, with the value in the first cell only": first_few([m.name for m in sheet.merged], 12),

@@ -13,6 +13,7 @@ from agentnb.context.fetched import secrets_in
 from agentnb.context.holdings import Holdings, holdings
 from agentnb.context.shapes import is_card, is_password_like
 from agentnb.databases.exchange import Exchange
+from agentnb.sandbox.add_ons import packed_add_ons
 from agentnb.values.describe import describe
 from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
 from agentnb.values.table import as_table
@@ -128,7 +129,14 @@ class Withheld:
         """The text that goes into the sandbox with what the code reads, though nobody has named it."""
         yield from (text for held in self._unnamed(self._read) for text in held.literals)
         named = [value for value in self._task.inputs.values() if isinstance(value, str)]
-        yield from (text for held in self._read.values() for text in held.carried if text not in named)
+        travels = (*self._read.values(), self._of_add_ons)
+        yield from (text for held in travels for text in held.carried if text not in named)
+
+    @cached_property
+    def _of_add_ons(self) -> Holdings:
+        """A function of the user's may call one, which no name in it shows."""
+        modules = (type(value).__module__ for value in self._task.inputs.values())
+        return holdings(None, [add_on.own for add_on in packed_add_ons(modules)], _PARTS_READ)
 
     def everything(self) -> Iterator[str]:
         """All that they hold. Only the kernel itself can quote it, as in an exception."""

@@ -57,7 +57,7 @@ class PlainStep:
         outputs, made = set(run.output_names), assigned(code) - only_imported(code)
         if not attempt.passed:
             if run.status != "passed" and run.tests_by == "nobody":  # only a pass settles its outputs
-                outputs |= made.intersection(spoken_words(run.task)) - inputs - set(footprint.shadowed)
+                outputs |= set(spoken_words(run.task, made)) - inputs - set(footprint.shadowed)
             outputs &= assigned(code) | inputs
         return cls(code, sorted(inputs), sorted(outputs), footprint=footprint)
 

@@ -88,7 +88,7 @@ def _is_local(name: str, file: str) -> bool:
     return {*library_folders(), Path(sysconfig.get_path("stdlib"))}.isdisjoint(Path(file).parents)
 
 
-def _is_own(definition: Any) -> bool:
+def is_own(definition: Any) -> bool:
     """Whether a class or function is the user's, and not one that the sandbox can import."""
     module = sys.modules.get(definition.__module__)
     is_nested = "<locals>" in getattr(definition, "__qualname__", "")
@@ -160,7 +160,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         """Those that a function could find by `__subclasses__()`. The list grows as they are pickled."""
         for kind in self._classes:
             if self._reads_subclasses:
-                yield from filter(_is_own, type.__subclasses__(kind))
+                yield from filter(is_own, type.__subclasses__(kind))
 
     def _reduce_lazy(self, value: Any) -> tuple[Any, ...] | None:
         """A plan reads files and servers that the sandbox cannot reach, so its rows go in its place."""
@@ -182,7 +182,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _is_left_alone(self, kind: type) -> bool:
         """In the user's own objects a path is data."""
-        return kind in self.dispatch_table or _is_own(kind)
+        return kind in self.dispatch_table or is_own(kind)
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in _CELLS:
@@ -192,7 +192,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if source := source_of(value):
             self.databases.append(source)
             return remote_engine.reduce(source)
-        if reduction := self._reduce_lazy(value) or reduce_object(value, _is_own):
+        if reduction := self._reduce_lazy(value) or reduce_object(value, is_own):
             return reduction
         if reduction := reduce_with_paths(value, self._is_left_alone):
             return reduction
@@ -202,9 +202,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if module and local and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 self.by_value.append(module)
-            if (is_own := local or getattr(value, "__module__", None) == "__main__") and value is not module:
+            if (
+                is_users := local or getattr(value, "__module__", None) == "__main__"
+            ) and value is not module:
                 self.own.append(value)
-            if isinstance(value, FunctionType) and is_own:
+            if isinstance(value, FunctionType) and is_users:
                 used = (name for name in names_in(value.__code__) if name in value.__globals__)
                 self.carried |= {n: None for n in used if not isinstance(value.__globals__[n], ModuleType)}
         reduction = super().reducer_override(value)
@@ -212,7 +214,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return reduction
         if isinstance(value, type):
             self._classes.append(value)
-            return reduce_class(value, reduction, _is_own)
+            return reduce_class(value, reduction, is_own)
         self._reads_subclasses |= "__subclasses__" in names_in(value.__code__)
         return _with_shared_globals(value, reduction)
 

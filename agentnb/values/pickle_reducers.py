@@ -27,7 +27,7 @@ from agentnb.values.stand_in import reference_of
 Reduction = tuple[Any, ...]  # as `__reduce__` gives it
 
 _SENTINELS = {id(getattr(dataclasses, name)): name for name in ("MISSING", "KW_ONLY")}
-_CACHED_FUNCTION = type(functools.cache(len))
+CACHED_FUNCTION = type(functools.cache(len))
 NEVER = math.inf  # as the birth of a trial pickle, whose classes this process has
 _birth: ContextVar[float] = ContextVar("birth", default=0)
 _filled_by: "weakref.WeakKeyDictionary[type, float]" = weakref.WeakKeyDictionary()
@@ -46,7 +46,7 @@ def reduce_object(value: Any, is_own: Callable[[Any], bool]) -> Reduction | None
         return Path, (value.as_posix(),)
     if kind is functools.cached_property:
         return kind, (value.func,), {"attrname": value.attrname}
-    if kind is _CACHED_FUNCTION and is_own(value):
+    if kind is CACHED_FUNCTION and is_own(value):
         return reduce_cached(value)
     if kind is weakref.WeakKeyDictionary:  # `singledispatch` has one
         return kind, (), None, None, iter(list(value.items()))

@@ -39,20 +39,29 @@ class Description:
     doc: str = ""  # a function's or class's own
     is_class: bool = False  # then `lineage` starts with the class itself
     structure: str = ""  # of a step's result as the step left it, such as its dimensions. It quotes no value
+    text: str = ""  # how that result printed, for its review
 
     def dumps(self) -> str:
         return json.dumps(list(vars(self).values()))
 
     @staticmethod
     @lru_cache(maxsize=256)
-    def loads(text: str) -> "Description":
-        match json.loads(text):
-            case [str(label), [_, *_] as lineage, list(special), str(doc), bool(is_class), str(structure)]:
+    def loads(dumped: str) -> "Description":
+        match json.loads(dumped):
+            case [
+                str(label),
+                [_, *_] as lineage,
+                list(special),
+                str(doc),
+                bool(is_class),
+                str(structure),
+                str(text),
+            ]:
                 label = "".join(filter(str.isprintable, clip(label, 200)))
                 names = tuple(str(name)[:200] for name in lineage[:50])
                 methods = tuple(SPECIAL_METHODS.intersection(special))
                 structure = "".join(filter(str.isprintable, clip(structure, LONGEST_STRUCTURE)))
-                return Description(label, names, methods, doc, is_class, structure)
+                return Description(label, names, methods, doc, is_class, structure, text)
         raise ValueError("an object is not described")
 
 
@@ -147,7 +156,7 @@ def call_method(target: object, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def stand_in_for(reference: Reference) -> StandIn:
-    stand_in = object.__new__(_class_for(replace(reference.description, structure="")))
+    stand_in = object.__new__(_class_for(replace(reference.description, structure="", text="")))
     object.__setattr__(stand_in, "__reference__", reference)
     return stand_in
 

@@ -69,7 +69,7 @@ def test_hostile_specs_make_no_request_though_each_does_without_the_guard(open_n
 
 def test_ordinary_charts_are_drawn(open_notebook):
     notebook = open_notebook("", kernel=False)
-    for source in (*charts.PLOTLY, *charts.ALTAIR):
+    for source in (*charts.PLOTLY, *charts.ALTAIR, charts.QUOTED):
         show(notebook, guarded(charts.ordinary(source)))
         wait_until_drawn(notebook)
         expect(notebook.page.locator(DRAWN).first).to_be_visible()

@@ -6,6 +6,7 @@ import pytest
 from agentnb.agent.calls import Reply
 from agentnb.cell.task import Task
 from agentnb.context.facts import for_code
+from agentnb.context.file_choice import by_relevance
 from agentnb.context.filter import Filter
 from agentnb.context.screen import Screen
 from agentnb.databases.catalog import Table
@@ -38,7 +39,7 @@ def test_a_secret_is_masked_and_the_words_around_it_are_not(text, secret):
     ("text", "label"),
     [
         ("按price求和", "price"),
-        ("按金额求和", "金额"),
+        ("按销售金额求和", "销售金额"),
         ("금액을 더해", "금액"),
         ("कीमत का योग", "कीमत"),
     ],
@@ -63,6 +64,14 @@ def test_a_table_is_chosen_by_any_form_of_its_name(word, name):
 def test_a_sentence_with_no_spaces_is_not_taken_for_a_key(text, is_admitted):
     exec(f"def say(): return {text!r}", made := {"__name__": "__main__"})
     assert Screen(Task("")).admits(made["say"]) == is_admitted
+
+
+@pytest.mark.parametrize(
+    ("task", "path"),
+    [("统计b.csv的行数", "b.csv"), ("哪个城市的降雨最多", "每日降雨.csv"), ("Сумма заказов", "заказы.csv")],
+)
+def test_the_file_that_a_task_is_about_comes_first(task, path):
+    assert next(by_relevance(["a.csv", "b.csv", "每日降雨.csv", "заказы.csv"], task, False)) == (path, True)
 
 
 def test_uncounted_tokens_are_estimated_by_bytes():

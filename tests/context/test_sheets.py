@@ -53,7 +53,7 @@ def test_a_sheet_is_shown_as_it_is():
     assert told(workbook(*rows)).splitlines()[1:] == [
         "- sheet 'Sheet': `pd.read_excel` by default takes row 1 for the header, "
         "and gives 4 rows, 3 columns.",
-        "  Blank rows: 2",
+        "  Blank, by row number: 2",
         "  row 1: A 'Sales report'",
         "  row 3: B 'city', C 'day'",
         "  row 4: B 'Oslo', C 2024-01-02 00:00:00",
@@ -116,7 +116,7 @@ def test_a_long_sheet_is_read_at_both_ends_and_says_so():
     text = told(path, room=1000)
     assert re.search(r"gives 8,001 rows. What follows is only of the first \d+ rows and rows \d+-8002", text)
     assert all(part in text for part in ("row 8002: A 'Total', B 9", "C1:D1", "that were read"))
-    assert "Blank rows" not in text
+    assert "Blank, by row number" not in text
     unnumbered = told(with_xml(path, rb' r="\w+"', b""), room=400)
     assert ("only its first" in unnumbered, "gives" in unnumbered) == (True, False)
 
@@ -167,7 +167,8 @@ def test_under_schema_a_header_is_sent_below_a_title_or_if_it_is_bold():
 def test_another_format_is_read_by_pandas():
     pytest.importorskip("odf")
     pd.DataFrame({"zip": ["007", "008"], "n": [1, 2]}).to_excel("a.ods", index=False, startrow=1)
-    assert "3 rows, 2 columns.\n  Blank rows: 1\n  row 2: A 'zip', B 'n'\n  row 3: A '007'" in told("a.ods")
+    rows = "row 2: A 'zip', B 'n'\n  row 3: A '007'"
+    assert f"3 rows, 2 columns.\n  Blank, by row number: 1\n  {rows}" in told("a.ods")
 
 
 def test_a_workbook_gets_the_plain_line_without_openpyxl(monkeypatch):

@@ -36,11 +36,18 @@ def test_an_object_is_described_by_its_structure_and_its_own_text(air):
     assert ("2024-01-01" in told, "2024" in schema.partition("Dataset")[2]) == (True, False)
 
 
-def test_so_is_a_steps_result_when_it_is_reviewed_and_when_it_is_an_input(air, model):
+def test_with_no_values_to_be_shared_only_a_librarys_object_has_a_structure():
+    stock = type("Stock", (), {"sizes": {"XXL": 3}})()
+    told, schema = (describe(stock, sample=sample, profile=True) for sample in (True, False))
+    assert ("XXL 3" in told, schema) == (True, "object")
+
+
+def test_the_model_is_told_of_a_steps_result_when_it_is_reviewed_and_when_it_is_an_input(air, model):
     first = solved(
         model, "mean = air.mean('time')", "assert mean and air", {"air": air}, files="data", review="always"
     )
     assert "dimensions lat 2; variables t2m float64" in str(model.reviews)
+    assert ("3.0 4.0" in str(model.reviews), "3.0 4.0" in str(first.previews)) == (True, False)
     solved(model, "n = 1", "assert n and mean", {"mean": first.value})
     assert "dimensions lat 2; variables t2m float64" in model.prompt(0)
 
@@ -89,7 +96,13 @@ def test_a_path_in_the_users_own_data_stays_as_it_is(air, model):
     assert solved(model, code, "assert len(out) == 3", inputs, files="data").value == [path] * 3
 
 
-HELPERS = "RATE = 2\ndef double(x):\n    return x * RATE\ndef unused(x):\n    return x\n"
+HELPERS = """
+import functools
+RATE = 2
+@functools.cache
+def double(x): return x * RATE
+def unused(x): return x
+"""
 REPEATED = {  # what the notebook ran, and what the code starts with
     "from helpers import double, RATE, unused": "from helpers import (\n    double, RATE, unused,\n)  # é",
     "from helpers import double as twice": "from helpers import double",

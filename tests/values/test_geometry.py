@@ -105,7 +105,7 @@ def test_a_damaged_copy_differs_only_by_its_damage(table):
 
 def test_the_same_numbers_in_another_system_are_not_equal():
     expect(plots()).equals(plots())
-    with pytest.raises(AssertionError, match="'geometry' with CRS EPSG:4326 .*, got CRS EPSG:3857"):
+    with pytest.raises(AssertionError, match=r"'geometry' with CRS EPSG:4326 .*, got CRS EPSG:3857"):
         expect(plots().set_crs(3857, allow_override=True)).equals(plots())
 
 

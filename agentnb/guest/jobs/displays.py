@@ -1,7 +1,9 @@
 """Objects with a rich display that are neither figures nor charts."""
 
 import base64
+import io
 import sys
+from importlib import import_module
 from typing import Any
 
 _METHODS = (
@@ -39,9 +41,19 @@ def picture_of(value: Any) -> bytes | None:
         if hasattr(type(value), "_repr_png_")
         else value._repr_mimebundle_(include=["image/png"], exclude=[])
     )
-    shown = shown[0] if isinstance(shown, tuple) else shown
-    png = shown.get("image/png") if isinstance(shown, dict) else shown
-    return base64.b64decode(png) if isinstance(png, str) else png
+    png, metadata = shown if isinstance(shown, tuple) else (shown, {})
+    if isinstance(png, dict):
+        png, metadata = png.get("image/png"), metadata.get("image/png", {})
+    png = base64.b64decode(png) if isinstance(png, str) else png
+    return _at_most(png, metadata["width"]) if png and "width" in metadata else png
+
+
+def _at_most(png: bytes, width: float) -> bytes:
+    """It was drawn larger, for a dense screen, and a run shows a figure pixel for pixel."""
+    image = import_module("PIL.Image").open(io.BytesIO(png))
+    image.thumbnail((round(width), image.height))
+    image.save(smaller := io.BytesIO(), "png")
+    return smaller.getvalue()
 
 
 def is_styler(value: object) -> bool:

@@ -13,6 +13,7 @@ from agentnb.protocol.results import Output
 from agentnb.standins.parts import all_parts, can_change
 from agentnb.values import encoding
 from agentnb.values.compare import is_data, is_table
+from agentnb.values.input_kinds.other_object import own_text
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.stand_in import Description
 
@@ -100,7 +101,7 @@ class ResultWriter:
 def _with_structure(described: str, value: object) -> str:
     with suppress(Exception):  # the code's object can raise anything
         if structure := kind_of(value).structure(value):
-            return replace(Description.loads(described), structure=structure).dumps()
+            return replace(Description.loads(described), structure=structure, text=own_text(value)).dumps()
     return described
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.catalog import label
 from agentnb.values.outline import outline
+from agentnb.values.pack import is_own
 from agentnb.values.reference_system import reference_system
 from agentnb.values.secret_labels import secrecy
 from agentnb.values.text import clip, first_few
@@ -27,12 +28,18 @@ class ObjectKind(InputKind):
         return "; ".join(_structure(value))
 
     def describe(self, value: Any, detail: Detail) -> str:
-        if not detail.profile:  # a stored document is found by the plain wording
+        # A stored document is found by the plain wording. A class of the user's may be named after data.
+        if not detail.profile or not (detail.sample or _is_a_librarys(type(value))):
             return super().describe(value, detail)
         lines = [class_name(type(value)), *(f"- {fact}" for fact in _structure(value))]
-        if detail.sample and (text := _own_text(value)):
+        if detail.sample and (text := own_text(value)):
             lines.append(f"It prints as:\n{text}")
         return "\n".join(lines)
+
+
+def _is_a_librarys(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return bool(module and vars(module).get(kind.__name__) is kind and not is_own(kind))
 
 
 def class_name(kind: type) -> str:
@@ -72,7 +79,7 @@ def _pairs(mapping: Any, shown: Any) -> str:
     return first_few([f"{label(name)} {shown(part)}" for name, part in pairs], _MOST_NAMES)
 
 
-def _own_text(value: Any) -> str:
+def own_text(value: Any) -> str:
     """Nothing if it names a secret, since only its class knows where the value then stands."""
     kind: Any = type(value)
     with suppress(Exception):  # a user's object can raise anything

@@ -1,6 +1,5 @@
 """pandas, polars and pyarrow tables and series as inputs."""
 
-import re
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from itertools import chain, filterfalse
@@ -15,6 +14,7 @@ from agentnb.values.scalars import listing, plain, show
 from agentnb.values.secret_labels import first_cells
 from agentnb.values.table import Column, Table, as_table, table_or_array
 from agentnb.values.text import clip, count
+from agentnb.values.words import is_among
 
 _EXAMPLES = 3
 _WIDE = 10  # past this many columns, those that the task does not mention get one example
@@ -131,9 +131,7 @@ def bare_type(dtype: str) -> str:
 
 
 def is_mentioned(label: Any, words: Set[str]) -> bool:
-    text = str(label)[:200].casefold()
-    parts = re.findall(r"\w+", text)
-    return text in words or (bool(parts) and set(parts) <= words)
+    return is_among(str(label), words)
 
 
 def typed_name(label: Any) -> str:

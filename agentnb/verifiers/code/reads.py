@@ -20,7 +20,7 @@ from agentnb.values.text import joined, quoted
 from agentnb.verifiers.evidence import Evidence, lacking
 
 _MOST_ADVISED = 5  # files
-_UNDEFINED = re.compile(r"'(\w+)' is not defined")
+_UNDEFINED = re.compile(r"'([^']+)' is not defined")
 _NO_FILE = re.compile(r"(?i)no such file|not exist|no files found|not found")
 
 

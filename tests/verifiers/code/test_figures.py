@@ -1,3 +1,4 @@
+import base64
 import json
 
 import pytest
@@ -145,6 +146,11 @@ BARS = "import seaborn.objects as so\nbase = so.Plot(x=['a', 'b'], y=[1, 2])\n"
 def test_an_object_that_gives_a_picture_of_itself_is_shown_once(code, model):
     run = solve(model, code)
     assert (len(run.best.figures), run.notes) == (1, [])
+
+
+def test_a_picture_has_the_width_that_a_notebook_would_give_it(model):
+    (figure,) = solve(model, f"{BARS}base.add(so.Bar()).layout(size=(4, 2))").best.figures
+    assert 300 < int.from_bytes(base64.b64decode(figure)[16:20]) < 400
 
 
 def test_a_picture_that_cannot_be_drawn_says_why(model):
