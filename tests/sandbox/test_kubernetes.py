@@ -7,9 +7,10 @@ import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 
 import docker
+import psutil
 import pytest
 from click.testing import CliRunner
 
@@ -171,7 +172,8 @@ def evict_when_busy(cluster, namespace, spared=()):
     def busy():
         pods = [pod for pod in cluster.pods(namespace) if pod.status.phase == "Running"]
         handles = {f"{namespace}/{pod.metadata.name}" for pod in pods} - set(spared)
-        return [h for h in handles if any(p.name() == "sleep" for p in cluster.processes(h))]
+        with suppress(psutil.NoSuchProcess):
+            return [h for h in handles if any(p.name() == "sleep" for p in cluster.processes(h))]
 
     assert eventually(busy, seconds=90)
     (handle,) = busy()
