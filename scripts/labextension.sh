@@ -16,7 +16,7 @@ if [ ! -f node_modules/.package-lock.json ] || [ -n "$(find package-lock.json -n
 fi
 [ "$1" = check ] && exec npm run --silent check
 
-if [ ! -f dist/package.json ] || [ -n "$(find ./*.json src style ../agentnb/render/run.css -newer dist/package.json)" ]; then
+if [ ! -f dist/package.json ] || [ -n "$(find ./*.json src style ../agentnb/render/*.css -newer dist/package.json)" ]; then
     npm run --silent build
 fi
 served=$venv/share/jupyter/labextensions/jupyter-agentnb

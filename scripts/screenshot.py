@@ -55,7 +55,7 @@ def photograph(notebook: NotebookPage, options: argparse.Namespace) -> str:
         )
         outputs = notebook.ask(f"model.cells.get({n}).outputs?.toJSON()") or []
         for raised in (output for output in outputs if output["output_type"] == "error"):
-            if n < index or raised["ename"] != "RunFailed":
+            if n < index or raised["ename"] not in ("RunFailed", "AnswerNeeded"):
                 sys.exit(f"Cell {n + 1} raised {raised['ename']}: {raised['evalue']}")
 
     cell = page.locator(".jp-Notebook .jp-Cell.jp-mod-active")

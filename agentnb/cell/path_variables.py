@@ -68,11 +68,11 @@ def unnamed_variables(task: str, grants: Iterable[PathGrant]) -> set[str]:
 def copied_by(code: str, grants: Iterable[PathGrant]) -> list[str]:
     """The variables whose path stands in the code as text, which stays as it is when they change."""
     constants = (node.value for node in ast.walk(tree_of(code)) if isinstance(node, ast.Constant))
-    texts = [text for text in constants if isinstance(text, str)]
+    texts = [PurePath(text) for text in constants if isinstance(text, str)]
 
     def is_copied(path: PurePath) -> bool:
         return bool(path.name) and any(
-            path.as_posix() in text if path.suffix else PurePath(text).is_relative_to(path) for text in texts
+            path.as_posix() in text.as_posix() if path.suffix else text.is_relative_to(path) for text in texts
         )
 
     copied = (grant for grant in grants if any(map(is_copied, map(PurePath, grant.paths))))

@@ -121,3 +121,18 @@ def test_an_option_that_is_a_function_takes_no_variable_along(model, any_box):
     password = "planted"
     with pd.option_context("display.float_format", lambda number: password):
         assert any_box.value("import pandas as pd\nresult = pd.Series([0.5]).to_string()") == "0    0.5"
+
+
+def test_a_font_and_an_added_method_reach_every_back_end(box, monkeypatch, tmp_path):
+    matplotlib, manager = map(pytest.importorskip, ("matplotlib", "matplotlib.font_manager"))
+    font = shutil.copy(Path(matplotlib.get_data_path(), "fonts/ttf/cmr10.ttf"), tmp_path / "own.ttf")
+    entry = manager.FontEntry(fname=str(font), name=tmp_path.name, size="scalable")
+    monkeypatch.setattr(manager.fontManager, "ttflist", [*manager.fontManager.ttflist, entry])
+    monkeypatch.setattr(pd.Series, "top", lambda column: int(column.max()), raising=False)
+    code = """
+import pandas as pd, matplotlib.font_manager
+font = matplotlib.font_manager.fontManager.ttflist[-1]
+result = font.name, ".agentnb-" in font.fname, pd.Series([1, 2]).top()
+"""
+    with matplotlib.rc_context({"font.family": tmp_path.name}):
+        assert box.value(code) == ("cmr10", True, 2)

@@ -1,10 +1,9 @@
 """Code that asks how many cores there are is told how many it may use, and not the machine's number."""
 
 import os
-import sys
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
-from typing import Any
+from functools import partial
+
+from agentnb.protocol.after_import import after_import
 
 _PROCESSORS = ("SC_NPROCESSORS_ONLN", "SC_NPROCESSORS_CONF")
 # Python cannot count physical cores, so these do it for all other libraries, from the hardware's topology.
@@ -24,20 +23,6 @@ def limit_to(cpus: int) -> None:
     def sysconf(name: str | int, /) -> int:
         return count if name in _PROCESSORS else real_sysconf(name)
 
-    class Finder:
-        def find_spec(self, name: str, path: Any, *_: object) -> ModuleSpec | None:
-            if name not in _TOPOLOGY_READERS or not (spec := PathFinder.find_spec(name, path)):
-                return None
-            loader: Any = spec.loader
-            execute = loader.exec_module
-
-            def exec_module(module: ModuleType) -> None:
-                execute(module)
-                setattr(module, _TOPOLOGY_READERS[name], cpu_count)
-
-            loader.exec_module = exec_module
-            return spec
-
     for name, function in {
         "cpu_count": cpu_count,
         "process_cpu_count": cpu_count,
@@ -45,4 +30,9 @@ def limit_to(cpus: int) -> None:
     }.items():
         if hasattr(os, name):
             setattr(os, name, function)
-    sys.meta_path.insert(0, Finder())
+    for module, reader in _TOPOLOGY_READERS.items():
+        after_import(module, partial(_replace, reader, cpu_count))
+
+
+def _replace(name: str, function: object, module: object) -> None:
+    setattr(module, name, function)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 LIBRARIES = (
     *("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow", "pandas", "polars", "duckdb", "scipy"),
     *("scikit-learn", "statsmodels", "matplotlib", "seaborn", "pandera", "openpyxl", "requests", "tzdata"),
-    *("plotly", "altair", "sqlalchemy"),
+    *("plotly", "altair", "sqlalchemy", "xlrd"),
     *("pyarrow-hotfix", "rich"),  # which Ibis needs, though only its extras say so
 )
 _BUILT, _VENV = "agentnb-sandbox", "/opt/agentnb"
