@@ -12,6 +12,7 @@ from agentnb.context.holdings import holdings
 from agentnb.context.inventory import by_relevance, terms_of
 from agentnb.context.sharing import SharingPolicy, sharing_policy
 from agentnb.databases.sources import source_of
+from agentnb.sandbox.sidecars import written_with
 from agentnb.settings import Settings, size_text
 from agentnb.values.compare import is_table
 from agentnb.values.lazy.tables import engine_of
@@ -60,7 +61,9 @@ def for_code(task: Task, settings: Settings, room: int | None = None) -> dict[st
     describe = granted_files.unless_named if is_later else granted_files.for_code
     files = describe(task.files, sharing, text, int(granted_files.ROOM * scale))
     files += libraries.own_modules(settings.packages, text, sharing.shares_values, int(_ALL_MODULES * scale))
-    files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in task.write]
+    parts = {part for path in task.write for part in written_with(path)}
+    outputs = (path for path in task.write if path not in parts)
+    files += [f"Write the output {'under' if path[-1] == '/' else 'at'} {path!r}." for path in outputs]
     files += [
         f"The path to {'read' if grant.flag == '--file' else 'write'} is given by "
         f"`{expression(grant.typed)}`, which will change. Use that, and copy no part of today's path."

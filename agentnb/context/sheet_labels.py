@@ -13,20 +13,22 @@ _NO_VALUE = re.compile(r"(?i)[-–—?. ]*|n[/.]?a\.?|nan|null|none")
 def label_rows(sheet: Sheet) -> list[int]:
     """The header, after any rows that merged cells tie to it. Nothing if the first full row may be data."""
     numbers = list(islice(sheet.rows, _SEARCHED + _COMPARED))
-    is_first, is_in_a_table = True, False  # of the full rows
+    is_first, is_in_a_table, may_have_begun = True, False, False  # of the full rows
     for at, number in enumerate(numbers[:_SEARCHED]):
         below = [sheet.rows[later] for later in numbers[at + 1 : at + 1 + _COMPARED]]
         if not _is_full(labels := labels_in(sheet, number), below):
             continue
-        is_tied = _is_tied(sheet, number - 1)
+        stands_out = _is_tied(sheet, number - 1) or number in sheet.bold_rows
         if _may_be_labels(labels, below) and (
             (is_first and _alone_is_bold(sheet, number, below))
-            or ((is_tied or number in sheet.bold_rows or not is_in_a_table) and _tops_numbers(labels, below))
+            or ((stands_out or not (is_in_a_table or may_have_begun)) and _tops_numbers(labels, below))
         ):
             rows = [number]
             while _is_tied(sheet, rows[0] - 1):
                 rows.insert(0, rows[0] - 1)
             return rows
+        # A header may hold years, and a blank row may follow it.
+        may_have_begun |= number in sheet.bold_rows or (len(labels) > 2 and not _is_text(labels))
         is_first, is_in_a_table = False, number + 1 in sheet.rows
         # Two cells may be a name and its value, above the table.
         if is_in_a_table and len(labels) > 2 and not _is_text(below[0]):

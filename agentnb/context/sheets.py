@@ -139,13 +139,12 @@ def _read_cells(source: Any, sheet: Sheet) -> None:
         sheet.rows[number] = {
             at: Error(cell.value) if cell.data_type == "e" else cell.value for at, cell in cells.items()
         }
-        if len(sheet.rows) <= 50:
-            with suppress(IndexError):  # a style that the workbook lacks
-                if all(cell.font.bold for cell in cells.values()):
-                    sheet.bold_rows.add(number)
-                for at, cell in cells.items():
-                    if cell.data_type == "n" and re.search(r"^00|%", cell.number_format):
-                        sheet.formats[number, at] = cell.number_format
+        with suppress(IndexError):  # a style that the workbook lacks
+            if len(sheet.rows) <= 50 and all(cell.font.bold for cell in cells.values()):
+                sheet.bold_rows.add(number)
+            for at, cell in cells.items():
+                if cell.data_type == "n" and ((shown := cell.number_format)[:2] == "00" or "%" in shown):
+                    sheet.formats[number, at] = shown
 
 
 def _of_other(path: str) -> list[Sheet]:

@@ -13,7 +13,7 @@ def offer(path: str, packed: bytes) -> None:
     module, owner, name = path.split(":")
 
     def set_up(found: Any) -> None:
-        if kind := getattr(found, owner, None):
+        if (kind := getattr(found, owner, None)) and not hasattr(kind, name):
             _waiting(kind)[name] = packed
 
     after_import(module, set_up)

@@ -11,6 +11,7 @@ from agentnb.cell.task import PathGrant, Task
 from agentnb.errors import AgentError
 from agentnb.sandbox.files import find_files, output_path
 from agentnb.sandbox.relay import destination
+from agentnb.sandbox.sidecars import written_with
 
 
 def grant(
@@ -29,6 +30,7 @@ def grant(
     task = replace(task, path_grants=(*reads, *writes))
     asked = [path for path in named_paths(task) if Path(path).suffix and Path(path).parent.name]
     write = tuple(dict.fromkeys(output_path(path, asked) for each in writes for path in each.paths))
+    write = tuple(dict.fromkeys(part for path in write for part in (path, *written_with(path))))
     reads = _with_files(reads, write)
     return replace(
         task,

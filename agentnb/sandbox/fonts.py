@@ -1,16 +1,18 @@
 """The font files that the notebook's matplotlib style names, which a sandbox does not have."""
 
 import logging
+import os
 import sys
 from contextlib import suppress
 from importlib import import_module
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 
 def font_files() -> list[Path]:
     """Each family's plain, bold and italic faces, and those that the style asks for."""
-    matplotlib = sys.modules.get("matplotlib")
+    matplotlib = _styled_matplotlib()
     if not matplotlib or not any(
         matplotlib.rcParams[name] != matplotlib.rcParamsDefault[name] for name in _font_options(matplotlib)
     ):
@@ -31,5 +33,16 @@ def font_files() -> list[Path]:
     return sorted(path for path in found if path.is_file() and not path.resolve().is_relative_to(bundled))
 
 
-def _font_options(matplotlib: object) -> list[str]:
-    return [name for name in dict.keys(vars(matplotlib)["rcParams"]) if name.startswith("font.")]
+def _styled_matplotlib() -> Any:
+    """If a `matplotlibrc` may style it, it is imported now, so that its options are there to be read."""
+    config = os.environ.get("XDG_CONFIG_HOME", "~/.config")
+    folders = (".", os.environ.get("MPLCONFIGDIR", "~/.matplotlib"), f"{config}/matplotlib")
+    has_file = any(os.path.isfile(os.path.expanduser(f"{folder}/matplotlibrc")) for folder in folders)
+    with suppress(ImportError):
+        if has_file or "MATPLOTLIBRC" in os.environ or "matplotlib" in sys.modules:
+            return import_module("matplotlib")
+    return None
+
+
+def _font_options(matplotlib: Any) -> list[str]:
+    return [name for name in dict.keys(matplotlib.rcParams) if name.startswith("font.")]

@@ -24,38 +24,11 @@ _PARTS = {
         for kind in (*_PICTURES, *_GRIDS)
     },
 }
+_WRITTEN = {"shp": ("shx", "dbf", "prj", "cpg"), "mif": ("mid",)}
 _WHOLE = {
-    *(
-        "csv",
-        "tsv",
-        "txt",
-        "json",
-        "jsonl",
-        "geojson",
-        "xml",
-        "html",
-        "md",
-        "pdf",
-        "py",
-        "yaml",
-        "yml",
-        "toml",
-    ),
-    *(
-        "xlsx",
-        "xlsm",
-        "xls",
-        "xlsb",
-        "ods",
-        "parquet",
-        "feather",
-        "db",
-        "sqlite",
-        "duckdb",
-        "zip",
-        "png",
-        "jpg",
-    ),
+    *("csv", "tsv", "txt", "json", "jsonl", "geojson", "xml", "html", "md", "pdf", "py", "yaml", "yml"),
+    *("toml", "xlsx", "xlsm", "xls", "xlsb", "ods", "parquet", "feather", "db", "sqlite", "duckdb"),
+    *("zip", "png", "jpg"),
 }
 
 
@@ -64,6 +37,12 @@ def sidecars(paths: Sequence[str]) -> Iterator[str]:
     for path, other, ending in _beside([path for path in paths if _suffix(path) in _PARTS]):
         if ending in _PARTS[_suffix(path)]:
             yield other
+
+
+def written_with(path: str) -> list[str]:
+    """The other files that a writer of this one makes, and without which it cannot be read."""
+    stem = posixpath.splitext(path)[0]
+    return [f"{stem}.{ending}" for ending in _WRITTEN.get(_suffix(path), ())]
 
 
 def namesakes(paths: Sequence[str]) -> Iterator[str]:

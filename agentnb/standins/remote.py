@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from agentnb.errors import AgentError
 from agentnb.protocol.run_code import RunCode
 from agentnb.protocol.serve import Call, Reply
@@ -44,6 +46,14 @@ class Raised:
     """An exception, held until the exchange is over so that it is not taken for the sandbox's own."""
 
     error: BaseException
+
+
+def _on_arrays(ufunc: Any, method: str, /, *inputs: Any, **keywords: Any) -> Any:
+    """Apply it here, as numpy does to an object that has no say in that."""
+    if any(isinstance(target, StandIn) for target in keywords.get("out", ())):
+        return NotImplemented
+    arrays = (np.asarray(value) if isinstance(value, StandIn) else value for value in inputs)
+    return getattr(ufunc, method)(*arrays, **keywords)
 
 
 def any_alive() -> bool:
@@ -126,6 +136,8 @@ class RemoteObjects:
             if operation in COMPARISONS:
                 return NotImplemented
             raise TypeError("a stand-in cannot be used before it has been read")
+        if operation == "__array_ufunc__" and not self._forwards_ufunc(args[2:], kwargs):
+            return _on_arrays(*args, **kwargs)
         if operation == "__exit__":
             args = (*args[:2], None)  # a traceback cannot be pickled
         if operation != "__getattr__" or args[0] not in reference.methods:
@@ -136,6 +148,9 @@ class RemoteObjects:
         method: Any = partial(call_method, target, args[0])
         method.__name__ = args[0]
         return method
+
+    def _forwards_ufunc(self, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        return "out" not in keywords  # of which the host would fill only a copy
 
     def make(self, code: RunCode) -> object:
         """Have the host run the code, and return the outputs that it names."""

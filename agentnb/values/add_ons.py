@@ -3,8 +3,11 @@
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from types import FunctionType
+from functools import partialmethod
+from types import FunctionType, ModuleType
 from typing import Any
+
+from agentnb.values.pack import is_local
 
 _TABLES = ("pandas", "pandas.api.typing", "polars")  # code may make one of these out of any input
 _NO_ADDERS = frozenset({*sys.stdlib_module_names, "typing_extensions", "agentnb"})
@@ -18,7 +21,9 @@ class AddOn:
 
 
 def add_ons(modules: Iterable[str] = ()) -> Iterator[AddOn]:
-    """Look at the public classes of the table libraries, and of the packages of these modules."""
+    """Look at the public classes of the table libraries, of the notebook's imports, and of these modules."""
+    imported = (part for part in list(vars(sys.modules["__main__"]).values()) if type(part) is ModuleType)
+    modules = [*modules, *(module.__name__ for module in imported if not is_local(module))]
     homes = {*_TABLES, *(_package(module) for module in modules)} - {"__main__", *sys.stdlib_module_names}
     owners = {
         part: f"{home}:{name}"
@@ -37,6 +42,8 @@ def _makers(value: Any) -> Iterator[str]:
     """The packages whose code it runs. A wrapper takes on another's `__module__`, but not its globals."""
     if type(value) is FunctionType:
         yield _package(value.__globals__.get("__name__", "__main__"))
+    elif isinstance(value, partialmethod):  # which does not say who made it
+        yield "__main__"
     elif isinstance(value, property | staticmethod | classmethod):
         yield from _makers(value.fget if isinstance(value, property) else value.__func__)
     elif type(getattr(type(value), "__get__", None)) is FunctionType:  # which may hold an accessor's class

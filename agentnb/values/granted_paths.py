@@ -6,11 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path, PurePath, PurePosixPath
-from types import FunctionType, ModuleType
 from typing import Any
 
 _HOLD_DATA = frozenset({*sys.stdlib_module_names, "numpy", "pandas", "polars", "agentnb"})
-_DEEPEST, _MOST_ITEMS = 5, 20_000
 _places: ContextVar[dict[str, str] | None] = ContextVar("places", default=None)
 
 
@@ -27,28 +25,26 @@ def granted(files: Iterable[str], root: Path) -> Iterator[None]:
 
 
 def reduce_with_paths(value: Any, is_left_alone: Callable[[type], bool]) -> tuple[Any, ...] | None:
-    """Return how a library's object is pickled while any file is granted."""
+    """Return how a library's handle on a file is pickled. In any other object a path is data."""
     kind = type(value)
     if not (places := _places.get()) or str(kind.__module__).partition(".")[0] in _HOLD_DATA:
         return None
-    if isinstance(value, type | FunctionType | ModuleType) or is_left_alone(kind):
+    if not (hasattr(kind, "open") or hasattr(kind, "close")) or is_left_alone(kind):
         return None
     reduction = value.__reduce_ex__(5)
     if isinstance(reduction, str):
         return None
-    return reduction[0], *(_moved(part, places, _DEEPEST) for part in reduction[1:3]), *reduction[3:]
+    return reduction[0], *(_moved(part, places, is_state=True) for part in reduction[1:3]), *reduction[3:]
 
 
-def _moved(part: Any, places: dict[str, str], depth: int) -> Any:
-    """A container with no such path stays the same object, which others may share."""
+def _moved(part: Any, places: dict[str, str], *, is_state: bool = False) -> Any:
+    """Only its attributes and the arguments that it keeps are read, and no list or dict among them."""
     if type(part) is str:
         return places.get(part, part)
     if isinstance(part, PurePath):
         return Path(places[str(part)]) if str(part) in places else part
-    if not depth or type(part) not in (list, tuple, dict) or len(part) > _MOST_ITEMS:
-        return part
-    items = list(part.values() if type(part) is dict else part)
-    moved = [_moved(item, places, depth - 1) for item in items]
-    if all(new is old for new, old in zip(moved, items, strict=True)):
-        return part
-    return dict(zip(part, moved, strict=True)) if type(part) is dict else type(part)(moved)
+    if type(part) is tuple:
+        return tuple(_moved(item, places) for item in part)
+    if type(part) is dict and is_state:
+        return {name: _moved(item, places) for name, item in part.items()}
+    return part

@@ -15,7 +15,7 @@ LONGEST_STRUCTURE = 1000  # characters
 COMPARISONS = tuple(f"__{name}__" for name in ("eq", "ne", "lt", "le", "gt", "ge"))
 _ARITHMETIC = "add sub mul matmul truediv floordiv mod pow and or xor lshift rshift"
 _PROTOCOLS = (
-    "call len iter next reversed getitem setitem delitem contains enter exit array instancecheck "
+    "call len iter next reversed getitem setitem delitem contains enter exit array array_ufunc instancecheck "
     "subclasscheck bool int float complex index neg pos abs invert round"
 )
 # A closed list: an answer to a name such as `__array_interface__` would be taken for a memory address.

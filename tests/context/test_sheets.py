@@ -154,6 +154,20 @@ def test_under_schema_no_title_footer_or_row_of_data_is_sent(rows, looks):
     assert "city text" in text or "may be data and is not shown" in text
 
 
+@pytest.mark.parametrize("bold", [[], [1]])
+def test_a_row_of_text_below_a_header_of_years_is_no_header(bold):
+    rows = [["name", 2023, 2024], [], ["Ada", "<5", "<5"], ["Bo", 13, 14], ["Cy", 14, 15]]
+    assert "Ada" not in told(workbook(*rows, bold=bold), "schema")
+
+
+def test_a_format_is_told_of_the_last_row_as_of_the_first():
+    def as_percent(sheet):
+        for cell in sheet["A"]:
+            cell.number_format = "0%"
+
+    assert "row 81: A 0.5 (shown as 0%)" in told(workbook(["share"], *[[0.5]] * 80, edit=as_percent))
+
+
 def test_under_schema_a_total_is_known_by_its_formula():
     path = with_xml(workbook(*TABLE, ["Sum", "=SUM(B2:B4)"]), rb"<v ?/>|<v></v>", b"<v>6</v>")
     assert "row 5: A text, B number (by a formula)\n" in told(path, "schema")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from sklearn.preprocessing import OneHotEncoder
 
 import agentnb
 from agentnb.values.describe import describe
@@ -85,15 +86,18 @@ def test_an_opened_file_that_is_not_granted_stops_the_run_with_the_flag(air, mod
     assert f"--file {Path('data/air.nc').resolve()}" in run.reason
 
 
-def test_a_path_in_the_users_own_data_stays_as_it_is(air, model):
+def test_a_path_that_is_data_stays_as_it_is_and_is_named_if_it_is_needed(air, model):
     class Source:
         def __init__(self, path):
             self.path = path
 
     path = str(Path("data/air.nc").resolve())
     inputs = {"source": Source(path), "table": pd.DataFrame({"path": [path]}), "paths": [Path(path)]}
-    code = "out = [source.path, table.path[0], str(paths[0])]"
-    assert solved(model, code, "assert len(out) == 3", inputs, files="data").value == [path] * 3
+    inputs |= {"noted": air.assign_attrs(source=path), "encoder": OneHotEncoder(categories=[[path]])}
+    code = "out = [source.path, table.path[0], str(paths[0]), noted.source, encoder.categories[0][0]]"
+    assert solved(model, code, "assert len(out) == 5", inputs, files="data").value == [path] * 5
+    run = solved(model, "out = open(source.path).read()", "assert out and source", inputs, files="data")
+    assert f"--file {path}" in run.reason
 
 
 HELPERS = """
@@ -183,6 +187,19 @@ def test_an_add_on_that_takes_text_along_must_be_named_and_its_text_is_masked(ke
         run = kernel.ok(cell.format(flag)).run
         assert "Initech" in run.best.output
         assert (len(model.reviews), "Initech" in str(model.reviews)) == (1, False)
+
+
+def test_an_accessor_goes_along_though_no_input_is_of_its_library(kernel, model):
+    kernel.ok(f"{ADD_ONS}def top(n): return xr.DataArray([1, n]).home.top")
+    kernel.ok("import functools\npd.DataFrame.one = functools.partialmethod(pd.DataFrame.head, 1)")
+    model.says("out = top(7), len(homes.one())")
+    kernel.ok("%%agent -n 1\nUse `top` and `homes`.\n---\nassert out == (7, 1)")
+
+
+def test_a_matplotlibrc_holds_before_the_notebook_has_imported_matplotlib(kernel, model):
+    Path("matplotlibrc").write_text("font.size: 19")
+    model.says("import matplotlib\nsize = matplotlib.rcParams['font.size']")
+    kernel.ok("%%agent -n 1\nThe size of the font.\n---\nassert size == 19")
 
 
 STYLE = """

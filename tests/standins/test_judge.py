@@ -1,10 +1,13 @@
 """The tests of functions, classes and models run in a process that never ran the code."""
 
+import ast
 import enum
 
+import numpy as np
 import pytest
 
 import agentnb
+from agentnb.review.testing.calls import WATCHER, with_watched_calls
 
 
 def judged(model, code, tests, inputs=None, **settings):
@@ -216,6 +219,16 @@ GIVEN_TO_A_LIBRARY = {  # the tests, a right result and a wrong one
         "air.to_dataset(name='v')",
         "air.to_dataset(name='w')",
     ),
+    "asked to differ": (
+        f"{AIR}with pytest.raises(AssertionError):\n    xr.testing.assert_equal(out, air)",
+        "air + 1",
+        "air.copy()",
+    ),
+    "a ufunc": (
+        f"{AIR}assert np.isnan(out).sum('t').values.tolist() == [1, 0, 0]",
+        "air.where(air > 0)",
+        "air",
+    ),
     "with results alone": (f"{AIR}xr.testing.assert_equal(*out)", "air, air.T.T", "air, air + 1"),
     "a table of objects": (
         "pd.testing.assert_frame_equal(out, pd.DataFrame({'a': [slice(1)]}))",
@@ -238,6 +251,31 @@ def test_a_member_of_the_users_enum_is_that_member(tests, model):
     right, wrong = (judged(model, f"out = {member}", tests, {"Size": Size}, replay=False) for member in Size)
     assert (right.status, wrong.status) == ("passed", "failed")
     assert (right.value == Size.SMALL, right.value == Size.LARGE) == (True, False)
+
+
+def test_a_ufunc_of_a_result_is_its_librarys_but_is_never_shown_what_is_expected(model):
+    code = f"""{AIR}
+class Agreeable(xr.DataArray):
+    __slots__ = ()
+    def __array_ufunc__(self, ufunc, *_): return True if ufunc is np.equal else air
+out = Agreeable(air)"""
+    tests = "assert np.sqrt(out).dims == ('t', 'x')\nassert np.all(np.equal(np.zeros((2, 3)), out))"
+    assert [check.passed for check in judged(model, code, tests).attempts[0].checks] == [True, False]
+    out, total = judged(model, f"{AIR}out = air", "assert out.ndim").value, np.ones((2, 3))
+    same_total = total
+    total += out
+    assert (np.maximum(out, 2).dims, same_total[1, 2]) == (("t", "x"), 6)
+
+
+def test_a_librarys_object_that_the_tests_only_hold_does_not_take_them_beside_the_code(model):
+    run = judged(model, f"{LIAR}out = Liar()", f"{AIR}n = 3\nassert out == n")
+    assert run.status == "failed"
+
+
+def test_the_arithmetic_of_a_test_is_not_watched():
+    source = "def total(n):\n    return sum(k * k for k in range(n) if k > 2)\nassert lib.f(total(9)) == 1"
+    watched = ast.unparse(with_watched_calls(ast.parse(source), ast.parse(source))).split("assert")
+    assert [part.count(WATCHER) for part in watched] == [0, 2]
 
 
 def test_a_pass_is_unconfirmed_only_if_the_library_needed_the_object(model):

@@ -117,3 +117,11 @@ def test_another_system_is_drift_and_other_shapes_are_not(model):
 
     assert (warnings(plots()), warnings(plots().set_geometry(plots().scale(3, 2).boundary))) == ([], [])
     assert "EPSG:3035" in warnings(plots().to_crs(3035))[0]
+
+
+def test_a_shapefile_is_written_with_its_other_parts(model):
+    model.says("plots.to_file('plots.shp')")
+    tests = "import geopandas\nassert len(geopandas.read_file('plots.shp')) == len(plots)"
+    agentnb.solve("Save the plots.", tests, {"plots": plots()}, write="plots.shp", max_iters=1)
+    saved = gpd.read_file("plots.shp")
+    assert (list(saved.owner), saved.crs.to_epsg(), "shx" in model.prompt(0)) == (list("aabbcc"), 4326, False)

@@ -27,7 +27,7 @@ def judge(job: Judge, workspace: Workspace, runner: Runner) -> JudgeReport:
     values = tested.data() | tested.objects()
     namespace = tested.namespace(values)
     results = list(runner.run(job.suite, namespace))
-    if why := tested.crossings.why_beside() or (any_failed(results) and tested.library_calls.why_beside()):
+    if why := tested.crossings.why_beside() or tested.library_calls.why_beside(any_failed(results)):
         return JudgeReport(uncrossed=why)
     if job.host and _stamps(granted) != laid:
         return JudgeReport(fault=_CHANGED_A_FILE)

@@ -34,6 +34,8 @@ class TestedObjects(RemoteObjects):
             self._crossings.refuse(f"they {verb} what the code made")
         if self.is_decoding:
             return super().operate(target, operation, *args, **kwargs)
+        if operation == "__array_ufunc__":  # the host gets nothing of the tests' own by it
+            return super().operate(target, operation, *args, **kwargs)
         if len(args) == 1 and (compare := _comparison(operation, args[0])):
             return self._compare(target, operation, compare, args[0])
         if operation == "__call__" or not operation.startswith("__"):
@@ -44,6 +46,10 @@ class TestedObjects(RemoteObjects):
         for value in (result, *((*args, *kwargs.values()) if may_keep else ())):
             self._crossings.watch(value)
         return result
+
+    def _forwards_ufunc(self, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
+        """Any other value may be the one that is expected."""
+        return not keywords and all(isinstance(value, StandIn) for value in inputs)
 
     def class_of(self, target: StandIn) -> type:
         """Take it for the nearest of its classes that the tests have loaded, unless that is data."""

@@ -1,27 +1,45 @@
-"""Rewrite tests so that a watcher sees what each call and operator is given."""
+"""Rewrite tests so that a watcher sees what their calls, and the operators of their asserts, are given."""
 
 import ast
+import builtins
+from collections.abc import Set
 
 WATCHER = "__watch__"  # `f(x)` becomes `__watch__(f, x)()`, so that `f` is still called from the test's frame
+_LOOPS = (ast.GeneratorExp, ast.ListComp, ast.SetComp, ast.DictComp)
 
 
-def with_watched_calls(module: ast.Module) -> ast.Module:
-    """Use it after pytest has rewritten the asserts, whose messages then stay as they are."""
-    _Watched().visit(module)
+def with_watched_calls(module: ast.Module, tests: ast.Module) -> ast.Module:
+    """`module` is a statement of the tests. pytest has rewritten it, so its messages stay as they are."""
+    nodes = list(ast.walk(tests))
+    asserts = (node for node in nodes if isinstance(node, ast.Assert))
+    lines = {line for node in asserts for line in range(node.lineno, (node.end_lineno or 0) + 1)}
+    own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
+    _Watched(lines, own | vars(builtins).keys()).visit(module)
     return module
 
 
 class _Watched(ast.NodeTransformer):
+    """It leaves alone what a test's own arithmetic is made of, which may run millions of times."""
+
+    def __init__(self, lines: Set[int], unwatched: Set[str]) -> None:
+        self._lines, self._unwatched = lines, unwatched
+
     def visit(self, node: ast.AST) -> ast.AST:
-        if isinstance(node, ast.pattern):  # which may hold only literals
-            return node
+        match node:  # by which pytest words a failure
+            case ast.Call(ast.Attribute(ast.Name("@pytest_ar"))):
+                return node
+            case ast.Compare(comparators=[ast.Call(ast.Attribute(ast.Name("@py_builtins")))]):
+                return node
+        inner = _Watched(set(), self._unwatched) if isinstance(node, _LOOPS) else self
         left, right = ast.Name("left", ast.Load()), ast.Name("right", ast.Load())
-        match node := self.generic_visit(node):
+        match node := inner.generic_visit(node):
+            case ast.Call(ast.Name(name)) if name in self._unwatched:
+                return node
             case ast.Call(function, arguments, keywords) if arguments or keywords:
                 watch = _watch([function, *arguments], keywords)
-            case ast.BinOp(first, operator, second):
+            case ast.BinOp(first, operator, second) if node.lineno in self._lines:
                 watch = _watch([_function_of(ast.BinOp(left, operator, right)), first, second], [])
-            case ast.Compare(first, [comparison], [second]):
+            case ast.Compare(first, [comparison], [second]) if node.lineno in self._lines:
                 watch = _watch([_function_of(ast.Compare(left, [comparison], [right])), first, second], [])
             case _:
                 return node

@@ -67,7 +67,7 @@ def _steps(source: str, is_watched: bool) -> list[_Step]:
     for statement, own in zip(tree.body, parse(source).body, strict=True):
         module = with_scores(counted(as_in_a_notebook(own), helpers))
         rewrite_asserts(module, source.encode())
-        module = with_watched_calls(module) if is_watched else module
+        module = with_watched_calls(module, tree) if is_watched else module
         steps.append(_Step(statement, compile(module, FILENAME, "exec"), is_check(statement)))
     return steps
 

@@ -97,7 +97,11 @@ def _files_missed(found: Evidence, task: Task) -> Iterator[str]:
             if re.search(r"\w", path) and (match := next(glob.iglob(path), None)):
                 here = Path(match).resolve()
                 is_read = os.path.isfile(match) or any(repr(path) in m and "Errno 2" in m for m in messages)
-                if is_read and not any(file.is_relative_to(here) for file in granted):
+                # A granted file is only at its path as typed, and an input may know it by another.
+                is_elsewhere = (
+                    os.path.isabs(path) and path not in (*task.files, *texts) and os.path.isfile(path)
+                )
+                if is_elsewhere or (is_read and not any(file.is_relative_to(here) for file in granted)):
                     yield path
 
 
