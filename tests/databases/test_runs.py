@@ -121,6 +121,7 @@ def test_the_code_cannot_ask_a_database_that_only_hidden_tests_have(model, shop,
 def test_no_address_or_password_is_in_the_sandbox_a_prompt_the_record_or_the_store(model, shop, way):
     source = """
 import gc, os
+os.environ.pop("SPARK_LOCAL_IP", None)  # pandera's, if an earlier test has had the sandbox import it
 parts = [each for each in gc.get_objects() if str(type(each).__module__).startswith(("sqla", "agentnb.d"))]
 seen = [repr(getattr(each, "__dict__", "")) for each in parts if not callable(each)]
 revenue = " ".join([*seen, repr(engine), repr(getattr(engine, "url", "")), repr(os.environ)])

@@ -4,6 +4,7 @@ import ast
 import enum
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import agentnb
@@ -270,6 +271,18 @@ out = Agreeable(air)"""
 def test_a_librarys_object_that_the_tests_only_hold_does_not_take_them_beside_the_code(model):
     run = judged(model, f"{LIAR}out = Liar()", f"{AIR}n = 3\nassert out == n")
     assert run.status == "failed"
+
+
+def test_a_chain_of_checks_is_still_reported_whole_beside_a_stand_in(model):
+    code = "out = pd.DataFrame({'a': [1, 1]})\ndef f(): pass"
+    chain = "rows(3).unique('a').columns('b')"
+    tests = (
+        f"assert f\nexpect(out).{chain}\ndef test_it():\n    checks = expect(out)\n    assert checks.{chain}"
+    )
+    failures = judged(model, code, tests).attempts[0].failures
+    with pytest.raises(AssertionError) as whole:
+        agentnb.expect(pd.DataFrame({"a": [1, 1]})).rows(3).unique("a").columns("b")
+    assert [str(whole.value) in failure for failure in failures] == [True, True]
 
 
 def test_the_arithmetic_of_a_test_is_not_watched():
