@@ -39,15 +39,13 @@ def _instead(
     if alias.name == "*":
         public = vars(module).get("__all__") or [name for name in vars(module) if name[0] != "_"]
         own = [name for name in public if not isinstance(vars(module).get(name), ModuleType)]
-        return (
-            ""
-            if all(name in variables and variables[name] is vars(module).get(name) for name in own)
-            else None
-        )
+        has_all = all(name in variables and variables[name] is vars(module).get(name) for name in own)
+        return "" if has_all else None
     bound = alias.asname or alias.name.partition(".")[0]
-    value = (
-        vars(module).get(alias.name, _ABSENT) if is_from else module if alias.asname else sys.modules[bound]
-    )
+    if is_from:
+        value = vars(module).get(alias.name, _ABSENT)
+    else:
+        value = module if alias.asname else sys.modules[bound]
     if bound in variables and variables[bound] is value:
         return ""
     for name, other in variables.items() if value is not _ABSENT else ():

@@ -11,18 +11,8 @@ from agentnb.protocol.after_import import after_import
 FONT_KEY = "font-"  # how the key of a blob that holds a font starts
 # The sandbox has no screen, LaTeX or folder of the user's.
 _LEFT_OUT = (
-    *(
-        "_",
-        "animation.",
-        "backend",
-        "docstring.",
-        "figure.hooks",
-        "interactive",
-        "keymap.",
-        "macosx.",
-        "pgf.",
-    ),
-    *("savefig.directory", "text.latex.", "text.usetex", "tk.", "toolbar", "webagg."),
+    *("_", "animation.", "backend", "docstring.", "figure.hooks", "interactive", "keymap.", "macosx."),
+    *("pgf.", "savefig.directory", "text.latex.", "text.usetex", "tk.", "toolbar", "webagg."),
 )
 
 

@@ -23,7 +23,7 @@ from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import size_text
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.compare import is_table
-from agentnb.values.granted_paths import granted
+from agentnb.values.granted_paths import granted, typed_paths
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy.tables import QueryFailed
 from agentnb.values.pack import Packed, TooLarge, library_folders, names_in
@@ -138,8 +138,9 @@ def load(
     refuse_old(modules)
     inputs, carried, sampled, spark = {}, {}, {}, dict[str, str]()
     databases, names = {}, set[str]()
+    places = typed_paths(facts, root) if values else {}
     for name, value in values.items():
-        with _explaining(name, value, limit, sample), granted(facts, root):
+        with _explaining(name, value, limit, sample), granted(places):
             part, rows = sample_of(value, sample, room) if sample else (value, 0)
             packed = kind_of(part).pack(part, room)
         _refuse_passwords(name, packed)

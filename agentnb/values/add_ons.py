@@ -16,7 +16,6 @@ _NO_ADDERS = frozenset({*sys.stdlib_module_names, "typing_extensions", "agentnb"
 @dataclass(frozen=True)
 class AddOn:
     path: str  # such as "pandas:DataFrame:geo"
-    name: str
     value: Any
 
 
@@ -35,7 +34,7 @@ def add_ons(modules: Iterable[str] = ()) -> Iterator[AddOn]:
         library = _package(owner.__module__)
         for name, value in list(vars(owner).items()):
             if name[0] != "_" and any(m != library and m not in _NO_ADDERS for m in _makers(value)):
-                yield AddOn(f"{path}:{name}", name, value)
+                yield AddOn(f"{path}:{name}", value)
 
 
 def _makers(value: Any) -> Iterator[str]:

@@ -12,12 +12,17 @@ _HOLD_DATA = frozenset({*sys.stdlib_module_names, "numpy", "pandas", "polars", "
 _places: ContextVar[dict[str, str] | None] = ContextVar("places", default=None)
 
 
-@contextmanager
-def granted(files: Iterable[str], root: Path) -> Iterator[None]:
-    """What is packed meanwhile refers to these files and their folders by their paths as typed."""
+def typed_paths(files: Iterable[str], root: Path) -> dict[str, str]:
+    """Map the absolute paths of these files, and of their folders, to their paths as typed."""
     typed = {str(path) for file in map(PurePosixPath, files) for path in (file, *file.parents)}
     forms = (os.path.abspath, os.path.realpath)
-    token = _places.set({form(root / path): path for path in sorted(typed, reverse=True) for form in forms})
+    return {form(root / path): path for path in sorted(typed, reverse=True) for form in forms}
+
+
+@contextmanager
+def granted(places: dict[str, str]) -> Iterator[None]:
+    """What is packed meanwhile refers to these by their paths as typed."""
+    token = _places.set(places)
     try:
         yield
     finally:

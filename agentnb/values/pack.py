@@ -202,9 +202,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             if module and local and module.__name__ not in cloudpickle.list_registry_pickle_by_value():
                 cloudpickle.register_pickle_by_value(module)
                 self.by_value.append(module)
-            if (
-                is_users := local or getattr(value, "__module__", None) == "__main__"
-            ) and value is not module:
+            is_users = local or getattr(value, "__module__", None) == "__main__"
+            if is_users and value is not module:
                 self.own.append(value)
             if isinstance(value, FunctionType) and is_users:
                 used = (name for name in names_in(value.__code__) if name in value.__globals__)
