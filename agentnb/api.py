@@ -11,9 +11,9 @@ from agentnb.cell.parse import suite_of
 from agentnb.cell.task import Task
 from agentnb.cell.variables import resolve_task
 from agentnb.errors import AgentError
+from agentnb.plan.loop import run_plan
 from agentnb.record import Run, Signature
 from agentnb.run.grants import grant
-from agentnb.run.plan import run_plan
 from agentnb.run.request import Request
 from agentnb.run.task import run_task
 from agentnb.settings import Settings

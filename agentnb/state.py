@@ -25,10 +25,10 @@ from agentnb.record import (
     Suggestion,
     Usage,
 )
-from agentnb.record_text import map_text
+from agentnb.record.text import map_text
 from agentnb.settings import BudgetSettings
-from agentnb.values.masking import Secrets
-from agentnb.values.text import encodable
+from agentnb.text.masking import Secrets
+from agentnb.text.phrases import encodable
 
 _STATUSES = {
     "interrupt": "interrupted",

@@ -15,7 +15,7 @@ from agentnb.protocol.run_code import RunCode
 from agentnb.sandbox import uploads
 from agentnb.sandbox.client import SandboxClient
 from agentnb.settings import Settings
-from agentnb.values import encoding
+from agentnb.values.codec import encoding
 from agentnb.verifiers.code import execute
 from agentnb.verifiers.inline_tests import InlineTests
 

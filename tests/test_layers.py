@@ -9,19 +9,17 @@ import pytest
 import agentnb
 
 LAYERS = [
+    *("errors gc_pause seccomp validation", "text", "databases standins.proxy", "values", "checks libraries"),
+    *("record settings", "cell", "protocol steps", "review standins", "guest state", "sandbox"),
     *(
-        "errors gc_pause",
-        "databases",
-        "values",
-        "checks",
-        "record settings",
-        "record_text",
-        "cell",
-        "protocol steps",
-        "review standins",
-        "guest state",
+        "context model standins.notebook",
+        "render",
+        "verifiers",
+        "workspace writing",
+        "agent",
+        "run",
+        "plan doctor",
     ),
-    *("sandbox", "context model", "render", "verifiers", "workspace", "agent", "run"),
     *("api cli notebook server", "__init__ __main__"),
 ]
 LAYER = {part: layer for layer, parts in enumerate(LAYERS) for part in parts.split()}
@@ -47,7 +45,13 @@ def imports(module):
 
 
 def part_of(module):
-    return module.partition(".")[0]
+    """Stand-ins have a side in several layers, and all else lies in its folder's."""
+    sides = {
+        "standins.guest": "guest",
+        "standins.notebook": "standins.notebook",
+        "standins.proxy": "standins.proxy",
+    }
+    return sides.get(".".join(module.split(".")[:2]), module.partition(".")[0])
 
 
 def test_every_part_has_a_layer():
@@ -74,9 +78,16 @@ def test_only_the_agent_and_the_doctor_reach_the_endpoint():
     callers = {
         module for module in FILES if part_of(module) != "model" and "model.endpoint" in imports(module)
     }
-    assert callers <= {"agent.calls", "run.doctor", "run.secrets"}
+    assert callers <= {"agent.calls", "doctor", "run.secrets"}
 
 
 def test_only_the_loop_and_its_wiring_hold_the_runs_state():
     holders = {module for module, path in FILES.items() if "RunState" in path.read_text("utf-8")}
-    assert holders == {"state", "agent.loop", "agent.result", "run.start", "run.second_opinion", "run.plan"}
+    assert holders == {
+        "state",
+        "agent.loop",
+        "agent.result",
+        "run.start",
+        "run.after_pass.second_opinion",
+        "plan.loop",
+    }

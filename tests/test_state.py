@@ -1,6 +1,6 @@
 import pytest
 
-from agentnb.values.masking import mask
+from agentnb.text.masking import mask
 
 SECRET = "tok_0123456789abcdefghij"
 

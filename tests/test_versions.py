@@ -15,7 +15,7 @@ from packaging.version import Version
 import agentnb
 from agentnb import AgentError
 from agentnb.sandbox.versions import OLDEST
-from agentnb.values.compare import same
+from agentnb.values.comparing.compare import same
 from scripts.oldest import pins
 from tests import notebooks
 from tests.cases.frames import VALUES

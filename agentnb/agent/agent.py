@@ -10,7 +10,7 @@ from agentnb.agent.conversation import Conversation
 from agentnb.agent.feedback import look_feedback
 from agentnb.agent.proposals import Answer, Objection, Proposal, Words, objection, words_in
 from agentnb.record import Attempt, Clarification, Look, Message
-from agentnb.values.text import fence_for
+from agentnb.text.phrases import fence_for
 from agentnb.verifiers.evidence import Evidence, error_text
 from agentnb.verifiers.interface import V
 

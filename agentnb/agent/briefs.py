@@ -16,7 +16,7 @@ from agentnb.cell.task import Task
 from agentnb.context.documents import document_facts
 from agentnb.context.sharing import GAP
 from agentnb.record import Attempt, Look
-from agentnb.values.text import abridge
+from agentnb.text.phrases import abridge
 from agentnb.verifiers.code.verifier import CodeVerdict, CodeVerifier
 from agentnb.verifiers.document.verifier import DocumentSpec, DocumentVerdict
 from agentnb.verifiers.interface import V

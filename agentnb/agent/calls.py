@@ -15,8 +15,8 @@ from agentnb.model.stream import Delta
 from agentnb.record import Message, Usage
 from agentnb.settings import Settings
 from agentnb.state import Asked, Budget, Note, Phase, Progress, Replying, Stopped, Waiting
-from agentnb.values.masking import MASK
-from agentnb.values.text import abridge
+from agentnb.text.masking import MASK
+from agentnb.text.phrases import abridge
 
 LONGEST_REPLY = 100_000  # characters; past it a model is repeating itself
 BYTES_PER_TOKEN = 4  # for servers that report no usage

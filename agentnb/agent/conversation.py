@@ -10,7 +10,7 @@ from agentnb.agent.thoughts import without_reasoning
 from agentnb.errors import ContextFull
 from agentnb.record import Message, RunWarning
 from agentnb.state import Note, Said, Stopped
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
 
 ASKS = 3  # for one answer, while replies hold none
 _LONGEST_UNUSABLE = 1500  # characters of such a reply that stay in the conversation

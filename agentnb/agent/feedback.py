@@ -9,9 +9,9 @@ from agentnb.cell.task import Task, words
 from agentnb.context.sharing import GAP, SharingPolicy
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import Result, ValueSummary
-from agentnb.values.outline import outline
-from agentnb.values.text import abridge, clip
-from agentnb.values.words import holds
+from agentnb.text.phrases import abridge, clip
+from agentnb.text.words import holds
+from agentnb.values.describing.outline import outline
 from agentnb.verifiers.evidence import Evidence, advice, inner_lines, where
 
 MOST_FAILURES = 5

@@ -15,7 +15,7 @@ from agentnb.agent.review import Reviewer
 from agentnb.errors import AgentError
 from agentnb.record import Attempt, Reading, RunWarning
 from agentnb.state import Finding, Phase, Review, RunState, Stopped
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 from agentnb.verifiers.interface import V
 from agentnb.workspace.workspace import Workspace
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from types import ModuleType
 
 from agentnb.cell.syntax import parse
-from agentnb.values.pack import is_local
+from agentnb.values.packing.pack import is_local
 
 _ABSENT = object()
 

@@ -11,8 +11,8 @@ from agentnb.agent.replies import OTHERWISE, UnusableReply, blocks, does_somethi
 from agentnb.agent.thoughts import without_reasoning
 from agentnb.cell.syntax import tree_of
 from agentnb.record import Plan, Reading
-from agentnb.values.text import clip
-from agentnb.values.words import is_unspaced
+from agentnb.text.phrases import clip
+from agentnb.text.words import is_unspaced
 
 _LONGEST_PROSE, _LONGEST_WORDS = 4000, 12_000  # characters
 _MOST_ASSUMPTIONS = 10

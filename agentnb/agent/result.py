@@ -7,7 +7,7 @@ from typing import Any, Generic
 from agentnb.errors import AgentError
 from agentnb.record import Reading, RunWarning, Stop
 from agentnb.state import Finding, Note, Phase, RunState, Stopped
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 from agentnb.verifiers.code.warnings import strict_rejection
 from agentnb.verifiers.interface import V
 from agentnb.workspace.readings import reading_of

@@ -6,9 +6,9 @@ from agentnb.agent.calls import Model
 from agentnb.cell.task import Task
 from agentnb.context.results import preview_text
 from agentnb.record import ANSWER, Message, Preview
+from agentnb.standins.proxy import reference_of
 from agentnb.state import Review
-from agentnb.values.stand_in import reference_of
-from agentnb.values.words import mentioned_in
+from agentnb.text.words import mentioned_in
 from agentnb.verifiers.code.previews import answer_of
 from agentnb.verifiers.code.verifier import CodeVerdict
 from agentnb.verifiers.code.warnings import doubts_among

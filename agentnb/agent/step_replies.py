@@ -13,8 +13,8 @@ from agentnb.cell.suite import BY_THE_MODEL
 from agentnb.errors import AgentError
 from agentnb.record import Plan, PlannedStep
 from agentnb.steps.entry import words_of
-from agentnb.values.text import clip
-from agentnb.values.words import is_unspaced
+from agentnb.text.phrases import clip
+from agentnb.text.words import is_unspaced
 
 _OPENING = re.compile(r"(?im)^[ \t]*(?:`{3,}|~{3,})[ \t]*step(?![a-z])(.*)$")
 _FENCE = re.compile(r"(?m)^[ \t]*(?:`{3,}|~{3,})[ \t]*(\w*)[ \t\r]*$")

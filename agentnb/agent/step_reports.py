@@ -12,8 +12,8 @@ from agentnb.protocol.results import ValueSummary
 from agentnb.record import ANSWER, Run
 from agentnb.render import doubts
 from agentnb.state import Screened
-from agentnb.values.outline import outline
-from agentnb.values.text import count, first_few
+from agentnb.text.phrases import count, first_few
+from agentnb.values.describing.outline import outline
 
 _MOST_GAPS = 4
 

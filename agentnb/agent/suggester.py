@@ -19,11 +19,11 @@ from agentnb.cell.task import EarlierStep, Task
 from agentnb.context.sharing import GAP
 from agentnb.record import Attempt, Message
 from agentnb.state import Phase
+from agentnb.text.phrases import abridge
+from agentnb.values.describing.outline import outline, outline_column
 from agentnb.values.lazy.tables import eager
-from agentnb.values.outline import outline, outline_column
 from agentnb.values.scalars import show
 from agentnb.values.table import as_table
-from agentnb.values.text import abridge
 from agentnb.verifiers.code.suggested import Tried
 from agentnb.verifiers.code.verifier import CodeVerdict
 from agentnb.verifiers.evidence import Evidence

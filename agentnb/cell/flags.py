@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn
 
 from agentnb.errors import AgentError
 from agentnb.settings import DEFINITIONS, explain, is_switch
-from agentnb.values.words import as_name
+from agentnb.text.words import as_name
 
 _DESCRIPTION = """\
 Write a task and its tests; get back code that was seen to pass them in a sandbox.

@@ -6,8 +6,8 @@ import re
 from collections.abc import Collection
 
 from agentnb.record import ANSWERED, ASKED, READING
-from agentnb.values.text import quoted
-from agentnb.values.words import Edge, as_name, names_in
+from agentnb.text.phrases import quoted
+from agentnb.text.words import Edge, as_name, names_in
 
 SPAN = r"[`\uff40]([^`\uff40\n]+)[`\uff40]"  # an input method may type the backtick in full width
 _THE_MODELS = re.compile(rf"(?m)^(?:{READING} .*|{ASKED} .*? {ANSWERED} )")

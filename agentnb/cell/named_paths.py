@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentnb.cell.mentions import users_words
 from agentnb.cell.task import Task
-from agentnb.values.words import edge, holds, is_unspaced
+from agentnb.text.words import edge, holds, is_unspaced
 
 _QUOTED = re.compile(r"`([^`\n]+)`|\"([^\"\n]+)\"|(?<![A-Za-z\d])'([^'\n]+)'|[“„«「『]([^\n]+?)[”“»」』]")
 _EXTENSION = re.compile(r"\.\d?[A-Za-z][A-Za-z\d_]*+(?!\.[A-Za-z\d])")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from agentnb.cell.suite import Suite, is_check
 from agentnb.cell.syntax import parse
 from agentnb.errors import AgentError
-from agentnb.values.words import is_unspaced
+from agentnb.text.words import is_unspaced
 
 MAX_CHARACTERS = 200_000
 

@@ -15,7 +15,7 @@ from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.errors import AgentError
 from agentnb.record import PlannedStep
-from agentnb.values.words import places
+from agentnb.text.words import places
 
 _ONLY_FOR_A_GOAL = {"max_steps": None, "write_up": None}
 

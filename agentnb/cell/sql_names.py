@@ -8,7 +8,7 @@ from agentnb.cell.mentions import SPAN, users_words
 from agentnb.cell.suite import Suite
 from agentnb.cell.variables import conventional_imports, needed_names
 from agentnb.errors import AgentError
-from agentnb.values.input_kinds import jupysql
+from agentnb.values.jupysql import connections as jupysql
 from agentnb.values.table import column_labels
 
 TYPED, CURRENT = "%sql", "sql_connection"  # the current one, for the user and for the code

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
 
 _COMMENT = re.compile(r"\s*# agentnb step (\w+)\.([^\W_]+)(?:_(\w+))?(?:: )?(.*)\n?")
 

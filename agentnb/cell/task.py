@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agentnb.cell.suite import Suite
-from agentnb.values.words import as_name, runs
+from agentnb.text.words import as_name, runs
 
 PROVIDED = frozenset({"expect", "pytest", "approx", "display"})
 CONVENTIONAL_IMPORTS = {

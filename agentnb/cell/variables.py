@@ -15,9 +15,9 @@ from agentnb.cell.suite import Suite
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import CONVENTIONAL_IMPORTS, PROVIDED, Context, Task, words
 from agentnb.errors import AgentError
-from agentnb.values.compare import is_table
+from agentnb.text.words import Edge, as_name, is_unspaced
+from agentnb.values.comparing.compare import is_table
 from agentnb.values.table import column_labels
-from agentnb.values.words import Edge, as_name, is_unspaced
 
 _LEFT_UNIMPORTED = {
     **dict.fromkeys(("date", "datetime", "timedelta"), "datetime"),

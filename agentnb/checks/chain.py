@@ -20,7 +20,7 @@ from typing import NamedTuple
 _DEPTH_AFTER_CALL = 0 if sys.version_info >= (3, 13) else -1
 
 
-class _Step(NamedTuple):
+class _Instruction(NamedTuple):
     action: str  # "store" or "load" a variable, get a "method" or "attribute", "call", "jump", or an opname
     name: str
     effect: int  # on the depth of the stack
@@ -39,12 +39,12 @@ def continues(caller: FrameType, checks: Collection[str]) -> bool:
     return step.action == "method" or (step.action == "attribute" and _is_called(steps))
 
 
-def _is_parked(step: _Step) -> bool:
+def _is_parked(step: _Instruction) -> bool:
     # pytest rewrites an assert so that each part of the expression goes through a variable.
     return step.action == "store" and step.name.startswith("@py_assert")
 
 
-def _is_called(steps: Iterator[_Step]) -> bool:
+def _is_called(steps: Iterator[_Instruction]) -> bool:
     """Whether the value on top of the stack is consumed as the function of a call."""
     first = next(steps)
     if not _is_parked(first):
@@ -62,21 +62,21 @@ def _is_called(steps: Iterator[_Step]) -> bool:
     return False
 
 
-def _steps_ahead(frame: FrameType) -> Iterator[_Step]:
+def _steps_ahead(frame: FrameType) -> Iterator[_Instruction]:
     for op in dropwhile(lambda op: op.offset <= frame.f_lasti, dis.get_instructions(frame.f_code)):
         effect = dis.stack_effect(op.opcode, op.arg)
         if op.opname in ("EXTENDED_ARG", "NOP"):
             continue
         if op.opname.count("_FAST") == 2:  # Python 3.13 fuses two steps on variables into one
             for action, name in zip(op.opname.split("_FAST")[:2], op.argval, strict=True):
-                yield _Step("store", name, -1) if "STORE" in action else _Step("load", name, 1)
+                yield _Instruction("store", name, -1) if "STORE" in action else _Instruction("load", name, 1)
         elif op.opname in ("STORE_FAST", "STORE_NAME"):
-            yield _Step("store", op.argval, effect)
+            yield _Instruction("store", op.argval, effect)
         elif op.opname in ("LOAD_FAST", "LOAD_FAST_BORROW", "LOAD_FAST_CHECK", "LOAD_NAME"):
-            yield _Step("load", op.argval, effect)
+            yield _Instruction("load", op.argval, effect)
         elif op.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            yield _Step("method" if effect == 1 else "attribute", op.argval, effect)
+            yield _Instruction("method" if effect == 1 else "attribute", op.argval, effect)
         elif op.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"):
-            yield _Step("call", "", effect)
+            yield _Instruction("call", "", effect)
         else:
-            yield _Step("jump" if op.opcode in dis.hasjrel else op.opname, "", effect)
+            yield _Instruction("jump" if op.opcode in dis.hasjrel else op.opname, "", effect)

@@ -10,9 +10,9 @@ from agentnb.checks.masks import Mask, all_of, any_of
 from agentnb.checks.problems import find
 from agentnb.checks.query import Query
 from agentnb.checks.rules import Column, Table
+from agentnb.text.phrases import clip
 from agentnb.values.scalars import show
 from agentnb.values.table import as_table
-from agentnb.values.text import clip
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from agentnb.checks.literals import Incomparable, Order
 from agentnb.checks.masks import Mask, all_of, any_of, negate, without
 from agentnb.checks.problems import Unmet, find
 from agentnb.checks.rules import Column, Steps, Table, is_tolerated, need_order, reject_rows
+from agentnb.text.phrases import count
 from agentnb.values.scalars import is_number, listing, plain, show
-from agentnb.values.text import count
 
 _NUMBERS = ("int", "uint", "float", "decimal")
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from agentnb.checks.masks import Mask
 from agentnb.checks.problems import OTHER, Unmet
+from agentnb.text.phrases import count
 from agentnb.values.scalars import show
-from agentnb.values.text import count
 
 Pair = tuple[Any, Any]  # a column of the table, and its counterpart in the other
 

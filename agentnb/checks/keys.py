@@ -10,8 +10,8 @@ from agentnb.checks.lazy import LazyTable
 from agentnb.checks.masks import any_of
 from agentnb.checks.problems import OTHER, Unmet, find, quote_row
 from agentnb.checks.rules import Steps, Table, is_tolerated, need_order, rejection, run, share_note
+from agentnb.text.phrases import count
 from agentnb.values.scalars import listing, plain, show
-from agentnb.values.text import count
 
 
 def _any_lazy(*tables: Table) -> bool:

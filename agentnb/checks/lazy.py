@@ -22,7 +22,7 @@ from agentnb.checks.problems import ROWS_SHOWN, Unmet, columns_to_quote, quote_r
 from agentnb.values.scalars import plain, show
 from agentnb.values.table import Column, adopt, dtype_name
 
-Step = Callable[["LazyTable"], Any]  # gives the source of the next table
+Derive = Callable[["LazyTable"], Any]  # gives the source of the next table
 
 
 def _truth(answers: nw.Expr) -> nw.Expr:
@@ -166,7 +166,7 @@ class LazyTable:
     source: Any  # the user's columns, and then one for each condition that the engine was given
     labels: list[str]
     known: dict[str, int] = field(default_factory=dict)  # shared by tables that have the same rows
-    origin: "tuple[LazyTable, Step] | None" = None
+    origin: "tuple[LazyTable, Derive] | None" = None
 
     is_series = False
     index_names = ()
@@ -266,7 +266,7 @@ class LazyTable:
     def narrow(self, mask: Mask) -> "LazyTable":
         return self._then(lambda table: table._relabelled(table._filtered(mask)))
 
-    def _then(self, step: Step) -> "LazyTable":
+    def _then(self, step: Derive) -> "LazyTable":
         return LazyTable(self.engine, step(self), self.labels, origin=(self, step))
 
     def _relabelled(self, frame: nw.LazyFrame[Any]) -> Any:

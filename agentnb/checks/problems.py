@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from traceback import StackSummary, walk_tb
 from typing import Any, Protocol, TypeVar
 
+from agentnb.text.phrases import clip
 from agentnb.values.scalars import listing, plain, show
-from agentnb.values.text import clip
 
 ROWS_SHOWN = 3
 LONGEST_TEXT = 1500

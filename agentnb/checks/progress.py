@@ -8,7 +8,7 @@ from agentnb.checks import conditions, content, rules
 from agentnb.checks.lazy import LazyTable
 from agentnb.checks.problems import LONGEST_TEXT, Problem, Unmet
 from agentnb.checks.rules import Steps, Table
-from agentnb.values.text import clip, count
+from agentnb.text.phrases import clip, count
 
 __tracebackhide__ = True
 

@@ -27,7 +27,7 @@ _UNITS = ["s", "ms", "us", "ns"]
 class Stack:
     """`mine` and `theirs` hold a row's weight on its own side, and 0 on the other."""
 
-    host: LazyTable
+    base: LazyTable
     frame: nw.LazyFrame[Any]
     names: list[tuple[str, str]]  # of each pair. Types that are never equal get a column each
 
@@ -40,12 +40,12 @@ class Stack:
 
     def sums(self, frame: nw.LazyFrame[Any], *aggregates: nw.Expr) -> list[Any]:
         named = {f"m{n}": aggregate for n, aggregate in enumerate(aggregates)}
-        return list(map(whole, self.host.cells(frame.select(**named), 1)[0]))
+        return list(map(whole, self.base.cells(frame.select(**named), 1)[0]))
 
     def examples(self, frame: nw.LazyFrame[Any], most: int, *more: str) -> list[tuple[Any, ...]]:
         """The value of each pair, and then `more`, in the first rows."""
         names = [*self.keys, *more]
-        rows = (dict(zip(names, row, strict=True)) for row in self.host.cells(frame.select(names), most))
+        rows = (dict(zip(names, row, strict=True)) for row in self.base.cells(frame.select(names), most))
         return [
             (*(row[b] if row[a] is None else row[a] for a, b in self.names), *(row[name] for name in more))
             for row in rows
@@ -62,9 +62,9 @@ def stack(
     each_row: bool = False,
 ) -> Stack:
     """A row weighs its amount, or 1. `numbered` adds its position as a last pair."""
-    host = other if isinstance(other, LazyTable) and _can_move(table) else table
+    base = other if isinstance(other, LazyTable) and _can_move(table) else table
     sides = [
-        _side(host, side, [pair[n] for pair in pairs], amounts[n], numbered, each_row)
+        _side(base, side, [pair[n] for pair in pairs], amounts[n], numbered, each_row)
         for n, side in enumerate((table, other))
     ]
     ours, others = (side.collect_schema() for side in sides)
@@ -81,7 +81,7 @@ def stack(
         sides[1].select(*theirs, mine=zero, theirs=weight),
     ]
     return Stack(
-        host, nw.concat(frames, how="vertical" if all(a == b for a, b in names) else "diagonal"), names
+        base, nw.concat(frames, how="vertical" if all(a == b for a, b in names) else "diagonal"), names
     )
 
 
@@ -90,16 +90,16 @@ def _can_move(table: Table) -> bool:
 
 
 def _side(
-    host: LazyTable, table: Table, columns: Sequence[Column], amount: Column, numbered: bool, each_row: bool
+    base: LazyTable, table: Table, columns: Sequence[Column], amount: Column, numbered: bool, each_row: bool
 ) -> nw.LazyFrame[Any]:
     if isinstance(table, EagerTable):
-        return _loaded(host, _in_arrow(table, columns, amount, numbered))
+        return _loaded(base, _in_arrow(table, columns, amount, numbered))
     keys = {f"k{n}": column.values for n, column in enumerate(columns)}
     keys |= {"position": nw.col("position")} if numbered else {}
     weight = nw.lit(1) if amount is None else amount.numbers()
     source = table.ordered_frame if numbered else table.frame
     frame: nw.LazyFrame[Any] = source.with_columns(**keys, weight=weight).select(*keys, "weight")
-    if type(table.engine) is type(host.engine) and host.engine.can_combine(host.source, table.source):
+    if type(table.engine) is type(base.engine) and base.engine.can_combine(base.source, table.source):
         return frame
     if not each_row:
         frame = frame.group_by(list(keys)).agg(nw.col("weight").sum())
@@ -109,7 +109,7 @@ def _side(
             f"the other table is a {table.engine.kind} of another engine or connection, and more than "
             f"{MOST_MOVED:,} of its rows would have to move: read both tables with the same one"
         )
-    return _loaded(host, moved)
+    return _loaded(base, moved)
 
 
 def _in_arrow(table: EagerTable, columns: Sequence[EagerColumn], amount: Column, numbered: bool) -> Any:
@@ -123,7 +123,7 @@ def _in_arrow(table: EagerTable, columns: Sequence[EagerColumn], amount: Column,
     return pa.table({**keys, "weight": np.ones(table.rows, np.int64) if amount is None else amount.numbers()})
 
 
-def _loaded(host: LazyTable, table: Any) -> nw.LazyFrame[Any]:
+def _loaded(base: LazyTable, table: Any) -> nw.LazyFrame[Any]:
     import pyarrow as pa
 
     def held(kind: Any) -> Any:
@@ -131,9 +131,9 @@ def _loaded(host: LazyTable, table: Any) -> nw.LazyFrame[Any]:
 
     try:
         table = table.cast(pa.schema([(field.name, held(field.type)) for field in table.schema]))
-        frame: nw.LazyFrame[Any] = nw.from_native(host.engine.load(host.source, table))
+        frame: nw.LazyFrame[Any] = nw.from_native(base.engine.load(base.source, table))
     except (TypeError, ValueError) as error:
-        raise Unmet(f"a {host.engine.kind} cannot hold the values to compare with: {error}") from None
+        raise Unmet(f"a {base.engine.kind} cannot hold the values to compare with: {error}") from None
     return frame
 
 

@@ -12,8 +12,8 @@ from agentnb.checks.eager_column import EagerColumn
 from agentnb.checks.masks import negate
 from agentnb.checks.problems import Unmet, find, hint
 from agentnb.checks.rules import Column, Steps, Table
+from agentnb.text.phrases import count
 from agentnb.values.scalars import listing, plain, show
-from agentnb.values.text import count
 
 _INTS = {f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64, 128)}
 _FLOATS = {"float16", "float32", "float64"}

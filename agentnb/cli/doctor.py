@@ -13,7 +13,7 @@ def doctor() -> None:
     of code in the sandbox, and says of each back end whether it starts here, or how to mend it. Exits with 0
     if the endpoint and the chosen sandbox work, else with 2.
     """
-    from agentnb.run.doctor import examine
+    from agentnb.doctor import examine
     from agentnb.settings import Settings
 
     settings = Settings.load()

@@ -21,7 +21,7 @@ from agentnb.errors import AgentError
 from agentnb.record import MIME_TYPE, Run, from_json
 from agentnb.steps.copies import is_copy
 from agentnb.steps.entry import Entry
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from agentnb.context.shapes import is_password_like
-from agentnb.values.secret_labels import JUDGED, STEMS, are_secrets, secrecy
-from agentnb.values.words import folded
+from agentnb.text.words import folded
+from agentnb.values.describing.secret_labels import JUDGED, STEMS, are_secrets, secrecy
 
 Rows = Mapping[int, Mapping[int, object]]  # by row and column, the cells that have a value
 

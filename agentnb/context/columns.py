@@ -9,14 +9,14 @@ from typing import Any
 import narwhals as nw
 
 from agentnb.context.holdings import holdings
-from agentnb.values.input_kinds.catalog import TableEntry, identifier
-from agentnb.values.input_kinds.engines import engine_of as database_of
-from agentnb.values.input_kinds.engines import native
+from agentnb.text.masking import SHORTEST_SECRET
+from agentnb.text.phrases import encodable
+from agentnb.values.describing.secret_labels import JUDGED, are_secrets, as_text, first_cells, secrecy
 from agentnb.values.lazy.tables import collect, engine_of, labels_of
-from agentnb.values.masking import SHORTEST_SECRET
-from agentnb.values.secret_labels import JUDGED, are_secrets, as_text, first_cells, secrecy
+from agentnb.values.snapshots.catalog import TableEntry, identifier
+from agentnb.values.snapshots.engines import engine_of as database_of
+from agentnb.values.snapshots.engines import native
 from agentnb.values.table import Column, Table, as_table
-from agentnb.values.text import encodable
 
 MOST_QUERIED = 1_000_000  # rows of a database or a lazy table
 _FEW = 2000  # values, which Python can try one by one

@@ -12,8 +12,8 @@ from typing import Any
 
 from agentnb.context.columns import SecretColumn, of_database, of_source, rows_of
 from agentnb.sandbox.files import database_format, open_keeping_locks, with_logs
-from agentnb.values.input_kinds.catalog import EXAMPLE_ROWS, TableEntry
-from agentnb.values.secret_labels import secrecy
+from agentnb.values.describing.secret_labels import secrecy
+from agentnb.values.snapshots.catalog import EXAMPLE_ROWS, TableEntry
 
 _PARTS_OPENED = 200  # of a Parquet table
 _WORKBOOKS = (".xlsx", ".xlsm", ".xltx", ".xltm", ".xls", ".xlsb", ".ods")
@@ -70,7 +70,7 @@ def _private_copy(path: str, folder: str) -> str:
 def _sqlite(path: str, stack: ExitStack) -> Contents:
     import sqlite3
 
-    from agentnb.values.input_kinds.sqlite_database import catalog
+    from agentnb.values.snapshots.sqlite_database import catalog
 
     tables, remarks = catalog(connection := stack.enter_context(closing(sqlite3.connect(path))))
     secrets, rows = partial(of_database, connection, tables), partial(rows_of, connection, tables)
@@ -80,7 +80,7 @@ def _sqlite(path: str, stack: ExitStack) -> Contents:
 def _duckdb(path: str, stack: ExitStack) -> Contents:
     import duckdb
 
-    from agentnb.values.input_kinds.duckdb_database import CLOSED_OFF, file_catalog
+    from agentnb.values.snapshots.duckdb_database import CLOSED_OFF, file_catalog
 
     # A view in the file must not make the kernel read other files, or the network.
     connection = stack.enter_context(closing(duckdb.connect(path, read_only=True, config=CLOSED_OFF)))

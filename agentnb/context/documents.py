@@ -15,7 +15,7 @@ from agentnb.cell.task import Task
 from agentnb.context.facts import for_document, in_passing
 from agentnb.context.sharing import LONGEST_SOURCE, SharingPolicy
 from agentnb.record import RunWarning
-from agentnb.values.text import joined, quoted
+from agentnb.text.phrases import joined, quoted
 
 _MOST_WHOLE_FILES = 3
 

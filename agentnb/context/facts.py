@@ -14,12 +14,12 @@ from agentnb.context.sharing import SharingPolicy, sharing_policy
 from agentnb.databases.sources import source_of
 from agentnb.sandbox.sidecars import written_with
 from agentnb.settings import Settings, size_text
-from agentnb.values.compare import is_table
+from agentnb.text.phrases import first_few
+from agentnb.text.words import folded, names_in, runs
+from agentnb.values.comparing.compare import is_table
+from agentnb.values.describing.outline import outline
 from agentnb.values.lazy.tables import engine_of
-from agentnb.values.outline import outline
 from agentnb.values.table import as_table, column_labels
-from agentnb.values.text import first_few
-from agentnb.values.words import folded, names_in, runs
 
 # In characters.
 _ALL_INPUTS, _ONE_INPUT, _USEFUL, _KIND_ALONE = 14_000, 6000, 700, 20

@@ -11,7 +11,7 @@ from uuid import UUID
 from agentnb.cell.task import words
 from agentnb.context.columns import SecretColumn, nested_secrets, secret_column
 from agentnb.databases.exchange import Exchange
-from agentnb.values.secret_labels import JUDGED, are_secrets, as_text, secrecy
+from agentnb.values.describing.secret_labels import JUDGED, are_secrets, as_text, secrecy
 
 _PLACEHOLDER = re.compile(r"%(\(\w+\))?s")
 _IN_A_MESSAGE = re.compile(

@@ -10,7 +10,7 @@ from contextlib import suppress
 from agentnb.context import text_files
 from agentnb.context.delimited import first_full_row
 from agentnb.context.file_names import SHORTEST_SERIES, grouped, shape
-from agentnb.values.words import Asked, folded, parts_of, places
+from agentnb.text.words import Asked, folded, parts_of, places
 
 _MOST_OPENED, _OPENING = 300, 2048  # files, and bytes of each
 _MOST_COMPARED = 2000  # files

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import groupby
 from typing import NamedTuple, TypeVar
 
-from agentnb.values.text import clip, count
+from agentnb.text.phrases import clip, count
 
 SHORTEST_SERIES = 4
 PARTITION = r"(?<==)[^/]+(?=/)"

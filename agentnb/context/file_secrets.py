@@ -11,8 +11,8 @@ from agentnb.context.cell_secrets import TOP_ROWS, is_label, may_have_labels, se
 from agentnb.context.columns import SecretColumn, secret_column
 from agentnb.context.data_files import contents, format_of
 from agentnb.context.sheet_labels import label_rows
-from agentnb.values.secret_labels import as_text
-from agentnb.values.text import encodable
+from agentnb.text.phrases import encodable
+from agentnb.values.describing.secret_labels import as_text
 
 _START, _ALL_SEARCHED = 2**20, 2**21  # bytes of one file and of all, in which labelled values are sought
 _TOP = 2**16  # bytes of each file, in which the labels of columns are sought

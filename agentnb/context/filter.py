@@ -13,12 +13,12 @@ from agentnb.context.printed_tables import secret_cells
 from agentnb.context.withheld import Withheld, found_in, is_common
 from agentnb.databases.exchange import Exchange
 from agentnb.record import Message, Run
-from agentnb.record_text import map_text
-from agentnb.values.masking import MASK, Secrets, Span, mask_spans
-from agentnb.values.outline import DTYPES
+from agentnb.record.text import map_text
+from agentnb.text.masking import MASK, Secrets, Span, mask_spans
+from agentnb.text.phrases import encodable
+from agentnb.text.words import Edge, holds
+from agentnb.values.describing.outline import DTYPES
 from agentnb.values.table import column_labels
-from agentnb.values.text import encodable
-from agentnb.values.words import Edge, holds
 
 # Descriptions, printed tables and ordinary code hold these, whatever the data is.
 _LIBRARY_WORDS = (

@@ -13,9 +13,9 @@ from agentnb.context.file_choice import by_relevance, unlike_the_rest
 from agentnb.context.sharing import SharingPolicy
 from agentnb.context.sheet_text import describe_sheets
 from agentnb.sandbox.files import with_logs
-from agentnb.values.input_kinds.catalog import describe_tables
-from agentnb.values.text import count
-from agentnb.values.words import mentioned_in
+from agentnb.text.phrases import count
+from agentnb.text.words import mentioned_in
+from agentnb.values.snapshots.catalog import describe_tables
 
 ROOM = 18_000  # characters, as are these
 _ONE_FILE, _USEFUL = 4000, 400

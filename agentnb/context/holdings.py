@@ -16,11 +16,11 @@ import numpy as np
 from agentnb.context.screen import is_imported
 from agentnb.context.shapes import is_password_like
 from agentnb.databases.sources import Source, source_of
-from agentnb.values.input_kinds.engines import engine_of as database_of
+from agentnb.standins.proxy import reference_of
+from agentnb.text.masking import SHORTEST_SECRET
+from agentnb.values.describing.secret_labels import JUDGED, are_secrets, as_text, secrecy
 from agentnb.values.lazy.tables import engine_of
-from agentnb.values.masking import SHORTEST_SECRET
-from agentnb.values.secret_labels import JUDGED, are_secrets, as_text, secrecy
-from agentnb.values.stand_in import reference_of
+from agentnb.values.snapshots.engines import engine_of as database_of
 from agentnb.values.table import as_table
 
 _LONGEST = 10_000  # characters; more is a document

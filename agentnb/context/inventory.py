@@ -11,11 +11,11 @@ from agentnb.cell.source import import_line
 from agentnb.cell.syntax import mentioned_names, tree_of
 from agentnb.cell.task import EarlierStep, Task
 from agentnb.context.screen import Screen, is_imported
+from agentnb.text.phrases import abridge, clip
+from agentnb.text.words import folded, is_among, mentioned_in, names_in
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.scalars import show
 from agentnb.values.table import column_labels
-from agentnb.values.text import abridge, clip
-from agentnb.values.words import folded, is_among, mentioned_in, names_in
 
 T = TypeVar("T")
 _ROOM = 36_000  # characters, of which most are for what has run

@@ -14,9 +14,9 @@ from agentnb.sandbox import distributions, session
 from agentnb.sandbox.backends import images
 from agentnb.sandbox.modules import files_of, module_at, places_of
 from agentnb.settings import SandboxSettings
-from agentnb.values.pack import library_folders
-from agentnb.values.text import clip
-from agentnb.values.words import mentioned_in
+from agentnb.text.phrases import clip
+from agentnb.text.words import mentioned_in
+from agentnb.values.packing.pack import library_folders
 
 # The most used come first, since a small context has room for only a few.
 _WELL_KNOWN = """

@@ -6,8 +6,8 @@ from functools import partial
 from itertools import islice, takewhile
 
 from agentnb.context.sharing import GAP
-from agentnb.values.masking import MASK, Span
-from agentnb.values.secret_labels import are_secrets, secrecy
+from agentnb.text.masking import MASK, Span
+from agentnb.values.describing.secret_labels import are_secrets, secrecy
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n|$)")
 _WORD = re.compile(r"\S+")

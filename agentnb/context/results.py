@@ -7,9 +7,9 @@ from agentnb.context.filter import Filter
 from agentnb.context.screen import Screen
 from agentnb.databases.sources import source_of
 from agentnb.record import ANSWER, Preview, Run
+from agentnb.standins.proxy import reference_of
 from agentnb.steps.plain import is_sampled
-from agentnb.values.masking import Secrets
-from agentnb.values.stand_in import reference_of
+from agentnb.text.masking import Secrets
 
 
 def outcome_of(run: Run, task: Task) -> Outcome:

@@ -21,14 +21,14 @@ import numpy as np
 from agentnb.cell.syntax import mentioned_names, tree_of
 from agentnb.cell.task import Task, words
 from agentnb.databases.sources import source_of
-from agentnb.values.compare import is_table
+from agentnb.standins.proxy import reference_of
+from agentnb.text.masking import MASK
+from agentnb.text.words import is_unspaced
+from agentnb.values.comparing.compare import is_table
 from agentnb.values.lazy.spark_session import is_session
-from agentnb.values.masking import MASK
-from agentnb.values.pack import importable, is_local
-from agentnb.values.pickle_reducers import CACHED_FUNCTION
-from agentnb.values.stand_in import reference_of
+from agentnb.values.packing.pack import importable, is_local
+from agentnb.values.packing.pickle_reducers import CACHED_FUNCTION
 from agentnb.values.table import column_labels
-from agentnb.values.words import is_unspaced
 
 _SEPARATOR = re.compile(r"[\W_]{,3}")
 _TEXTLESS = (

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from agentnb.values.masking import SHORTEST_SECRET, Span
-from agentnb.values.secret_labels import STEMS, is_opaque, secrecy
-from agentnb.values.words import is_unspaced
+from agentnb.text.masking import SHORTEST_SECRET, Span
+from agentnb.text.words import is_unspaced
+from agentnb.values.describing.secret_labels import STEMS, is_opaque, secrecy
 
 _KEY_START = (
     r"(?:sk-|[sr]k_(?:live|test)_|whsec_|gh[pousr]_|github_pat_|glpat-|xox[abeprs]-|xapp-|hf_"

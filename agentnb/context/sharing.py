@@ -9,11 +9,11 @@ from agentnb.errors import AgentError
 from agentnb.protocol.job import Fault
 from agentnb.protocol.results import ValueSummary
 from agentnb.sandbox.files import open_keeping_locks
-from agentnb.values.describe import describe, whole
-from agentnb.values.outline import DTYPES, KINDS
-from agentnb.values.secret_labels import Quotes, is_no_secret
-from agentnb.values.text import abridge
-from agentnb.values.words import Edge, holds
+from agentnb.text.phrases import abridge
+from agentnb.text.words import Edge, holds
+from agentnb.values.describing.describe import describe, whole
+from agentnb.values.describing.outline import DTYPES, KINDS
+from agentnb.values.describing.secret_labels import Quotes, is_no_secret
 
 LONGEST_SOURCE = 16_000  # characters of one input or file that is sent whole
 GAP = " […] "

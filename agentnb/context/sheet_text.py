@@ -9,10 +9,10 @@ from itertools import groupby, islice, pairwise
 from agentnb.context.cell_secrets import secrets_among
 from agentnb.context.sheet_labels import label_rows, labels_in
 from agentnb.context.sheets import Error, Place, Sheet
-from agentnb.values.input_kinds.catalog import fitting, is_mentioned, label
-from agentnb.values.masking import MASK
+from agentnb.text.masking import MASK
+from agentnb.text.phrases import clip, count, first_few
 from agentnb.values.scalars import show
-from agentnb.values.text import clip, count, first_few
+from agentnb.values.snapshots.catalog import fitting, is_mentioned, label
 
 _USEFUL = 400  # characters for one sheet
 _FIRST, _LAST, _MOST = 8, 3, 24  # rows that are shown

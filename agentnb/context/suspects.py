@@ -18,12 +18,12 @@ from agentnb.context.data_files import contents, format_of
 from agentnb.context.fetched import secrets_in
 from agentnb.context.holdings import holdings
 from agentnb.databases.exchange import Exchange
-from agentnb.values.input_kinds.engines import engine_of as database_of
-from agentnb.values.input_kinds.engines import native
+from agentnb.text.phrases import clip, encodable
+from agentnb.values.describing.secret_labels import as_text, first_cells
 from agentnb.values.lazy.tables import eager
-from agentnb.values.secret_labels import as_text, first_cells
+from agentnb.values.snapshots.engines import engine_of as database_of
+from agentnb.values.snapshots.engines import native
 from agentnb.values.table import Column, as_table
-from agentnb.values.text import clip, encodable
 
 _MOST_FILES, _MOST_KNOWN, _MOST_ROWS = 2000, 2000, 5_000_000
 _MOST_BYTES = 2**28  # of all the files

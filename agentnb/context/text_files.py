@@ -16,8 +16,8 @@ from typing import IO, Any
 
 from agentnb.context.delimited import Row, first_full_row
 from agentnb.sandbox.files import open_keeping_locks
-from agentnb.values.input_kinds.catalog import TableEntry, describe_tables
-from agentnb.values.text import clip, count, fence_for
+from agentnb.text.phrases import clip, count, fence_for
+from agentnb.values.snapshots.catalog import TableEntry, describe_tables
 
 _FIRST_LINES, _LAST_LINES = 10, 5
 _WHOLE, _LONGEST_LINE = 2000, 300  # characters

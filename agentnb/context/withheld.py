@@ -14,10 +14,10 @@ from agentnb.context.holdings import Holdings, holdings
 from agentnb.context.shapes import is_card, is_password_like
 from agentnb.databases.exchange import Exchange
 from agentnb.sandbox.add_ons import packed_add_ons
-from agentnb.values.describe import describe
-from agentnb.values.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
+from agentnb.text.masking import SHORTEST_END, SHORTEST_SECRET, Span, spans_of
+from agentnb.text.words import edge
+from agentnb.values.describing.describe import describe
 from agentnb.values.table import as_table
-from agentnb.values.words import edge
 
 # Of a variable that the code cannot have read, only a copy can be in a message. So only its start is
 # searched, but a table's secret columns are searched to their end.

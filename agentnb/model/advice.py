@@ -12,8 +12,8 @@ from agentnb.model.connection import bundle_variable, is_local
 from agentnb.model.failures import Failure
 from agentnb.model.keys import api_key, known_keys
 from agentnb.settings import ModelSettings
-from agentnb.values.masking import mask
-from agentnb.values.text import first_few
+from agentnb.text.masking import mask
+from agentnb.text.phrases import first_few
 
 _NO_MODEL = re.compile(
     r"model.*(not (found|exist)|invalid)|(invalid|unknown|no such|not a valid) model", re.I

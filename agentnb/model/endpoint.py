@@ -23,7 +23,7 @@ from agentnb.model.keys import known_keys, renew
 from agentnb.model.stream import Delta, Json, events, to_the_end
 from agentnb.record import Message
 from agentnb.settings import ModelSettings
-from agentnb.values.masking import mask
+from agentnb.text.masking import mask
 
 if TYPE_CHECKING:
     import openai

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from agentnb.errors import AgentError
 from agentnb.settings import ModelSettings, working_folder
-from agentnb.values.masking import MASK, mask
+from agentnb.text.masking import MASK, mask
 
 _PATIENCE = 120  # seconds for the command, which may wait for a sign-in
 _LONGEST = 100_000  # bytes of output, past which it is printing something else

@@ -10,13 +10,13 @@ from agentnb.cell.syntax import bound_names, free_names, tree_of
 from agentnb.cell.task import Task
 from agentnb.notebook.place import Place
 from agentnb.record import Signature, Step
-from agentnb.run.drift import Drift, check_drift
+from agentnb.run.after_pass.drift import Drift, check_drift
 from agentnb.run.request import Request
 from agentnb.settings import Settings
 from agentnb.steps.static import cell_digest
-from agentnb.values.compare import is_table
-from agentnb.values.table_profile import TableProfile
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
+from agentnb.values.comparing.compare import is_table
+from agentnb.values.describing.table_profile import TableProfile
 
 
 class CheckSteps:

@@ -15,7 +15,7 @@ from agentnb.notebook.outputs import as_shown
 from agentnb.notebook.place import Place
 from agentnb.notebook.session import Session
 from agentnb.settings import Settings
-from agentnb.values.secret_labels import secrecy
+from agentnb.values.describing.secret_labels import secrecy
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from agentnb.notebook.originals import Originals, line_of, read_first
 from agentnb.notebook.outputs import Outputs
 from agentnb.notebook.place import Place
 from agentnb.record import Run
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
 
 _MOST_CELLS = 10
 _MOST_ERRORS = 3  # each holds its variables as they were

@@ -99,7 +99,7 @@ class AgentMagics(Magics):
     def lacking(self, names: str) -> str:
         """Which of a saved run's inputs are not here. A button asks before it reruns the cell."""
         from agentnb.cell.sql_names import CURRENT
-        from agentnb.values.input_kinds import jupysql
+        from agentnb.values.jupysql import connections as jupysql
 
         present = {*self.shell.user_ns, *jupysql.by_alias(), CURRENT}
         return json.dumps([name for name in json.loads(names) if name not in present])

@@ -21,9 +21,9 @@ from agentnb.notebook.history import History
 from agentnb.notebook.memory import CellMemory, Cells
 from agentnb.notebook.originals import read_first
 from agentnb.steps.query import Above
-from agentnb.values.compare import is_table
-from agentnb.values.pack import is_local
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
+from agentnb.values.comparing.compare import is_table
+from agentnb.values.packing.pack import is_local
 
 
 class Namespace:

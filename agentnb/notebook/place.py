@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 
 
 @dataclass(frozen=True)

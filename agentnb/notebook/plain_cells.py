@@ -15,10 +15,10 @@ from agentnb.errors import AgentError
 from agentnb.notebook.inserted import done_already, inserted_cell, refuse_outdated, written_names
 from agentnb.notebook.once import InsertedCell
 from agentnb.notebook.session import Session, settings_of
-from agentnb.run.written import WrittenFiles
 from agentnb.steps.changes import Change
 from agentnb.steps.copies import is_copy
 from agentnb.steps.lineage import Lineage
+from agentnb.writing.written import WrittenFiles
 
 
 @dataclass

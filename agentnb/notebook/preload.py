@@ -21,9 +21,9 @@ def prepare(is_busy: Callable[[], bool]) -> None:
         from agentnb.record import Run
         from agentnb.render.html import run_html
         from agentnb.steps.entry import Entry
-        from agentnb.values.describe import describe
+        from agentnb.validation import validator
+        from agentnb.values.describing.describe import describe
         from agentnb.values.table import table_or_array
-        from agentnb.values.validation import validator
 
         validator(Entry)
         run_html(Run(""))

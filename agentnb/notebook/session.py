@@ -17,9 +17,9 @@ from agentnb.notebook.namespace import Namespace
 from agentnb.notebook.once import InsertedCell, Start, start_of
 from agentnb.notebook.place import Place, notebook_digest
 from agentnb.notebook.views import view_for
+from agentnb.plan.loop import run_plan
 from agentnb.record import ANSWER, Run
 from agentnb.run.grants import grant
-from agentnb.run.plan import run_plan
 from agentnb.run.request import Request
 from agentnb.run.task import run_task
 from agentnb.settings import Settings
@@ -29,7 +29,7 @@ from agentnb.steps.lineage import OUTPUTS
 from agentnb.steps.query import Above, as_asked, typed
 from agentnb.steps.static import cell_digest
 from agentnb.steps.store import Store
-from agentnb.values.pack import importable
+from agentnb.values.packing.pack import importable
 
 
 class AnswerNeeded(RunFailed):

@@ -43,7 +43,7 @@ class Snapshot:
 
     def differs_from(self, value: object) -> bool:
         """Whether it is seen to. That is never so if nothing could be kept."""
-        from agentnb.values.compare import same
+        from agentnb.values.comparing.compare import same
 
         if not self._data:
             return False

@@ -18,8 +18,8 @@ class Judge:
     suite: Suite
     outputs: list[Output]  # in the result blob
     sealed: int = 0  # bytes of pickled objects at the end of that blob
-    host: Serve | None = None  # to start beside it, if the tests may meet a stand-in
-    code: RunCode | None = None  # for the host to run again, for any output that is not in the blob
+    holder: Serve | None = None  # to start beside it, if the tests may meet a stand-in
+    code: RunCode | None = None  # for the holder to run again, for any output that is not in the blob
     seconds: float = math.inf  # that the tests may take
     report_type = JudgeReport
 

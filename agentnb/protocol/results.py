@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from agentnb.protocol.job import Fault, Report
-from agentnb.values import encoding
-from agentnb.values.outline import Outline
+from agentnb.values.codec import encoding
+from agentnb.values.describing.outline import Outline
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from agentnb.protocol.figures import Drawn
 from agentnb.protocol.job import JobInputs
 from agentnb.protocol.observations import Observation
 from agentnb.protocol.results import JudgeReport, Output
-from agentnb.values.table_profile import TableProfile
+from agentnb.values.describing.table_profile import TableProfile
 
 
 @dataclass(frozen=True)

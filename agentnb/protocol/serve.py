@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from agentnb.protocol.job import JobInputs, Report
 from agentnb.protocol.run_code import RunCode
-from agentnb.values import encoding
+from agentnb.values.codec import encoding
 
 SAVE = "<save>"  # the operation that does nothing but save the objects of each key that is involved
 
@@ -28,9 +28,9 @@ class Serve:
 class Call:
     key: str  # of the snapshot whose objects are meant
     handle: int
-    operation: str  # the name of a method, or one of those in guest/jobs/host.py
+    operation: str  # the name of a method, or one of those in standins/guest/holder.py
     arguments: bytes  # packed: a tuple and a dict
-    load: dict[str, bytes]  # key → sealed objects that the host lacks
+    load: dict[str, bytes]  # key → sealed objects that the holder lacks
     drop: list[str]  # keys that nothing refers to any more
     released: list[int]  # the same, for handles
     code: RunCode | None = None  # in place of an operation: run this, for the outputs that it names

@@ -5,13 +5,13 @@ from dataclasses import replace
 from typing import Any
 
 from agentnb.record import MIME_TYPE, Attempt, Chart, Look, Query, Run, first_queries, to_json
-from agentnb.record_text import map_text
+from agentnb.record.text import map_text
 from agentnb.render import plan, wording
 from agentnb.render.charts.output import chart_output, refusal
 from agentnb.render.charts.refusal import Refused
 from agentnb.render.html import run_html
 from agentnb.render.text import inert, run_text
-from agentnb.values.text import abridge
+from agentnb.text.phrases import abridge
 
 _BUDGET = 180_000  # bytes on disk, without figures
 _LIMITS = (16_000, 8000, 4000, 2000, 1000, 500, 250, 120)  # characters of each noisy text

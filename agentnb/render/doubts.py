@@ -3,7 +3,7 @@
 import re
 
 from agentnb.record import Run, RunWarning
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
 
 
 def loud(run: Run) -> list[RunWarning]:

@@ -13,7 +13,7 @@ from agentnb.render import doubts, plan, plan_cells, readings, wording
 from agentnb.render.highlight import highlighted
 from agentnb.render.markdown import markdown
 from agentnb.render.text import inert
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 
 _MOST_CHECKS = 30
 

@@ -1,7 +1,7 @@
 """How far a plan has come, in the words of its headline."""
 
 from agentnb.record import PlannedStep, Run
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 
 
 def planned(run: Run) -> list[PlannedStep]:

@@ -2,7 +2,7 @@
 
 from agentnb.record import Preview, Reading, Run
 from agentnb.steps.plain_step import FIX
-from agentnb.values.text import clip, first_few
+from agentnb.text.phrases import clip, first_few
 
 _WIDTH = 60  # characters of a value that stands in a line with other words
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from agentnb.record import Attempt, Look, PlannedStep, Preview, Query, Run
 from agentnb.render import doubts, plan, plan_progress, readings, wording
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 
 # Escape sequences in a model's or a program's output would act on the terminal, and direction marks
 # would show code in another order than it runs. labextension/src/sanitize.ts has the same list.

@@ -11,7 +11,7 @@ from agentnb.record import Attempt, Clarification, Look, Query, Run
 from agentnb.render import doubts, plan_progress
 from agentnb.steps.plain import check_cell, inserted_step, is_sampled, plain_cell
 from agentnb.steps.plain_step import FIX, PlainStep, as_python, heading_of
-from agentnb.values.text import clip, count, first_few, joined, quoted
+from agentnb.text.phrases import clip, count, first_few, joined, quoted
 
 REPLAYED = "replayed, no model call"
 HOW_TO_PLAN = "Add `--plan` to the cell's first line, and run it again."

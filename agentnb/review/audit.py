@@ -14,10 +14,10 @@ from agentnb.protocol.audit import MOST_SUGGESTIONS, SECONDS, AuditReport, Misse
 from agentnb.review.damage.kinds import Damage, damages
 from agentnb.review.damage.literals import literals
 from agentnb.review.damage.structure import Structure
+from agentnb.text.phrases import quoted
 from agentnb.values.copies import copies
 from agentnb.values.lazy.tables import eager
 from agentnb.values.table import as_table, column_labels
-from agentnb.values.text import quoted
 
 MOST_DAMAGES = 100
 FEWEST_DAMAGES = 5  # one of each kind

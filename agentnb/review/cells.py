@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from agentnb.text.phrases import encodable
 from agentnb.values.scalars import is_null
 from agentnb.values.table import Column, Table
-from agentnb.values.text import encodable
 
 Rows = NDArray[np.int64]
 _KINDS = {"int": "number", "uint": "number", "float": "number", "decimal": "number", "bool": "flag"}

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentnb.review.cells import Cells, Rows, codes, columns_of
-from agentnb.values.compare import same
+from agentnb.text.phrases import count, joined, quoted
+from agentnb.values.comparing.compare import same
 from agentnb.values.lazy.tables import eager
 from agentnb.values.scalars import plain, show
 from agentnb.values.table import Table, as_table
-from agentnb.values.text import count, joined, quoted
 
 _NOISE, _ZERO = 1e-6, 1e-12
 _ROWS_SHOWN, _CELLS_SHOWN = 2, 5

@@ -7,8 +7,8 @@ from agentnb.cell.task import Task
 from agentnb.protocol.observations import Fact, Observation
 from agentnb.record import RunWarning
 from agentnb.review.pins import pins_nulls, pins_rows
+from agentnb.text.phrases import clip, count, joined, quoted
 from agentnb.values.table import column_labels
-from agentnb.values.text import clip, count, joined, quoted
 
 MOST_DOUBTS = 6
 _SHOWN = 4  # examples in a message

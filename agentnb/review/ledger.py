@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from agentnb.protocol.observations import Observation
+from agentnb.text.phrases import clip, count, first_few, joined
+from agentnb.values.describing.outline import Outline, outline
 from agentnb.values.lazy.tables import labels_of
-from agentnb.values.outline import Outline, outline
-from agentnb.values.text import clip, count, first_few, joined
 
 _MOST_LINES = 4  # from tracing
 

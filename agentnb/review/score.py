@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from agentnb.protocol.audit import MOST_SUGGESTIONS, AuditReport, MissedDamage
 from agentnb.record import RunWarning, Strength, Suggestion
-from agentnb.values.text import joined
+from agentnb.text.phrases import joined
 
 MOST_LINES = 5  # for one output
 MOST_CHECKS = 6  # for one line

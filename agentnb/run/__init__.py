@@ -1,1 +1,1 @@
-"""What starts a run and surrounds it: the wiring, the store of passing code, grants and the doctor."""
+"""Sets one run up: what is asked, granted and already stored, and the parts that the loop is handed."""

@@ -10,16 +10,16 @@ from agentnb.cell.syntax import free_names, tree_of
 from agentnb.cell.task import Task
 from agentnb.protocol.observations import Observation
 from agentnb.record import Attempt, Preview, Run, RunWarning, Step, Stop, Strength
-from agentnb.record_text import map_text
+from agentnb.record.text import map_text
 from agentnb.review.doubts import doubts
-from agentnb.run.drift import Drift
+from agentnb.run.after_pass.drift import Drift
 from agentnb.settings import MB, Settings, size_text
 from agentnb.state import Finding, Note
+from agentnb.text.phrases import clip, count, encodable, first_few, joined
 from agentnb.values.codec.type_codec import Unsupported
-from agentnb.values.compare import is_data, is_table
+from agentnb.values.comparing.compare import is_data, is_table
 from agentnb.values.lazy.ibis_engine import IbisEngine
 from agentnb.values.lazy.tables import QueryFailed, collect, engine_of, labels_of, restore
-from agentnb.values.text import clip, count, encodable, first_few, joined
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code.previews import preview_of
 from agentnb.verifiers.code.warnings import strict_rejection

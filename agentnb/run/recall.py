@@ -14,7 +14,7 @@ from agentnb.steps.definitions import digests, read_definitions
 from agentnb.steps.entry import Entry
 from agentnb.steps.query import OTHER_TABLES, Query, Variables
 from agentnb.steps.store import Store, is_verifying, saved_in_outputs
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 
 HOW_TO_REPAIR = (
     "`repair` is off. Run `agentnb verify --repair` on the notebook, or add `--repair` to the cell"

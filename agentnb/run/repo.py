@@ -9,7 +9,7 @@ from agentnb.cell.task import Task
 from agentnb.errors import AgentError
 from agentnb.run.start import Services, Setup
 from agentnb.state import Note, Phase, Stopped
-from agentnb.values.text import first_few
+from agentnb.text.phrases import first_few
 from agentnb.verifiers.repo.checker import Checker, uploads_of
 from agentnb.verifiers.repo.edit_policy import EditPolicy, named_by
 from agentnb.verifiers.repo.verifier import RepoVerifier

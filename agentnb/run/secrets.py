@@ -13,7 +13,7 @@ from agentnb.context.filter import Filter
 from agentnb.errors import AgentError
 from agentnb.model.keys import known_keys
 from agentnb.settings import Settings
-from agentnb.values.masking import SHORTEST_SECRET, Secrets
+from agentnb.text.masking import SHORTEST_SECRET, Secrets
 from agentnb.values.table import column_labels
 
 _CREDENTIAL = re.compile(

@@ -20,10 +20,10 @@ from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import Settings
 from agentnb.state import Budget, Event, Finding, Progress, Review, RunState, Screened, Summarised, Watcher
 from agentnb.steps.cache import Cache, Key
+from agentnb.text.masking import Secrets
+from agentnb.text.phrases import digest
 from agentnb.values.input_kinds.live_database import remembering_catalogs
-from agentnb.values.masking import Secrets
-from agentnb.values.pack import importable
-from agentnb.values.text import digest
+from agentnb.values.packing.pack import importable
 from agentnb.verifiers.code.result_cache import ResultCache
 from agentnb.workspace.workspace import Workspace
 

@@ -20,23 +20,21 @@ from agentnb.cell.variables import refuse_misspelt_names
 from agentnb.context.documents import store_of
 from agentnb.errors import AgentError
 from agentnb.record import READING, Run, RunWarning
-from agentnb.run.drift import DriftWatch
+from agentnb.run.after_pass.drift import DriftWatch
+from agentnb.run.after_pass.second_opinion import Consultation
+from agentnb.run.after_pass.suggest import suggest
 from agentnb.run.grants import refuse_ungranted_files
 from agentnb.run.recall import Recalled, recall
 from agentnb.run.request import Request
-from agentnb.run.second_opinion import Consultation
 from agentnb.run.start import Services, Setup, start
-from agentnb.run.suggest import suggest
-from agentnb.run.write import FileWriter, refuse_to_overwrite
-from agentnb.run.written import WrittenFiles
 from agentnb.sandbox.client import SandboxClient
 from agentnb.sandbox.uploads import load
 from agentnb.settings import Settings
 from agentnb.state import Budget, Clarified, Note, Placed, Stopped, TestsChosen, Watcher
 from agentnb.steps.entry import Entry
 from agentnb.steps.store import Store, is_verifying
-from agentnb.values.pack import importable
-from agentnb.values.text import quoted
+from agentnb.text.phrases import quoted
+from agentnb.values.packing.pack import importable
 from agentnb.verifiers.code.audit_cache import AuditCache, AuditFinding
 from agentnb.verifiers.code.own_objects import how_to_change
 from agentnb.verifiers.code.sampled import sample_warnings
@@ -46,6 +44,8 @@ from agentnb.verifiers.inline_tests import InlineTests, used_imports
 from agentnb.verifiers.interface import Verifier
 from agentnb.workspace.scratchpad import Scratchpad
 from agentnb.workspace.workspace import Workspace
+from agentnb.writing.write import FileWriter, refuse_to_overwrite
+from agentnb.writing.written import WrittenFiles
 
 TestsBy = Literal["user", "model", "nobody"]
 _NOTHING_TO_TEST = "The task names no result to write tests for. Put a new name in backticks."

@@ -5,11 +5,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentnb.protocol.options import Option
+from agentnb.libraries.options import Option
 from agentnb.settings import MB
-from agentnb.values.add_ons import add_ons
-from agentnb.values.pack import pack
-from agentnb.values.stable_digest import stable_digest
+from agentnb.values.comparing.stable_digest import stable_digest
+from agentnb.values.packing.add_ons import add_ons
+from agentnb.values.packing.pack import pack
 
 _LARGEST = 16 * MB  # it travels with every job
 

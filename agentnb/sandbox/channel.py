@@ -14,16 +14,17 @@ from pathlib import Path
 from typing import Any
 
 from agentnb.protocol import frames
-from agentnb.sandbox.backends.interface import Backend, OnStatus, SandboxSpec, denies_sockets
+from agentnb.sandbox.backends.interface import Backend, OnStatus, SandboxSpec
 from agentnb.sandbox.held import HeldBlobs
 from agentnb.sandbox.uploads import Blob
 
 _GUEST = (
     *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
     *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "gc_pause.py", "record/*.py"),
+    *("seccomp.py", "libraries/*.py", "standins/*.py", "standins/guest/*.py", "text/*.py"),
     *(f"databases/{name}.py" for name in ("__init__", "catalog", "failures", "inspecting", "sources")),
     *(f"databases/{name}.py" for name in ("psycopg_connections", "remote*", "replies", "rows")),
-    *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "standins/*.py", "values/**/*.py"),
+    *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "values/**/*.py"),
 )
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
 _PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20, "query": frames.LONGEST_QUERY}
@@ -81,8 +82,8 @@ class Channel:
             "needs": _NEEDS,
             "idle": spec.idle,
             "folders": spec.folders,
-            "process_limit": 2 * spec.processes if backend.limits_itself else None,
-            "denies_sockets": denies_sockets(backend),
+            "process_limit": 2 * spec.processes if backend.abilities.needs_process_limit else None,
+            "denies_sockets": not backend.abilities.blocks_network,
         }).encode()  # fmt: skip
         self._write([len(greeting).to_bytes(8, "big"), greeting])
 

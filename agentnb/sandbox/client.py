@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from agentnb.databases.replies import Failure
 from agentnb.errors import AgentError
-from agentnb.protocol import options
+from agentnb.libraries import options
 from agentnb.protocol.job import RESULT, Job, JobInputs, R
 from agentnb.protocol.looks import LookReport, RunLook, Scratch
 from agentnb.protocol.results import JudgeReport
@@ -21,7 +21,7 @@ from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import Query, RunWarning
 from agentnb.sandbox import distributions, limits, preload, session
 from agentnb.sandbox.add_ons import PackedAddOn, packed_add_ons
-from agentnb.sandbox.backends.interface import SandboxSpec, libraries_of, refuse_unfit
+from agentnb.sandbox.backends.interface import SandboxSpec, refuse_unfit
 from agentnb.sandbox.channel import GRACE, Channel, SandboxLost
 from agentnb.sandbox.databases import Databases
 from agentnb.sandbox.packages import gather
@@ -31,14 +31,14 @@ from agentnb.sandbox.uploads import Uploads
 from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import SandboxSettings
 from agentnb.state import Budget, Printed, Progress, Queried, Stopped, Waiting
-from agentnb.values.pack import importable
-from agentnb.values.validation import validator
+from agentnb.validation import validator
+from agentnb.values.packing.pack import importable
 
 T = TypeVar("T")
 _MOST_OUTPUT = 2**16  # bytes; an honest supervisor sends less
 
 
-class _NoHost(Exception):
+class _NoHolder(Exception):
     """The process for looks has not been started, or has been ended."""
 
 
@@ -88,7 +88,7 @@ class SandboxClient:
         self._sandbox, self._user, self._settings, self._hosts = sandbox, user, user.settings, user.hosts
         self._budget, self._progress, self._databases = budget, progress, databases
         self._choice = sandbox.backend(self._settings)
-        libraries, files = libraries_of(self._choice.backend), [path for path, _ in uploads.files]
+        libraries, files = self._choice.backend.abilities.libraries, [path for path, _ in uploads.files]
         imported = chain(distributions.imported(), sorted(uploads.modules))
         self.packages, self._tools = gather(self._settings.packages, libraries, files, imported), tools
         self._channel: Channel
@@ -204,16 +204,16 @@ class SandboxClient:
             self._progress(RunWarning("versions", message))
 
     def run(
-        self, job: Job[R], *, keep: str = "", seconds: float | None = None, hosted: bool = False
+        self, job: Job[R], *, keep: str = "", seconds: float | None = None, with_holder: bool = False
     ) -> Outcome[R]:
         """The job can read only the blobs that it names. What it makes is held under the key `keep`.
 
-        A job that is `hosted` may start a host beside it.
+        A job that is `with_holder` may start one beside it.
         """
         self._budget.check_time()
         if isinstance(job, RunCode):
             self._warm(f"{job.code}\n{job.suite.tests}", job.given.imports.values())
-        terms = self._services | {"keep": keep, "hosted": hosted}
+        terms = self._services | {"keep": keep, "with_holder": with_holder}
         return self._exchange("run", job, self._payload(job), seconds, job.keys, **terms)
 
     def start_scratch(self, job: Scratch, code: str) -> None:
@@ -222,12 +222,12 @@ class SandboxClient:
         self._await_sandbox(shared=False)
         self._warm(code)
         payload, terms = self._payload(job), self._terms(job, self._settings.timeout)
-        self._channel.send("host", [payload], len(payload), options=terms | self._services)
+        self._channel.send("holder", [payload], len(payload), options=terms | self._services)
 
     def look(self, job: RunLook, given: JobInputs, head: int) -> Outcome[LookReport] | None:
         """Return None if there is no process with `given`. The outcome has `head` bytes of the output."""
         self._budget.check_time()
-        with suppress(_NoHost):
+        with suppress(_NoHolder):
             return self._exchange("look", job, pickle.dumps(job), None, given.keys, head=head)
         return None
 
@@ -253,7 +253,7 @@ class SandboxClient:
         try:
             channel.send(kind, [payload], len(payload), options=self._terms(job, seconds) | terms)
             outcome = self._follow(job.report_type, relay, time.monotonic() + seconds + GRACE)
-        except _NoHost:
+        except _NoHolder:
             raise
         except BaseException:  # an interrupt, mostly: ending the sandbox is what stops the code
             channel.close()
@@ -330,7 +330,7 @@ class SandboxClient:
                         if status == 0:
                             return replace(outcome, report=adapter.validate_json(payload))
                     return replace(outcome, ended=limits.exit_text(status, self._settings))
-                case {"type": "no host"} if report_type is LookReport:
-                    raise _NoHost
+                case {"type": "no holder"} if report_type is LookReport:
+                    raise _NoHolder
                 case _:
                     raise SandboxLost("it answered out of turn")

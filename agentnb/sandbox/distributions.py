@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 
 from agentnb.sandbox.backends.interface import Pins
 from agentnb.sandbox.modules import Place, is_installed, places_of
-from agentnb.values.pack import library_folders
+from agentnb.values.packing.pack import library_folders
 
 # `agentnb` on PyPI is someone else's. The others put names in every notebook.
 _NEVER = ("agentnb", "jupyter-agentnb", "ipython", "ipykernel")

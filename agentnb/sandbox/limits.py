@@ -8,7 +8,7 @@ from agentnb.protocol.job import JobLimits
 from agentnb.sandbox.backends.interface import SandboxSpec
 from agentnb.sandbox.uploads import Uploads
 from agentnb.settings import MB, SandboxSettings, size_text
-from agentnb.values.generated_code import CODE_FILENAME
+from agentnb.values.packing.generated_code import CODE_FILENAME
 
 _LIBRARIES = 384 * MB  # what the supervisor may need for its imports
 _JVM, _JVM_THREADS = 512 * MB, 128  # what Spark takes beside its heap

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from importlib.util import find_spec
 from pathlib import Path, PurePosixPath
 
-from agentnb.values.pack import library_folders
+from agentnb.values.packing.pack import library_folders
 
 Place = tuple[PurePosixPath, Path]  # a folder or file: its path as `import` sees it, and where it lies
 _LINK = "{} is a link, and only the module's own files are copied"

@@ -11,8 +11,8 @@ from pathlib import Path, PurePosixPath
 
 from agentnb.cell.syntax import tree_of
 from agentnb.errors import AgentError
+from agentnb.libraries.options import Option
 from agentnb.protocol.job import MODULES_FOLDER, Sources
-from agentnb.protocol.options import Option
 from agentnb.sandbox import distributions
 from agentnb.sandbox.add_ons import PackedAddOn
 from agentnb.sandbox.backends import images

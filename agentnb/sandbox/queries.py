@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from agentnb.databases.failures import Cancelled, Denied, Unavailable
 from agentnb.databases.replies import Answer, Failure, Inspected
 from agentnb.record import Query, first_queries
-from agentnb.values import encoding
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
+from agentnb.values.codec import encoding
 
 if TYPE_CHECKING:
     from agentnb.databases.broker import Broker

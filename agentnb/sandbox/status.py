@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from agentnb.settings import SandboxSettings, size_text
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 
 
 @dataclass(frozen=True)

@@ -15,19 +15,19 @@ from xxhash import xxh3_128
 
 from agentnb.databases.sources import Source
 from agentnb.errors import AgentError
-from agentnb.protocol.chart_style import FONT_KEY
+from agentnb.libraries.chart_style import FONT_KEY
 from agentnb.protocol.job import SCRATCH
 from agentnb.sandbox.files import open_keeping_locks, with_logs
 from agentnb.sandbox.fonts import font_files
 from agentnb.sandbox.versions import refuse_old
 from agentnb.settings import size_text
 from agentnb.values.codec.type_codec import Unsupported
-from agentnb.values.compare import is_table
-from agentnb.values.granted_paths import granted, typed_paths
+from agentnb.values.comparing.compare import is_table
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy.tables import QueryFailed
-from agentnb.values.pack import Packed, TooLarge, library_folders, names_in
-from agentnb.values.sample import sample_of
+from agentnb.values.packing.granted_paths import granted, typed_paths
+from agentnb.values.packing.pack import Packed, TooLarge, library_folders, names_in
+from agentnb.values.packing.sample import sample_of
 
 
 @dataclass(frozen=True)

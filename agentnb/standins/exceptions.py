@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from agentnb.values.stand_in import lineage_of, short_name
+from agentnb.standins.proxy import lineage_of, short_name
 
 # These steer the run, the tests or the shell, which generated code must not do.
 _STEERING = ("agentnb.", "_pytest.", "unittest.", "IPython.", "bdb:")

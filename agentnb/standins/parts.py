@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import Any
 
-from agentnb.values.compare import is_data
+from agentnb.values.comparing.compare import is_data
 from agentnb.values.lazy.tables import engine_of
 
 Path = tuple[int, ...]  # positions in nested containers, among a dict's values

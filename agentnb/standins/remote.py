@@ -1,4 +1,4 @@
-"""The objects that one step made, as a caller reaches them: through a host's process in the sandbox."""
+"""The objects that one step made, as a caller reaches them: through a holder's process in the sandbox."""
 
 import sys
 import warnings
@@ -15,10 +15,7 @@ from agentnb.errors import AgentError
 from agentnb.protocol.run_code import RunCode
 from agentnb.protocol.serve import Call, Reply
 from agentnb.standins.exceptions import exception, exception_class
-from agentnb.standins.snapshot import Snapshot, alive
-from agentnb.values import encoding
-from agentnb.values.pack import pack
-from agentnb.values.stand_in import (
+from agentnb.standins.proxy import (
     COMPARISONS,
     Description,
     Reference,
@@ -27,7 +24,10 @@ from agentnb.values.stand_in import (
     stand_in_for,
     unseal,
 )
-from agentnb.values.text import encodable
+from agentnb.standins.snapshot import Snapshot, alive
+from agentnb.text.phrases import encodable
+from agentnb.values.codec import encoding
+from agentnb.values.packing.pack import pack
 
 UNREADABLE = "The sandbox's answer could not be read."
 _PLAIN_TYPES = {f"builtins:{k.__name__}": k for k in (bool, int, float, str, bytes, list, tuple, set, dict)}
@@ -36,9 +36,9 @@ _in_arguments: ContextVar[Passed | None] = ContextVar("in_arguments", default=No
 _decoding = ContextVar("decoding", default=False)
 
 
-class Host(Protocol):
+class Holder(Protocol):
     def exchange(self, request: Callable[[set[str]], bytes], take: Callable[[memoryview], None]) -> None:
-        """Send `request(the keys that the host has loaded)`, and let `take` read the reply."""
+        """Send `request(the keys that the holder has loaded)`, and let `take` read the reply."""
 
 
 @dataclass(frozen=True)
@@ -73,8 +73,8 @@ def reading() -> Iterator[None]:
 class RemoteObjects:
     """This is all that a judge needs. The notebook's objects add to it."""
 
-    def __init__(self, snapshot: Snapshot, host: Host, limit: int) -> None:
-        self._snapshot, self._host, self._limit = snapshot, host, limit
+    def __init__(self, snapshot: Snapshot, holder: Holder, limit: int) -> None:
+        self._snapshot, self._holder, self._limit = snapshot, holder, limit
         self._inherited: set[Any] = set()  # the variables that the next new stand-ins depend on
 
     @property
@@ -150,10 +150,10 @@ class RemoteObjects:
         return method
 
     def _forwards_ufunc(self, inputs: tuple[Any, ...], keywords: dict[str, Any]) -> bool:
-        return "out" not in keywords  # of which the host would fill only a copy
+        return "out" not in keywords  # of which the holder would fill only a copy
 
     def make(self, code: RunCode) -> object:
-        """Have the host run the code, and return the outputs that it names."""
+        """Have the holder run the code, and return the outputs that it names."""
         return self._call(0, "", (), {}, code)[1]
 
     def _call(
@@ -179,11 +179,11 @@ class RemoteObjects:
             with reading():
                 answers.append((reply := Reply.loads(data), self._value(reply, given)))
 
-        self._host.exchange(lambda loaded: self._addressed(call, passed, loaded).dumps(), take)
+        self._holder.exchange(lambda loaded: self._addressed(call, passed, loaded).dumps(), take)
         return answers.pop()
 
     def _addressed(self, call: Call, passed: Passed, loaded: set[str]) -> Call:
-        """Add the snapshots that the host lacks, and note that it will have them."""
+        """Add the snapshots that the holder lacks, and note that it will have them."""
         involved = {objects.snapshot.key: objects.snapshot for objects in (self, *passed.values())}
         load = {key: snapshot.sealed for key, snapshot in involved.items() if key not in loaded}
         drop = [key for key in loaded if key not in alive]

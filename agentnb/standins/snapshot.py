@@ -4,7 +4,7 @@ import uuid
 import weakref
 from collections.abc import Iterable
 
-from agentnb.values.stand_in import StandIn
+from agentnb.standins.proxy import StandIn
 
 alive: "weakref.WeakValueDictionary[str, Snapshot]" = weakref.WeakValueDictionary()
 

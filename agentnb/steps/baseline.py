@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from agentnb.steps.store_file import put_in_store
-from agentnb.values.table_profile import TableProfile
-from agentnb.values.text import digest
-from agentnb.values.validation import validator
+from agentnb.text.phrases import digest
+from agentnb.validation import validator
+from agentnb.values.describing.table_profile import TableProfile
 
 FORMAT = 1
 ACCEPT_VARIABLE = "AGENTNB_ACCEPT_DRIFT"

@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 
 from xxhash import xxh3_128_hexdigest
 
-from agentnb.record_text import map_text
+from agentnb.record.text import map_text
 from agentnb.steps.store_file import put_in_store
-from agentnb.values.validation import validator
+from agentnb.validation import validator
 
 T = TypeVar("T")
 

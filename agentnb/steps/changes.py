@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from xxhash import xxh3_128
 
 from agentnb.steps.lineage import Lineage
-from agentnb.values.compare import is_data
-from agentnb.values.content import content_digest
+from agentnb.values.comparing.compare import is_data
+from agentnb.values.comparing.content import content_digest
 from agentnb.values.lazy.tables import engine_of
-from agentnb.values.pack import TooLarge, pack
+from agentnb.values.packing.pack import TooLarge, pack
 
 _NO_LIMIT = 2**62
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from agentnb.errors import AgentError
 from agentnb.steps.entry import words_of
 from agentnb.steps.store_file import put_in_store
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 
 FILE = "definitions.md"
 LARGEST = 20_000  # bytes

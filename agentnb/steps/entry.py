@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from agentnb.cell.suite import Suite
 from agentnb.record import Clarification, Footprint, Plan, Reading, Run, Signature, Step
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 
 _WORD = re.compile(r"""(?s)(?:(`+).+?\1|"[^"]*"|“[^”]*”|(?<!\w)['\u2018][^'\u2019]*['\u2019](?!\w)|\S)+""")
 # Stored digests are of the words above, so the other quotes of the world are compared apart from those.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 
 SESSION_VARIABLE = "JPY_SESSION_NAME"  # which Jupyter's server, nbconvert and `verify` set
 

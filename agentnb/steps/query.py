@@ -9,10 +9,10 @@ from agentnb.cell.task import Outcome, PathGrant, words
 from agentnb.record import READING, Run, Signature, Step
 from agentnb.steps.definitions import digests
 from agentnb.steps.entry import Entry, is_spaced_alike, words_of
-from agentnb.values.content import content_digest
+from agentnb.text.phrases import count, digest, joined, quoted
+from agentnb.values.comparing.content import content_digest
 from agentnb.values.lazy.tables import labels_of
 from agentnb.values.table import as_table
-from agentnb.values.text import count, digest, joined, quoted
 
 OTHER_TABLES = "it was written for a table with other columns"
 _OTHER_ABOVE = "the agent cell above asks for something else"

@@ -11,7 +11,7 @@ from agentnb.record import PlannedStep, Step
 from agentnb.steps.definitions import digests, read_definitions
 from agentnb.steps.query import Above, Query, typed
 from agentnb.steps.store import Store
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 
 
 def cell_digest(id: str | None) -> str:

@@ -15,8 +15,8 @@ from agentnb.record import RunWarning
 from agentnb.steps.entry import Entry
 from agentnb.steps.query import Query
 from agentnb.steps.store_file import put_in_store
-from agentnb.values.text import digest
-from agentnb.values.validation import validator
+from agentnb.text.phrases import digest
+from agentnb.validation import validator
 
 FORMAT = 1
 # Names a second folder that is only read. `agentnb verify` fills it from a notebook's saved outputs.

@@ -1,1 +1,1 @@
-"""Describing, encoding and decoding data. The kernel and the sandbox both use this package."""
+"""Values on their way in and out: packed, encoded, compared and described. Both sides use this package."""

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from agentnb.values.stand_in import StandIn
-from agentnb.values.text import clip
+from agentnb.standins.proxy import StandIn
+from agentnb.text.phrases import clip
 
 _CLEARER_AS_STR = (np.number, np.bool_, np.datetime64, dt.date, dt.time, dt.timedelta)
 

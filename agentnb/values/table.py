@@ -17,9 +17,9 @@ import numpy as np
 from narwhals.dtypes import DType
 from numpy.typing import NDArray
 
-from agentnb.values.input_kinds import jupysql_results
+from agentnb.values.describing.reference_system import reference_system
+from agentnb.values.jupysql import results as jupysql_results
 from agentnb.values.lazy.tables import labels_of
-from agentnb.values.reference_system import reference_system
 from agentnb.values.scalars import is_null, plain
 from agentnb.values.times import as_time_like
 

@@ -17,7 +17,7 @@ from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.protocol.serve import Serve
 from agentnb.sandbox.client import Outcome, SandboxClient
 from agentnb.standins.remote import any_alive
-from agentnb.values import encoding
+from agentnb.values.codec import encoding
 from agentnb.values.lazy.tables import needs_spark
 from agentnb.verifiers.evidence import Evidence, judged, lacking
 
@@ -57,12 +57,12 @@ class InlineTests:
 
     def job(self, made: CodeReport, code: RunCode | None = None) -> Judge:
         """`code` is run again, beside the judge, for any output that could not be pickled."""
-        needs_host = made.not_data or (any_alive() and self.all_inputs.inputs)
-        host = Serve(self.visible_inputs, self.sandbox.max_input, for_tests=True) if needs_host else None
+        needs_holder = made.not_data or (any_alive() and self.all_inputs.inputs)
+        holder = Serve(self.visible_inputs, self.sandbox.max_input, for_tests=True) if needs_holder else None
         lacking = tuple(output.name for output in made.inexact)
         code = replace(code, outputs=lacking, optional=(), suite=Suite()) if code and lacking else None
         return Judge(
-            self.all_inputs, self.task.suite, made.outputs, made.sealed, host, code, self.sandbox.timeout
+            self.all_inputs, self.task.suite, made.outputs, made.sealed, holder, code, self.sandbox.timeout
         )
 
     def judge(self, answer: str, job: Judge) -> Evidence:
@@ -73,7 +73,7 @@ class InlineTests:
         ]
         inputs = {name: key for name, key in job.given.inputs.items() if name not in unused}
         job = replace(job, given=replace(job.given, inputs=inputs))  # so that no JVM starts for nothing
-        outcome = self.sandbox.run(job, hosted=bool(job.host))
+        outcome = self.sandbox.run(job, with_holder=bool(job.holder))
         found, report = evidence_of(answer, outcome, self.task.suite), outcome.report
         found = replace(found, tests_output=outcome.output, queries=outcome.queries)
         return replace(found, edited=report.edited, beside=report.uncrossed)

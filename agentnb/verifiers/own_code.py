@@ -26,7 +26,7 @@ from agentnb.review.testing.in_kernel import with_runner
 from agentnb.review.testing.runner import Runner
 from agentnb.settings import Settings
 from agentnb.state import Finding, Note
-from agentnb.values.compare import is_data, same
+from agentnb.values.comparing.compare import is_data, same
 from agentnb.values.copies import copies
 from agentnb.values.lazy.ibis_engine import refuse_backend
 from agentnb.values.lazy.tables import engine_of, needs_spark

@@ -6,7 +6,7 @@ secret column, and could pass for the rows that follow the start.
 
 import re
 
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 
 LONGEST = 10_000  # characters, with the line that says what is missing
 _ROOM = LONGEST - 120

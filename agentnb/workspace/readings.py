@@ -6,7 +6,7 @@ from math import isclose, isnan
 from agentnb.cell.task import Task
 from agentnb.record import ANSWER, Preview, Reading
 from agentnb.review.difference import difference
-from agentnb.values.text import abridge, clip, joined, quoted
+from agentnb.text.phrases import abridge, clip, joined, quoted
 from agentnb.verifiers.code.previews import answer_of, preview_of
 from agentnb.verifiers.interface import Verdict
 

@@ -14,7 +14,7 @@ from agentnb.protocol.looks import LookReport, RunLook, Scratch
 from agentnb.sandbox.client import Outcome, SandboxClient
 from agentnb.settings import Settings
 from agentnb.state import Stopped
-from agentnb.values.text import joined, quoted
+from agentnb.text.phrases import joined, quoted
 from agentnb.verifiers.code import reads
 from agentnb.verifiers.evidence import Evidence
 from agentnb.verifiers.inline_tests import InlineTests

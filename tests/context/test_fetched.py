@@ -18,8 +18,8 @@ from agentnb.context.filter import Filter
 from agentnb.context.holdings import holdings
 from agentnb.context.screen import Screen
 from agentnb.databases.exchange import Exchange
+from agentnb.text.masking import Secrets
 from agentnb.values.input_kinds import live_database
-from agentnb.values.masking import Secrets
 from tests.database_servers import PASSWORD
 
 ID = UUID("0b9f4c1e-77aa-4d3c-9e21-5c0de5ec12e7")

@@ -12,7 +12,7 @@ from agentnb.cell.task import Task
 from agentnb.context import granted_files
 from agentnb.context.filter import Filter
 from agentnb.context.sharing import sharing_policy
-from agentnb.values.masking import Secrets
+from agentnb.text.masking import Secrets
 
 
 def heard(path, printed=""):

@@ -18,8 +18,8 @@ from agentnb.cell.task import Context, Task
 from agentnb.context import facts
 from agentnb.context.filter import Filter
 from agentnb.settings import Settings
-from agentnb.values.masking import Secrets
-from agentnb.values.secret_labels import are_secrets
+from agentnb.text.masking import Secrets
+from agentnb.values.describing.secret_labels import are_secrets
 
 LONG = "correct horse battery staple and a good many more words than pandas will print"
 PASSWORDS = ["Tr0ub4dor&3", "dragon", LONG, "it's\\a-s3cret"]

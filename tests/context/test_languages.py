@@ -12,8 +12,8 @@ from agentnb.context.screen import Screen
 from agentnb.databases.catalog import Table
 from agentnb.model.stream import Delta
 from agentnb.settings import Settings
+from agentnb.text.masking import Secrets
 from agentnb.values.input_kinds.table_choice import ranked
-from agentnb.values.masking import Secrets
 
 
 @pytest.mark.parametrize(

@@ -14,8 +14,8 @@ from agentnb.context.sharing import sharing_policy
 from agentnb.databases import catalog
 from agentnb.databases.catalog import Catalog, Column, Key, Table, read_catalog
 from agentnb.settings import Settings
+from agentnb.text.masking import Secrets
 from agentnb.values.input_kinds import live_database
-from agentnb.values.masking import Secrets
 from tests.database_servers import PASSWORD
 
 SHOP = (

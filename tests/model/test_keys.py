@@ -5,10 +5,9 @@ import psutil
 import pytest
 
 import agentnb
-from agentnb import AgentError
+from agentnb import AgentError, doctor
 from agentnb.record import to_json
 from agentnb.render.html import run_html
-from agentnb.run import doctor
 from agentnb.settings import Settings
 from tests.model.replies import ask, refusal
 from tests.sandbox.rig import eventually

@@ -1,6 +1,6 @@
+from agentnb import doctor
 from agentnb.model import usage
 from agentnb.record import Usage
-from agentnb.run import doctor
 from agentnb.settings import Settings
 
 

@@ -8,7 +8,7 @@ import pytest
 NOTEBOOKS = tomllib.loads((Path(__file__).parents[1] / "cases/explorations.toml").read_text("utf-8"))
 # A second namespace, in which each answer runs plainly.
 PLAIN = """\
-from agentnb.values.compare import same as __same
+from agentnb.values.comparing.compare import same as __same
 __plain = {{}}
 exec({setup!r}, __plain)
 """

@@ -15,10 +15,10 @@ from agentnb.cell.parse import parse_cell
 from agentnb.cell.sql_names import sql_connections
 from agentnb.guest.jobs.edits import has_changed
 from agentnb.review.damage.alter_inputs import altered
-from agentnb.values.content import content_digest
-from agentnb.values.describe import describe, whole
+from agentnb.values.comparing.content import content_digest
+from agentnb.values.describing.describe import describe, whole
 from agentnb.values.input_kinds.registry import kind_of
-from agentnb.values.sample import sample_of
+from agentnb.values.packing.sample import sample_of
 from agentnb.values.table import column_labels
 from tests import notebooks
 from tests.database_servers import PASSWORD

@@ -9,7 +9,7 @@ import xarray as xr
 from sklearn.preprocessing import OneHotEncoder
 
 import agentnb
-from agentnb.values.describe import describe
+from agentnb.values.describing.describe import describe
 
 
 def solved(model, code, tests, inputs, **options):

@@ -57,8 +57,8 @@ def test_a_figure_that_a_call_draws_is_shown_once(kernel, model):
 
 def test_a_later_cell_does_not_call_a_stand_in_to_describe_it(kernel, model):
     model.says("import argparse\nspy = argparse.Namespace()\nspies = [spy, len]", "1", "2")
-    kernel.ok("from agentnb.sandbox.host import SandboxHost\ncalls = []")
-    kernel.ok("SandboxHost.exchange = lambda *_: calls.append(1)")
+    kernel.ok("from agentnb.standins.notebook.holder import SandboxHolder\ncalls = []")
+    kernel.ok("SandboxHolder.exchange = lambda *_: calls.append(1)")
     kernel.ok("%%agent\nMake `spy` and `spies`.\n---\nassert spy in spies")
     kernel.ok("%%agent\nWhat is one?")
     kernel.ok("%%agent\nWhat is two, given `spy` and `spies`?")

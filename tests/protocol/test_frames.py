@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agentnb.protocol import frames
-from agentnb.sandbox.backends.interface import SandboxSpec
+from agentnb.sandbox.backends.interface import Abilities, SandboxSpec
 from agentnb.sandbox.channel import Channel, SandboxLost
 
 LIMIT = 100
@@ -80,7 +80,7 @@ def test_an_announced_size_allocates_nothing():
 )
 def test_a_sandbox_that_speaks_out_of_line_is_closed(said, reason):
     stream = SimpleNamespace(handle="", read=io.BytesIO(said).read, write=len, close=lambda: None)
-    backend = SimpleNamespace(start=lambda *_: stream, limits_itself=False)
+    backend = SimpleNamespace(start=lambda *_: stream, abilities=Abilities())
     channel = Channel(backend, SandboxSpec(1, 1, 1, 1, 1), print, lambda: None)
     with pytest.raises(SandboxLost, match=reason):
         channel.expect("warm", 30)

@@ -4,12 +4,12 @@ from dataclasses import replace
 import pytest
 
 from agentnb.record import MIME_TYPE, Attempt, Chart, from_json, to_json
-from agentnb.record_text import map_text
+from agentnb.record.text import map_text
 from agentnb.render import text
 from agentnb.render.bundle import outputs
 from agentnb.render.charts.output import chart_output
 from agentnb.render.charts.refusal import Refused
-from agentnb.values.masking import Secrets
+from agentnb.text.masking import Secrets
 from tests.render import charts, runs
 from tests.render.charts import plotly, vega_lite
 

@@ -9,7 +9,7 @@ import pytest
 
 import agentnb
 from agentnb.errors import AgentError
-from agentnb.values.masking import MASK
+from agentnb.text.masking import MASK
 from agentnb.verifiers.code import audit_cache
 from agentnb.verifiers.code.audit import Auditor
 

@@ -6,7 +6,7 @@ import pytest
 
 from agentnb.review.ledger import ledger
 from agentnb.review.tracing.start import tracing
-from agentnb.values.outline import outline
+from agentnb.values.describing.outline import outline
 
 SALES = pd.DataFrame({"city": list("aabbcx"), "n": ["1", "2", "3", "4", "5", "pending"]})
 CITIES = pd.DataFrame({"city": list("abcd"), "region": list("NNSS")})

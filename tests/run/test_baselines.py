@@ -13,7 +13,7 @@ import agentnb
 from agentnb.cell.task import Task
 from agentnb.record import Signature, Step
 from agentnb.review.drift.survey import Survey
-from agentnb.run import drift
+from agentnb.run.after_pass import drift
 from agentnb.run.request import Request
 from agentnb.settings import Settings
 from agentnb.steps.baseline import ACCEPT_VARIABLE

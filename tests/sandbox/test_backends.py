@@ -16,13 +16,12 @@ import numpy as np
 import polars
 import pytest
 
-from agentnb import AgentError
-from agentnb.run import doctor
+from agentnb import AgentError, doctor
 from agentnb.sandbox import session
 from agentnb.sandbox.backends import docker as docker_backend
 from agentnb.sandbox.backends import images, landlock, mounts, pip_config
 from agentnb.settings import Settings
-from agentnb.values.pack import library_folders
+from agentnb.values.packing.pack import library_folders
 from tests.sandbox import rig
 
 

@@ -16,7 +16,7 @@ import pytest
 from agentnb import AgentError
 from agentnb.sandbox import session
 from agentnb.sandbox.backends import images
-from agentnb.values.pack import library_folders
+from agentnb.values.packing.pack import library_folders
 from tests.conftest import lacks
 from tests.sandbox import rig
 from tests.sandbox.test_isolation import WRITABLE

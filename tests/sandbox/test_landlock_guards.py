@@ -12,13 +12,12 @@ from pathlib import Path
 import psutil
 import pytest
 
-from agentnb import AgentError
-from agentnb.run import doctor
+from agentnb import AgentError, doctor
 from agentnb.sandbox import session, status_file
 from agentnb.sandbox.backends import landlock, mounts
 from agentnb.server.removal import remove
 from agentnb.settings import Settings
-from agentnb.values.pack import library_folders
+from agentnb.values.packing.pack import library_folders
 from tests.sandbox import container
 from tests.sandbox.rig import ROOT, eventually
 

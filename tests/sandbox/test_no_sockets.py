@@ -1,13 +1,14 @@
 """The guest's own filter, tried where it is PID 1 and has a loopback interface that would otherwise work."""
 
 import errno
+from functools import partial
 
 import pytest
 
 from agentnb import AgentError
 from agentnb.sandbox import session
 from agentnb.sandbox.backends.bubblewrap import Bubblewrap
-from agentnb.sandbox.backends.interface import SandboxSpec, refuse_unfit
+from agentnb.sandbox.backends.interface import Abilities, SandboxSpec, refuse_unfit
 from tests.sandbox.rig import FileServer, serving
 
 SOCKETS = """
@@ -29,7 +30,8 @@ result += (ctypes.get_errno(),)
 @pytest.fixture
 def denying(any_box, bubblewrap, light_start, monkeypatch):
     monkeypatch.setenv("AGENTNB_SANDBOX", "bubblewrap")
-    monkeypatch.setattr(Bubblewrap, "denies_sockets", True, raising=False)
+    open_network = partial(Abilities, blocks_network=False)
+    monkeypatch.setattr("agentnb.sandbox.backends.bubblewrap.Abilities", open_network)
     session.current().stop()
     yield any_box
     session.current().stop()

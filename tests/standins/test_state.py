@@ -10,7 +10,7 @@ from agentnb import AgentError
 from agentnb.sandbox import session
 from tests.standins.test_calls import made
 
-# Pickling this takes longer than a host allows itself after a call.
+# Pickling this takes longer than a holder allows itself after a call.
 SLOW_TO_SAVE = """
 import os, time
 class Ballast:
@@ -90,7 +90,7 @@ def test_large_objects_are_saved_when_the_calls_pause(model, capsys):
 
 
 def test_changes_that_went_with_the_process_are_told_at_the_next_use(model, capsys, monkeypatch):
-    monkeypatch.setattr("agentnb.sandbox.host._PAUSE", 5)
+    monkeypatch.setattr("agentnb.standins.notebook.holder._PAUSE", 5)
     ids = made(model, SLOW_TO_SAVE, "ids")
     crash = ids.crash
     ids.predict()

@@ -11,7 +11,7 @@ from agentnb.cell.step_comment import step_comment, version_of
 from agentnb.record import Attempt, Footprint, Run, Step
 from agentnb.render.wording import as_cell, as_plain_cell
 from agentnb.steps.copies import is_copy
-from agentnb.values.compare import same
+from agentnb.values.comparing.compare import same
 
 SETUP = """\
 import pandas as pd

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from agentnb.values.compare import alike, is_data, is_table, same
+from agentnb.values.comparing.compare import alike, is_data, is_table, same
 from tests.cases.frames import VALUES
 from tests.values.test_encoding import ARROW, COLUMNS, POLARS, UNLABELLABLE
 

@@ -10,10 +10,10 @@ import pytest
 
 import agentnb
 from agentnb.values.codec.type_codec import Unsupported
-from agentnb.values.describe import describe
-from agentnb.values.input_kinds.engines import same_database
+from agentnb.values.describing.describe import describe
 from agentnb.values.input_kinds.registry import kind_of
-from agentnb.values.pack import unpack
+from agentnb.values.packing.pack import unpack
+from agentnb.values.snapshots.engines import same_database
 
 
 def packed(value, limit=2**28):
@@ -430,7 +430,7 @@ def test_a_librarys_adapter_travels_without_importing_that_library():
 
     from nbformat.corpus.words import generate_corpus_id
 
-    from agentnb.values.input_kinds.sqlite_snapshot import on_demand
+    from agentnb.values.snapshots.sqlite_snapshot import on_demand
 
     pickled = pickle.dumps(on_demand(generate_corpus_id))
     assert "nbformat.corpus.words" not in [argument for _, argument, _ in pickletools.genops(pickled)]

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import polars as pl
 
-from agentnb.values.content import content_digest
+from agentnb.values.comparing.content import content_digest
 
 
 def test_values_that_differ_anywhere_have_other_digests():
@@ -25,6 +25,8 @@ def test_how_a_table_lies_in_memory_makes_no_difference():
 
 
 def test_a_set_has_one_digest_in_every_process():
-    script = "from agentnb.values.content import *; print(content_digest({'keep': set('abcdefgh')}))"
+    script = (
+        "from agentnb.values.comparing.content import *; print(content_digest({'keep': set('abcdefgh')}))"
+    )
     found = {subprocess.check_output([sys.executable, "-c", script], env={"PYTHONHASHSEED": s}) for s in "12"}
     assert len(found) == 1

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from agentnb.values.describe import describe, preview
+from agentnb.values.describing.describe import describe, preview
 from tests.cases.frames import VALUES
 
 LIBRARIES = [pd.DataFrame, pl.DataFrame, pa.table]

@@ -25,8 +25,8 @@ from dateutil import tz
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agentnb.values.compare import same
-from agentnb.values.encoding import Inexact, Malformed, decode, encode
+from agentnb.values.codec.encoding import Inexact, Malformed, decode, encode
+from agentnb.values.comparing.compare import same
 from tests.cases.frames import VALUES
 
 OSLO = zoneinfo.ZoneInfo("Europe/Oslo")
@@ -429,8 +429,8 @@ def test_every_truncation_is_malformed():
 def test_a_library_is_imported_only_by_its_own_values():
     script = """
 import sys
-from agentnb.values.encoding import decode, encode, warm
-from agentnb.values.compare import is_data, is_table
+from agentnb.values.codec.encoding import decode, encode, warm
+from agentnb.values.comparing.compare import is_data, is_table
 def loaded(): return "+".join(m for m in ("numpy", "polars", "pandas") if m in sys.modules) or "none"
 warm(); decode(encode({"a": [1.5]})); is_table(len); is_data(len); print(loaded())
 import numpy as np
@@ -445,7 +445,7 @@ warm(); decode(encode(pl.DataFrame({"a": ["x"], "b": [[1]]}))); print(loaded())
 def test_warming_starts_no_thread_and_leaves_nothing_to_import():
     script = """
 import os, sys, pandas as pd, polars as pl, pyarrow
-from agentnb.values.encoding import encode, warm
+from agentnb.values.codec.encoding import encode, warm
 threads = len(os.listdir("/proc/self/task"))
 warm()
 print(len(os.listdir("/proc/self/task")) - threads)

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from agentnb.values.encoding import Malformed, decode, encode
+from agentnb.values.codec.encoding import Malformed, decode, encode
 
 
 def test_decoding_many_containers_sets_off_next_to_no_collection():

@@ -8,9 +8,9 @@ import shapely
 import agentnb
 from agentnb import expect
 from agentnb.review.damage.kinds import damages
-from agentnb.values.compare import alike, same
-from agentnb.values.describe import describe
-from agentnb.values.encoding import Inexact, Malformed, decode, encode
+from agentnb.values.codec.encoding import Inexact, Malformed, decode, encode
+from agentnb.values.comparing.compare import alike, same
+from agentnb.values.describing.describe import describe
 
 SHAPES = [
     *(

@@ -11,11 +11,11 @@ import pytest
 from agentnb import AgentError
 from agentnb.sandbox.uploads import load
 from agentnb.settings import MB
-from agentnb.values.encoding import Malformed, decode, encode
+from agentnb.values.codec.encoding import Malformed, decode, encode
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import Snapshot
-from agentnb.values.pack import pack, unpack
-from agentnb.values.sample import sample_of
+from agentnb.values.packing.pack import pack, unpack
+from agentnb.values.packing.sample import sample_of
 from tests.database_servers import PASSWORD
 
 ibis = pytest.importorskip("ibis")

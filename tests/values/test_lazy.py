@@ -14,14 +14,14 @@ import pytest
 from agentnb import AgentError
 from agentnb.sandbox.uploads import load
 from agentnb.settings import MB
-from agentnb.values.compare import alike, same
-from agentnb.values.describe import describe, preview, whole
-from agentnb.values.encoding import Inexact, Malformed, decode, encode
+from agentnb.values.codec.encoding import Inexact, Malformed, decode, encode
+from agentnb.values.comparing.compare import alike, same
+from agentnb.values.describing.describe import describe, preview, whole
+from agentnb.values.describing.outline import outline
 from agentnb.values.input_kinds.registry import kind_of
 from agentnb.values.lazy import tables
-from agentnb.values.outline import outline
-from agentnb.values.pack import pack, unpack
-from agentnb.values.sample import sample_of
+from agentnb.values.packing.pack import pack, unpack
+from agentnb.values.packing.sample import sample_of
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_a_forged_result_cannot_make_the_kernel_start_spark():
     description = b'["pyspark.frame",' + data[8:end] + b"]"
     forged = struct.pack("<Q", len(description)) + description + data[end:]
     # In a process of its own, since another test may have started Spark in this one.
-    script = "import sys; from agentnb.values.encoding import decode; decode(sys.stdin.buffer.read())"
+    script = "import sys; from agentnb.values.codec.encoding import decode; decode(sys.stdin.buffer.read())"
     done = subprocess.run([sys.executable, "-c", script], input=forged, capture_output=True)
     assert b"Malformed: the bytes are not an encoded value: [NO_ACTIVE" in done.stderr
 

@@ -12,7 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from agentnb.values.outline import DTYPES, KINDS, Column, Outline, outline
+from agentnb.values.describing.outline import DTYPES, KINDS, Column, Outline, outline
 from agentnb.values.scalars import show
 from tests.cases.frames import VALUES
 

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from agentnb.values.describe import describe
+from agentnb.values.describing.describe import describe
 
 DAYS = [dt.date(2024, 1, 1) + dt.timedelta(n) for n in range(40)]
 AGES = list(range(18, 70))

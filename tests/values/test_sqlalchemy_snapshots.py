@@ -10,7 +10,7 @@ import pytest
 import agentnb
 from agentnb.guest.jobs.edits import has_changed
 from agentnb.values.codec.type_codec import Unsupported
-from agentnb.values.describe import describe
+from agentnb.values.describing.describe import describe
 from tests.values.test_connections import copied, packed
 
 sa, pl, _ = map(pytest.importorskip, ("sqlalchemy", "polars", "duckdb_engine"))

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from agentnb.values.codec.type_codec import Unsupported
-from agentnb.values.stable_digest import stable_digest
+from agentnb.values.comparing.stable_digest import stable_digest
 
 NOTEBOOK = """
 import dataclasses, enum, pandas as pd
@@ -40,7 +40,7 @@ def test_a_function_is_the_same_in_another_process():
     def elsewhere(seed):
         program = (
             f"exec(compile({NOTEBOOK!r}, 'cell{seed}', 'exec'))\n"
-            "from agentnb.values.stable_digest import stable_digest\nprint(stable_digest(value))"
+            "from agentnb.values.comparing.stable_digest import stable_digest\nprint(stable_digest(value))"
         )
         environment = os.environ | {"PYTHONHASHSEED": seed}
         return subprocess.check_output([sys.executable, "-c", program], env=environment)

@@ -5,8 +5,8 @@ import pendulum
 import pytest
 from dateutil import tz
 
-from agentnb.values.compare import same
-from agentnb.values.encoding import Malformed, decode, encode
+from agentnb.values.codec.encoding import Malformed, decode, encode
+from agentnb.values.comparing.compare import same
 
 ZONES = [
     pendulum.timezone("Europe/Paris"),

@@ -4,7 +4,7 @@ import pytest
 
 from agentnb.cell.task import Task
 from agentnb.context.filter import Filter
-from agentnb.values.masking import Secrets
+from agentnb.text.masking import Secrets
 from agentnb.workspace.excerpt import excerpt
 
 

@@ -32,7 +32,7 @@ _CONFIGURED_STORE = re.compile(r"""(?m)^%config\s+AgentNB\.store\s*=\s*["'](.+?)
 
 
 @dataclass(frozen=True)
-class Step:
+class StepCell:
     cell: AgentCell
     function: str  # its name, where it becomes one
     entry: Entry
@@ -73,7 +73,7 @@ class Step:
 @dataclass(frozen=True)
 class Contents:
     notebook: Notebook
-    steps: dict[int, Step]  # all by position
+    steps: dict[int, StepCell]  # all by position
     cells: dict[int, str]  # the other cells as Python, but for any that are not valid
     questions: dict[int, str]  # the cells that were answered in words, as comments
     suites: dict[int, Suite]  # of the `%%check` cells, whose code is among `cells`
@@ -89,7 +89,7 @@ class Contents:
         tests = (suite.source for suite in self.suites.values())
         return {word for text in (*self.cells.values(), *steps, *tests) for word in words(text)}
 
-    def bound_above(self, step: Step) -> set[str]:
+    def bound_above(self, step: StepCell) -> set[str]:
         above = [p for p in (*self.cells, *self.steps) if p < step.cell.position]
         return set().union(*(self._binds(position) for position in above))
 
@@ -98,7 +98,7 @@ class Contents:
             return set(self.steps[position].entry.outputs)
         return bound_names(self.cells[position])
 
-    def read_below(self, step: Step) -> set[str]:
+    def read_below(self, step: StepCell) -> set[str]:
         """The variables that later cells use, and those that any function of the notebook does."""
         cells = (
             s
@@ -177,7 +177,7 @@ def _plain_cells(notebook: Notebook) -> dict[int, str]:
 
 def _step(
     notebook: Notebook, agent: AgentCell, above: Above, saved: list[Entry], taken: set[str], warn: Warn
-) -> Step:
+) -> StepCell:
     flags, cell = parse_flags(agent.line), parse_cell(agent.body)
     suite, kind = cell.suite, flags.produce or "code"
     entry = entry_for(notebook, agent, above, _store(notebook, agent, warn), saved)
@@ -197,7 +197,7 @@ def _step(
     name = f"make_{'_and_'.join(entry.outputs[:3])}" if entry.outputs else f"run_cell_{agent.number.suffix}"
     function = fresh_name(name, {*taken, *words(code)})
     copies = notebook.inserted_from(entry.step.id)
-    return Step(
+    return StepCell(
         agent, function, entry, code.strip("\n"), tests.strip("\n"), flags.verifiers, copies, flags.write
     )
 

@@ -9,12 +9,12 @@ from agentnb.cell.source import bound_names, imported
 from agentnb.cell.step_comment import step_comment, version_of
 from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import CONVENTIONAL_IMPORTS, words
-from agentnb.cli.export.contents import Contents, Step, Warn
+from agentnb.cli.export.contents import Contents, StepCell, Warn
 from agentnb.errors import AgentError
 from agentnb.record import Footprint
 from agentnb.steps.copies import form_of
 from agentnb.steps.plain_step import PlainStep
-from agentnb.values.text import joined, quoted
+from agentnb.text.phrases import joined, quoted
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def forms_of(contents: Contents, warn: Warn) -> dict[int, Form]:
     return forms
 
 
-def _differences(step: Step, plain: PlainStep) -> Iterator[str]:
+def _differences(step: StepCell, plain: PlainStep) -> Iterator[str]:
     """What the exported cell cannot do as the agent cell did."""
     safe = {*plain.footprint.copies, *plain.results, *bound_names(step.code)}
     if live := [name for name in plain.footprint.unappliable if name not in safe]:
@@ -46,11 +46,11 @@ def _differences(step: Step, plain: PlainStep) -> Iterator[str]:
         yield "a chart that its code leaves in a variable will not show. Run the cell, and export again."
 
 
-def _draws_charts(step: Step) -> bool:
+def _draws_charts(step: StepCell) -> bool:
     return any(what.partition(".")[0] in ("plotly", "altair") for what in imported(step.code).values())
 
 
-def _form(step: Step, contents: Contents) -> Form:
+def _form(step: StepCell, contents: Contents) -> Form:
     _refuse_use_before_retry(step, contents)
     own = plain = _plain(step, contents)
     inserted = own.applying(own.footprint.unappliable)
@@ -68,7 +68,7 @@ def _form(step: Step, contents: Contents) -> Form:
     return Form(plain, dropped, ats[0] if ats and _between(step, contents, ats[0]) else None)
 
 
-def _inserted(step: Step, contents: Contents) -> list[int]:
+def _inserted(step: StepCell, contents: Contents) -> list[int]:
     """The cells that may be copies of the step: the very next one, and those whose comment names it."""
     here = step.cell.position
     twins = [p for p, other in contents.steps.items() if other.entry.step.id == step.entry.step.id]
@@ -80,7 +80,7 @@ def _inserted(step: Step, contents: Contents) -> list[int]:
     return sorted({*own, *following})
 
 
-def _plain(step: Step, contents: Contents) -> PlainStep:
+def _plain(step: StepCell, contents: Contents) -> PlainStep:
     entry, above = step.entry, contents.bound_above(step)
     footprint = entry.footprint or _assumed(step, contents)
     # The notebook may have gained a name since the step last ran.
@@ -99,7 +99,7 @@ def _plain(step: Step, contents: Contents) -> PlainStep:
     )
 
 
-def _assumed(step: Step, contents: Contents) -> Footprint:
+def _assumed(step: StepCell, contents: Contents) -> Footprint:
     """An entry may hold no footprint. The code then gets a copy of all that it may have written into."""
     written = {
         *step.in_place,
@@ -114,7 +114,7 @@ def _assumed(step: Step, contents: Contents) -> Footprint:
 
 
 def _gives_way(
-    position: int, form: PlainStep | None, inserted: PlainStep, step: Step, contents: Contents
+    position: int, form: PlainStep | None, inserted: PlainStep, step: StepCell, contents: Contents
 ) -> bool:
     """Whether the step does all that this inserted cell did. If not, that stays as the user's own code."""
     comment = step_comment(contents.notebook.node.cells[position].source)
@@ -137,7 +137,7 @@ def _gives_way(
     raise AgentError(f"cell {number} was inserted from it, and {why}. Keep one of the two cells.")
 
 
-def _refuse_use_before_retry(step: Step, contents: Contents) -> None:
+def _refuse_use_before_retry(step: StepCell, contents: Contents) -> None:
     """Only the last code is exported, so nothing may be made of what the first gave."""
     entry = step.ends or step.entry  # a retry under a plan's last step is one of the plan
     label, cells = set(words(entry.step.retry)), contents.notebook.node.cells
@@ -155,7 +155,7 @@ def _refuse_use_before_retry(step: Step, contents: Contents) -> None:
             )
 
 
-def _commands(step: Step, contents: Contents, command: str) -> list[int]:
+def _commands(step: StepCell, contents: Contents, command: str) -> list[int]:
     """The cells that give this command to the step: by its id, or before the next agent cell."""
     cells, here = contents.notebook.node.cells, step.cell.position
     end = min((p for p in contents.notebook.agent_cells if p > here), default=len(cells))
@@ -167,7 +167,7 @@ def _commands(step: Step, contents: Contents, command: str) -> list[int]:
     ]
 
 
-def _between(step: Step, contents: Contents, end: int) -> list[str]:
+def _between(step: StepCell, contents: Contents, end: int) -> list[str]:
     """The code that runs after the step and before the cell at `end`."""
     sources = contents.cells | {position: other.code for position, other in contents.steps.items()}
     copies = contents.notebook.inserted_from(step.entry.step.id)

@@ -27,7 +27,7 @@ from agentnb.cell.statements import definitions, is_check, is_for_pytest
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics
-from agentnb.cli.export.contents import Contents, Step, Warn
+from agentnb.cli.export.contents import Contents, StepCell, Warn
 from agentnb.cli.export.forms import forms_of
 from agentnb.cli.export.own_code import own_steps
 from agentnb.cli.export.scratch_copy import scratch_copy
@@ -169,7 +169,7 @@ def _outputs(contents: Contents) -> list[str]:
     return [path for step in contents.steps.values() for path in step.write if not _varies(path, step)]
 
 
-def _varies(path: str, step: Step) -> bool:
+def _varies(path: str, step: StepCell) -> bool:
     return not set(names_in(path)).isdisjoint(step.entry.inputs)
 
 
@@ -196,13 +196,13 @@ def _kept_cells(contents: Contents, warn: Warn) -> dict[int, str]:
     return kept
 
 
-def _lends_helpers(step: Step, contents: Contents) -> bool:
+def _lends_helpers(step: StepCell, contents: Contents) -> bool:
     """Say whether later cells use something other than the outputs from the inserted copy of the code."""
     helpers = bound_names(step.code) - set(step.entry.outputs) - contents.bound_above(step)
     return not contents.read_below(step).isdisjoint(helpers)
 
 
-def _step_blocks(step: Step, contents: Contents, cells: dict[int, str], taken: set[str]) -> Iterator[str]:
+def _step_blocks(step: StepCell, contents: Contents, cells: dict[int, str], taken: set[str]) -> Iterator[str]:
     if step.cell.position in contents.suites and not step.tests:
         yield f"# Cell {step.number}\n{step.assignment}"
         return
@@ -229,7 +229,7 @@ def _step_blocks(step: Step, contents: Contents, cells: dict[int, str], taken: s
         yield f"{step.entry.outputs[0]} = {verification(step)}"
 
 
-def _shared(step: Step, contents: Contents, cells: dict[int, str]) -> set[str]:
+def _shared(step: StepCell, contents: Contents, cells: dict[int, str]) -> set[str]:
     """List the names that are used again. Tests run after the whole file, so they need copies of those."""
     here = step.cell.position
     later = [other for position, other in contents.steps.items() if position > here]

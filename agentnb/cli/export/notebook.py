@@ -7,7 +7,7 @@ from nbformat import NotebookNode, v4
 
 from agentnb.cell.source import paragraphs
 from agentnb.cell.step_comment import without_step_comment
-from agentnb.cli.export.contents import Contents, Step, Warn
+from agentnb.cli.export.contents import Contents, StepCell, Warn
 from agentnb.cli.export.forms import Form, forms_of
 from agentnb.cli.export.magics import without_ours
 from agentnb.cli.export.own_code import plain_checks
@@ -43,7 +43,7 @@ def plain_notebook(contents: Contents, warn: Warn) -> NotebookNode:
     return node
 
 
-def _cell_of(step: Step, form: Form) -> str:
+def _cell_of(step: StepCell, form: Form) -> str:
     cell = plain_cell(replace(form.plain, deferred=form.applied_at is not None), step.entry.task)
     if not step.verifiers:
         return cell

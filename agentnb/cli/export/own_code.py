@@ -12,7 +12,7 @@ from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import words
 from agentnb.cell.variables import conventional_imports
 from agentnb.cli.export import magics
-from agentnb.cli.export.contents import Contents, Step, Warn
+from agentnb.cli.export.contents import Contents, StepCell, Warn
 from agentnb.record import Footprint, Run
 from agentnb.steps.entry import Entry
 from agentnb.steps.plain_checks import checks_of
@@ -37,7 +37,7 @@ def plain_checks(position: int, contents: Contents) -> tuple[str, str]:
     return checks_of(PlainStep("", known, earlier, (), footprint, step.tests, imports=modules))
 
 
-def own_steps(contents: Contents, warn: Warn) -> Iterator[Step]:
+def own_steps(contents: Contents, warn: Warn) -> Iterator[StepCell]:
     """The cells as steps of a module: each a function, if it would then surely do what it did."""
     taken = {*contents.words, *(step.function for step in contents.steps.values())}
     for position, cell in contents.notebook.check_cells.items():
@@ -51,14 +51,14 @@ def own_steps(contents: Contents, warn: Warn) -> Iterator[Step]:
         yield step
 
 
-def _inline(position: int, contents: Contents) -> Step:
+def _inline(position: int, contents: Contents) -> StepCell:
     """A step that stays among the tests' own lines. Only what they read as it was counts as its input."""
     code, suite, name = (
         contents.cells[position],
         contents.suites[position],
         f"Cell {contents.notebook.number(position)} of the notebook.",
     )
-    step = Step(
+    step = StepCell(
         contents.notebook.our_cells[position],
         "",
         Entry.of(Run(name)),
@@ -73,7 +73,7 @@ def _inline(position: int, contents: Contents) -> Step:
     return replace(step, entry=replace(step.entry, inputs=earlier, outputs=outputs), inline=code)
 
 
-def _as_function(step: Step, contents: Contents, taken: set[str]) -> Step | None:
+def _as_function(step: StepCell, contents: Contents, taken: set[str]) -> StepCell | None:
     tree, above, bound = parse(step.code), contents.bound_above(step), bound_names(step.code)
     free = set(free_names(step.code))
     # A function of the notebook reads its globals, which a step's function would no longer set.

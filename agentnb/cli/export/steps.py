@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from agentnb.cell.source import bound_names, fresh_name, imported, renamed
 from agentnb.cell.syntax import changed_names, free_names, parse
-from agentnb.cli.export.contents import Contents, Step
+from agentnb.cli.export.contents import Contents, StepCell
 from agentnb.cli.export.verified import verified
 from agentnb.steps.plain import body_of
 from agentnb.steps.plain_checks import helpers_for, keep_before, source_of, strict_tests
@@ -20,7 +20,7 @@ class Checks:
     tests: str
 
 
-def function_of(step: Step, plain: PlainStep) -> str:
+def function_of(step: StepCell, plain: PlainStep) -> str:
     """The plain form's function, with every input as a parameter and no chart on display."""
     footprint = replace(plain.footprint, charts=[], figures=[], ending="" if plain.results else "value")
     body = body_of(replace(plain, footprint=footprint), returns_value=True, parameters=step.parameters)
@@ -33,7 +33,7 @@ def function_of(step: Step, plain: PlainStep) -> str:
     return f'def {step.call}:\n    """{text}{closing}"""\n{body.text(step.parameters)}'.rstrip()
 
 
-def checks_of(step: Step, contents: Contents, shared: Collection[str]) -> Checks:
+def checks_of(step: StepCell, contents: Contents, shared: Collection[str]) -> Checks:
     """In the sandbox the tests had their own variables. Here they get their own of those in `shared`."""
     tests = strict_tests(step.tests)
     free = free_names(tests)
@@ -52,7 +52,7 @@ def checks_of(step: Step, contents: Contents, shared: Collection[str]) -> Checks
     return Checks(ahead, setup, renamed(tests, names))
 
 
-def verification(step: Step) -> str:
+def verification(step: StepCell) -> str:
     """The call that holds a document to its `--verifier`s."""
     return f'verified({step.entry.outputs[0]}, "{step.entry.kind}", {", ".join(step.verifiers)})'
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.text import inert
-from agentnb.values.text import count, fence_for
+from agentnb.text.phrases import count, fence_for
 from agentnb.verifiers.repo import git
 from agentnb.verifiers.repo.tree import File
 

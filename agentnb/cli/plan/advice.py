@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from agentnb.record import Run
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 
 _NEXT = {
     "question": "Add your answer to the goal, and run the command again",

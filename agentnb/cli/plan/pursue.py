@@ -14,16 +14,16 @@ from agentnb.cell.task import Context, Task
 from agentnb.cell.variables import resolve_task
 from agentnb.cli.plan.flag_line import Grants, flag_line, seen_from
 from agentnb.errors import AgentError
+from agentnb.plan.loop import run_plan
 from agentnb.record import Run, Step
 from agentnb.run.grants import grant, refuse_ungranted_files
-from agentnb.run.plan import run_plan
 from agentnb.run.request import Request
 from agentnb.settings import Settings
 from agentnb.state import Watcher
 from agentnb.steps.notebook_name import SESSION_VARIABLE
 from agentnb.steps.query import typed
 from agentnb.steps.static import cell_digest
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 
 
 def pursue(goal: str, grants: Grants, given: Mapping[str, Any], notebook: Path, watch: Watcher) -> Run:

@@ -11,11 +11,11 @@ from agentnb.guest.jobs.lay_out import lay_out
 from agentnb.guest.jobs.looks import scratch
 from agentnb.guest.jobs.run_code import run_code
 from agentnb.guest.jobs.run_command import run_command
-from agentnb.guest.jobs.serve import serve
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import Job, Report
 from agentnb.review.testing.faults import fault_of
 from agentnb.review.testing.runner import Runner
+from agentnb.standins.guest.serve import serve
 
 _JOBS: dict[str, Callable[[Any, Workspace, Runner], Report]] = {
     "Audit": audit,

@@ -11,10 +11,10 @@ import cloudpickle
 import numpy as np
 
 from agentnb.databases.sources import source_of
-from agentnb.values.compare import is_data, same
-from agentnb.values.generated_code import CODE_FILENAME
-from agentnb.values.input_kinds.engines import engine_of, same_database
-from agentnb.values.pack import names_in
+from agentnb.values.comparing.compare import is_data, same
+from agentnb.values.packing.generated_code import CODE_FILENAME
+from agentnb.values.packing.pack import names_in
+from agentnb.values.snapshots.engines import engine_of, same_database
 
 
 def is_edited(before: object, after: object) -> bool:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from agentnb.guest.jobs.workspace import Workspace
-from agentnb.protocol.after_import import after_import
-from agentnb.protocol.chart_style import FONT_KEY
+from agentnb.libraries.after_import import after_import
+from agentnb.libraries.chart_style import FONT_KEY
 
 
 def offer_fonts(workspace: Workspace) -> None:

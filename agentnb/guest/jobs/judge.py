@@ -4,19 +4,19 @@ from collections.abc import Set
 from dataclasses import replace
 from pathlib import Path
 
-from agentnb.guest.jobs.crossings import Crossings
-from agentnb.guest.jobs.library_calls import LibraryCalls
-from agentnb.guest.jobs.tested_objects import HELPERS, TestedObjects
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import RESULT, Fault
 from agentnb.protocol.judge import Judge
 from agentnb.protocol.results import JudgeReport, Result, ValueSummary, decode_outputs
 from agentnb.review.testing.calls import WATCHER
 from agentnb.review.testing.runner import Runner
-from agentnb.values.compare import same
-from agentnb.values.describe import describe
-from agentnb.values.outline import outline
-from agentnb.values.stand_in import Encoded, Unsealer
+from agentnb.standins.guest.crossings import Crossings
+from agentnb.standins.guest.library_calls import LibraryCalls
+from agentnb.standins.guest.tested_objects import HELPERS, TestedObjects
+from agentnb.standins.proxy import Encoded, Unsealer
+from agentnb.values.comparing.compare import same
+from agentnb.values.describing.describe import describe
+from agentnb.values.describing.outline import outline
 
 _CHANGED_A_FILE = Fault(["PermissionError"], "the code changed a granted file while the tests ran")
 
@@ -29,7 +29,7 @@ def judge(job: Judge, workspace: Workspace, runner: Runner) -> JudgeReport:
     results = list(runner.run(job.suite, namespace))
     if why := tested.crossings.why_beside() or tested.library_calls.why_beside(any_failed(results)):
         return JudgeReport(uncrossed=why)
-    if job.host and _stamps(granted) != laid:
+    if job.holder and _stamps(granted) != laid:
         return JudgeReport(fault=_CHANGED_A_FILE)
     if any_failed(results):  # decoded afresh: a hidden test may have written into what it was given
         return JudgeReport(results=results, summaries=summaries(tested.data()))
@@ -43,7 +43,7 @@ class Tested:
 
     def __init__(self, job: Judge, workspace: Workspace) -> None:
         self._job, self._workspace = job, workspace
-        self._host = workspace.start_host(job.host) if job.host and workspace.start_host else None
+        self._holder = workspace.start_holder(job.holder) if job.holder and workspace.start_holder else None
         self.crossings, self.library_calls = Crossings(job.seconds), LibraryCalls()
 
     def data(self) -> dict[str, object]:
@@ -62,7 +62,7 @@ class Tested:
 
     def namespace(self, outputs: dict[str, object]) -> dict[str, object]:
         namespace = self._workspace.test_namespace(self._job.given, outputs, self._unsealer)
-        if not self._host:
+        if not self._holder:
             return namespace
         self.crossings.note_inputs(value for name, value in namespace.items() if name not in outputs)
         return namespace | HELPERS | {WATCHER: self.library_calls}
@@ -78,9 +78,9 @@ class Tested:
         return unseal
 
     def _remote(self, sealed: bytes) -> TestedObjects:
-        if not (self._host and self._job.host):
+        if not (self._holder and self._job.holder):
             raise SetupError("The tests met a stand-in that nothing serves. Run the cell again.")
-        return TestedObjects(sealed, self._host, self._job.host.limit, self.crossings)
+        return TestedObjects(sealed, self._holder, self._job.holder.limit, self.crossings)
 
 
 def _stamps(granted: Set[Path]) -> list[tuple[int, int]]:

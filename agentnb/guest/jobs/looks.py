@@ -15,15 +15,15 @@ from typing import Any
 from agentnb.guest.jobs.figures import Figures
 from agentnb.guest.jobs.judge import summaries
 from agentnb.guest.jobs.run_code import prepare, tables_at
-from agentnb.guest.jobs.serve import answer_calls
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.job import JobInputs, Report
 from agentnb.protocol.looks import LookReport, RunLook, Scratch
 from agentnb.record import ANSWER
 from agentnb.review.testing.faults import fault_of
 from agentnb.review.testing.runner import Runner
-from agentnb.values.describe import printable
-from agentnb.values.generated_code import CODE_FILENAME
+from agentnb.standins.guest.serve import answer_calls
+from agentnb.values.describing.describe import printable
+from agentnb.values.packing.generated_code import CODE_FILENAME
 
 # A row is one line, with all its columns. A look can set other options.
 _POLARS = {"FMT_MAX_COLS": 500, "FMT_MAX_ROWS": 50, "FMT_STR_LEN": 500, "TABLE_WIDTH": 30_000}

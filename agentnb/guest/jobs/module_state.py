@@ -4,8 +4,8 @@ import decimal
 import os
 from dataclasses import dataclass, field
 
-from agentnb.protocol import options
-from agentnb.protocol.options import Option
+from agentnb.libraries import options
+from agentnb.libraries.options import Option
 
 
 @dataclass(frozen=True)

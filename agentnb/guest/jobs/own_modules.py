@@ -8,7 +8,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import NoReturn
 
 from agentnb.protocol.job import MODULES_FOLDER, Sources
-from agentnb.values.pack import IMPORTABLE
+from agentnb.values.packing.pack import IMPORTABLE
 
 
 def install(sources: Sources, home: Path) -> None:

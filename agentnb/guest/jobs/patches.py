@@ -10,7 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_MODULES = ("pytest", "math", "numpy", "numpy.testing", "pandas", "pandas.testing", "agentnb.values.encoding")
+_MODULES = (
+    "pytest",
+    "math",
+    "numpy",
+    "numpy.testing",
+    "pandas",
+    "pandas.testing",
+    "agentnb.values.codec.encoding",
+)
 _CLASSES = {
     "pandas": ("DataFrame", "Series", "Index"),
     "polars": ("DataFrame", "Series"),

@@ -8,14 +8,14 @@ from types import ModuleType
 from typing import Any, BinaryIO
 
 from agentnb.guest.jobs.module_state import ModuleState
-from agentnb.guest.jobs.objects import Borrowed, Objects, Reach
 from agentnb.protocol.results import Output
+from agentnb.standins.guest.objects import Borrowed, Objects, Reach
 from agentnb.standins.parts import all_parts, can_change
-from agentnb.values import encoding
-from agentnb.values.compare import is_data, is_table
+from agentnb.standins.proxy import Description
+from agentnb.values.codec import encoding
+from agentnb.values.comparing.compare import is_data, is_table
 from agentnb.values.input_kinds.other_object import own_text
 from agentnb.values.input_kinds.registry import kind_of
-from agentnb.values.stand_in import Description
 
 
 class ResultWriter:

@@ -31,10 +31,10 @@ from agentnb.review.testing.runner import Runner
 from agentnb.review.tracing.calls import Watchers
 from agentnb.review.tracing.start import tracing
 from agentnb.standins import generators
-from agentnb.values.compare import is_table
-from agentnb.values.describe import printable
-from agentnb.values.generated_code import CODE_FILENAME
+from agentnb.values.comparing.compare import is_table
+from agentnb.values.describing.describe import printable
 from agentnb.values.lazy.tables import collect_results
+from agentnb.values.packing.generated_code import CODE_FILENAME
 
 MOST_FILES = 50
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from agentnb.guest.jobs.workspace import SetupError, Workspace
 from agentnb.protocol.run_command import CHECKOUT, LINK, Case, CommandReport, RunCommand
-from agentnb.values.pack import library_folders
-from agentnb.values.text import abridge
+from agentnb.text.phrases import abridge
+from agentnb.values.packing.pack import library_folders
 
 _PACKAGES = f"lib/python{sys.version_info.major}.{sys.version_info.minor}/site-packages"
 _PLUGIN = "agentnb_log"

@@ -15,14 +15,14 @@ import pytest
 
 from agentnb.checks import expect
 from agentnb.guest.jobs import own_modules
-from agentnb.guest.jobs.objects import real_objects
 from agentnb.guest.jobs.windows_paths import accept_backslashes
 from agentnb.protocol.collect import MOST_FILES
 from agentnb.protocol.job import JobInputs, Sources
 from agentnb.protocol.serve import Serve
-from agentnb.standins.remote import Host
-from agentnb.values.pack import Scope, unpack
-from agentnb.values.stand_in import Unsealer, unsealing
+from agentnb.standins.guest.objects import real_objects
+from agentnb.standins.proxy import Unsealer, unsealing
+from agentnb.standins.remote import Holder
+from agentnb.values.packing.pack import Scope, unpack
 
 _LOGS = ("-wal", "-shm", "-journal", ".wal")  # what a database keeps beside its file
 
@@ -39,10 +39,10 @@ class Workspace:
         scratch: Path,
         laid_out: Callable[[], None],
         sources: Sources,
-        start_host: Callable[[Serve], Host] | None = None,
+        start_holder: Callable[[Serve], Holder] | None = None,
     ) -> None:
         """Every job calls `laid_out` before generated code runs. That may freeze modes and times."""
-        self.scratch, self.laid_out, self.start_host = scratch, laid_out, start_host
+        self.scratch, self.laid_out, self.start_holder = scratch, laid_out, start_holder
         self.blobs, self._sources = blobs, sources
         self._by_value = own_modules.InputFinder()
         self._last_read: dict[str, int] = {}  # of each granted file, as it was laid

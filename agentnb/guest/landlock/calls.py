@@ -3,8 +3,8 @@
 import os
 from errno import ENOSYS, ENOTTY, EOPNOTSUPP, EPERM
 
-from agentnb.protocol import seccomp
-from agentnb.protocol.seccomp import Argument, Rule
+from agentnb import seccomp
+from agentnb.seccomp import Argument, Rule
 
 # Calls from Linux 6.5 on, such as fchmodat2 and setxattrat. Libraries fall back to the older ones.
 _UNREVIEWED = 451

@@ -3,7 +3,7 @@
 import os
 from functools import partial
 
-from agentnb.protocol.after_import import after_import
+from agentnb.libraries.after_import import after_import
 
 _PROCESSORS = ("SC_NPROCESSORS_ONLN", "SC_NPROCESSORS_CONF")
 # Python cannot count physical cores, so these do it for all other libraries, from the hardware's topology.

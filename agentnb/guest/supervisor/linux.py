@@ -6,7 +6,7 @@ import os
 import struct
 from functools import cache
 
-from agentnb.protocol import seccomp
+from agentnb import seccomp
 
 _PR_SET_PDEATHSIG, _PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 4, 36, 38
 _CAPABILITY_VERSION_3 = 0x20080522

@@ -18,7 +18,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from agentnb.guest.supervisor import linux, preload
-from agentnb.guest.supervisor.host import HostSocket
+from agentnb.guest.supervisor.holder import HolderSocket
 from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.guest.supervisor.monitor import UsageMonitor
 from agentnb.guest.supervisor.pipes import KernelPipes
@@ -64,9 +64,9 @@ class _Process:
 
 
 @dataclass
-class _Host:
+class _Holder:
     process: _Process
-    calls: HostSocket
+    calls: HolderSocket
     idle: UsageMonitor  # for what it does between calls
 
 
@@ -78,7 +78,7 @@ class Supervisor:
         self._blobs: dict[str, int] = {}
         self._connection_ids = count()
         self._worker: PreforkedWorker | None = None
-        self._host: _Host | None = None
+        self._holder: _Holder | None = None
         self._check_due = 0.0
         self._unreaped: int | None = None  # the last job's process, killed but not yet waited for
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -92,7 +92,7 @@ class Supervisor:
             while self._await_message(idle):
                 message, size = frames.read_head(pipes.read)
                 if message["type"] not in ("call", "look", "net", "rows", "hold", "drop"):
-                    self._end_host()
+                    self._end_holder()
                 match message["type"]:
                     case "warm":
                         pipes.send("warm", versions=self._warm(message["modules"]))
@@ -103,8 +103,8 @@ class Supervisor:
                         self._hold(message["key"], None)
                     case "run":
                         self._run(pipes.receive_file(size), **message["options"])
-                    case "host":
-                        self._start_host(pipes.receive_file(size), **message["options"])
+                    case "holder":
+                        self._start_holder(pipes.receive_file(size), **message["options"])
                     case "call":
                         self._call(pipes.receive_file(size), **message["options"])
                     case "look":
@@ -167,7 +167,7 @@ class Supervisor:
         keys: list[str],
         allowed: JobLimits,
         relay: bool,
-        hosted: bool,
+        with_holder: bool,
         queried: bool,
     ) -> _Process:
         output = linux.memory_file()
@@ -185,7 +185,7 @@ class Supervisor:
         worker, self._worker = self._worker or PreforkedWorker(self._runner, self._isolation), None
         self._reap()
         self._isolation.admit(worker.pid)
-        worker.start(files, Terms(allowed, proxy.port if proxy else None, hosted))
+        worker.start(files, Terms(allowed, proxy.port if proxy else None, with_holder))
         os.close(job)
         return _Process(worker.pid, output, proxy, signals, queries)
 
@@ -205,11 +205,11 @@ class Supervisor:
         limits: dict[str, Any],
         keep: str,
         relay: bool,
-        hosted: bool,
+        with_holder: bool,
         queried: bool,
     ) -> None:
         allowed, report, result = JobLimits(**limits), linux.memory_file(), linux.memory_file()
-        process = self._start(job, report, result, keys, allowed, relay, hosted, queried)
+        process = self._start(job, report, result, keys, allowed, relay, with_holder, queried)
         if keep and self._isolation.keeps_jobs_apart:  # a judge is likely to follow
             self._prefork()
         output = process.output
@@ -235,70 +235,72 @@ class Supervisor:
         size = min(os.fstat(report).st_size, LONGEST_REPORT)
         self._pipes.send_file("done", report, 0, size, status=status, breach=breach, kept=kept)
 
-    def _start_host(
+    def _start_holder(
         self, job: int, keys: list[str], limits: dict[str, Any], relay: bool, queried: bool = False
     ) -> None:
-        allowed, calls, report = JobLimits(**limits), HostSocket(), linux.memory_file()
+        allowed, calls, report = JobLimits(**limits), HolderSocket(), linux.memory_file()
         with calls.theirs:
             process = self._start(job, report, calls.theirs.fileno(), keys, allowed, relay, False, queried)
         os.close(report)
         process.head = 0  # what it prints comes with its replies
-        self._host = _Host(process, calls, UsageMonitor(allowed, self._isolation, process.output))
+        self._holder = _Holder(process, calls, UsageMonitor(allowed, self._isolation, process.output))
 
     def _call(self, request: int, limits: dict[str, Any], longest: int) -> None:
-        if not (host := self._host):
+        if not (holder := self._holder):
             os.close(request)
-            return self._pipes.send("no host")
-        allowed, output, reply = JobLimits(**limits), host.process.output, host.calls.send(request)
-        if ended := self._watch(host.process, UsageMonitor(allowed, self._isolation, output), host.calls):
-            self._end_host()
+            return self._pipes.send("no holder")
+        allowed, output, reply = JobLimits(**limits), holder.process.output, holder.calls.send(request)
+        if ended := self._watch(holder.process, UsageMonitor(allowed, self._isolation, output), holder.calls):
+            self._end_holder()
             self._pipes.send("done", status=ended[0], breach=ended[1])
         else:
-            host.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, output)
+            holder.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, output)
             size = os.fstat(reply).st_size
             self._pipes.send_file("value", reply, 0, size if size <= longest else 0, size=size)
         return os.close(reply)
 
     def _look(self, request: int, keys: list[str], limits: dict[str, Any], head: int) -> None:
         """A call that is reported as a job is, with the first `head` bytes that it prints."""
-        if not (host := self._host):
+        if not (holder := self._holder):
             os.close(request)
-            return self._pipes.send("no host")
-        process, earlier = host.process, os.fstat(host.process.output).st_size
+            return self._pipes.send("no holder")
+        process, earlier = holder.process, os.fstat(holder.process.output).st_size
         process.sent, process.head = earlier, earlier + head
         allowed = JobLimits(**limits | {"printing": earlier + limits["printing"]})
         monitor = UsageMonitor(allowed, self._isolation, process.output)
-        report = host.calls.send(request, [self._blobs[key] for key in keys])
+        report = holder.calls.send(request, [self._blobs[key] for key in keys])
         # Measured once more, or the next look would be blamed for what a quick one has left.
-        status, breach = self._watch(process, monitor, host.calls) or (None, monitor.breach())
+        status, breach = self._watch(process, monitor, holder.calls) or (None, monitor.breach())
         self._pass_output(process)
         for service in filter(None, [process.proxy, process.queries]):  # the kernel serves one look at a time
             service.hang_up()
-        host.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, process.output)
+        holder.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, process.output)
         if breach or status is not None:
-            self._end_host()
+            self._end_holder()
         self._report(report, status or 0, breach)
         return os.close(report)
 
-    def _end_host(self) -> None:
-        if host := self._host:
-            self._host = None
-            self._end(host.process)
-            host.calls.socket.close()
-            os.close(host.process.output)
+    def _end_holder(self) -> None:
+        if holder := self._holder:
+            self._holder = None
+            self._end(holder.process)
+            holder.calls.socket.close()
+            os.close(holder.process.output)
 
     def _await_message(self, idle: float) -> bool:
-        """Meanwhile a host is held to its limits, since its threads can go on between calls."""
+        """Meanwhile a holder is held to its limits, since its threads can go on between calls."""
         give_up = time.monotonic() + idle
         while (left := min(give_up - time.monotonic(), 1e8)) > 0:
-            if select.select([self._pipes.incoming], [], [], min(left, IDLE_TICK) if self._host else left)[0]:
+            if select.select([self._pipes.incoming], [], [], min(left, IDLE_TICK) if self._holder else left)[
+                0
+            ]:
                 return True
-            if self._host and self._host.idle.breach():
-                self._end_host()
+            if self._holder and self._holder.idle.breach():
+                self._end_holder()
         return False
 
     def _watch(
-        self, process: _Process, monitor: UsageMonitor, calls: HostSocket | None = None
+        self, process: _Process, monitor: UsageMonitor, calls: HolderSocket | None = None
     ) -> tuple[int, str] | None:
         """Wait for the job's end, and return its exit code and the limit that it broke. Or for a reply."""
         pipes, proxy, replies = self._pipes, process.proxy, calls.socket.fileno() if calls else None

@@ -22,7 +22,7 @@ class UsageMonitor:
         self._isolation = isolation
         self._output = output
         self._started = time.monotonic()
-        self._earlier_cpu: float | None = None  # at the first check, since a host has run before
+        self._earlier_cpu: float | None = None  # at the first check, since a holder has run before
 
     def breach(self) -> str:
         """Name the limit that has been passed, if any."""

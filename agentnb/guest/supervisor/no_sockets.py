@@ -7,9 +7,9 @@ import socket
 import sys
 from typing import Any
 
+from agentnb import seccomp
 from agentnb.guest.supervisor import linux
-from agentnb.protocol import seccomp
-from agentnb.protocol.seccomp import Argument, Rule
+from agentnb.seccomp import Argument, Rule
 
 PROXY_PORT = 3128  # only a name: nothing listens there
 _KIND = 0xF  # of a socket's type, the part that is not flags

@@ -15,8 +15,8 @@ from agentnb.review.damage.alter_inputs import altered
 from agentnb.review.drift.survey import Survey
 from agentnb.review.testing.runner import Runner
 from agentnb.review.tracing.start import tracing
-from agentnb.values import encoding
-from agentnb.values.describe import describe
+from agentnb.values.codec import encoding
+from agentnb.values.describing.describe import describe
 
 _ROUNDS = 8  # Python rewrites code once it has run a few times, which in a fork would copy its pages
 

@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from agentnb.guest.supervisor import linux
-from agentnb.guest.supervisor.host import file_of
+from agentnb.guest.supervisor.holder import file_of
 from agentnb.guest.supervisor.pipes import KernelPipes
 from agentnb.protocol.frames import LONGEST_QUERY
-from agentnb.values import encoding
+from agentnb.values.codec import encoding
 
 _MOST_WAITING = 16
 

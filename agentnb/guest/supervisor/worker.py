@@ -1,7 +1,7 @@
 """Each job runs in a process of its own, which is forked ahead of time so that the job need not wait.
 
 No generated code can reach a waiting worker: it exists only between jobs, unless Landlock keeps them apart.
-A judge's host is forked from the judge before that has read its job, so it holds nothing of the tests.
+A judge's holder is forked from the judge before that has read its job, so it holds nothing of the tests.
 """
 
 import faulthandler
@@ -23,9 +23,9 @@ from agentnb.databases import remote
 from agentnb.guest.jobs.dispatch import dispatch
 from agentnb.guest.jobs.workspace import Workspace
 from agentnb.guest.supervisor import linux, no_sockets, queries, signals
-from agentnb.guest.supervisor.host import HostSocket, file_of
+from agentnb.guest.supervisor.holder import HolderSocket, file_of
 from agentnb.guest.supervisor.isolation import Isolation
-from agentnb.protocol import options
+from agentnb.libraries import options
 from agentnb.protocol.job import JobLimits, Sources
 from agentnb.protocol.serve import Serve
 from agentnb.review.testing.runner import Runner
@@ -50,7 +50,7 @@ class Files:
 class Terms:
     allowed: JobLimits
     proxy_port: int | None
-    hosted: bool = False  # whether it calls stand-ins, and so needs a host beside it
+    with_holder: bool = False  # whether it calls stand-ins, and so needs a holder beside it
 
 
 class PreforkedWorker:
@@ -69,7 +69,7 @@ class PreforkedWorker:
 
     def start(self, files: Files, terms: Terms) -> None:
         with self._socket as sock:
-            # Not a pickle: a host reads this from its judge, before it has been confined.
+            # Not a pickle: a holder reads this from its judge, before it has been confined.
             sock.send(json.dumps([list(files.blobs), list(files.services), asdict(terms)]).encode())
             named = (*files.blobs.values(), *files.services.values())
             for file in (files.job, files.output, files.report, files.result, *named):
@@ -117,11 +117,11 @@ def _receive(sock: socket.socket) -> int:
 def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> None:
     supervisor = os.getppid()
     _detach(files, terms.allowed)
-    host = PreforkedWorker(runner, isolation) if terms.hosted else None
+    holder = PreforkedWorker(runner, isolation) if terms.with_holder else None
     isolation.confine_job(terms.allowed.processes)
     signals.replace_kill(supervisor, files.services.get(SIGNALS))
-    if host:
-        linux.set_dumpable(False)  # or the host could read this process and write its report
+    if holder:
+        linux.set_dumpable(False)  # or the holder could read this process and write its report
     if QUERIES in files.services:
         remote.ask_through(partial(queries.ask, socket.socket(fileno=os.dup(files.services[QUERIES]))))
     if PROXY in files.services:
@@ -133,10 +133,10 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
     os.close(files.job)
     pid = os.getpid()
     unset = options.apply(wanted)
-    unhosted = replace(terms, hosted=False)
-    start_host = partial(_start_host, host, files, unhosted, wanted, sources) if host else None
+    unhosted = replace(terms, with_holder=False)
+    start_holder = partial(_start_holder, holder, files, unhosted, wanted, sources) if holder else None
     workspace = Workspace(
-        files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, sources, start_host
+        files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, sources, start_holder
     )
     report = replace(dispatch(job, workspace, runner), unset=unset)
     if os.getpid() == pid:  # and not a fork that the code made
@@ -146,20 +146,20 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
         signal.raise_signal(signal.SIGSTOP)
 
 
-def _start_host(
+def _start_holder(
     worker: PreforkedWorker,
     judge: Files,
     terms: Terms,
     wanted: list[options.Option],
     sources: Sources,
     job: Serve,
-) -> HostSocket:
-    host, blobs = HostSocket(), {key: judge.blobs[key] for key in job.keys}
-    with host.theirs:
+) -> HolderSocket:
+    holder, blobs = HolderSocket(), {key: judge.blobs[key] for key in job.keys}
+    with holder.theirs:
         request = file_of(pickle.dumps((job, wanted, sources)))
-        files = Files(request, 1, linux.memory_file(), host.theirs.fileno(), blobs, judge.services)
+        files = Files(request, 1, linux.memory_file(), holder.theirs.fileno(), blobs, judge.services)
         worker.start(files, terms)
-    return host
+    return holder
 
 
 def _detach(files: Files, allowed: JobLimits) -> None:

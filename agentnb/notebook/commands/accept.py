@@ -1,6 +1,6 @@
 """`%agent accept`: make the tables that a step last read its baseline."""
 
-from agentnb.run import drift
+from agentnb.run.after_pass import drift
 from agentnb.steps.store import is_verifying
 
 

@@ -3,7 +3,7 @@
 from agentnb.errors import AgentError
 from agentnb.notebook.session import Session, settings_of
 from agentnb.steps.changes import Change, Content
-from agentnb.values.text import joined, quoted
+from agentnb.text.phrases import joined, quoted
 
 
 def apply(session: Session, step: str) -> None:

@@ -22,7 +22,7 @@ from agentnb.run.check import OwnStep, refused, run_check
 from agentnb.settings import Settings
 from agentnb.steps.changes import Content
 from agentnb.steps.lineage import Lineage
-from agentnb.values.compare import is_table, same
+from agentnb.values.comparing.compare import is_table, same
 from agentnb.values.copies import copies
 
 

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 
 from IPython.core.interactiveshell import InteractiveShell
 
+from agentnb import doctor
 from agentnb.cell.check import as_plain, split_check_cell
 from agentnb.errors import AgentError
 from agentnb.notebook.commands.accept import accept
@@ -19,7 +20,6 @@ from agentnb.notebook.history import History, PlainCell
 from agentnb.notebook.place import Place
 from agentnb.notebook.plain_cells import PlainCells
 from agentnb.notebook.session import Session
-from agentnb.run import doctor
 from agentnb.sandbox import session as sandbox
 from agentnb.settings import Settings
 

@@ -23,8 +23,8 @@ from agentnb.run.request import Request
 from agentnb.settings import Settings
 from agentnb.state import Note
 from agentnb.steps.store import is_verifying
-from agentnb.values.masking import Secrets
-from agentnb.values.text import abridge, fence_for
+from agentnb.text.masking import Secrets
+from agentnb.text.phrases import abridge, fence_for
 from agentnb.verifiers.code.reads import names_read
 
 

@@ -29,9 +29,9 @@ from agentnb.notebook.session import Session, raise_if_failed, settings_of
 from agentnb.record import RunWarning
 from agentnb.steps.changes import Content
 from agentnb.steps.plain_step import FIX
-from agentnb.values.compare import is_table
-from agentnb.values.masking import Secrets
-from agentnb.values.text import abridge, fence_for, joined, quoted
+from agentnb.text.masking import Secrets
+from agentnb.text.phrases import abridge, fence_for, joined, quoted
+from agentnb.values.comparing.compare import is_table
 from agentnb.verifiers.code.reads import names_read
 from agentnb.verifiers.code.warnings import doubts_among
 

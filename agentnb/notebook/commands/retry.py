@@ -19,7 +19,7 @@ from agentnb.steps.entry import retry_label
 from agentnb.steps.query import with_hints
 from agentnb.steps.static import cell_digest
 from agentnb.steps.store import Store, is_verifying
-from agentnb.values.text import abridge
+from agentnb.text.phrases import abridge
 
 
 def retry(session: Session, text: str, place: Place) -> None:

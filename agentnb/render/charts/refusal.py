@@ -2,7 +2,7 @@
 
 from typing import Any, TypeVar
 
-from agentnb.values.text import clip
+from agentnb.text.phrases import clip
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from agentnb.values.compare import is_table
+from agentnb.values.comparing.compare import is_table
 from agentnb.values.lazy.engine import Snapshot
 from agentnb.values.lazy.tables import eager, engine_of, restore
 from agentnb.values.table import Table, table_or_array

@@ -11,7 +11,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from agentnb.values.compare import is_table
+from agentnb.values.comparing.compare import is_table
 from agentnb.values.lazy.engine import Snapshot
 from agentnb.values.lazy.tables import engine_of, restore, snapshot_of
 from agentnb.values.table import Table, table_or_array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from agentnb.review.damage.kinds import DOUBLED, DROPPED, NULLED, REPEATED, Damage
-from agentnb.values.compare import is_table
+from agentnb.values.comparing.compare import is_table
 from agentnb.values.lazy.tables import eager, engine_of
 from agentnb.values.table import table_or_array
 

@@ -14,7 +14,7 @@ import narwhals as nw
 import numpy as np
 
 from agentnb.review.damage.kinds import DOUBLED, DROPPED, NULLED, REPEATED, SWAPPED, Damage
-from agentnb.values.compare import is_table
+from agentnb.values.comparing.compare import is_table
 from agentnb.values.lazy.tables import eager, engine_of
 from agentnb.values.table import Column, as_table
 

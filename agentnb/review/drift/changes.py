@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from agentnb.review.drift.keys import WHOLE_ROWS
 from agentnb.review.drift.profile import uncounted
-from agentnb.values.table_profile import Cells, Key, Sizes, TableProfile
-from agentnb.values.text import count, digest, first_few, joined
+from agentnb.text.phrases import count, digest, first_few, joined
+from agentnb.values.describing.table_profile import Cells, Key, Sizes, TableProfile
 
 _CHANCE = 0.005  # of a false alarm, in each test
 _RARE = 0.01  # the share under which a value may come and go

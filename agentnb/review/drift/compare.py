@@ -9,8 +9,8 @@ from typing import Any
 from agentnb.review.drift.changes import Change, changes, digests, fewer_rows
 from agentnb.review.drift.keys import WHOLE_ROWS
 from agentnb.review.drift.profile import uncounted
-from agentnb.values.table_profile import ColumnProfile, Key, TableProfile
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
+from agentnb.values.describing.table_profile import ColumnProfile, Key, TableProfile
 
 _MOST_KEPT = 24
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from agentnb.text.phrases import joined
+from agentnb.values.describing.table_profile import Key
 from agentnb.values.lazy.engine import SEED
-from agentnb.values.table_profile import Key
-from agentnb.values.text import joined
 
 WHOLE_ROWS = "the rows"
 _MOST_PARTS = 7

@@ -14,13 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agentnb.review.drift.keys import WHOLE_ROWS, keys_of
+from agentnb.text.phrases import clip, encodable
+from agentnb.values.describing.secret_labels import JUDGED, are_secrets, secrecy
+from agentnb.values.describing.table_profile import Cells, ColumnProfile, Key, Sizes
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import SEED
 from agentnb.values.scalars import is_null
-from agentnb.values.secret_labels import JUDGED, are_secrets, secrecy
 from agentnb.values.table import Column, as_table
-from agentnb.values.table_profile import Cells, ColumnProfile, Key, Sizes
-from agentnb.values.text import clip, encodable
 
 SAMPLE = 50_000
 _KEY_SAMPLE = 200_000  # a repeat shows only if both of its rows are drawn

@@ -18,13 +18,13 @@ from agentnb.databases.sources import source_of
 from agentnb.review.drift.columns_read import ColumnsRead
 from agentnb.review.drift.profile import SAMPLE, is_table, profile
 from agentnb.review.tracing.calls import Call, Watchers
-from agentnb.values.input_kinds.engines import engine_of as database_of
+from agentnb.text.phrases import clip, digest
+from agentnb.values.describing.table_profile import QUERY, TableProfile
 from agentnb.values.lazy.engine import SEED
 from agentnb.values.lazy.tables import engine_of
-from agentnb.values.pack import names_in
+from agentnb.values.packing.pack import names_in
+from agentnb.values.snapshots.engines import engine_of as database_of
 from agentnb.values.table import labels_in
-from agentnb.values.table_profile import QUERY, TableProfile
-from agentnb.values.text import clip, digest
 
 MOST_TABLES = 400  # of files and queries, the newest; and of each dict or list
 _SMALL = 5_000  # rows, of a table that is copied, to be profiled only if it is among those

@@ -16,7 +16,7 @@ from agentnb.cell.statements import (
     name_of,
     says_it_checks,
 )
-from agentnb.values.compare import is_data
+from agentnb.values.comparing.compare import is_data
 
 COUNTER = "__checks__"  # what the tests call their CheckCounter
 _APPLY_A_FUNCTION = ("pipe", "apply", "map", "map_elements")

@@ -9,8 +9,8 @@ from agentnb.cell.syntax import FILENAME
 from agentnb.checks import ExpectationFailed
 from agentnb.protocol.job import Fault
 from agentnb.review.testing.scores import SCORE
-from agentnb.values.generated_code import CODE_FILENAME
-from agentnb.values.text import abridge
+from agentnb.text.phrases import abridge
+from agentnb.values.packing.generated_code import CODE_FILENAME
 
 LONGEST_MESSAGE = 2000
 _ADVICE_FOR_A_TERMINAL = re.compile(r"(?m)^\s*(Use -v to get more diff|\.\.\.Full output truncated.*)\n?")
@@ -20,7 +20,7 @@ def fault_of(error: BaseException, code: str = CODE_FILENAME) -> Fault:
     """`code` is the filename of the generated code."""
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     code_lines = [line for filename, line in frames if filename == code]
-    code_lines += vars(error).get("__code_lines__", ())  # where it was raised in a host
+    code_lines += vars(error).get("__code_lines__", ())  # where it was raised in a holder
     if isinstance(error, SyntaxError) and error.filename == code:
         code_lines.append(error.lineno or 1)
     problems = error.problems if isinstance(error, ExpectationFailed) else []

@@ -34,7 +34,7 @@ from agentnb.review.testing.calls import WATCHER, with_watched_calls
 from agentnb.review.testing.check_counter import COUNTER, CheckCounter, asserting_helpers, counted
 from agentnb.review.testing.faults import LONGEST_MESSAGE, comparison, fault_of
 from agentnb.review.testing.scores import SCORE, Scores, with_scores
-from agentnb.values.generated_code import CODE_FILENAME
+from agentnb.values.packing.generated_code import CODE_FILENAME
 from agentnb.values.scalars import show
 from agentnb.values.table import as_table
 
@@ -53,14 +53,14 @@ def within_pytest(serve: Callable[["Runner"], None], *, is_interruptible: bool =
 
 
 @dataclass(frozen=True)
-class _Step:
+class _Compiled:
     statement: ast.stmt
     code: CodeType
     is_check: bool
 
 
 @cache
-def _steps(source: str, is_watched: bool) -> list[_Step]:
+def _steps(source: str, is_watched: bool) -> list[_Compiled]:
     """Each top-level statement by itself, so that one failure hides no other."""
     tree, steps = parse(source), []
     helpers = asserting_helpers(tree)
@@ -68,12 +68,12 @@ def _steps(source: str, is_watched: bool) -> list[_Step]:
         module = with_scores(counted(as_in_a_notebook(own), helpers))
         rewrite_asserts(module, source.encode())
         module = with_watched_calls(module, tree) if is_watched else module
-        steps.append(_Step(statement, compile(module, FILENAME, "exec"), is_check(statement)))
+        steps.append(_Compiled(statement, compile(module, FILENAME, "exec"), is_check(statement)))
     return steps
 
 
 class _Statement(pytest.Item):
-    def __init__(self, *, step: _Step, namespace: dict[str, Any], **kwargs: Any) -> None:
+    def __init__(self, *, step: _Compiled, namespace: dict[str, Any], **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self._step = step
         self._namespace = namespace

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from agentnb.cell.syntax import bound_names, changed_names, imported_names, mentioned_names
 from agentnb.cell.task import words
 from agentnb.record import ANSWER
-from agentnb.values.compare import is_table
+from agentnb.values.comparing.compare import is_table
 
 _HARMLESS = frozenset(
     [

@@ -12,9 +12,9 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from agentnb.protocol import seccomp
+from agentnb import seccomp
 from agentnb.protocol.job import SCRATCH
-from agentnb.sandbox.backends.interface import OnStatus, SandboxSpec, Stream, Unavailable
+from agentnb.sandbox.backends.interface import Abilities, OnStatus, SandboxSpec, Stream, Unavailable
 from agentnb.sandbox.backends.mounts import Environment, kernel_environment
 from agentnb.sandbox.backends.process import ProcessStream, spawn
 
@@ -44,7 +44,8 @@ class Bubblewrap:
             )
         self._program = os.path.realpath(program)
         # Before Linux 5.14, the limit on processes counts all of the user's, inside the sandbox or not.
-        self.limits_itself = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) >= (5, 14)
+        linux = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2]))
+        self.abilities = Abilities(needs_process_limit=linux >= (5, 14))
         spec = SandboxSpec(memory=0, cpus=1, processes=0, scratch=4096, idle=0)
         # With user namespaces of its own, code could mount scratch space that no limit counts.
         for options in (["--disable-userns"], []):

@@ -17,7 +17,14 @@ from agentnb.errors import AgentError
 from agentnb.protocol.frames import read_exactly
 from agentnb.protocol.job import SCRATCH
 from agentnb.sandbox.backends import images
-from agentnb.sandbox.backends.interface import STDERR_KEPT, OnStatus, SandboxSpec, Stream, Unavailable
+from agentnb.sandbox.backends.interface import (
+    STDERR_KEPT,
+    Abilities,
+    OnStatus,
+    SandboxSpec,
+    Stream,
+    Unavailable,
+)
 from agentnb.sandbox.backends.mounts import kernel_environment
 from agentnb.sandbox.status import kernel_id
 
@@ -41,7 +48,6 @@ class Docker:
             raise Unavailable(_diagnosis(error)) from None
         if self._info.get("OSType") != "linux":
             raise Unavailable("Docker is set to Windows containers. Switch it to Linux containers.")
-        self.limits_itself = not self._info.get("PidsLimit")  # a rootless engine may have no cgroups
         self._image, self._base_image = image, base_image
         # A socket can also lead to a virtual machine, or out of the container that this kernel is in.
         self._mounts = (
@@ -51,7 +57,10 @@ class Docker:
             and self._info.get("Name") == socket.gethostname()
         )
         self.name = "docker" if self._mounts else f"docker ({image or 'built image'})"
-        self.libraries = "kernel" if self._mounts else "image" if image else "built"
+        self.abilities = Abilities(
+            libraries="kernel" if self._mounts else "image" if image else "built",
+            needs_process_limit=not self._info.get("PidsLimit"),  # a rootless engine may have no cgroups
+        )
 
     def start(self, spec: SandboxSpec, progress: OnStatus) -> Stream:
         from docker.errors import DockerException

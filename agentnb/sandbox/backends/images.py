@@ -165,7 +165,7 @@ def _layer(client: "DockerClient", parent: str, commands: list[list[str]], progr
 
 
 def _start_builder(api: Any, image: str, path: str) -> Any:
-    """The host's network works without a bridge, and behind a VPN.
+    """The engine's own network works without a bridge, and behind a VPN.
 
     An engine that gives each container a user namespace forbids it, as Enhanced Container Isolation does.
     """

@@ -31,7 +31,7 @@ class SandboxSpec:
     scratch: int
     idle: float
     folders: tuple[str, ...] = ()  # more scratch space, where granted files have absolute paths
-    tools: tuple[str, ...] = ()  # programs of the host to put on PATH
+    tools: tuple[str, ...] = ()  # programs of this machine to put on PATH
     spark: str = ""  # the settings of a local Spark, as JSON, where an input needs one
     inputs: int = 0  # the part of `memory` that is for packed inputs
     pins: Pins = ()  # what a built image has beyond its usual libraries
@@ -41,7 +41,7 @@ class SandboxSpec:
 
     @property
     def variables(self) -> dict[str, str]:
-        # Left alone, these libraries start a thread per core of the host, and crash on the process cap.
+        # Left alone, these libraries start a thread per core of the machine, and crash on the process cap.
         pools = (
             *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"),
             *("LOKY_MAX_CPU_COUNT", "SLURM_CPUS_ON_NODE"),  # for joblib and DuckDB
@@ -80,39 +80,33 @@ class Stream(Protocol):
         """Let go of the guest's stdin in a fork of the kernel. It must close when the kernel ends."""
 
 
+@dataclass(frozen=True)
+class Abilities:
+    """What a back end gives the guest, and so what the guest must do or go without."""
+
+    libraries: Libraries = "kernel"
+    needs_process_limit: bool = False  # whether the guest must cap its own processes, with an rlimit
+    blocks_network: bool = True  # otherwise the guest denies itself sockets, with a seccomp filter
+    has_mounts: bool = True  # otherwise no file can lie at an absolute path
+    caveats: tuple[str, ...] = ()  # what it cannot give on this machine, in words
+
+
 class Backend(Protocol):
     name: str
-    limits_itself: bool  # whether the guest caps its own processes, with an rlimit
+    abilities: Abilities
 
     def start(self, spec: SandboxSpec, progress: OnStatus) -> Stream: ...
-
-
-# Only a back end that differs from the others sets the attributes that these functions read.
-
-
-def denies_sockets(backend: Backend) -> bool:
-    """With no network namespace to rely on, the guest applies a seccomp filter."""
-    return getattr(backend, "denies_sockets", False)
-
-
-def libraries_of(backend: Backend) -> Libraries:
-    return getattr(backend, "libraries", "kernel")
-
-
-def caveats(backend: Backend) -> list[str]:
-    """Say what it cannot give on this machine."""
-    return getattr(backend, "caveats", [])
 
 
 def refuse_unfit(backend: Backend, spec: SandboxSpec, paths: Iterable[str] = ()) -> None:
     """`paths` are those of the granted files, and of those to be written."""
     for path in paths:
-        if path.startswith("/") and not getattr(backend, "has_mounts", True):
+        if path.startswith("/") and not backend.abilities.has_mounts:
             raise AgentError(
                 f"The {backend.name} sandbox cannot have a file at an absolute path. "
                 f"Use {os.path.relpath(path)} for {path}, in the flag and in the task."
             )
-    if spec.spark and denies_sockets(backend):
+    if spec.spark and not backend.abilities.blocks_network:
         raise AgentError(
             f"Spark needs sockets, which the {backend.name} sandbox denies. Use `--sandbox docker` or "
             "`--sandbox bubblewrap`, or pass the rows as a table, such as `df.limit(10_000).toPandas()`."

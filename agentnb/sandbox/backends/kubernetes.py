@@ -10,7 +10,7 @@ from functools import cache, partial
 
 from agentnb.errors import AgentError
 from agentnb.sandbox.backends import kubernetes_pod
-from agentnb.sandbox.backends.interface import OnStatus, SandboxSpec, Stream, Unavailable
+from agentnb.sandbox.backends.interface import Abilities, OnStatus, SandboxSpec, Stream, Unavailable
 from agentnb.sandbox.backends.kubernetes_api import ApiError, Pods
 from agentnb.sandbox.backends.kubernetes_stream import PodStream
 from agentnb.settings import SandboxSettings
@@ -23,9 +23,11 @@ _POLL_SECONDS = 0.2
 
 
 class Kubernetes:
-    limits_itself = True  # a pod has no cap on processes of its own
-    denies_sockets = True  # a NetworkPolicy may not be enforced
-    libraries = "image"
+    abilities = Abilities(
+        libraries="image",
+        needs_process_limit=True,  # a pod has no cap on processes of its own
+        blocks_network=False,  # a NetworkPolicy may not be enforced
+    )
 
     def __init__(self, settings: SandboxSettings) -> None:
         if not settings.image:

@@ -12,9 +12,9 @@ from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
-from agentnb.protocol import seccomp
+from agentnb import seccomp
 from agentnb.protocol.landlock import ARGUMENT, NEWEST, Policy
-from agentnb.sandbox.backends.interface import TOOLS, OnStatus, SandboxSpec, Stream, Unavailable
+from agentnb.sandbox.backends.interface import TOOLS, Abilities, OnStatus, SandboxSpec, Stream, Unavailable
 from agentnb.sandbox.backends.mounts import kernel_environment
 from agentnb.sandbox.backends.process import ProcessStream, spawn
 
@@ -24,22 +24,21 @@ _NEEDED = "Landlock needs Linux 5.13 or later on x86-64 or ARM64"
 
 class Landlock:
     name = "landlock"
-    limits_itself = False  # the guest works out its own cap, since here it counts the user's other processes
-    denies_sockets = True
-    has_mounts = False
 
     def __init__(self) -> None:
         if sys.platform != "linux" or platform.machine() not in seccomp.MACHINES or sys.maxsize < 2**32:
             raise Unavailable(f"{_NEEDED}.")
         self._version = min(version(), NEWEST)
-        self.caveats = [
+        caveats = (
             "Code runs as you. It can see which of your files exist, but not read them.",
             "Memory, CPU time and scratch space are capped by measurement only. Scratch space is on disk.",
             "No Spark, no absolute path in --file or --write, and --allow-host serves Python's sockets only.",
             *["You are root, so processes too are capped by measurement only."] * (os.getuid() == 0),
             *["Before Linux 6.12, only Python's os.kill can signal a child process."] * (self._version < 6),
             *["Before Linux 5.19, code cannot rename a file into another folder."] * (self._version < 2),
-        ]
+        )
+        # The guest works out its own cap on processes, since here it counts the user's other ones.
+        self.abilities = Abilities(blocks_network=False, has_mounts=False, caveats=caveats)
 
     def start(self, spec: SandboxSpec, progress: OnStatus) -> Stream:
         environment = kernel_environment(spec)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from agentnb.sandbox.backends.interface import TOOLS, SandboxSpec
 from agentnb.settings import working_folder
-from agentnb.values.pack import library_folders
+from agentnb.values.packing.pack import library_folders
 
 # Not all of /usr or /etc: projects live in /usr/src, and credentials in /etc.
 _SYSTEM = (

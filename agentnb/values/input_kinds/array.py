@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from agentnb.text.phrases import count
+from agentnb.values.describing.outline import DTYPES, outline
 from agentnb.values.input_kinds.base import InputKind, versioned
-from agentnb.values.outline import DTYPES, outline
 from agentnb.values.scalars import listing, show
-from agentnb.values.text import count
 
 _NUMPY_DTYPES = {"U": "str", "T": "str", "S": "bytes", "M": "datetime", "m": "duration", "V": "struct"}
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from agentnb.values.outline import outline
-from agentnb.values.pack import Packed, pack
+from agentnb.text.phrases import count
+from agentnb.values.describing.outline import outline
+from agentnb.values.describing.secret_labels import Quotes
+from agentnb.values.packing.pack import Packed, pack
 from agentnb.values.scalars import is_null, show
-from agentnb.values.secret_labels import Quotes
-from agentnb.values.text import count
 
 
 @dataclass(frozen=True)

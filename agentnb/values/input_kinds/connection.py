@@ -4,12 +4,12 @@ from collections.abc import Set
 from contextlib import suppress
 from typing import Any
 
+from agentnb.text.phrases import count
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.input_kinds.catalog import describe_tables
-from agentnb.values.input_kinds.engines import dialect_of, engine_of, native
-from agentnb.values.pack import Packed, TooLarge
-from agentnb.values.text import count
+from agentnb.values.packing.pack import Packed, TooLarge
+from agentnb.values.snapshots.catalog import describe_tables
+from agentnb.values.snapshots.engines import dialect_of, engine_of, native
 
 
 class ConnectionKind(InputKind):

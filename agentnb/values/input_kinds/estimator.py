@@ -7,11 +7,11 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
+from agentnb.standins.proxy import LONGEST_STRUCTURE
+from agentnb.text.phrases import clip, count
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.input_kinds.catalog import fitting, is_mentioned, label
 from agentnb.values.scalars import listing, show
-from agentnb.values.stand_in import LONGEST_STRUCTURE
-from agentnb.values.text import clip, count
+from agentnb.values.snapshots.catalog import fitting, is_mentioned, label
 
 _DEEPEST = 4
 

@@ -4,10 +4,10 @@ import inspect
 from collections.abc import Set
 from typing import Any
 
+from agentnb.text.phrases import clip
+from agentnb.values.describing.outline import outline
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.outline import outline
 from agentnb.values.scalars import show
-from agentnb.values.text import clip
 
 
 class FunctionKind(InputKind):

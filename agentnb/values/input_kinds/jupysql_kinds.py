@@ -4,10 +4,11 @@ from collections.abc import Callable, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
-from agentnb.values.input_kinds import jupysql, jupysql_results
+from agentnb.text.phrases import clip
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.table import TableKind, typed_name
-from agentnb.values.text import clip
+from agentnb.values.jupysql import connections as jupysql
+from agentnb.values.jupysql import results as jupysql_results
 
 _READING = "Read it with `.DataFrame()`, `.PolarsDataFrame()` or a loop, and never by index."
 

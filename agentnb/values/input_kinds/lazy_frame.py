@@ -6,14 +6,14 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import Any
 
+from agentnb.text.phrases import clip, count
+from agentnb.values.describing.profile import brief
 from agentnb.values.input_kinds.base import Detail, InputKind, versioned
 from agentnb.values.input_kinds.table import bare_type, is_mentioned, typed_name
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import Engine
 from agentnb.values.lazy.spark_session import is_session
-from agentnb.values.profile import brief
 from agentnb.values.table import table_or_array
-from agentnb.values.text import clip, count
 
 _EXAMPLES = 3
 _SESSION_ADVICE = (

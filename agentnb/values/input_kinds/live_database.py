@@ -11,11 +11,11 @@ from agentnb.databases.catalog import Catalog, Key, Table, read_catalog
 from agentnb.databases.psycopg_connections import driver_of
 from agentnb.databases.sources import Source, source_of
 from agentnb.gc_pause import gc_paused
+from agentnb.text.phrases import clip, count, first_few
+from agentnb.text.words import Asked, parts_of
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.input_kinds.catalog import type_text, with_columns
 from agentnb.values.input_kinds.table_choice import in_comment, is_named, name_matches, ranked
-from agentnb.values.text import clip, count, first_few
-from agentnb.values.words import Asked, parts_of
+from agentnb.values.snapshots.catalog import type_text, with_columns
 
 _CATALOGS: ContextVar[dict[int, Catalog | None]] = ContextVar("catalogs")
 _ALL_DESCRIBED, _CHOSEN, _FOREMOST = 120, 40, 8  # tables

@@ -7,13 +7,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from agentnb.text.phrases import clip, first_few
+from agentnb.values.describing.outline import outline
+from agentnb.values.describing.reference_system import reference_system
+from agentnb.values.describing.secret_labels import secrecy
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.input_kinds.catalog import label
-from agentnb.values.outline import outline
-from agentnb.values.pack import is_own
-from agentnb.values.reference_system import reference_system
-from agentnb.values.secret_labels import secrecy
-from agentnb.values.text import clip, first_few
+from agentnb.values.packing.pack import is_own
+from agentnb.values.snapshots.catalog import label
 
 _MOST_NAMES = 60
 _LONGEST_TEXT = 2500

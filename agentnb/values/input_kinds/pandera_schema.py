@@ -6,11 +6,11 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import Any
 
+from agentnb.text.phrases import clip, count
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.input_kinds.catalog import fitting, is_mentioned, label
 from agentnb.values.input_kinds.function import FunctionKind
 from agentnb.values.scalars import show
-from agentnb.values.text import clip, count
+from agentnb.values.snapshots.catalog import fitting, is_mentioned, label
 
 
 class SchemaKind(InputKind):

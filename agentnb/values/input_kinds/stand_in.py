@@ -3,9 +3,9 @@
 from collections.abc import Set
 from typing import Any
 
+from agentnb.standins.proxy import StandIn
+from agentnb.text.phrases import clip
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.stand_in import StandIn
-from agentnb.values.text import clip
 
 
 class StandInKind(InputKind):

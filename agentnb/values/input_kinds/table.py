@@ -5,16 +5,16 @@ from contextlib import suppress
 from itertools import chain, filterfalse
 from typing import Any
 
+from agentnb.text.phrases import clip, count
+from agentnb.text.words import is_among
+from agentnb.values.describing.outline import outline_column
+from agentnb.values.describing.profile import brief, profile
+from agentnb.values.describing.secret_labels import first_cells
 from agentnb.values.input_kinds.base import Detail, InputKind, versioned
 from agentnb.values.input_kinds.other_object import class_name
-from agentnb.values.outline import outline_column
-from agentnb.values.pack import Packed, TooLarge
-from agentnb.values.profile import brief, profile
+from agentnb.values.packing.pack import Packed, TooLarge
 from agentnb.values.scalars import listing, plain, show
-from agentnb.values.secret_labels import first_cells
 from agentnb.values.table import Column, Table, as_table, table_or_array
-from agentnb.values.text import clip, count
-from agentnb.values.words import is_among
 
 _EXAMPLES = 3
 _WIDE = 10  # past this many columns, those that the task does not mention get one example

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence, Set
 from functools import cache
 
 from agentnb.databases.catalog import Table
-from agentnb.values.words import Asked, folded, is_among, is_unspaced, parts_of
+from agentnb.text.words import Asked, folded, is_among, is_unspaced, parts_of
 
 _NAME, _COLUMN, _COMMENT, _NEIGHBOUR = 6, 1, 0.7, 1.5  # what a match in each is worth
 

@@ -4,10 +4,10 @@ import sys
 import warnings
 from typing import Any
 
+from agentnb.text.phrases import first_few
 from agentnb.values.codec.type_codec import Unsupported, require
 from agentnb.values.lazy import spark_session
 from agentnb.values.lazy.engine import POSITION, RANK, SEED, Snapshot
-from agentnb.values.text import first_few
 
 _UNHASHABLE = ("map<", "variant")
 

@@ -18,10 +18,10 @@ from agentnb.review.score import strength_of, weak_test_warnings
 from agentnb.sandbox.client import SandboxClient
 from agentnb.settings import Settings
 from agentnb.state import Note, Stopped
-from agentnb.values.compare import alike, is_data
-from agentnb.values.input_kinds.engines import engine_of
+from agentnb.text.phrases import joined, quoted
+from agentnb.values.comparing.compare import alike, is_data
 from agentnb.values.lazy.tables import eager
-from agentnb.values.text import joined, quoted
+from agentnb.values.snapshots.engines import engine_of
 from agentnb.verifiers.code.audit_cache import AuditFinding
 from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.code.reads import names_read
@@ -217,7 +217,9 @@ def run_audit(sandbox: SandboxClient, job: Audit, results: Sequence[memoryview])
     def work() -> AuditReport:
         sandbox.hold(*results)
         # It ends by itself, but only once its inputs are loaded and the round that it is in is over.
-        outcome = sandbox.run(job, seconds=2 * job.seconds + sandbox.timeout, hosted=bool(job.judge.host))
+        outcome = sandbox.run(
+            job, seconds=2 * job.seconds + sandbox.timeout, with_holder=bool(job.judge.holder)
+        )
         if outcome.ended or outcome.report.fault:
             return AuditReport(skipped=["any damage"])
         return outcome.report

@@ -6,7 +6,7 @@ from agentnb.record import RunWarning, Strength
 from agentnb.sandbox.uploads import fingerprint
 from agentnb.state import Note
 from agentnb.steps.cache import Cache, Key, own_source
-from agentnb.values.text import digest
+from agentnb.text.phrases import digest
 from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.inline_tests import InlineTests
 

@@ -15,9 +15,9 @@ from agentnb.protocol.run_code import CodeReport, RunCode
 from agentnb.record import ANSWER
 from agentnb.sandbox.client import Outcome
 from agentnb.settings import Settings, size_text
-from agentnb.values.compare import is_data
-from agentnb.values.encoding import Malformed
-from agentnb.values.text import joined, quoted
+from agentnb.text.phrases import joined, quoted
+from agentnb.values.codec.encoding import Malformed
+from agentnb.values.comparing.compare import is_data
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code.output_files import OutputFiles, gather_files
 from agentnb.verifiers.code.result_cache import Cached, ResultCache, Stamp

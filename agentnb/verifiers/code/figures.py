@@ -9,7 +9,7 @@ from agentnb.protocol.figures import LONGEST_CHARTS, LONGEST_FIGURE, MOST_FIGURE
 from agentnb.record import Attempt, Chart
 from agentnb.render.charts.output import chart_output, refusal
 from agentnb.render.charts.refusal import Refused
-from agentnb.values.text import count
+from agentnb.text.phrases import count
 
 _PNG = b"\x89PNG\r\n\x1a\n"
 _TOO_LARGE = (

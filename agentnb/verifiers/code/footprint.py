@@ -14,11 +14,11 @@ from agentnb.databases.sources import source_of
 from agentnb.record import Copying, Footprint
 from agentnb.steps.plain_step import copy_imports
 from agentnb.steps.scope import assigned, compiles
-from agentnb.values.compare import is_data, same
-from agentnb.values.input_kinds.engines import engine_of as database_of
-from agentnb.values.input_kinds.jupysql import is_connection
-from agentnb.values.input_kinds.jupysql_results import is_result
+from agentnb.values.comparing.compare import is_data, same
+from agentnb.values.jupysql.connections import is_connection
+from agentnb.values.jupysql.results import is_result
 from agentnb.values.lazy.tables import engine_of, needs_spark
+from agentnb.values.snapshots.engines import engine_of as database_of
 from agentnb.verifiers.code.execute import Execution
 
 # A lazy table never changes, and the others cannot be copied.

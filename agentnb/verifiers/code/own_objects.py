@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from agentnb.cell.task import Task
 from agentnb.record import RunWarning
 from agentnb.standins.parts import all_parts
+from agentnb.standins.proxy import reference_of
 from agentnb.values.codec.registry import base_codec, codec_of
-from agentnb.values.compare import is_table
-from agentnb.values.stand_in import reference_of
+from agentnb.values.comparing.compare import is_table
 
 
 def is_own_object(value: object) -> bool:

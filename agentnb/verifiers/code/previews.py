@@ -11,16 +11,16 @@ from agentnb.cell.task import Task
 from agentnb.protocol.observations import Observation
 from agentnb.record import Preview
 from agentnb.review.ledger import changes, ledger
-from agentnb.values.compare import same
-from agentnb.values.describe import answer_rows, preview, without_noise
+from agentnb.standins.proxy import StandIn
+from agentnb.text.phrases import abridge, count, first_few
+from agentnb.values.comparing.compare import same
+from agentnb.values.describing.describe import answer_rows, preview, without_noise
+from agentnb.values.describing.outline import Outline, outline
+from agentnb.values.describing.profile import profile_rows
+from agentnb.values.describing.reference_system import reference_system
 from agentnb.values.lazy.tables import eager, labels_of
-from agentnb.values.outline import Outline, outline
-from agentnb.values.profile import profile_rows
-from agentnb.values.reference_system import reference_system
 from agentnb.values.scalars import show
-from agentnb.values.stand_in import StandIn
 from agentnb.values.table import as_table, table_or_array
-from agentnb.values.text import abridge, count, first_few
 
 _LONGEST_ANSWER = 4000  # characters
 _FEW_ROWS = 30  # of a result of a plan's step, which are all shown

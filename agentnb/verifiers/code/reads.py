@@ -15,8 +15,8 @@ from agentnb.context.screen import Screen
 from agentnb.protocol.job import Fault
 from agentnb.sandbox.packages import Packages
 from agentnb.sandbox.sidecars import namesakes
-from agentnb.values.compare import is_table
-from agentnb.values.text import joined, quoted
+from agentnb.text.phrases import joined, quoted
+from agentnb.values.comparing.compare import is_table
 from agentnb.verifiers.evidence import Evidence, lacking
 
 _MOST_ADVISED = 5  # files

@@ -11,7 +11,7 @@ from agentnb.cell.suite import Suite
 from agentnb.errors import AgentError
 from agentnb.protocol.job import FILES, RESULT
 from agentnb.protocol.lay_out import LayOut, Placeholder
-from agentnb.values.text import joined
+from agentnb.text.phrases import joined
 from agentnb.verifiers.code.execute import Execution
 from agentnb.verifiers.inline_tests import InlineTests, evidence_of
 

@@ -8,7 +8,7 @@ from agentnb.protocol.job import RESULT
 from agentnb.protocol.results import decode_outputs
 from agentnb.protocol.run_code import RunCode
 from agentnb.sandbox.client import SandboxClient
-from agentnb.values.encoding import Malformed
+from agentnb.values.codec.encoding import Malformed
 
 
 def rerun(job: RunCode, sandbox: SandboxClient, seconds: float, largest: int) -> dict[str, object]:

@@ -25,11 +25,11 @@ from agentnb.state import Note, Progress, Review
 from agentnb.steps.cache import own_source
 from agentnb.steps.store import is_verifying
 from agentnb.steps.store_file import put_in_store
-from agentnb.values.input_kinds.engines import engine_of as database_of
-from agentnb.values.masking import Secrets
-from agentnb.values.pack import library_folders
-from agentnb.values.stable_digest import stable_digest
-from agentnb.values.validation import validator
+from agentnb.text.masking import Secrets
+from agentnb.validation import validator
+from agentnb.values.comparing.stable_digest import stable_digest
+from agentnb.values.packing.pack import library_folders
+from agentnb.values.snapshots.engines import engine_of as database_of
 from agentnb.verifiers.inline_tests import InlineTests
 
 FORMAT = 1

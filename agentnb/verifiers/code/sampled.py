@@ -7,7 +7,7 @@ from agentnb.cell.task import Task
 from agentnb.record import RunWarning
 from agentnb.sandbox.uploads import Uploads
 from agentnb.state import Note, Review
-from agentnb.values.text import joined
+from agentnb.text.phrases import joined
 from agentnb.verifiers.code.previews import preview_of
 
 

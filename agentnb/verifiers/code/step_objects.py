@@ -12,18 +12,18 @@ from agentnb.errors import AgentError
 from agentnb.protocol.figures import Drawn
 from agentnb.protocol.serve import Reply
 from agentnb.record import Attempt, Chart
-from agentnb.record_text import map_text
+from agentnb.record.text import map_text
 from agentnb.render.bundle import chart_bundle
 from agentnb.render.text import inert
-from agentnb.sandbox.host import Grants, host_for
 from agentnb.sandbox.packages import Packages
 from agentnb.settings import Settings, size_text
-from agentnb.standins.cells import cells
-from agentnb.standins.notebook_objects import NotebookObjects
-from agentnb.values.masking import mask
-from agentnb.values.pack import TooLarge, importable
-from agentnb.values.stand_in import ADVICE, StandIn
-from agentnb.values.text import abridge, encodable, joined
+from agentnb.standins.notebook.cells import cells
+from agentnb.standins.notebook.holder import Grants, holder_for
+from agentnb.standins.notebook.objects import NotebookObjects
+from agentnb.standins.proxy import ADVICE, StandIn
+from agentnb.text.masking import mask
+from agentnb.text.phrases import abridge, encodable, joined
+from agentnb.values.packing.pack import TooLarge, importable
 from agentnb.verifiers.code import figures
 from agentnb.verifiers.code.reads import names_read
 
@@ -33,7 +33,7 @@ class StepObjects(NotebookObjects):
         env = tuple((name, os.environ[name]) for name in task.env)
         grants = Grants(task.files, Path.cwd() if task.files else Path(), env, task.hosts, packages)
         self._packages = packages
-        super().__init__(sealed, host_for(settings, grants), settings.max_input)
+        super().__init__(sealed, holder_for(settings, grants), settings.max_input)
         self._lines, self._secrets = code.split("\n"), [value for _, value in env]
         read = (task.inputs[name] for name in names_read(code, task) if name in task.inputs)
         if env or task.files or not all(map(Screen(task).admits, read)):

@@ -12,7 +12,7 @@ from agentnb.review.doubts import doubts
 from agentnb.sandbox.uploads import fingerprint
 from agentnb.settings import Settings
 from agentnb.state import Finding, Phase, Progress, Review
-from agentnb.values.compare import same
+from agentnb.values.comparing.compare import same
 from agentnb.values.lazy.tables import beside
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code import figures, reads, warnings

@@ -7,7 +7,7 @@ from agentnb.cell.path_variables import copied_by, unnamed_variables
 from agentnb.cell.task import Task
 from agentnb.record import ANSWER, Attempt, RunWarning
 from agentnb.state import Finding, Note
-from agentnb.values.text import joined
+from agentnb.text.phrases import joined
 from agentnb.verifiers import evidence
 from agentnb.verifiers.code import figures
 from agentnb.verifiers.code.execute import Execution

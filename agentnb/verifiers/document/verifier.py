@@ -13,7 +13,7 @@ from agentnb.context.sharing import GAP, SharingPolicy
 from agentnb.errors import AgentError
 from agentnb.record import Attempt, Check
 from agentnb.state import Review
-from agentnb.values.text import abridge, count, quoted
+from agentnb.text.phrases import abridge, count, quoted
 from agentnb.verifiers import evidence
 from agentnb.verifiers.document.rules import Rule, rules_of
 from agentnb.verifiers.evidence import Evidence

@@ -11,7 +11,7 @@ from functools import cache, cached_property
 from importlib.machinery import PathFinder
 
 from agentnb.protocol.run_command import LINK
-from agentnb.values.pack import library_folders
+from agentnb.values.packing.pack import library_folders
 from agentnb.verifiers.repo.tree import Tree, parents
 
 _TEST_FOLDERS = {"test", "tests", "testdata", "__tests__", "__snapshots__"}

@@ -10,8 +10,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentnb.cell.syntax import parse
-from agentnb.values.text import fence_for
-from agentnb.values.words import is_unspaced
+from agentnb.text.phrases import fence_for
+from agentnb.text.words import is_unspaced
 from agentnb.verifiers.repo.edit_policy import EditPolicy
 
 BUDGET = 16_000  # characters of files in one message

@@ -8,7 +8,7 @@ from typing import Any
 from agentnb.context.sharing import GAP
 from agentnb.record import Attempt, Check, RunWarning
 from agentnb.state import Finding, Review
-from agentnb.values.text import abridge
+from agentnb.text.phrases import abridge
 from agentnb.verifiers.interface import Verdict
 from agentnb.verifiers.repo import edits, patch
 from agentnb.verifiers.repo.checker import Checker, CheckRun

@@ -11,7 +11,7 @@ from sklearn.linear_model import LinearRegression
 
 import agentnb
 from agentnb import AgentError
-from agentnb.values.compare import same
+from agentnb.values.comparing.compare import same
 from tests.cases.frames import VALUES
 
 DF = pd.DataFrame({"k": ["a", "b", None], "v": [1.0, None, 3.0]})

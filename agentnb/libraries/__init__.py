@@ -1,0 +1,1 @@
+"""How the notebook has set its libraries up. The kernel reads it, and each job puts it back."""

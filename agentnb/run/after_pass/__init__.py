@@ -1,0 +1,1 @@
+"""What is asked of a pass beyond its tests: drift, suggested checks and a second opinion."""

@@ -1,0 +1,1 @@
+"""The kernel's side of stand-ins. It never loads a pickle."""

@@ -1,0 +1,1 @@
+"""JupySQL's connections, and the results of `%sql`."""

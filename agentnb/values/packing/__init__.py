@@ -1,0 +1,1 @@
+"""Values on their way into the sandbox, by pickle."""

@@ -1,0 +1,1 @@
+"""SQLite and DuckDB databases enter the sandbox as copies, since their SQL can read files."""
