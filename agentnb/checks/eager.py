@@ -1,4 +1,8 @@
-"""A pandas, polars or pyarrow table, as the rules read it. Its counts are known as soon as they are asked."""
+"""A pandas, polars or pyarrow table, as the rules read it. Its counts are known as soon as they are asked.
+
+narwhals could run the expressions of `lazy.py` on it, but building a query costs several times what a check
+of a small table does. They also number no rows, and cannot compare a column of mixed objects.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

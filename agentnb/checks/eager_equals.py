@@ -1,4 +1,7 @@
-"""Compare two tables in memory, row by row or as collections of rows."""
+"""Compare two tables in memory, row by row or as collections of rows.
+
+`lazy_keys.equals` groups all rows even of equal tables, and cannot say which cell of a row differs.
+"""
 
 from collections.abc import Sequence
 from typing import Any

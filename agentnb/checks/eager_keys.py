@@ -1,4 +1,7 @@
-"""Group and match rows in memory: by the library where it can, else by giving equal values one integer."""
+"""Group and match rows in memory: by the library where it can, else by giving equal values one integer.
+
+The grouping of `lazy_keys.py` would not do: Arrow's tells 0.0 from -0.0, and none takes mixed objects.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -43,6 +46,7 @@ def dense(keys: Codes) -> Codes:
 
 def polars_frame(columns: Sequence[EagerColumn]) -> Any:
     """The columns as a polars table, if polars holds them and compares them as Python would."""
+    # Codes would be up to 25 times as slow on text and categories, and their sums are less exact.
     if columns and all(c.is_polars and (c.is_simple or c.dtype == "category") for c in columns):
         held = (c.values.to_native() if c.is_simple else c.native for c in columns)
         return libraries.get_polars().DataFrame({f"k{n}": series for n, series in enumerate(held)})
