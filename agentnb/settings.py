@@ -154,9 +154,9 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class BudgetSettings:
-    max_iters: int = _setting(5, _count, "Attempts by the model.", "-n")
-    max_looks: int = _setting(12, _count_or_none, "Looks at the data by the model, which cost no attempt.")
-    max_steps: int = _setting(12, _count, "Steps in a plan.")
+    max_iters: int = _setting(5, _count, "The most attempts by the model.", "-n")
+    max_looks: int = _setting(12, _count_or_none, "The most looks at the data, which cost no attempt.")
+    max_steps: int = _setting(12, _count, "The most steps in a plan.")
     token_budget: int | None = _setting(None, _count, "Tokens for the whole run, or for all of a plan.")
     deadline: float | None = _setting(None, _seconds, "Time for the whole run, or for all of a plan.")
 
@@ -173,7 +173,7 @@ class SandboxSettings:
     read_only_role: bool = _setting(
         False, _switch, "Your database role can only read, so any dialect and any function may be used."
     )
-    idle: float = _setting(1800.0, _seconds, "When an unused sandbox stops.")
+    idle: float = _setting(1800.0, _seconds, "Time until an unused sandbox stops.")
     sandbox: str = _choice(
         ("auto", "docker", "bubblewrap", "landlock", "kubernetes"),
         "`docker`, `bubblewrap`, `landlock`, or the first of these that starts; or `kubernetes`.",
@@ -214,7 +214,7 @@ class Settings(SandboxSettings, BudgetSettings, ModelSettings):
     repair: bool | None = _setting(
         None,
         _switch,
-        "Send stored code that fails to the model. Default: on, unless nobody attends the kernel.",
+        "Send stored code that fails to the model. Default: on, but off under papermill and nbconvert.",
     )
     offline: bool = _setting(False, _switch, "Never call the model: replay stored code, or fail.")
     store: str = _setting(".agentnb", _text, "The folder of passing code and of your prompt templates.")

@@ -31,6 +31,7 @@ question, and its answer is the cell's value. With --plan, the text is a goal fo
     %agent insert [N]        put the last run's code, or attempt N's, in a new cell
     %agent retry [hint]      carry on from the last run
     %agent apply             bind the changes that the last run would make to your variables
+    %agent accept [STEP]     make the last run's tables, or that step's, the baseline for drift
     %agent fix [flags]       repair the last cell that raised
     %agent explain [words]   ask about the last plain cell and its output
     %agent remember TEXT     add a definition, which is sent with every task

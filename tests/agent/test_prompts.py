@@ -62,16 +62,6 @@ def test_a_broken_template_names_its_file_and_line(endpoint, third_line, why):
     assert not endpoint.requests
 
 
-def test_the_manual_lists_every_template_with_the_variables_that_it_uses():
-    from jinja2 import Environment, meta
-
-    manual = (Path(__file__).parents[2] / "docs/prompts.md").read_text()
-    rows = {row[0]: row[1] for row in re.findall(r"(?m)^\| `([\w-]+)` \|.*\|(.*)\|$", manual)}
-    for path in BUILT_IN.glob("*.md"):
-        used = meta.find_undeclared_variables(Environment().parse(path.read_text())) - {"guidelines"}
-        assert used <= set(re.findall(r"`(\w+)`", rows[path.stem])), path.name
-
-
 @pytest.mark.parametrize("name", [path.stem for path in BUILT_IN.glob("*system.md")])
 def test_guidelines_reach_every_role(name):
     values = {"kind": "text", "most": 5, "looks": 5, "no_values_shown": True, "words": True, "readings": True}

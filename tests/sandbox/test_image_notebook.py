@@ -55,11 +55,10 @@ def passed(book, cell):
     return run
 
 
-def test_the_readmes_cells(book, endpoint):
-    load, question, check, step = re.findall(
-        r"```python\n(.*?)```", (rig.ROOT / "README.md").read_text(), re.S
-    )
-    book.ok(load)
+def test_a_question_a_check_and_the_readmes_step(book, endpoint):
+    question = "%%agent\nWhich island has the most penguins?"
+    check = "%%check\nclean = raw.merge(regions, on='city')\n---\nexpect(clean).rows(len(raw)).unique('id')"
+    (step,) = re.findall(r"```python\n(.*?)```", (rig.ROOT / "README.md").read_text(), re.S)
     book.ok(RAW)
     endpoint.says(ISLAND)
     assert "Biscoe" in passed(book, question).answer.summary
