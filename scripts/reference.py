@@ -164,7 +164,7 @@ def signature(function):
 def cell_flags():
     for action in flags.parser()._actions:
         if action.dest not in DEFINITIONS:
-            value = action.metavar or " or ".join(action.choices or ())
+            value = action.metavar or "/".join(action.choices or ())
             yield code(f"{', '.join(action.option_strings)} {value}".strip()), action.help
 
 
@@ -198,6 +198,12 @@ def _spelling(option):
     return f"{option.opts[0]} {value}".strip()
 
 
+def checks():
+    for name, method in vars(Expectation).items():
+        if not name.startswith("_"):
+            yield code(signature(method)), first_paragraph(method.__doc__)
+
+
 def warnings(is_strict):
     kinds = [kind for kind in WARNINGS if bool(strict_rejection([RunWarning(kind, "")])) == is_strict]
     return table(["Kind", "Meaning"], [(code(kind), WARNINGS[kind]) for kind in kinds])
@@ -205,7 +211,6 @@ def warnings(is_strict):
 
 def page():
     magics = re.findall(r"(?m)^ +(%agent .*?)  +(.*)", flags.help_text())
-    methods = [method for name, method in vars(Expectation).items() if not name.startswith("_")]
     return PAGE.format(
         check_flags=code(*re.findall(r"(?m)^ +(--\S+)", check.HELP.rpartition("\n\n")[2])),
         flags=table(["Flag", "Meaning"], cell_flags()),
@@ -218,9 +223,7 @@ def page():
             for function in (agentnb.solve, agentnb.produce)
         ),
         run=table(["Attribute", "Value"], [(code(*names.split()), value) for names, value in RUN.items()]),
-        expect=table(
-            ["Check", "Meaning"], [(code(signature(m)), first_paragraph(m.__doc__)) for m in methods]
-        ),
+        expect=table(["Check", "Meaning"], checks()),
         strict=warnings(is_strict=True),
         others=warnings(is_strict=False),
         templates=table(["Template", "Purpose"], [(code(n), sentence(why)) for n, why in PURPOSES.items()]),

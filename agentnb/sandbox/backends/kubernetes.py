@@ -1,4 +1,4 @@
-"""This back end runs the guest in a pod, from the user's image. docs/kubernetes.md is its manual."""
+"""This back end runs the guest in a pod, from the user's image."""
 
 import atexit
 import os
