@@ -22,7 +22,7 @@ from agentnb.values.packing.sample import sample_of
 from agentnb.values.table import column_labels
 from tests import notebooks
 from tests.database_servers import PASSWORD
-from tests.values.test_connections import copied, packed
+from tests.values.snapshots.test_connections import copied, packed
 
 sa, duckdb, _ = map(pytest.importorskip, ("sqlalchemy", "duckdb", "polars"))
 

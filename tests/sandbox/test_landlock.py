@@ -13,7 +13,7 @@ SUITES = {
     "the README's cell, and the guards on each version": ([GUARDS], "1000:1000"),
     "ordinary code on each version": (["tests/sandbox/test_landlock_code.py"], "1000:1000"),
     "the behaviour suite": ([f"tests/sandbox/test_{name}.py" for name in BEHAVIOUR.split()], "1000:1000"),
-    "stand-ins and written files": (["tests/standins", "tests/run/test_write.py"], "1000:1000"),
+    "stand-ins and written files": (["tests/standins", "tests/writing"], "1000:1000"),
     "the guards, as root": ([GUARDS, "-k", "version6 or readme"], "0:0"),
 }
 

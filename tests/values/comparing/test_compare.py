@@ -13,7 +13,7 @@ import pytest
 
 from agentnb.values.comparing.compare import alike, is_data, is_table, same
 from tests.cases.frames import VALUES
-from tests.values.test_encoding import ARROW, COLUMNS, POLARS, UNLABELLABLE
+from tests.values.codec.test_encoding import ARROW, COLUMNS, POLARS, UNLABELLABLE
 
 LIBRARIES = pytest.mark.parametrize("table", [pd.DataFrame, pl.DataFrame, pa.table])
 NOON = dt.datetime(2020, 1, 1, 12, tzinfo=dt.UTC)

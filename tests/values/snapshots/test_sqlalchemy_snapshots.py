@@ -11,7 +11,7 @@ import agentnb
 from agentnb.guest.jobs.edits import has_changed
 from agentnb.values.codec.type_codec import Unsupported
 from agentnb.values.describing.describe import describe
-from tests.values.test_connections import copied, packed
+from tests.values.snapshots.test_connections import copied, packed
 
 sa, pl, _ = map(pytest.importorskip, ("sqlalchemy", "polars", "duckdb_engine"))
 pytestmark = pytest.mark.filterwarnings("ignore:Arrow output on a DB-API")
