@@ -1,4 +1,7 @@
-"""How many calls a run makes, and how much of them a server could take from its cache."""
+"""How many calls a run makes, and how much of them a server could take from its cache.
+
+A character repeats if it lies in the prefix that its call shares with the call before.
+"""
 
 from itertools import pairwise, takewhile
 from operator import eq

@@ -3,6 +3,7 @@
 Each answer is given by a scripted model and really run. A user has only one of the two, so a wrong answer
 is judged by its own run alone: whether that raises a doubt, and whether its checks reject the right answer.
 Only `--suggest` needs a model: the configured one is asked for checks, and for nothing else.
+A doubt is any warning outside the tests' score.
 """
 
 import os

@@ -1,4 +1,8 @@
-"""The one filter on the way out. All that goes to the model, or into the store, passes it."""
+"""The one filter on the way out. All that goes to the model, or into the store, passes it.
+
+It guards against accidents. It misses a secret that code has encoded or split, and one of under four
+characters that is printed with no label.
+"""
 
 import re
 import threading

@@ -1,4 +1,7 @@
-"""The kernel's side of one live database: it checks each statement, runs it, and keeps the answer."""
+"""The kernel's side of one live database: it checks each statement, runs it, and keeps the answer.
+
+Each statement has a transaction of its own, so two may see different moments.
+"""
 
 import re
 import threading

@@ -3,6 +3,7 @@
 What it allows is sent as written, since SQL that sqlglot writes again can give other labels and types. So the
 guard must read the text as the server will. Where a server has a lexer here, that one blanks the strings,
 numbers and comments. What is left is checked word by word, and parsed by sqlglot.
+It cannot see what a view, operator, cast or policy calls. Only the user's role bounds that.
 """
 
 import logging

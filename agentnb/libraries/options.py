@@ -1,6 +1,7 @@
 """The kernel's time zone, locale and library options, which change what the same code gives.
 
 `read` runs in the kernel, and `apply` in the sandbox at the start of each job.
+Warning filters and random seeds stay behind, and so does an option that is a function other than a format.
 """
 
 import calendar

@@ -1,4 +1,7 @@
-"""The kernel's end of `--allow-host` is an HTTP proxy that connects to the granted destinations only."""
+"""The kernel's end of `--allow-host` is an HTTP proxy that connects to the granted destinations only.
+
+It connects directly, through no proxy of the user's. It cannot read HTTPS, so a grant covers a whole address.
+"""
 
 import queue
 import re

@@ -1,6 +1,7 @@
 """For a kernel on Windows: Python's paths take a backslash as a separator, as they do there.
 
 Neither the code nor a value is changed, so what passes here runs unchanged in the notebook.
+Native code that opens a string as it is, such as DuckDB, still needs `/`, and case must match the grant.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""The only processes and files that a guest without namespaces can end or delete: those that it made."""
+"""The only processes and files that a guest without namespaces can end or delete: those that it made.
+
+Where /proc has `hidepid`, a process that makes itself undumpable is not seen. It stays confined.
+"""
 
 import os
 import shutil

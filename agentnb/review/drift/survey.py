@@ -1,4 +1,7 @@
-"""Profile the tables that some code reads: its variables, and files and queries as it parses them."""
+"""Profile the tables that some code reads: its variables, and files and queries as it parses them.
+
+A scan of many files is one table, in which one file may be too small a part to show.
+"""
 
 import filecmp
 import os

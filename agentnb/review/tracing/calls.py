@@ -1,4 +1,7 @@
-"""Hear of the calls that some code makes to a library. The library is patched only while that code runs."""
+"""Hear of the calls that some code makes to a library. The library is patched only while that code runs.
+
+Other threads and processes are not heard, and hostile code could hide: this finds mistakes, not attacks.
+"""
 
 import builtins
 import functools

@@ -1,4 +1,7 @@
-"""This back end isolates the guest with bubblewrap, on Linux with no container engine."""
+"""This back end isolates the guest with bubblewrap, on Linux with no container engine.
+
+It has no cgroup, so memory is only measured: what no process maps, such as a memory file, is not counted.
+"""
 
 import os
 import re

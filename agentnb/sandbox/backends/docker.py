@@ -1,4 +1,7 @@
-"""This back end mounts the kernel's environment on a local Linux Docker engine, or else runs an image."""
+"""This back end mounts the kernel's environment on a local Linux Docker engine, or else runs an image.
+
+A kernel that is killed between a container's creation and its start leaves it, with the label KERNEL_LABEL.
+"""
 
 import atexit
 import os

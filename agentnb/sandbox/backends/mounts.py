@@ -1,4 +1,7 @@
-"""Find the parts of this machine that a sandbox needs, to have the kernel's own Python and libraries."""
+"""Find the parts of this machine that a sandbox needs, to have the kernel's own Python and libraries.
+
+A shared library that is found only through LD_LIBRARY_PATH is not among them.
+"""
 
 import os
 import shutil

@@ -1,4 +1,7 @@
-"""How pip reaches an index from this environment. pip itself may be missing, as in a venv of uv's."""
+"""How pip reaches an index from this environment. pip itself may be missing, as in a venv of uv's.
+
+Neither .netrc nor a keyring is read, so a login must be in the index's URL.
+"""
 
 import configparser
 import os

@@ -1,6 +1,7 @@
 """Keep a step's last result, so that its code need not run while all that it is given is unchanged.
 
 The file holds what the sandbox gave, as it gave it, and is trusted no further.
+The clock and random numbers are not in its key, nor is the content of an `image` under the same tag.
 """
 
 import hashlib
