@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentnb.agent.thoughts import without_reasoning
-from agentnb.cell.syntax import bound_names, free_names, parse
+from agentnb.cell.syntax import bound_names, free_names, parse, tree_of, tree_or_none
 
 _OPENING = re.compile(r"(?P<before>[^`]*?)(?P<fence>`{3,}|~{3,})[ \t]*\{?\.?(?P<language>[\w+-]*)[^`]*")
 _TAG = r"(?:</?[\w|]+>|\[/?[A-Z_]+\])"  # <end_code>, </code>, <|im_end|>, [/PYTHON]
@@ -53,7 +53,9 @@ def blocks(reply: str) -> list[Block]:
         ends = [n for n, line in enumerate(lines) if _untagged(line).endswith(fence)] or [len(lines)]
         # A fence inside a string does not close the block: prefer the first end that leaves valid Python.
         texts = {end: _body(lines, end) for end in ends[:20]}
-        valid = (end for end, text in texts.items() if _PYTHON.fullmatch(language or "py") and _tree(text))
+        valid = (
+            end for end, text in texts.items() if _PYTHON.fullmatch(language or "py") and tree_or_none(text)
+        )
         end = next(valid, ends[0])
         if not does_something(texts[end]) and _is_stray(fence, language, lines):
             continue
@@ -85,8 +87,8 @@ def tagged(reply: str) -> list[Block]:
     for match in _CODE_TAGS.finditer(reply):
         named = re.search(r"lang(?:uage)?[-=\"']+(\w+)", match["attributes"])
         text = textwrap.dedent(match["text"]).strip("\n").rstrip()
-        text = text if _tree(text) else html.unescape(text)
-        apart = "\n" in match["text"] or (_tree(text) and _written(text))
+        text = text if tree_or_none(text) else html.unescape(text)
+        apart = "\n" in match["text"] or (tree_or_none(text) and _written(text))
         if text and apart and _PYTHON.fullmatch(named[1].lower() if named else "py"):
             caption = reply[: match.start()].removesuffix("<pre>").strip().rpartition("\n")[2]
             found.append(Block("python", text, caption))
@@ -98,22 +100,14 @@ def _body(lines: list[str], end: int) -> str:
     return textwrap.dedent("\n".join([*lines[:end], last])).strip("\n").rstrip()
 
 
-def _tree(code: str) -> ast.Module | None:
-    try:
-        return parse(code)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
-
-
 def does_something(code: str) -> bool:
     """`6` and `Sorry` parse too, but they are output and prose."""
-    tree = _tree(code)
     inert = (ast.Expr, ast.AnnAssign)
-    return bool(tree) and any(
+    return any(
         not isinstance(statement, inert)
         or any(isinstance(n, ast.Call) for n in ast.walk(statement))
         or (isinstance(statement, ast.AnnAssign) and statement.value)
-        for statement in (tree.body if tree else [])
+        for statement in tree_of(code).body
     )
 
 
@@ -131,10 +125,10 @@ def python_code(reply: str, wanted: tuple[str, ...] = ()) -> str:
         parts = [block.text for block in _meant_to_run(tagged(reply), set(wanted))]
     if not parts:
         raise UnusableReply("it held no Python code")
-    plain = [part if _tree(part) else _NOT_PYTHON.sub("", part).strip("\n") for part in parts]
-    *earlier, program = [part for part in plain if does_something(part) or not _tree(part)] or plain
+    plain = [part if tree_or_none(part) else _NOT_PYTHON.sub("", part).strip("\n") for part in parts]
+    *earlier, program = [part for part in plain if does_something(part) or not tree_or_none(part)] or plain
     for part in reversed(earlier):
-        if _tree(program) and _tree(part) and _is_step(part, program, set(wanted)):
+        if tree_or_none(program) and tree_or_none(part) and _is_step(part, program, set(wanted)):
             program = f"{part}\n{program}"
     return program
 
@@ -144,7 +138,7 @@ def _meant_to_run(found: list[Block], wanted: set[str]) -> list[Block]:
     kept: list[Block] = []
     for block in (block for block in found if not OTHERWISE.match(block.text)):
         is_example = wanted and _DEMONSTRATION.search(block.caption)
-        if not (is_example and any(_tree(b.text) and wanted <= _written(b.text) for b in kept)):
+        if not (is_example and any(tree_or_none(b.text) and wanted <= _written(b.text) for b in kept)):
             kept.append(block)
     return kept
 

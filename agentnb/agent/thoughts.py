@@ -2,9 +2,8 @@
 
 import re
 import textwrap
-from contextlib import suppress
 
-from agentnb.cell.syntax import parse
+from agentnb.cell.syntax import tree_of
 
 _TAG = re.compile(r"(?i)<(?P<closes>/?)(?P<name>think(?:ing)?|thoughts?|reasoning)>")
 _FENCE = re.compile(r"(?m)(?:```+|~~~+)(?P<language>[\w+-]*)[^`\n]*$|</?code\b[^<>]*>")
@@ -49,7 +48,8 @@ def _is_quoted(before: str, tag: str, after: str) -> bool:
     behind, ahead = list(_FENCE.finditer(before)), list(_FENCE.finditer(after))
     starts = [0, *(fence.end() for fence in behind[-_FENCES_TRIED:])]
     ends = [len(after), *(fence.start() for fence in ahead[:_FENCES_TRIED])]
-    if any(_is_python(before[start:] + tag + after[:end]) for start in starts for end in ends):
+    texts = (before[start:] + tag + after[:end] for start in starts for end in ends)
+    if any(tree_of(textwrap.dedent(text)).body for text in texts):
         return True
     # What is left is another language, or Python that is broken or has not all arrived.
     if len(behind) % 2 == 0 or before.endswith("```"):
@@ -58,9 +58,3 @@ def _is_quoted(before: str, tag: str, after: str) -> bool:
     in_a_string = any(text.count(mark) % 2 for text, mark in ((block, '"""'), (block, "'''"), (line, '"')))
     closed_later = bool(ahead) and not ahead[0]["language"] and len(ahead) % 2 == 1
     return in_a_string or closed_later or not tag.startswith("</")
-
-
-def _is_python(text: str) -> bool:
-    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-        return bool(parse(textwrap.dedent(text)).body)
-    return False

@@ -10,9 +10,10 @@ from itertools import takewhile
 from IPython.core.inputtransformer2 import TransformerManager
 
 from agentnb.cell.flags import Flags, parse_flags
-from agentnb.cell.parse import RULE, lines_of, suite_from, tree_or_none
+from agentnb.cell.parse import RULE, lines_of, suite_from
 from agentnb.cell.statements import children, is_expectation, is_fixture, is_test, name_of
 from agentnb.cell.suite import Suite
+from agentnb.cell.syntax import tree_of, tree_or_none
 from agentnb.errors import AgentError
 
 HELP = """\
@@ -98,12 +99,8 @@ def as_plain(source: str) -> str:
 
 def earlier_names(suite: Suite) -> list[str]:
     """The variables that the tests read as they were before the code ran: `df` in `before.df`."""
-    nodes = (node for node in _nodes(suite) if isinstance(node, ast.Attribute))
+    nodes = (node for node in suite.nodes if isinstance(node, ast.Attribute))
     return sorted({node.attr for node in nodes if getattr(node.value, "id", "") == "before"})
-
-
-def _nodes(suite: Suite) -> Iterator[ast.AST]:
-    return (node for statement in suite.statements for node in ast.walk(statement))
 
 
 def _as_python(code: str) -> str:
@@ -116,10 +113,7 @@ def _as_python(code: str) -> str:
 
 def _closing_tests(python: str) -> int:
     """Count the last lines, if they do nothing but check. Whatever else they did would be done to copies."""
-    tree = tree_or_none(python)
-    tests = takewhile(
-        lambda node: _only_checks(node) and not node.col_offset, tree.body[::-1] if tree else []
-    )
+    tests = takewhile(lambda node: _only_checks(node) and not node.col_offset, tree_of(python).body[::-1])
     starts = [part.lineno for test in tests for part in (test, *getattr(test, "decorator_list", ()))]
     return python.count("\n") - min(starts) + 1 if starts else 0
 
@@ -139,7 +133,7 @@ def _only_checks(statement: ast.stmt) -> bool:
 
 def _counted_against_itself(suite: Suite) -> Iterator[tuple[int, str]]:
     """Find `expect(df).rows(len(df))`, which is meant for a change in place."""
-    for node in _nodes(suite):
+    for node in suite.nodes:
         match node:
             case ast.Call(ast.Attribute(chain, "rows"), [ast.Call(ast.Name("len"), [ast.Name(name)])]):
                 text = ast.unparse(chain)

@@ -20,7 +20,7 @@ _SEEDS = ("seed", "manual_seed")
 
 def why_beside(suite: Suite) -> str:
     """Return the reason, as it would follow "they"; nothing if there is none."""
-    nodes = [node for statement in suite.statements for node in ast.walk(statement)]
+    nodes = suite.nodes
     words = {word for node in nodes for word in _words(node)}
     for need, signs in _NEEDS.items():
         if words.intersection(signs.split()):

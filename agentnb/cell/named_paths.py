@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agentnb.cell.mentions import users_words
+from agentnb.cell.statements import root_of
 from agentnb.cell.task import Task
 from agentnb.text.words import edge, holds, is_unspaced
 
@@ -70,28 +71,18 @@ def tested_paths(task: Task) -> list[str]:
 
 def _texts_of_the_tests(task: Task) -> list[str]:
     """Their literals, but not a value that they look for in an input, as `example.com` may be."""
-    nodes = [node for statement in task.suite.statements for node in ast.walk(statement)]
+    nodes = task.suite.nodes
     values: list[ast.expr] = []
     for node in nodes:
         match node:
             case ast.Compare(left, _, others) if not task.inputs.keys().isdisjoint(
-                map(_root, [left, *others])
+                map(root_of, [left, *others])
             ):
                 values += [left, *others]
-            case ast.Call(ast.Attribute() as method, args) if _root(method) in task.inputs:
+            case ast.Call(ast.Attribute() as method, args) if root_of(method) in task.inputs:
                 values += args
-            case ast.Subscript(table, key) if _root(table) in task.inputs:
+            case ast.Subscript(table, key) if root_of(table) in task.inputs:
                 values.append(key)
     texts = (node for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))
     # A query on a connection has its file in quotes.
     return [str(text.value) for text in texts if text not in values or "'" in str(text.value)]
-
-
-def _root(node: ast.expr) -> str:
-    """The variable that a chain of attributes, items and calls starts from."""
-    match node:
-        case ast.Call(ast.Name("expect"), [inner, *_]) | ast.Call(inner) | ast.Attribute(inner):
-            return _root(inner)
-        case ast.Subscript(inner):
-            return _root(inner)
-    return node.id if isinstance(node, ast.Name) else ""

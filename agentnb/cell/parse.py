@@ -7,7 +7,7 @@ import textwrap
 from dataclasses import dataclass
 
 from agentnb.cell.suite import Suite, is_check
-from agentnb.cell.syntax import parse
+from agentnb.cell.syntax import tree_or_none
 from agentnb.errors import AgentError
 from agentnb.text.words import is_unspaced
 
@@ -73,8 +73,7 @@ def _suite(tests: str, hidden: str, first_line: int = 1) -> Suite:
 
 
 def _is_in_a_string(line: int, suite: Suite) -> bool:
-    nodes = (node for statement in suite.statements for node in ast.walk(statement))
-    return any(isinstance(n, ast.Constant) and n.lineno < line <= (n.end_lineno or 0) for n in nodes)
+    return any(isinstance(n, ast.Constant) and n.lineno < line <= (n.end_lineno or 0) for n in suite.nodes)
 
 
 def as_python(lines: list[str]) -> str:
@@ -104,13 +103,6 @@ def _unbulleted(line: str) -> str:
         if _meant_as_check(text) or (text.startswith("assert ") and tree_or_none(text))
         else line
     )
-
-
-def tree_or_none(source: str) -> ast.Module | None:
-    try:
-        return parse(source)
-    except (SyntaxError, RecursionError):  # a long line with no spaces may be one deep expression
-        return None
 
 
 def _tests_rule(lines: list[str], rules: list[int]) -> int | None:

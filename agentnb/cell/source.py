@@ -10,7 +10,6 @@ from agentnb.cell.statements import definitions
 from agentnb.cell.syntax import parse
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
-Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 Import = ast.Import | ast.ImportFrom
 
 

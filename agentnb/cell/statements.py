@@ -135,6 +135,16 @@ def name_of(value: ast.expr) -> str:
     return str(getattr(named, "attr", None) or getattr(named, "id", ""))
 
 
+def root_of(node: ast.expr) -> str:
+    """The variable that a chain starts from: `out` in `out["a"].round()` and in `expect(out).rows(3)`."""
+    match node:
+        case ast.Call(ast.Name("expect"), [inner, *_]):
+            return root_of(inner)
+        case ast.Call(inner) | ast.Attribute(inner) | ast.Subscript(inner):
+            return root_of(inner)
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def children(node: ast.AST) -> Iterator[ast.stmt]:
     """The statements one level inside it."""
     for child in ast.iter_child_nodes(node):

@@ -60,6 +60,10 @@ class Suite:
     def checks(self) -> list[ast.stmt]:
         return [statement for statement in self.statements if is_check(statement)]
 
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return [node for statement in self.statements for node in ast.walk(statement)]
+
     def hides(self, line: int) -> bool:
         return line > self.tests.count("\n")
 

@@ -128,9 +128,13 @@ def imported_names(tree: ast.AST) -> set[str]:
     return {name for node in ast.walk(tree) if isinstance(node, ast.alias) for name in bound_names(node)}
 
 
-def tree_of(source: str) -> ast.Module:
-    """The parsed source, or an empty module if it is not valid Python."""
+def tree_or_none(source: str) -> ast.Module | None:
     try:
         return parse(source)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return ast.Module([], [])
+    except (SyntaxError, ValueError, RecursionError, MemoryError):  # a long line may be one deep expression
+        return None
+
+
+def tree_of(source: str) -> ast.Module:
+    """The parsed source, or an empty module if it is not valid Python."""
+    return tree_or_none(source) or ast.Module([], [])

@@ -139,7 +139,7 @@ def resolve_task(
 
 
 def _nodes(suite: Suite, *kinds: type[Any]) -> Iterator[Any]:
-    return (node for statement in suite.statements for node in ast.walk(statement) if isinstance(node, kinds))
+    return (node for node in suite.nodes if isinstance(node, kinds))
 
 
 def conventional_imports(suite: Suite, results: Collection[str] = ()) -> dict[str, str]:

@@ -24,13 +24,9 @@ def pins_nulls(suite: Suite, result: str, label: str) -> bool:
     return is_stated or _is_given_to(suite, result, _COMPARES_ALL)
 
 
-def _nodes(suite: Suite) -> Iterator[ast.AST]:
-    return (node for statement in suite.statements for node in ast.walk(statement))
-
-
 def _stated(suite: Suite, result: str) -> Iterator[ast.expr]:
     """Yield what the tests equate to something that does not come from the result."""
-    for node in _nodes(suite):
+    for node in suite.nodes:
         match node:
             case ast.Compare(left, [ast.Eq()], [right]):
                 yield from (
@@ -40,7 +36,7 @@ def _stated(suite: Suite, result: str) -> Iterator[ast.expr]:
 
 def _is_given_to(suite: Suite, result: str, checks: set[str]) -> bool:
     """Say whether one of these checks takes the whole result, and an exact value."""
-    for node in _nodes(suite):
+    for node in suite.nodes:
         match node:
             case ast.Call(ast.Attribute(subject, check), [_, *_] as given) if check in checks:
                 compared = [_chain_start(subject), *(given if check in _COMPARES_ALL else ())]

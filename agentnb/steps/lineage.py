@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from types import CodeType, FunctionType, ModuleType
 
+from agentnb.cell.statements import Definition
 from agentnb.cell.syntax import bound_names, changed_names, free_names
 from agentnb.cell.task import words
 
@@ -13,7 +14,6 @@ Sources = dict[str, frozenset[str]]  # variable → those, as they were before t
 OUTPUTS = "Out"  # stands for all of IPython's names for earlier outputs
 _KEPT = frozenset([""])  # among the sources of a variable that the cell may have left as it was
 _READS_NAMES_IN_TEXT = re.compile(r"eval|exec|pd\.eval|pl\.sql")
-_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
 class Lineage:
@@ -21,7 +21,8 @@ class Lineage:
 
     def __init__(self, statements: Iterable[ast.stmt], namespace: Mapping[str, object], whole: bool) -> None:
         """`whole` says that the cell ran to its end."""
-        self._namespace, self._read = namespace, set[str]()
+        self._namespace = namespace
+        self.read: set[str] = set()  # the variables that it reads as they were before it
         self._sources: Sources = {}
         self._defined: dict[str, list[str]] = {}  # what its own functions read, since it may delete them
         for statement in statements:
@@ -31,21 +32,16 @@ class Lineage:
     def written(self) -> Iterable[str]:
         return self._sources.keys()
 
-    @property
-    def read(self) -> set[str]:
-        """The variables that it reads as they were before it."""
-        return self._read
-
     def sources(self, name: str, is_rebound: bool) -> frozenset[str]:
         """Give the variables that one now comes from. `is_rebound` says whether it holds another object."""
         found = self._sources.get(name, _KEPT) - _KEPT
         if not is_rebound:
             return found | {name}
-        return found if name in self._sources else frozenset(self._read)  # set by `exec`, or as a global
+        return found if name in self._sources else frozenset(self.read)  # set by `exec`, or as a global
 
     def _follow(self, body: Iterable[ast.stmt], sources: Sources) -> None:
         for statement in body:
-            blocks = [] if isinstance(statement, _DEFINITIONS) else list(_blocks(statement))
+            blocks = [] if isinstance(statement, Definition) else list(_blocks(statement))
             for part in _headers(statement) if blocks else [statement]:
                 self._assign(part, statement, sources)
             match statement:
@@ -73,12 +69,12 @@ class Lineage:
             sources[name] = frozenset().union(*(end.get(name, _KEPT) for end in ends))
 
     def _assign(self, node: ast.AST, statement: ast.stmt, sources: Sources) -> None:
-        if isinstance(statement, _DEFINITIONS):  # a function reads its globals when it is called
+        if isinstance(statement, Definition):  # a function reads its globals when it is called
             sources[statement.name] = frozenset()
             self._defined[statement.name] = free_names(ast.unparse(statement))
             return
         read = self._origins(self._names_read(getattr(statement, "iter", node)), sources)
-        self._read |= read
+        self.read |= read
         for name in changed_names(node) | ({OUTPUTS} if isinstance(node, ast.Expr) else set()):
             sources[name] = read | self._origins([name], sources)
         rebound = bound_names(node) - (changed_names(node) if isinstance(node, ast.AugAssign) else set())

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from agentnb.cell.path_variables import expression, names_in
 from agentnb.cell.source import (
-    Definition,
     Import,
     Statement,
     bound_names,
@@ -23,7 +22,7 @@ from agentnb.cell.source import (
     must_lead,
     statements,
 )
-from agentnb.cell.statements import definitions, is_check, is_for_pytest
+from agentnb.cell.statements import Definition, definitions, is_check, is_for_pytest
 from agentnb.cell.syntax import free_names
 from agentnb.cell.task import words
 from agentnb.cli.export import magics

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from agentnb.cell.check import earlier_names
-from agentnb.cell.source import Definition, Import, bound_names, fresh_name, imported, statements
-from agentnb.cell.statements import definitions
+from agentnb.cell.source import Import, bound_names, fresh_name, imported, statements
+from agentnb.cell.statements import Definition, definitions
 from agentnb.cell.syntax import changed_names, free_names, parse
 from agentnb.cell.task import words
 from agentnb.cell.variables import conventional_imports

@@ -8,6 +8,7 @@ import ast
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
+from agentnb.cell.statements import name_of
 from agentnb.cell.syntax import tree_of
 
 _PASS_ON = {
@@ -112,7 +113,7 @@ class ColumnsRead:
             case ast.Call(ast.Attribute(ast.Name(name), "append")):
                 return self._held_by(name)
             case ast.Call(func) if func is not table:
-                return self._after(use) if _called(use) in ("len", "concat", "join", "merge") else None
+                return self._after(use) if name_of(use) in ("len", "concat", "join", "merge") else None
             case ast.List() | ast.Tuple() | ast.ListComp() | ast.GeneratorExp():
                 return [use]
             case ast.Assign([ast.Name(name)]) | ast.For(ast.Name(name)) | ast.comprehension(ast.Name(name)):
@@ -120,7 +121,7 @@ class ColumnsRead:
         return None
 
     def _after(self, call: ast.Call) -> list[ast.AST] | None:
-        name, keywords = _called(call), {keyword.arg for keyword in call.keywords}
+        name, keywords = name_of(call), {keyword.arg for keyword in call.keywords}
         arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
         if name in _ONLY_COUNT:
             return []
@@ -150,7 +151,7 @@ class ColumnsRead:
                     return None
                 case ast.Attribute(ast.Name("pl" | "polars"), name) if name in _SELECTORS:
                     return None
-                case ast.Call(args=[ast.Attribute() | ast.Call(), *_]) if _called(node) == "col":
+                case ast.Call(args=[ast.Attribute() | ast.Call(), *_]) if name_of(node) == "col":
                     return None
                 case ast.Constant(str(text)) if _WILDCARD.search(text):
                     return None
@@ -166,11 +167,7 @@ class ColumnsRead:
         return [node for node in names if node.id == name and isinstance(node.ctx, ast.Load)]
 
     def _calls(self, *names: str) -> list[ast.Call]:
-        return [node for node in self._nodes if isinstance(node, ast.Call) and _called(node) in names]
-
-
-def _called(call: ast.Call) -> str:
-    return str(getattr(call.func, "attr", None) or getattr(call.func, "id", ""))
+        return [node for node in self._nodes if isinstance(node, ast.Call) and name_of(node) in names]
 
 
 def _text(node: ast.AST) -> str:

@@ -14,6 +14,7 @@ from agentnb.cell.statements import (
     is_test,
     may_check,
     name_of,
+    root_of,
     says_it_checks,
 )
 from agentnb.values.comparing.compare import is_data
@@ -71,18 +72,10 @@ def _mark(statement: ast.stmt, helpers: Collection[str]) -> ast.Call | None:
         case ast.Expr(value=ast.Call(func=ast.Name(id=name))) if is_checking_call(statement):
             return None if name in helpers else _counter("reached")
         case ast.Expr(value=ast.Call() as call) if is_checking_call(statement):
-            if says_it_checks(call) or name_of(call) in _APPLY_A_FUNCTION or not (owner := _owner(call.func)):
+            if says_it_checks(call) or name_of(call) in _APPLY_A_FUNCTION or not (owner := root_of(call)):
                 return _counter("reached")
             return _counter("called_on", ast.Name(owner, ast.Load()))
     return _counter("reached") if is_assertion(statement) else None
-
-
-def _owner(value: ast.expr) -> str:
-    """`out` in `out["a"].cumsum().round`."""
-    match value:
-        case ast.Attribute(value=inner) | ast.Subscript(value=inner) | ast.Call(func=inner):
-            return _owner(inner)
-    return value.id if isinstance(value, ast.Name) else ""
 
 
 def _calls_something(statement: ast.stmt) -> bool:

@@ -6,10 +6,9 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 
-from agentnb.cell.syntax import parse
+from agentnb.cell.syntax import tree_of
 from agentnb.text.phrases import fence_for
 from agentnb.text.words import is_unspaced
 from agentnb.verifiers.repo.edit_policy import EditPolicy
@@ -115,15 +114,14 @@ class Reader:
 
 def _imports(path: str, source: str) -> Iterator[str]:
     """Yield what the source may import, as paths with no ending."""
-    with suppress(SyntaxError, ValueError, RecursionError):
-        for node in ast.walk(parse(source)):
-            if isinstance(node, ast.Import):
-                yield from (alias.name.replace(".", "/") for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                package = path.split("/")[: -node.level] if node.level else []
-                module = [*package, *filter(None, (node.module or "").split("."))]
-                yield from ("/".join([*module, alias.name]) for alias in node.names)
-                yield "/".join(module)
+    for node in ast.walk(tree_of(source)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.replace(".", "/") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            package = path.split("/")[: -node.level] if node.level else []
+            module = [*package, *filter(None, (node.module or "").split("."))]
+            yield from ("/".join([*module, alias.name]) for alias in node.names)
+            yield "/".join(module)
 
 
 def _windows(text: str, numbers: list[int], defines: re.Pattern[str], limit: int) -> str:
