@@ -10,7 +10,7 @@ from agentnb.agent.conversation import Conversation
 from agentnb.agent.feedback import look_feedback
 from agentnb.agent.proposals import Answer, Objection, Proposal, Words, objection, words_in
 from agentnb.record import Attempt, Clarification, Look, Message
-from agentnb.text.phrases import fence_for
+from agentnb.text.phrases import fenced
 from agentnb.verifiers.evidence import Evidence, error_text
 from agentnb.verifiers.interface import V
 
@@ -168,8 +168,8 @@ class Agent(Generic[V]):
     def _say(self, said: Answer | Words) -> None:
         lines = [said.text]
         if isinstance(said, Answer):
-            fence, assumed = fence_for(said.text), (f"ASSUMPTION: {text}" for text in said.assumptions)
-            lines = [f"{fence}{self.brief.language}", said.text, fence, *assumed]
+            assumed = (f"ASSUMPTION: {text}" for text in said.assumptions)
+            lines = [fenced(said.text, self.brief.language), *assumed]
         self.conversation.add(Message("assistant", "\n".join(lines)))
 
     def _tell(self, text: str) -> None:

@@ -10,9 +10,9 @@ from agentnb.context.cell_secrets import secrets_among
 from agentnb.context.sheet_labels import label_rows, labels_in
 from agentnb.context.sheets import Error, Place, Sheet
 from agentnb.text.masking import MASK
-from agentnb.text.phrases import clip, count, first_few
+from agentnb.text.phrases import and_more, clip, count, first_few
 from agentnb.values.scalars import show
-from agentnb.values.snapshots.catalog import fitting, is_mentioned, label
+from agentnb.values.snapshots.catalog import fitting, is_mentioned, typed_name
 
 _USEFUL = 400  # characters for one sheet
 _FIRST, _LAST, _MOST = 8, 3, 24  # rows that are shown
@@ -129,17 +129,16 @@ class _Description:
         top = [self._labels, *(islice(self._sheet.rows.values(), _FIRST) if self._sample else ())]
         wanted = {at for row in top for at, cell in row.items() if is_mentioned(str(cell), self._mentioned)}
         shown = fitting(parts, [n for n, at in enumerate(self._columns) if at in wanted], room)
-        more = [f"and {len(parts) - len(shown):,} more"] * (len(shown) < len(parts))
         start = f"The {count(len(self._body), 'filled row')}"
         start += " that were read" * bool(self._sheet.unread or self._sheet.is_cut)
         start += f" below row {self._top}" if self._top else ", with any title or header"
         if not (self._top or self._sample):
             start = f"Its first row may be data and is not shown. {start}"
-        line = f"{start}, by column: {', '.join([*(parts[n] for n in shown), *more])}"
+        line = f"{start}, by column: {', '.join(and_more([parts[n] for n in shown], len(parts)))}"
         return line, [self._columns[n] for n in shown]
 
     def _column(self, at: int, tally: Counter[str]) -> str:
-        name = label(self._labels[at]) if at in self._labels else ""
+        name = typed_name(self._labels[at]) if at in self._labels else ""
         if self._uses[self._labels.get(at)] != 1:
             name = f"{_letter(at)} {name}".rstrip()
         counts = [f"{cells:,} {kind}" for kind, cells in tally.most_common()[1:]]
@@ -182,8 +181,7 @@ class _Description:
     def _cells(self, number: int, columns: list[int]) -> str:
         kinds = self._kinds[number]
         shown = sorted(kinds if len(kinds) <= 3 else kinds.keys() & columns)
-        more = [f"and {len(kinds) - len(shown):,} more"] * (len(shown) < len(kinds))
-        return ", ".join([*(f"{_letter(at)} {self._cell((number, at))}" for at in shown), *more])
+        return ", ".join(and_more([f"{_letter(at)} {self._cell((number, at))}" for at in shown], len(kinds)))
 
     def _cell(self, place: Place) -> str:
         sheet, (number, at) = self._sheet, place

@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from agentnb.context.delimited import Row, first_full_row
 from agentnb.sandbox.files import open_keeping_locks
-from agentnb.text.phrases import clip, count, fence_for
+from agentnb.text.phrases import clip, count, fenced
 from agentnb.values.snapshots.catalog import TableEntry, describe_tables
 
 _FIRST_LINES, _LAST_LINES = 10, 5
@@ -191,8 +191,7 @@ def _fitting(lines: Iterable[str], width: int, room: int) -> list[str]:
 
 
 def _fenced(lines: Iterable[str]) -> str:
-    text = "\n".join(lines).replace("\0", "\\x00")
-    return f"{fence_for(text)}\n{text}\n{fence_for(text)}"
+    return fenced("\n".join(lines).replace("\0", "\\x00"))
 
 
 def _columns(row: Row, mentioned: Set[str], room: int) -> str:

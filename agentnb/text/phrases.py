@@ -31,6 +31,11 @@ def first_few(items: Sequence[str], most: int) -> str:
     return f"{shown} and {len(items) - most:,} more" if len(items) > most else shown
 
 
+def and_more(shown: Sequence[str], total: int) -> list[str]:
+    """The items that there is room for, and then a count of any others."""
+    return [*shown, f"and {total - len(shown):,} more"] if len(shown) < total else list(shown)
+
+
 def joined(items: Sequence[str], last: str = "and") -> str:
     """Write a list as a sentence has it, such as "a, b and c"."""
     *first, final = [*items[:5], f"{len(items) - 5} more"] if len(items) > 6 else items
@@ -44,6 +49,11 @@ def quoted(names: Iterable[str]) -> list[str]:
 def fence_for(text: str) -> str:
     """Give a Markdown fence that nothing in the text can close."""
     return "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", text))])
+
+
+def fenced(text: str, language: str = "") -> str:
+    fence = fence_for(text)
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 def digest(parts: object) -> str:

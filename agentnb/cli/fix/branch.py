@@ -8,7 +8,7 @@ from pathlib import Path
 from agentnb.errors import AgentError
 from agentnb.record import Run
 from agentnb.render.text import inert
-from agentnb.text.phrases import count, fence_for
+from agentnb.text.phrases import and_more, count, fenced
 from agentnb.verifiers.repo import git
 from agentnb.verifiers.repo.tree import File
 
@@ -84,6 +84,4 @@ def description(run: Run, failed: Sequence[str], paths: Sequence[str]) -> str:
 
 
 def _fenced(lines: Sequence[str]) -> str:
-    more = [f"and {len(lines) - _MOST_LISTED:,} more"] if len(lines) > _MOST_LISTED else []
-    text = "\n".join([*lines[:_MOST_LISTED], *more])
-    return f"{fence_for(text)}\n{text}\n{fence_for(text)}"
+    return fenced("\n".join(and_more(lines[:_MOST_LISTED], len(lines))))

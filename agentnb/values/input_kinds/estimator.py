@@ -8,10 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from agentnb.standins.proxy import LONGEST_STRUCTURE
-from agentnb.text.phrases import clip, count
+from agentnb.text.phrases import and_more, clip, count
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.scalars import listing, show
-from agentnb.values.snapshots.catalog import fitting, is_mentioned, label
+from agentnb.values.snapshots.catalog import fitting, is_mentioned, typed_name
 
 _DEEPEST = 4
 
@@ -61,12 +61,10 @@ def _state(estimator: Any) -> str:
 
 def _features(estimator: Any, mentioned: Set[str], room: int) -> Iterator[str]:
     if (names := getattr(estimator, "feature_names_in_", None)) is not None:
-        parts = [label(name) for name in names]
-        shown = fitting(
-            parts, [i for i, name in enumerate(names) if is_mentioned(name, mentioned)], room - 50
-        )
-        more = [f"and {len(parts) - len(shown):,} more"] if len(shown) < len(parts) else []
-        yield f"takes {count(len(parts), 'column')}: {', '.join([*(parts[i] for i in shown), *more])}"
+        parts = [typed_name(name) for name in names]
+        first = [i for i, name in enumerate(names) if is_mentioned(name, mentioned)]
+        shown = [parts[i] for i in fitting(parts, first, room - 50)]
+        yield f"takes {count(len(parts), 'column')}: {', '.join(and_more(shown, len(parts)))}"
     elif number := getattr(estimator, "n_features_in_", None):
         yield f"takes {count(number, 'feature')}"
 
@@ -105,7 +103,7 @@ def _step_lines(estimator: Any, sample: bool, depth: int = 0) -> Iterator[str]:
         what = (
             _call(step, sample) if _is_estimator(step) else step if isinstance(step, str) else "passthrough"
         )
-        yield f"{'  ' * depth}- {label(name)}: {what}" + ("" if columns is None else f" on {where}")
+        yield f"{'  ' * depth}- {typed_name(name)}: {what}" + ("" if columns is None else f" on {where}")
         if _is_estimator(step):
             yield from _step_lines(step, sample, depth + 1)
 

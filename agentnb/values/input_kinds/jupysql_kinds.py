@@ -6,9 +6,10 @@ from typing import Any
 
 from agentnb.text.phrases import clip
 from agentnb.values.input_kinds.base import Detail, InputKind
-from agentnb.values.input_kinds.table import TableKind, typed_name
+from agentnb.values.input_kinds.table import TableKind
 from agentnb.values.jupysql import connections as jupysql
 from agentnb.values.jupysql import results as jupysql_results
+from agentnb.values.snapshots.catalog import typed_name
 
 _READING = "Read it with `.DataFrame()`, `.PolarsDataFrame()` or a loop, and never by index."
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Set
 from contextlib import suppress
 from typing import Any
 
-from agentnb.text.phrases import clip, count
+from agentnb.text.phrases import and_more, clip, count
 from agentnb.values.describing.profile import brief
 from agentnb.values.input_kinds.base import Detail, InputKind, versioned
-from agentnb.values.input_kinds.table import bare_type, is_mentioned, typed_name
+from agentnb.values.input_kinds.table import bare_type, is_mentioned
 from agentnb.values.lazy import tables
 from agentnb.values.lazy.engine import Engine
 from agentnb.values.lazy.spark_session import is_session
+from agentnb.values.snapshots.catalog import fitting, typed_name
 from agentnb.values.table import table_or_array
 
 _EXAMPLES = 3
@@ -31,8 +32,8 @@ class LazyFrameKind(InputKind):
         schema = engine.schema(value)
         columns = [f"{typed_name(name)} {bare_type(kind)}" for name, kind in schema]
         headline, advice = versioned(engine.kind), engine.advice(value)
-        fitting = _fitting(columns, schema, mentioned, limit - len(headline) - len(advice))
-        return f"{headline}; columns {', '.join(fitting)}. {advice}"
+        shown = _fitting(columns, schema, mentioned, limit - len(headline) - len(advice))
+        return f"{headline}; columns {', '.join(shown)}. {advice}"
 
     def describe(self, value: Any, detail: Detail) -> str:
         if not (engine := tables.engine_of(value)):
@@ -65,10 +66,5 @@ def _examples(engine: Engine, value: Any, detail: Detail) -> Iterator[str]:
 
 def _fitting(texts: list[str], schema: list[tuple[str, str]], mentioned: Set[str], room: int) -> list[str]:
     """As many of the columns' texts as there is room for. Those that the task mentions are kept first."""
-    kept, room = [], room - 40
-    for at in sorted(range(len(texts)), key=lambda at: not is_mentioned(schema[at][0], mentioned)):
-        if (room := room - len(texts[at]) - 3) < 0:
-            break
-        kept.append(at)
-    more = [f"and {len(texts) - len(kept):,} more"] if len(kept) < len(texts) else []
-    return [*(texts[at] for at in sorted(kept)), *more]
+    first = [at for at, (name, _) in enumerate(schema) if is_mentioned(name, mentioned)]
+    return and_more([texts[at] for at in fitting(texts, first, room - 40, gap=3)], len(texts))

@@ -13,7 +13,7 @@ from agentnb.values.describing.reference_system import reference_system
 from agentnb.values.describing.secret_labels import secrecy
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.packing.pack import is_own
-from agentnb.values.snapshots.catalog import label
+from agentnb.values.snapshots.catalog import typed_name
 
 _MOST_NAMES = 60
 _LONGEST_TEXT = 2500
@@ -76,7 +76,7 @@ def _type_name(dtype: Any) -> str:
 
 def _pairs(mapping: Any, shown: Any) -> str:
     pairs = islice(mapping.items(), 10_000)
-    return first_few([f"{label(name)} {shown(part)}" for name, part in pairs], _MOST_NAMES)
+    return first_few([f"{typed_name(name)} {shown(part)}" for name, part in pairs], _MOST_NAMES)
 
 
 def own_text(value: Any) -> str:

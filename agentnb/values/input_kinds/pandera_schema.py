@@ -10,7 +10,7 @@ from agentnb.text.phrases import clip, count
 from agentnb.values.input_kinds.base import Detail, InputKind
 from agentnb.values.input_kinds.function import FunctionKind
 from agentnb.values.scalars import show
-from agentnb.values.snapshots.catalog import fitting, is_mentioned, label
+from agentnb.values.snapshots.catalog import fitting, is_mentioned, typed_name
 
 
 class SchemaKind(InputKind):
@@ -19,7 +19,7 @@ class SchemaKind(InputKind):
 
     def listing(self, value: Any, mentioned: Set[str], limit: int) -> str:
         schema = _schema(value)
-        parts = [f"{label(name)} {_dtype(column, False)}" for name, column in schema.columns.items()]
+        parts = [f"{typed_name(name)} {_dtype(column, False)}" for name, column in schema.columns.items()]
         start = f"{_title(value)}; columns "
         return start + ", ".join(_some(schema, parts, mentioned, limit - len(start)))
 
@@ -61,15 +61,15 @@ def _describe(value: Any, detail: Detail) -> str:
         checks = ", ".join(_check(check, sample) for check in schema.checks)
         lines.append(clip(f"- the whole table: {checks}", detail.limit // 4))
     for level in getattr(schema.index, "indexes", [schema.index]) if schema.index is not None else ():
-        lines.append(f"- index{f' {label(level.name)}' if level.name else ''}: {_rules(level, sample)}")
-    parts = [f"{label(name)}: {_rules(column, sample)}" for name, column in schema.columns.items()]
+        lines.append(f"- index{f' {typed_name(level.name)}' if level.name else ''}: {_rules(level, sample)}")
+    parts = [f"{typed_name(name)}: {_rules(column, sample)}" for name, column in schema.columns.items()]
     room = detail.limit - len("\n".join(lines))
     return "\n- ".join(["\n".join(lines), *_some(schema, parts, detail.mentioned, room, gap=3)])
 
 
 def _some(schema: Any, parts: list[str], mentioned: Set[str], room: int, gap: int = 2) -> Iterator[str]:
     first = [i for i, name in enumerate(schema.columns) if is_mentioned(str(name), mentioned)]
-    shown = fitting([part + " " * (gap - 2) for part in parts], first, room - 30)
+    shown = fitting(parts, first, room - 30, gap)
     yield from (parts[i] for i in shown)
     if len(shown) < len(parts):
         yield f"and {count(len(parts) - len(shown), 'more column')}"

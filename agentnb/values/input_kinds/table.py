@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import chain, filterfalse
 from typing import Any
 
-from agentnb.text.phrases import clip, count
+from agentnb.text.phrases import and_more, clip, count
 from agentnb.text.words import is_among
 from agentnb.values.describing.outline import outline_column
 from agentnb.values.describing.profile import brief, profile
@@ -14,6 +14,7 @@ from agentnb.values.input_kinds.base import Detail, InputKind, versioned
 from agentnb.values.input_kinds.other_object import class_name
 from agentnb.values.packing.pack import Packed, TooLarge
 from agentnb.values.scalars import listing, plain, show
+from agentnb.values.snapshots.catalog import typed_name
 from agentnb.values.table import Column, Table, as_table, table_or_array
 
 _EXAMPLES = 3
@@ -47,8 +48,8 @@ class TableKind(InputKind):
             if (room := room - len(column) - 2) < 0:
                 break
             columns[i] = column
-        more = [f"and {len(table.labels) - len(columns):,} more"] if len(columns) < len(table.labels) else []
-        return f"{text}; columns {', '.join([*(columns[i] for i in sorted(columns)), *more])}"
+        shown = and_more([columns[i] for i in sorted(columns)], len(table.labels))
+        return f"{text}; columns {', '.join(shown)}"
 
     def describe(self, value: Any, detail: Detail) -> str:
         table, sample = table_or_array(value), detail.sample
@@ -132,11 +133,6 @@ def bare_type(dtype: str) -> str:
 
 def is_mentioned(label: Any, words: Set[str]) -> bool:
     return is_among(str(label), words)
-
-
-def typed_name(label: Any) -> str:
-    """The label, quoted when a model could not otherwise tell how to type it."""
-    return label if isinstance(label, str) and len(label) <= 80 and label.isidentifier() else show(label, 80)
 
 
 def _line(name: str, column: Column, rows: int, detail: Detail, examples: int = _EXAMPLES) -> str:

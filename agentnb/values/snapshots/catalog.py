@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from agentnb.text.masking import MASK
-from agentnb.text.phrases import clip, count
+from agentnb.text.phrases import and_more, clip, count
 from agentnb.text.words import is_among
 from agentnb.values.describing.secret_labels import Quotes, is_no_secret
 from agentnb.values.scalars import show
@@ -62,7 +62,7 @@ def _table(table: TableEntry, sample: bool, mentioned: Set[str], room: int, quot
         rows = list(table.first_rows()) if sample else []
     facts.append(count(len(table.columns), "column"))
     start = f"- {clip(table.name, 120)}: {', '.join(filter(None, facts))}"
-    parts = [f"{label(name)} {type_text(dtype, sample)}".strip() for name, dtype in table.columns]
+    parts = [f"{typed_name(name)} {type_text(dtype, sample)}".strip() for name, dtype in table.columns]
     first = [i for i, (name, _) in enumerate(table.columns) if is_mentioned(name, mentioned)]
     text, shown = with_columns(start, parts, first, room)
     secret = [i for i in shown if rows and not quotes(table.columns[i][0], [row[i] for row in rows])]
@@ -76,15 +76,15 @@ def _table(table: TableEntry, sample: bool, mentioned: Set[str], room: int, quot
 def with_columns(start: str, parts: Sequence[str], first: Sequence[int], room: int) -> tuple[str, list[int]]:
     """A table's line, and the positions of the columns that it had room for."""
     shown = fitting(parts, first, room - len(start) - 25)
-    more = [f"and {len(parts) - len(shown):,} more"] if len(shown) < len(parts) else []
-    return f"{start}: {', '.join([*(parts[i] for i in shown), *more])}" if parts else start, shown
+    named = ", ".join(and_more([parts[i] for i in shown], len(parts)))
+    return f"{start}: {named}" if parts else start, shown
 
 
-def fitting(parts: Sequence[str], first: Sequence[int], room: int) -> list[int]:
+def fitting(parts: Sequence[str], first: Sequence[int], room: int, gap: int = 2) -> list[int]:
     """The positions, in order, of as many parts as fit in a list. Those in `first` get the room first."""
     chosen = []
     for i in dict.fromkeys([*first, *range(len(parts))]):
-        if (room := room - len(parts[i]) - 2) < 0:
+        if (room := room - len(parts[i]) - gap) < 0:
             break
         chosen.append(i)
     return sorted(chosen)
@@ -99,7 +99,8 @@ def is_mentioned(name: str, words: Set[str]) -> bool:
     return is_among(name, words) or is_among(name.replace("_", " "), words)
 
 
-def label(name: object) -> str:
+def typed_name(name: object) -> str:
+    """The label, quoted when a model could not otherwise tell how to type it."""
     return name if isinstance(name, str) and len(name) <= 80 and name.isidentifier() else show(name, 80)
 
 

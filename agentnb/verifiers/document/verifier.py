@@ -13,7 +13,7 @@ from agentnb.context.sharing import GAP, SharingPolicy
 from agentnb.errors import AgentError
 from agentnb.record import Attempt, Check
 from agentnb.state import Review
-from agentnb.text.phrases import abridge, count, quoted
+from agentnb.text.phrases import abridge, and_more, count, quoted
 from agentnb.verifiers import evidence
 from agentnb.verifiers.document.rules import Rule, rules_of
 from agentnb.verifiers.evidence import Evidence
@@ -91,9 +91,7 @@ class DocumentVerifier:
         """Return the rule's check, and what the model may be told of it."""
         problems = rule.problems(answer)
         lines = [abridge(problem, 400, GAP) for problem in problems[:MOST_PROBLEMS]]
-        if len(problems) > MOST_PROBLEMS:
-            lines.append(f"and {len(problems) - MOST_PROBLEMS:,} more")
-        message = "\n".join(lines)
+        message = "\n".join(and_more(lines, len(problems)))
         told = self._sharing.data(message, count(len(problems), "problem")) if rule.private else message
         return Check(rule.name, not problems, message=message), f"{rule.name}\n{told}"
 
