@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from types import ModuleType
 
 from agentnb.cell.syntax import parse
+from agentnb.values.introspect import package_of
 from agentnb.values.packing.pack import is_local
 
 _ABSENT = object()
@@ -41,7 +42,7 @@ def _instead(
         own = [name for name in public if not isinstance(vars(module).get(name), ModuleType)]
         has_all = all(name in variables and variables[name] is vars(module).get(name) for name in own)
         return "" if has_all else None
-    bound = alias.asname or alias.name.partition(".")[0]
+    bound = alias.asname or package_of(alias.name)
     if is_from:
         value = vars(module).get(alias.name, _ABSENT)
     else:

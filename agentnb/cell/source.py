@@ -8,6 +8,7 @@ from itertools import takewhile
 from agentnb.cell import syntax
 from agentnb.cell.statements import definitions
 from agentnb.cell.syntax import parse
+from agentnb.values.introspect import package_of
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Import = ast.Import | ast.ImportFrom
@@ -45,7 +46,7 @@ def imported(source: str) -> dict[str, str]:
             if isinstance(node, ast.ImportFrom):
                 found[alias.asname or alias.name] = f"{node.module}.{alias.name}"
             else:
-                package = alias.name.partition(".")[0]
+                package = package_of(alias.name)
                 found[alias.asname or package] = alias.name if alias.asname else package
     return found
 

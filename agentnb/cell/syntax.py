@@ -7,6 +7,8 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
+from agentnb.values.introspect import package_of
+
 FILENAME = "<cell>"
 _MUTATORS = {"append", "extend", "insert", "pop", "remove", "clear", "sort", "reverse", "update", "add"}
 
@@ -74,7 +76,7 @@ def bound_names(node: ast.AST) -> set[str]:
         case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
             return {node.name}
         case ast.alias(name=name, asname=alias):
-            return {alias or name.partition(".")[0]}
+            return {alias or package_of(name)}
         case ast.comprehension() | ast.Lambda():
             return set()
     return {name for child in ast.iter_child_nodes(node) for name in bound_names(child)}

@@ -17,6 +17,7 @@ from agentnb.checks.eager_column import EagerColumn, to_mask
 from agentnb.checks.engines import is_expression
 from agentnb.checks.masks import Mask
 from agentnb.checks.problems import ROWS_SHOWN, columns_to_quote, quote_row
+from agentnb.values.introspect import package_of
 from agentnb.values.table import Codes, Table, as_table
 
 
@@ -123,7 +124,7 @@ class EagerTable:
 
     def mark(self, condition: Any) -> tuple["EagerTable", Mask]:
         """The rows for which a mask, or an expression of the table's library, is true."""
-        library = type(condition).__module__.partition(".")[0]
+        library = package_of(type(condition).__module__)
         if is_expression(condition):
             condition = self._evaluate(condition, library)
         if isinstance(condition, list | np.ndarray) and np.ndim(condition) == 1:

@@ -19,6 +19,7 @@ from agentnb.checks.literals import Incomparable, Order, is_ordered, limit, memb
 from agentnb.checks.masks import Mask, any_of, negate, without
 from agentnb.checks.patterns import NotPortable
 from agentnb.checks.problems import ROWS_SHOWN, Unmet, columns_to_quote, quote_row
+from agentnb.values.introspect import package_of
 from agentnb.values.scalars import plain, show
 from agentnb.values.table import Column, adopt, dtype_name
 
@@ -280,7 +281,7 @@ class LazyTable:
 
     def mark(self, expression: Any) -> tuple["LazyTable", Mask]:
         """The rows for which an expression of the engine's own is true."""
-        name, library = f"_holds{len(self._names)}", type(expression).__module__.partition(".")[0].lstrip("_")
+        name, library = f"_holds{len(self._names)}", package_of(type(expression).__module__).lstrip("_")
         if isinstance(expression, nw.Expr):
             table = self._then(
                 lambda t: nw.from_native(t.native).with_columns(**{name: expression}).to_native()

@@ -19,6 +19,7 @@ from agentnb.databases.sources import Source, source_of
 from agentnb.standins.proxy import reference_of
 from agentnb.text.masking import SHORTEST_SECRET
 from agentnb.values.describing.secret_labels import JUDGED, are_secrets, as_text, secrecy
+from agentnb.values.introspect import codes_in
 from agentnb.values.lazy.tables import engine_of
 from agentnb.values.snapshots.engines import engine_of as database_of
 from agentnb.values.table import as_table
@@ -160,9 +161,7 @@ def _function_parts(function: FunctionType) -> Iterator[_Part]:
     )
     yield from _fields([*defaults, *(function.__kwdefaults__ or {}).items()], None)
     yield _Part(None, code)
-    codes = [code]
-    for inner in codes:
-        codes += (constant for constant in inner.co_consts if isinstance(constant, CodeType))
+    for inner in codes_in(code):
         used = function.__globals__.keys() & inner.co_names
         yield from (_Part(name, function.__globals__[name], "global") for name in used)
     cells = (cell.cell_contents for cell in function.__closure__ or ())

@@ -25,6 +25,7 @@ from agentnb.standins.proxy import reference_of
 from agentnb.text.masking import MASK
 from agentnb.text.words import is_unspaced
 from agentnb.values.comparing.compare import is_table
+from agentnb.values.introspect import codes_in
 from agentnb.values.lazy.spark_session import is_session
 from agentnb.values.packing.pack import importable, is_local
 from agentnb.values.packing.pickle_reducers import CACHED_FUNCTION
@@ -119,11 +120,9 @@ class Screen:
         yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
         yield from (*vars(function).values(), *(cell.cell_contents for cell in function.__closure__ or ()))
         yield from self._suspect(map(repr, function.__annotations__.values()), ignore=r"[\w.]+\b(?!['\"\w-])")
-        codes = [function.__code__]
-        for code in codes:
+        for code in codes_in(function.__code__):
             for name in function.__globals__.keys() & code.co_names:
                 yield MASK.encode() if name in self._task.hidden_inputs else function.__globals__[name]
-            codes += (constant for constant in code.co_consts if isinstance(constant, CodeType))
             yield from self._suspect(code.co_consts)
 
     def _members(self, owner: type | ModuleType) -> Iterator[object]:

@@ -9,6 +9,7 @@ from types import CodeType, FunctionType, ModuleType
 from agentnb.cell.statements import Definition
 from agentnb.cell.syntax import bound_names, changed_names, free_names
 from agentnb.cell.task import words
+from agentnb.values.introspect import codes_in, package_of
 
 Sources = dict[str, frozenset[str]]  # variable → those, as they were before the cell, that it may come from
 OUTPUTS = "Out"  # stands for all of IPython's names for earlier outputs
@@ -101,7 +102,7 @@ class Lineage:
 
 
 def _library_of(value: object) -> str:
-    return (value.__name__ if isinstance(value, ModuleType) else type(value).__module__).partition(".")[0]
+    return package_of(value.__name__ if isinstance(value, ModuleType) else type(value).__module__)
 
 
 def _loaded(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[str]:
@@ -120,10 +121,8 @@ def _loaded(node: ast.AST, local: frozenset[str] = frozenset()) -> Iterator[str]
 
 
 def _globals_read(code: CodeType) -> Iterator[str]:
-    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL")
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _globals_read(inner)
+    steps = (step for each in codes_in(code) for step in dis.get_instructions(each))
+    return (step.argval for step in steps if step.opname == "LOAD_GLOBAL")
 
 
 def _blocks(statement: ast.stmt) -> Iterator[list[ast.stmt]]:

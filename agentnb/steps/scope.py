@@ -13,6 +13,7 @@ from agentnb.cell.source import Import, imported, indented
 from agentnb.cell.statements import definitions
 from agentnb.cell.syntax import FILENAME, bound_names, free_names, parse
 from agentnb.cell.task import words
+from agentnb.values.introspect import codes_in
 
 _VALUE = "_agent_value"
 _REFLECTIVE = {"eval", "exec", "globals", "locals", "vars"}
@@ -115,15 +116,14 @@ def _compiled(source: str) -> CodeType:
 
 def assigned(source: str) -> set[str]:
     """Every global that the code can set or delete, as the compiler sees it: `except E as e` does both."""
-
-    def stores(code: CodeType, operations: Collection[str]) -> Iterator[str]:
-        yield from (step.argval for step in dis.get_instructions(code) if step.opname in operations)
-        for inner in code.co_consts:
-            if isinstance(inner, CodeType):
-                yield from stores(inner, ("STORE_GLOBAL", "DELETE_GLOBAL"))
-
-    operations = ("STORE_NAME", "DELETE_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
-    return set(stores(_compiled(source), operations)) - {"__doc__", "__conditional_annotations__"}
+    top = _compiled(source)
+    return {
+        step.argval
+        for code in codes_in(top)
+        for step in dis.get_instructions(code)
+        if step.opname in ("STORE_GLOBAL", "DELETE_GLOBAL")
+        or (code is top and step.opname in ("STORE_NAME", "DELETE_NAME"))
+    } - {"__doc__", "__conditional_annotations__"}
 
 
 def only_imported(source: str) -> set[str]:

@@ -15,6 +15,7 @@ from agentnb.record import Footprint
 from agentnb.steps.copies import form_of
 from agentnb.steps.plain_step import PlainStep
 from agentnb.text.phrases import joined, quoted
+from agentnb.values.introspect import package_of
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ def _differences(step: StepCell, plain: PlainStep) -> Iterator[str]:
 
 
 def _draws_charts(step: StepCell) -> bool:
-    return any(what.partition(".")[0] in ("plotly", "altair") for what in imported(step.code).values())
+    return any(package_of(what) in ("plotly", "altair") for what in imported(step.code).values())
 
 
 def _form(step: StepCell, contents: Contents) -> Form:

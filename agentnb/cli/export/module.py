@@ -35,6 +35,7 @@ from agentnb.cli.notebook_file import is_run
 from agentnb.errors import AgentError
 from agentnb.steps.plain_checks import imports_for, source_of
 from agentnb.steps.plain_step import PlainStep
+from agentnb.values.introspect import package_of
 
 _ENTER = """\
 NOTEBOOK_FOLDER = Path(__file__).resolve().parent{folder}
@@ -61,7 +62,7 @@ def _importable(name: str) -> bool:
 
 
 def module_files(contents: Contents, target: Path, warn: Warn) -> dict[Path, str]:
-    packages = {what.partition(".")[0] for what in contents.imports.values()}
+    packages = {package_of(what) for what in contents.imports.values()}
     if not _importable(target.stem) or target.stem in packages:
         raise AgentError(
             f"The tests could not import {target.name} by that name. Choose another with --output."

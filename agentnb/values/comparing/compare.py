@@ -13,6 +13,7 @@ from typing import Any
 
 from agentnb.values.codec.registry import base_codec, codec_of, library_of, plain
 from agentnb.values.comparing.comparison import NOISE
+from agentnb.values.introspect import is_a
 from agentnb.values.jupysql.results import is_result
 from agentnb.values.lazy.tables import engine_of, snapshot_of
 
@@ -41,16 +42,11 @@ def alike(a: object, b: object) -> bool:
 
 def is_table(value: object) -> bool:
     """Say whether it is a data library's frame, series or array, which may be lazy, or a `%sql` result."""
-    kind = type(value)
-    if issubclass(kind, getattr(sys.modules.get("numpy"), "ndarray", ())):
+    if is_a(value, "numpy", "ndarray"):
         return bool(sys.modules["numpy"].ndarray.ndim.__get__(value))
     if engine_of(value) or is_result(value):
         return True
-    return any(
-        issubclass(kind, getattr(sys.modules.get(library), name, ()))
-        for library, names in _TABLES.items()
-        for name in names
-    )
+    return any(is_a(value, library, *names) for library, names in _TABLES.items())
 
 
 def is_data(value: object) -> bool:

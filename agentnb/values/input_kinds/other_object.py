@@ -12,6 +12,7 @@ from agentnb.values.describing.outline import outline
 from agentnb.values.describing.reference_system import reference_system
 from agentnb.values.describing.secret_labels import secrecy
 from agentnb.values.input_kinds.base import Detail, InputKind
+from agentnb.values.introspect import package_of
 from agentnb.values.packing.pack import is_own
 from agentnb.values.snapshots.catalog import typed_name
 
@@ -43,7 +44,7 @@ def _is_a_librarys(kind: type) -> bool:
 
 
 def class_name(kind: type) -> str:
-    library = str(kind.__module__).partition(".")[0]
+    library = package_of(kind.__module__)
     version = getattr(sys.modules.get(library), "__version__", "")
     if library == "__main__":
         return f"object of class {kind.__qualname__}"

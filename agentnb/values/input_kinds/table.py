@@ -12,6 +12,7 @@ from agentnb.values.describing.profile import brief, profile
 from agentnb.values.describing.secret_labels import first_cells
 from agentnb.values.input_kinds.base import Detail, InputKind, versioned
 from agentnb.values.input_kinds.other_object import class_name
+from agentnb.values.introspect import package_of
 from agentnb.values.packing.pack import Packed, TooLarge
 from agentnb.values.scalars import listing, plain, show
 from agentnb.values.snapshots.catalog import typed_name
@@ -80,7 +81,7 @@ class TableKind(InputKind):
 def _kind(value: Any, table: Table) -> str:
     """A subclass goes by its own name, with the columns to which it gives a role."""
     kind = type(value)
-    if table.pandas_index is None or kind.__module__.partition(".")[0] == "pandas":
+    if table.pandas_index is None or package_of(kind.__module__) == "pandas":
         return versioned(table.kind)
     state = ((name, getattr(value, name, None)) for name in (() if table.is_series else kind._metadata))
     roles = [f"; {name.strip('_')} {typed_name(part)}" for name, part in state if _is_label(part, table)]

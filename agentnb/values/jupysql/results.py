@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from agentnb.values.codec.type_codec import Unsupported
+from agentnb.values.introspect import is_a
 from agentnb.values.jupysql.connections import set_result_aside
 from agentnb.values.jupysql.rows import SqlResult
 from agentnb.values.lazy.tables import snapshot_of
@@ -18,8 +19,7 @@ _fetched: dict[int, SqlResult] = {}  # by id, since a ResultSet has no hash
 
 def is_result(value: object) -> bool:
     """Whether it is a ResultSet, or the copy of one."""
-    theirs = getattr(sys.modules.get("sql.run.resultset"), "ResultSet", SqlResult)
-    return issubclass(type(value), (SqlResult, theirs))
+    return issubclass(type(value), SqlResult) or is_a(value, "sql.run.resultset", "ResultSet")
 
 
 def arrow_of(result: Any) -> Any:

@@ -1,11 +1,11 @@
 """Ibis, on any of its back ends. Rows that have travelled are a memtable, which Ibis runs on DuckDB."""
 
-import sys
 from hashlib import blake2b
 from importlib.util import find_spec
 from typing import Any
 
 from agentnb.values.codec.type_codec import Unsupported, require
+from agentnb.values.introspect import is_a
 from agentnb.values.lazy.engine import POSITION, RANK, Snapshot
 
 _CAST_BACK = ("uuid", "json", "jsonb")  # which Arrow holds as text
@@ -15,7 +15,7 @@ class IbisEngine:
     kind = "ibis Table"
 
     def holds(self, value: object) -> bool:
-        return issubclass(type(value), getattr(sys.modules.get("ibis.expr.types"), "Table", ()))
+        return is_a(value, "ibis.expr.types", "Table")
 
     def schema(self, table: Any) -> list[tuple[str, str]]:
         return [(name, spelled(kind)) for name, kind in table.schema().items()]
@@ -91,7 +91,7 @@ def dialect_of(backend: Any) -> str:
 
 def refuse_backend(value: object) -> None:
     """Its pickle is its address and password, and every column or scalar of its tables refers to it."""
-    if issubclass(type(value), getattr(sys.modules.get("ibis.backends"), "BaseBackend", ())):
+    if is_a(value, "ibis.backends", "BaseBackend"):
         raise Unsupported(
             "an Ibis connection, which stays here. Name a table instead, such as "
             '`orders = con.table("orders")`, or what `.execute()` gives for a column or a scalar'

@@ -1,11 +1,11 @@
 """Spark, by its own JVM or through Spark Connect."""
 
-import sys
 import warnings
 from typing import Any
 
 from agentnb.text.phrases import first_few
 from agentnb.values.codec.type_codec import Unsupported, require
+from agentnb.values.introspect import is_a
 from agentnb.values.lazy import spark_session
 from agentnb.values.lazy.engine import POSITION, RANK, SEED, Snapshot
 
@@ -16,7 +16,7 @@ class SparkEngine:
     kind = "pyspark DataFrame"
 
     def holds(self, value: object) -> bool:
-        return issubclass(type(value), getattr(sys.modules.get("pyspark.sql"), "DataFrame", ()))
+        return is_a(value, "pyspark.sql", "DataFrame")
 
     def schema(self, table: Any) -> list[tuple[str, str]]:
         return list(table.dtypes)

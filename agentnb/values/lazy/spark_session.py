@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from agentnb.values.introspect import is_a
+
 VARIABLE = "AGENTNB_SANDBOX_SPARK"  # its settings as JSON; only a sandbox has it
 
 # These change what a query gives. Of the others, only a word that is no credential leaves the kernel.
@@ -45,8 +47,7 @@ class SparkUnavailable(Exception):
 
 
 def is_session(value: object) -> bool:
-    modules = (sys.modules.get(name) for name in ("pyspark.sql.session", "pyspark.sql.connect.session"))
-    return any(issubclass(type(value), getattr(module, "SparkSession", ())) for module in modules)
+    return any(is_a(value, f"pyspark.sql.{name}", "SparkSession") for name in ("session", "connect.session"))
 
 
 def shared_settings(session: Any) -> dict[str, str]:

@@ -1,8 +1,8 @@
 """Which connections can be copied into the sandbox, and the module that does it for each."""
 
-import sys
 from typing import Any, Protocol
 
+from agentnb.values.introspect import is_a
 from agentnb.values.jupysql import connections as jupysql
 from agentnb.values.snapshots.catalog import TableEntry
 
@@ -22,11 +22,11 @@ class Engine(Protocol):
 def engine_of(value: object) -> Engine | None:
     """Its functions take the `native` connection. To ask for it connects to nothing."""
     dialect = dialect_of(value)
-    if dialect == "sqlite" or _is_a(value, "sqlite3", "Connection"):
+    if dialect == "sqlite" or is_a(value, "sqlite3", "Connection"):
         from agentnb.values.snapshots import sqlite_database
 
         return sqlite_database
-    if dialect == "duckdb" or _is_a(value, "duckdb", "DuckDBPyConnection"):
+    if dialect == "duckdb" or is_a(value, "duckdb", "DuckDBPyConnection"):
         from agentnb.values.snapshots import duckdb_database
 
         return duckdb_database
@@ -35,8 +35,7 @@ def engine_of(value: object) -> Engine | None:
 
 def dialect_of(value: Any) -> str:
     """That of a SQLAlchemy engine or connection."""
-    is_sqlalchemy = _is_a(value, "sqlalchemy", "Engine") or _is_a(value, "sqlalchemy", "Connection")
-    return str(value.dialect.name) if is_sqlalchemy else ""
+    return str(value.dialect.name) if is_a(value, "sqlalchemy", "Engine", "Connection") else ""
 
 
 def native(value: Any) -> Any:
@@ -59,10 +58,6 @@ def reduce_connection(value: Any) -> tuple[Any, ...] | None:
     from agentnb.values.snapshots import sqlalchemy_snapshot
 
     return sqlalchemy_snapshot.reduce(value)
-
-
-def _is_a(value: object, library: str, name: str) -> bool:
-    return issubclass(type(value), getattr(sys.modules.get(library), name, ()))
 
 
 def same_database(before: object, after: object) -> bool:
