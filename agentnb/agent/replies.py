@@ -53,10 +53,8 @@ def blocks(reply: str) -> list[Block]:
         ends = [n for n, line in enumerate(lines) if _untagged(line).endswith(fence)] or [len(lines)]
         # A fence inside a string does not close the block: prefer the first end that leaves valid Python.
         texts = {end: _body(lines, end) for end in ends[:20]}
-        valid = (
-            end for end, text in texts.items() if _PYTHON.fullmatch(language or "py") and tree_or_none(text)
-        )
-        end = next(valid, ends[0])
+        valid = (end for end, text in texts.items() if tree_or_none(text))
+        end = next(valid, ends[0]) if _PYTHON.fullmatch(language or "py") else ends[0]
         if not does_something(texts[end]) and _is_stray(fence, language, lines):
             continue
         found.append(Block(language, texts[end], opening["before"].strip() or caption))

@@ -12,6 +12,7 @@ import numpy as np
 from narwhals.dtypes import DType
 
 from agentnb.checks.patterns import portable
+from agentnb.values.snapshots.catalog import identifier
 
 
 class Engine:
@@ -128,8 +129,7 @@ class DuckDB(Engine):
         return [str(dtype) for dtype in native.types]
 
     def renamed(self, native: Any, names: list[str]) -> Any:
-        quoted = (name.replace('"', '""') for name in names)
-        return native.project(", ".join(f'#{place} AS "{name}"' for place, name in enumerate(quoted, 1)))
+        return native.project(", ".join(f"#{at} AS {identifier(name)}" for at, name in enumerate(names, 1)))
 
     def with_condition(self, native: Any, name: str, expression: Any) -> Any:
         return native.project(libraries.get_duckdb().StarExpression(), expression.alias(name))

@@ -1,6 +1,6 @@
 """Read the secret columns of tables and databases, and find quickly which of their values a text holds."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -56,8 +56,14 @@ def secret_column(label: object, cells: Any) -> Iterator[SecretColumn]:
             array = array.cast(pa.large_string())
         except (pa.ArrowException, ValueError, TypeError, OverflowError):  # cells of several types
             items = cells.to_pylist() if isinstance(cells, pa.ChunkedArray) else cells
-            array = pa.array([encodable(as_text(cell)) for cell in items], pa.large_string())
+            array = texts_of(items)
         yield SecretColumn(str(label), array)
+
+
+def texts_of(cells: Iterable[object]) -> Any:
+    import pyarrow as pa
+
+    return pa.array([encodable(as_text(cell)) for cell in cells], pa.large_string())
 
 
 def _to_arrow(cells: Any) -> Any:

@@ -1,18 +1,16 @@
 """The secrets in granted files, so that they are known wherever the code then prints them."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from agentnb.context import delimited, shapes, sheets, text_files
 from agentnb.context.cell_secrets import TOP_ROWS, is_label, may_have_labels, secrets_among
-from agentnb.context.columns import SecretColumn, secret_column
+from agentnb.context.columns import SecretColumn, secret_column, texts_of
 from agentnb.context.data_files import contents, format_of
 from agentnb.context.sheet_labels import label_rows
-from agentnb.text.phrases import encodable
-from agentnb.values.describing.secret_labels import as_text
 
 _START, _ALL_SEARCHED = 2**20, 2**21  # bytes of one file and of all, in which labelled values are sought
 _TOP = 2**16  # bytes of each file, in which the labels of columns are sought
@@ -62,13 +60,7 @@ def _of_workbook(path: str, file_format: str) -> Iterator[SecretColumn]:
         labels = set(label_rows(sheet))
         for each in secrets_among(sheet.rows):
             rows = (number for number in each.rows if not {number, each.header} <= labels)
-            yield _known(each.label, (sheet.rows[number][each.column] for number in rows))
-
-
-def _known(label: str, cells: Iterable[object]) -> SecretColumn:
-    import pyarrow as pa
-
-    return SecretColumn(label, pa.array([encodable(as_text(cell)) for cell in cells], pa.large_string()))
+            yield SecretColumn(each.label, texts_of(sheet.rows[number][each.column] for number in rows))
 
 
 def _in_each_reading(path: str, encoding: str, is_code: bool) -> Iterator[SecretColumn]:
@@ -89,7 +81,9 @@ def _in_each_reading(path: str, encoding: str, is_code: bool) -> Iterator[Secret
             width, _ = delimited.commonest_width(rows)
             cells = {n: filled for n, row in enumerate(rows) if (filled := row.filled())}
             for found in secrets_among(cells, partial(_may_be_label, text_files.is_table(path), width)):
-                yield _known(found.label, (cells[number][found.column] for number in found.rows))
+                yield SecretColumn(
+                    found.label, texts_of(cells[number][found.column] for number in found.rows)
+                )
                 if found.header is not None and not (is_whole and searched == text):
                     header = rows[found.header]
                     layout = (header.separator, header.end, max(width, found.column + 1))

@@ -79,10 +79,7 @@ def _picked(arrays: Iterable[Any], known: Collection[str], secret: Sequence[colu
 
 
 def _strings(cells: Iterable[object]) -> Any:
-    import pyarrow as pa
-
-    texts = (as_text(cell) or str(cell) for cell in cells)
-    return pa.array(list(map(encodable, texts)), pa.large_string())
+    return columns.texts_of(as_text(cell) or str(cell) for cell in cells)
 
 
 def _variables(task: Task) -> Iterator[Any]:

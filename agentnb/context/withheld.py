@@ -109,7 +109,7 @@ class Withheld:
         yield from self.scalars()
         for column in (*self._columns, *self._task.fetched):
             yield from _may_be_in(text, column, code)
-        for column in self.in_memory:
+        for column in (each for each in self.in_memory if each not in self._columns):
             yield from (value for value in _may_be_in(text, column, code) if not is_common(value))
 
     def is_in_a_catalog(self, value: str) -> bool:

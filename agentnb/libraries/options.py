@@ -56,18 +56,11 @@ def read() -> list[Option]:
     """Return this thread's options. Of a slow library's, only those that were changed."""
     found = [Option("python", name, get()) for name, (get, _) in _PYTHON.items()]
     found += [Option("time", "zone", _zone()), *_locales()]
-    return found + [option for library in _READERS for option in of_library(library)]
-
-
-def of_library(library: str) -> list[Option]:
-    if library not in sys.modules:
-        return []
-    options = _READERS[library](import_module(library))  # which waits, if another thread is importing it
-    return [
-        Option(library, name, value)
-        for name, value in options.items()
-        if not name.startswith(_LEFT_OUT) and (library == "matplotlib" or _is_plain(value))
-    ]
+    for library in filter(sys.modules.__contains__, _READERS):
+        options = _READERS[library](import_module(library))  # which waits, if another thread is importing it
+        shared = (name for name in options if not name.startswith(_LEFT_OUT) and _is_plain(options[name]))
+        found += (Option(library, name, options[name]) for name in shared)
+    return found
 
 
 def apply(options: list[Option]) -> list[int]:
@@ -82,8 +75,10 @@ def apply(options: list[Option]) -> list[int]:
     return failed
 
 
-def _is_plain(value: object) -> bool:
+def _is_plain(value: Any) -> bool:
     """Of functions, only a format such as `"{:.2f}".format` is."""
+    if type(value) in (list, tuple, dict):
+        return all(map(_is_plain, value.items() if isinstance(value, dict) else value))
     return isinstance(value, _PLAIN) or isinstance(getattr(value, "__self__", None), str)
 
 

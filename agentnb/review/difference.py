@@ -59,7 +59,7 @@ def _difference(first: Any, second: Any) -> str:
 def _as_python(value: Any, other: Any) -> Any:
     """One solution's number is another's table of one cell, and its dict another's series."""
     if table := as_table(value):
-        columns = [*table.index_columns(), *map(table.at, range(len(table.labels)))]
+        columns = columns_of(table)
         if isinstance(other, Mapping) and len(columns) == 1:
             columns = [*table.index_columns(numbered=True), columns[-1]]
         if len(columns) == 2 and isinstance(other, Mapping):
