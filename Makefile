@@ -8,7 +8,7 @@ unexport PYTHONDONTWRITEBYTECODE
 WITH_MODEL := $(BIN)/python scripts/sandboxes.py any $(BIN)/python scripts/local_model.py
 WITH_ENGINE := $(BIN)/python scripts/sandboxes.py all
 
-.PHONY: demo lab test test-oldest test-quick lint bench bench-trust bench-model bench-review setup tools
+.PHONY: demo lab test test-all test-oldest test-quick lint bench bench-trust bench-model bench-review setup tools
 
 demo: .venv/demo.installed
 	@$(WITH_MODEL) python scripts/demo.py .cache/demo.ipynb
@@ -19,6 +19,9 @@ lab: .venv/demo.installed
 
 test: setup
 	$(WITH_ENGINE) scripts/test.sh $(ARGS)
+
+test-all: setup
+	TEST_ALL=1 $(WITH_ENGINE) scripts/test.sh $(ARGS)
 	$(if $(ARGS),,$(WITH_ENGINE) python scripts/oldest.py)
 
 test-oldest: setup

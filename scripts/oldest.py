@@ -69,5 +69,6 @@ def install():
 if __name__ == "__main__":
     install()
     variables = {"PATH": f"{HOME}/bin:{os.environ['PATH']}", "PYTHONPATH": str(ROOT), "TEST_OLDEST": "1"}
+    variables["TEST_ALL"] = "1"
     command = [HOME / "bin/python", "-m", "pytest", "-q", "-p", "no:cacheprovider", *(sys.argv[1:] or SUITE)]
     sys.exit(subprocess.run(command, cwd=ROOT, env=os.environ | variables).returncode)

@@ -1,13 +1,16 @@
 import functools
+import gc
 import os
 from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
+from jupyter_client import launcher
+from jupyter_client.provisioning import local_provisioner
 
-from agentnb import AgentError
-from agentnb.sandbox.backends.choose import choose
-from agentnb.settings import AgentNB, Settings
+from agentnb.settings import AgentNB
+from tests import forked_kernels
+from tests.backends import EVERYTHING, usual_sandbox, why_unavailable
 from tests.database_servers import MariaDB, PostgreSQL, program
 from tests.kernels import Kernel
 from tests.scripted import ScriptedModel
@@ -32,24 +35,31 @@ STARTED_FIRST = [
 ]
 
 
+def pytest_configure():
+    if not EVERYTHING:
+        forked_kernels.install()
+
+
+def is_a_repeat(item):
+    """Whether only `make test-all` runs it."""
+    backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+    is_elsewhere = backend not in (None, "bubblewrap") or os.environ.get("TEST_IN_CONTAINER")
+    return item.get_closest_marker("matrix") or (is_elsewhere and item.get_closest_marker("one_backend"))
+
+
 @pytest.hookimpl(wrapper=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if HEAVY_FIXTURES.intersection(item.fixturenames):
             item.add_marker("heavy")
+    if not EVERYTHING:
+        config.hook.pytest_deselected(items=list(filter(is_a_repeat, items)))
+        items[:] = [item for item in items if not is_a_repeat(item)]
     yield  # pytest deselects by marker, and groups the tests of each back end
     heavy = Counter(item.path for item in items if item.get_closest_marker("heavy"))
     first = {name: place for place, name in enumerate(STARTED_FIRST)}
     items.sort(key=lambda item: (first.get(item.path.name, len(first)), -heavy[item.path], item.path))
-
-
-@functools.cache
-def why_unavailable(name):
-    try:
-        choose(Settings(sandbox=name))
-    except AgentError as error:
-        return str(error)
-    return None
+    gc.freeze()  # or each full collection walks all the tests and libraries
 
 
 def lacks(reason):
@@ -108,7 +118,7 @@ def database(request):
 
 
 @pytest.fixture(autouse=True)
-def own_folder_and_settings(tmp_path, monkeypatch):
+def own_folder_and_settings(request, tmp_path, monkeypatch):
     """No test sees the developer's endpoint, key, settings, store, cluster or git configuration."""
     for name in list(os.environ):
         if name.startswith(("AGENTNB_", "OPENAI_", "GIT_")):
@@ -120,6 +130,8 @@ def own_folder_and_settings(tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
     monkeypatch.chdir(tmp_path)
     AgentNB.clear_instance()
+    if request.node.get_closest_marker("cold_kernel"):
+        monkeypatch.setattr(local_provisioner, "launch_kernel", launcher.launch_kernel)
 
 
 @pytest.fixture(scope="session")
@@ -141,9 +153,12 @@ def endpoint(scripted_server, monkeypatch):
 
 
 @pytest.fixture
-def model(endpoint):
+def model(endpoint, request, monkeypatch):
     """The scripted model, and a real sandbox."""
     require("auto")
+    if "backend" not in request.fixturenames:
+        for name, value in usual_sandbox().items():
+            monkeypatch.setenv(name, os.environ.get(name, value))
     return endpoint
 
 

@@ -11,6 +11,9 @@ import urllib.error
 import urllib.request
 from contextlib import suppress
 
+from tests import forked_kernels
+from tests.backends import EVERYTHING, usual_sandbox
+
 _OFFLINE = (
     "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     "--LabApp.extension_manager=readonly",
@@ -44,6 +47,9 @@ class Server:
         # JupySQL brings a plugin, which changes the editor and the toolbar.
         (lab := home / "config/labconfig").mkdir()
         (lab / "page_config.json").write_text('{"disabledExtensions": {"jupysql-plugin": true}}')
+        if not EVERYTHING:
+            forking = f"import runpy\nrunpy.run_path({forked_kernels.__file__!r})['install']()"
+            (home / "config/jupyter_server_config.py").write_text(forking)
         own = {f"JUPYTER_{kind.upper()}_DIR": str(home / kind) for kind in ("config", "data", "runtime")}
         self.log = home / "server.log"
         with self.log.open("wb") as log:
@@ -97,4 +103,5 @@ class Server:
 def variables_for(model, home):
     """This environment, with the scripted model in place of the developer's endpoint and settings."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith(("AGENTNB_", "OPENAI_"))}
-    return kept | {"OPENAI_BASE_URL": model.url, "IPYTHONDIR": str(home / "ipython"), "AGENTNB_REPLAY": "off"}
+    own = {"OPENAI_BASE_URL": model.url, "IPYTHONDIR": str(home / "ipython"), "AGENTNB_REPLAY": "off"}
+    return kept | own | usual_sandbox()

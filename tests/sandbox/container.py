@@ -35,6 +35,7 @@ def run_pytest(*arguments, user="1000:1000", variables=None):
             environment={
                 **{MARK: "1", "TEST_BACKENDS": "landlock", "PYTHONPATH": str(ROOT), "HOME": "/home"},
                 **{"USER": "jovyan", "PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"},
+                "TEST_ALL": os.environ.get("TEST_ALL", ""),
                 **(variables or {}),
             },
             mounts=[Mount(path, path, "bind", read_only=True) for path in paths if os.path.exists(path)],
