@@ -8,6 +8,11 @@ import pytest
 from tests.kernels import Kernel
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases/tasks.toml").read_text("utf-8"))["task"]
+# One or two of each kind of result and library. The others repeat these on other data.
+SAMPLE = {
+    *("penguin-mass-by-species", "keep-latest-revision", "polars-annual-returns", "weight-mpg-correlation"),
+    *("scheduled-times-utc", "flag-iqr-outliers", "bill-scatter", "penguin-sex-pipeline"),
+}
 AUDITS = {"weak-tests", "ignores-inputs", "unstable"}
 
 
@@ -32,7 +37,10 @@ def run_cell(case, shared_kernel, model):
     return run
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+@pytest.mark.parametrize(
+    "case",
+    [pytest.param(c, id=c["id"], marks=() if c["id"] in SAMPLE else pytest.mark.matrix) for c in CASES],
+)
 def test_verdicts_and_warnings(case, run_cell):
     run = run_cell("tests", "failing", "solution")
     assert [attempt.passed for attempt in run.attempts] == [False, True], run.attempts[-1].failures

@@ -42,7 +42,11 @@ for action in actions:
 """
 
 
-@pytest.fixture(scope="module", params=[*range(1, 7), 8], ids="version{}".format)
+# The oldest leaves most to the guards, 6 is the first that scopes signals, and 8 confines threads.
+VERSIONS = [pytest.param(n, marks=() if n in (1, 6, 8) else pytest.mark.matrix) for n in (*range(1, 7), 8)]
+
+
+@pytest.fixture(scope="module", params=VERSIONS, ids="version{}".format)
 def version(request):
     if request.param > landlock.version():
         pytest.skip("This Linux's Landlock is older.")

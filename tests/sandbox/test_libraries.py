@@ -34,6 +34,7 @@ def inputs():
     return {"table": pd.DataFrame({"key": ["a", "b", "a"], "n": [1, 2, 3]})}
 
 
+@pytest.mark.one_backend
 def test_the_kernels_table_libraries_are_loaded_before_the_code_starts(box):
     session.current().stop()  # an earlier job may have asked for them
     names = [*TABLE_MODULES, "sklearn"]
@@ -41,6 +42,7 @@ def test_the_kernels_table_libraries_are_loaded_before_the_code_starts(box):
     assert box.value(code) == TABLE_MODULES
 
 
+@pytest.mark.one_backend
 def test_a_slow_library_that_the_code_names_is_loaded_before_it_starts(box):
     names = ["sklearn.cluster", "matplotlib.pyplot"]
     code = (
@@ -54,6 +56,7 @@ def test_a_library_works_attempt_after_attempt(box, inputs, code):
     assert [box.value(code, inputs=inputs) for _ in range(3)] == [6, 6, 6]
 
 
+@pytest.mark.one_backend
 def test_scikit_learn_can_start_worker_processes(box):
     code = """
 from sklearn.dummy import DummyClassifier
@@ -82,6 +85,7 @@ if importlib.util.find_spec("psutil"):
     assert set(run.outputs["result"]) == {min(cpus, len(os.sched_getaffinity(0)))}
 
 
+@pytest.mark.one_backend
 def test_openmp_threads_do_not_spin_while_they_wait(model, any_box):
     code = """
 import os, subprocess, sys
@@ -91,6 +95,7 @@ result = subprocess.run(command, env=variables, capture_output=True, text=True).
     assert "GOMP_SPINCOUNT = '0'" in any_box.value(code)
 
 
+@pytest.mark.one_backend
 def test_each_attempt_shows_its_own_figure_only(box, inputs):
     run = box.solve(
         "table.plot()", "import matplotlib.pyplot as plt\nplt.plot([1])\nresult = 1", inputs=inputs
@@ -99,6 +104,7 @@ def test_each_attempt_shows_its_own_figure_only(box, inputs):
     assert run.attempts[1].files == []
 
 
+@pytest.mark.one_backend
 def test_a_named_package_is_imported_as_it_is_now(box, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     (tmp_path / "ourlib").mkdir()

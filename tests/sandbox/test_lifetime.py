@@ -16,13 +16,11 @@ from agentnb.sandbox import session
 from tests.kernels import Kernel
 from tests.sandbox import cluster
 from tests.sandbox.rig import IDENTITY, eventually
-from tests.servers import variables_for
 
 pytestmark = pytest.mark.usefixtures("light_start")
 
 CELL = "%%agent --no-audit --no-replay -n 1\nMake `result` from `mine`.\n---\nassert result == mine"
-SANDBOX = "__import__('agentnb.sandbox.session').sandbox.session.current()"
-HANDLE = f"{SANDBOX}.status().handle"
+HANDLE = "__import__('agentnb.sandbox.session').sandbox.session.current().status().handle"
 FORK = """
 import os, time
 if not (worker := os.fork()):
@@ -68,35 +66,21 @@ class Watched:
         return not (self._container and self._inspect())
 
 
-def started_kernel(folder, mine=1, **options):
-    kernel = Kernel(folder, **options)
+def started_kernel(folder, mine=1):
+    kernel = Kernel(folder)
     kernel.ok(f"%load_ext agentnb\nmine = {mine}")
     return closing(kernel)
 
 
-@pytest.fixture(scope="module")
-def running_kernels(scripted_server, tmp_path_factory):
-    """Starting them is most of a test's time, so they serve every back end."""
-    home = tmp_path_factory.mktemp("kernels")
-    variables = variables_for(scripted_server, home)
-    with ExitStack() as stack:
-        yield [stack.enter_context(started_kernel(home, mine, env=variables)) for mine in range(8)]
-
-
 @pytest.fixture
-def kernels(box, running_kernels):
-    """Eight, set to this back end, with no sandbox yet."""
-    names = ("AGENTNB_SANDBOX", "AGENTNB_BASE_IMAGE", "DOCKER_HOST")
-    names += ("AGENTNB_IMAGE", "AGENTNB_NAMESPACE", "KUBECONFIG")
-    chosen = {name: os.environ[name] for name in names if name in os.environ}
-    for kernel in running_kernels:
-        kernel.ok(f"import os\nfor name in {names}: os.environ.pop(name, None)\nos.environ.update({chosen})")
-    yield running_kernels
-    for kernel in running_kernels:
-        kernel.ok(f"globals().pop('result', None)\n{SANDBOX}.stop()")
+def kernels(box, tmp_path):
+    with ExitStack() as stack:
+        yield [stack.enter_context(started_kernel(tmp_path, mine)) for mine in range(8)]
 
 
-@pytest.mark.parametrize("ending", ["shutdown", "restart", "SIGKILL while busy"])
+@pytest.mark.parametrize(
+    "ending", ["shutdown", pytest.param("restart", marks=pytest.mark.one_backend), "SIGKILL while busy"]
+)
 def test_the_sandbox_ends_with_its_kernel_though_a_forked_worker_lives_on(box, tmp_path, ending):
     with started_kernel(tmp_path) as kernel:
         box.model.says("result = mine")
@@ -120,8 +104,8 @@ def test_the_sandbox_ends_with_its_kernel_though_a_forked_worker_lives_on(box, t
             worker.kill()
 
 
-def test_an_interrupt_stops_the_code_and_the_next_cell_works(box, kernels):
-    kernel = kernels[0]
+def test_an_interrupt_stops_the_code_and_the_next_cell_works(box, kernel):
+    kernel.ok("mine = 1")
     box.model.says("result = mine")
     kernel.ok(CELL)
     sandbox = Watched(kernel.value(HANDLE).strip("'"))
@@ -160,6 +144,7 @@ def test_a_sandbox_removed_during_an_attempt_costs_no_attempt(box):
     assert len(box.model.requests) == 1
 
 
+@pytest.mark.one_backend
 def test_an_idle_sandbox_stops_and_the_next_run_starts_another(box):
     box.value("import time\ntime.sleep(1.2)\nresult = 1", idle=1)
     assert eventually(Watched(box.handle).gone)
@@ -167,6 +152,7 @@ def test_an_idle_sandbox_stops_and_the_next_run_starts_another(box):
     assert box.value("result = 2") == 2
 
 
+@pytest.mark.one_backend
 def test_eight_kernels_do_not_disturb_each_other(box, backend, kernels):
     box.model.says(
         "import os, tempfile, time\nos.chdir(tempfile.gettempdir())\n"
@@ -183,6 +169,7 @@ def test_eight_kernels_do_not_disturb_each_other(box, backend, kernels):
     }
 
 
+@pytest.mark.one_backend
 def test_many_attempts_leave_no_descriptor_or_thread_behind(box):
     def held():
         return psutil.Process().num_fds() + threading.active_count()

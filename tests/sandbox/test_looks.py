@@ -82,7 +82,7 @@ def test_a_look_keeps_its_names_and_files_in_one_process_also_after_it_raised(st
     assert run.shown("rows\nopen('note').read()\nx, pid == os.getpid()") == "[1, 2]\nhere\n(5, True)"
 
 
-@pytest.mark.parametrize("fresh", [False, True])
+@pytest.mark.parametrize("fresh", [False, pytest.param(True, marks=pytest.mark.one_backend)])
 def test_an_attempt_finds_no_trace_of_a_look_and_the_next_look_has_it_all_back(start, fresh):
     run = start(settings={"fresh": fresh})
     drawn = run.shown(f"{MESS}\nimport random, numpy\nxs = [random.random(), numpy.random.rand()]\nxs")
@@ -93,6 +93,7 @@ def test_an_attempt_finds_no_trace_of_a_look_and_the_next_look_has_it_all_back(s
     assert (again.lost.startswith("Earlier looks ran again"), run.look("kept").lost) == (True, "")
 
 
+@pytest.mark.one_backend
 def test_a_second_scratchpad_and_a_later_run_find_no_trace(start):
     run = start()
     run.shown(MESS)
@@ -103,6 +104,7 @@ def test_a_second_scratchpad_and_a_later_run_find_no_trace(start):
     assert start().attempt(TRACES).values == {"result": NO_TRACE}
 
 
+@pytest.mark.one_backend
 def test_runs_in_two_threads_keep_their_own_variables(start):
     first, second, seen = start(), start(), []
     first.shown(MESS)
@@ -133,6 +135,7 @@ def test_hidden_tests_and_inputs_stay_out_of_reach(start):
     assert run.look("truth").fault.types[0] == "NameError"
 
 
+@pytest.mark.one_backend
 def test_a_later_look_reads_more_of_the_notebook_and_keeps_what_a_look_assigned(start):
     run = start(context=notebook(a=[1], b=2, c=3, d=4, password="hunter-two"))
     run.shown("a.append(0)\nb = 20\nglobals()['c'] = 30")
@@ -142,6 +145,7 @@ def test_a_later_look_reads_more_of_the_notebook_and_keeps_what_a_look_assigned(
         run.look("password")
 
 
+@pytest.mark.one_backend
 def test_a_look_whose_source_hides_a_variable_counts_once(start):
     run = start(context=notebook(far=7))
     run.shown("seen = []")
@@ -162,18 +166,21 @@ def test_a_runaway_look_names_its_cause_and_earlier_variables_stay(start, case):
     assert run.shown("import os\nx, os.listdir('.')") == "(1, [])"
 
 
+@pytest.mark.one_backend
 def test_each_look_has_the_limits_to_itself(start):
     run = start(settings={"timeout": 2})
     for _ in range(3):  # together, they are over the limits on time and printing
         run.shown("import time\ntime.sleep(0.7)\nprint('x' * 5 * 2**20)")
 
 
+@pytest.mark.one_backend
 def test_an_attempt_says_whether_its_code_or_its_tests_timed_out(start):
     run = start(settings={"timeout": 1}, suite=Suite("while result: pass\nassert True"))
     attempts = map(run.attempt, ["while True: pass", "result = 1", "1 / 0"])
     assert [done.evidence.timed_out for done in attempts] == [True, True, False]
 
 
+@pytest.mark.one_backend
 def test_the_deadline_and_stop_end_a_look(start):
     def stop(event):
         if isinstance(event, Printed):
@@ -191,6 +198,7 @@ def test_the_deadline_and_stop_end_a_look(start):
     assert run.look("assert x == 1").passed
 
 
+@pytest.mark.one_backend
 def test_a_look_that_cannot_be_repeated_is_named_and_the_others_are_kept(start, monkeypatch):
     monkeypatch.setenv("ROUND", "first")
     run = start(env=("ROUND",))
@@ -207,6 +215,7 @@ def test_a_look_that_cannot_be_repeated_is_named_and_the_others_are_kept(start, 
     assert (found.output, found.lost.endswith("`b` and `c`.")) == ("['a', 'd']\n", True)
 
 
+@pytest.mark.one_backend
 def test_a_look_that_reached_a_host_is_not_repeated(start, tmp_path):
     Path("page").write_text("hello")
     with rig.serving(server := rig.FileServer(tmp_path)) as address:
@@ -219,6 +228,7 @@ def test_a_look_that_reached_a_host_is_not_repeated(start, tmp_path):
     assert (found.output, "`page`" in found.lost, len(server.asked)) == ("(True, False)\n", True, 2)
 
 
+@pytest.mark.one_backend
 def test_ten_thousand_characters_come_back_with_what_is_missing(start):
     run = start()
     assert run.look("print('é' * 9999)").output == "é" * 9999 + "\n"
@@ -228,6 +238,7 @@ def test_ten_thousand_characters_come_back_with_what_is_missing(start):
 
 
 @pytest.mark.parametrize("table", ["wide", "__import__('polars').from_pandas(wide)"])
+@pytest.mark.one_backend
 def test_a_table_prints_with_all_its_columns_whole(start, table):
     wide = pd.DataFrame({f"column_{n}": ["word " * 20 + "end" if n == 30 else n] for n in range(60)})
     run = start(inputs={"wide": wide})
@@ -237,6 +248,7 @@ def test_a_table_prints_with_all_its_columns_whole(start, table):
         assert any(wide.column_30[0] in line for line in lines)
 
 
+@pytest.mark.one_backend
 def test_only_a_last_expression_has_an_outline(start):
     run = start(inputs={"df": pd.DataFrame({"a": [1, 2]})}, settings={"share": "schema"})
     assert [found.outline.rows for found in run.look("1\ndf").summaries] == [2]

@@ -16,7 +16,7 @@ from agentnb.state import Budget
 from tests.sandbox.rig import IDENTITY, FileServer, eventually, serving
 from tests.scripted import ScriptedModel, code
 
-pytestmark = pytest.mark.usefixtures("light_start", "model")
+pytestmark = [pytest.mark.one_backend, pytest.mark.usefixtures("light_start", "model")]
 
 # All that a job can read of its own process and of the scratch space.
 LOOK_AROUND = """
