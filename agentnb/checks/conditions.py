@@ -1,4 +1,8 @@
-"""Turn each form of a condition into the rows for which it is true. A null is not true."""
+"""Turn each form of a condition into the rows for which it is true. A null is not true.
+
+A mask comes made by its library's rules: pandas' `!=` and `~` are true of a null, and polars and Spark rank
+NaN above every number.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass

@@ -135,6 +135,7 @@ class Expectation:
 
     def sorted_by(self, *columns: Any, descending: bool | Sequence[bool] = False) -> Self:
         """The rows are in the order of these columns, with nulls first or last."""
+        # An ordered category goes by its own order here, and by its values in `between`.
         labels = some_labels("sorted_by", columns)
         down = list(descending) if isinstance(descending, Iterable) else [descending] * len(labels)
         if len(down) != len(labels) or any(flag not in (True, False) for flag in down):

@@ -27,7 +27,7 @@ _TEXT = {
     "duckdb": 'CAST({0} AS TEXT) COLLATE "binary"',
     "sqlite": "CAST({0} AS TEXT) COLLATE BINARY",
 }
-KNOWN = _TEXT.keys()  # any other back end is taken as Ibis describes it
+KNOWN = _TEXT.keys()  # any other back end is untried, and taken as Ibis describes it
 _JSON_ROWS = {"postgres": "json_array_elements", "sqlite": "json_each"}
 _GIVING_NAN = (ops.Field, ops.Power, ops.Divide, ops.Modulus)
 _MOMENT = "agentnb_moment"  # for SQLite, whose own functions keep only milliseconds

@@ -70,7 +70,7 @@ def totals_match(
             raise Unmet(f"{expected}: {_difference(got, wanted)}")
         return
     where = lazy_keys if _any_lazy(table, other) else eager_keys
-    found = where.totals(table, other, pairs, (mine, theirs), tolerance)
+    found = where.totals(table, other, pairs, (mine, theirs), tolerance)  # a missing group counts as 0
     if found.differing:
         lines = [
             f"{quote_row('group', zip(by, key, strict=True))}: {_difference(got, wanted)}"

@@ -147,7 +147,7 @@ def _common(a: DType, b: DType) -> DType | None:
         return a
     if all(dtype.is_numeric() or dtype == nw.Boolean for dtype in (a, b)):
         if a.is_float() or b.is_float():
-            return nw.Float64()
+            return nw.Float64()  # also for a decimal, which in memory must equal the float exactly
         if any(dtype in (nw.Decimal, nw.UInt64, nw.Int128, nw.UInt128) for dtype in (a, b)):
             return nw.Decimal(38, max(getattr(dtype, "scale", 0) for dtype in (a, b)))
         return nw.Int64()
