@@ -5,14 +5,12 @@ from collections import Counter
 from contextlib import ExitStack, closing
 
 import pytest
-from jupyter_client import launcher
-from jupyter_client.provisioning import local_provisioner
 
 from agentnb.settings import AgentNB
 from tests import forked_kernels
 from tests.backends import EVERYTHING, usual_sandbox, why_unavailable
 from tests.database_servers import MariaDB, PostgreSQL, program
-from tests.kernels import Kernel
+from tests.kernels import Kernel, SharedKernel
 from tests.scripted import ScriptedModel
 
 # A test that uses one of these needs a sandbox, a kernel, a browser or another program.
@@ -118,7 +116,7 @@ def database(request):
 
 
 @pytest.fixture(autouse=True)
-def own_folder_and_settings(request, tmp_path, monkeypatch):
+def own_folder_and_settings(tmp_path, monkeypatch):
     """No test sees the developer's endpoint, key, settings, store, cluster or git configuration."""
     for name in list(os.environ):
         if name.startswith(("AGENTNB_", "OPENAI_", "GIT_")):
@@ -130,8 +128,6 @@ def own_folder_and_settings(request, tmp_path, monkeypatch):
     monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(tmp_path.parent))
     monkeypatch.chdir(tmp_path)
     AgentNB.clear_instance()
-    if request.node.get_closest_marker("cold_kernel"):
-        monkeypatch.setattr(local_provisioner, "launch_kernel", launcher.launch_kernel)
 
 
 @pytest.fixture(scope="session")
@@ -162,10 +158,27 @@ def model(endpoint, request, monkeypatch):
     return endpoint
 
 
+@pytest.fixture(scope="session")
+def spare_kernels():
+    spare = []
+    yield spare
+    for kernel in spare:
+        kernel.close()
+
+
 @pytest.fixture
-def kernel(model, tmp_path):
-    """A new kernel with the extension loaded."""
-    started = Kernel(tmp_path)
+def kernel(model, tmp_path, request, spare_kernels):
+    """A kernel that has run only `%load_ext agentnb`: a new one, or one that was reset if the test allows."""
+    marker = request.node.get_closest_marker("shared_kernel")
+    if is_shared := marker and all(marker.args) and not EVERYTHING:
+        started = spare_kernels.pop() if spare_kernels else SharedKernel(tmp_path)
+        started.reset(tmp_path)
+    else:
+        started = Kernel(tmp_path)
     started.ok("%load_ext agentnb")
+    failures = request.session.testsfailed
     yield started
-    started.close()
+    if is_shared and request.session.testsfailed == failures:
+        spare_kernels.append(started)
+    else:
+        started.close()

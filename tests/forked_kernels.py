@@ -23,7 +23,9 @@ from jupyter_client.provisioning import local_provisioner
 
 # What a kernel has loaded by the end of its first agent cell, beside what `prepare` loads.
 MODULES = ["ipykernel.kernelapp", "ipykernel.debugger", "agentnb.notebook.magic", "openai.resources.chat"]
-READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ")
+COLD = "TEST_COLD_KERNEL"
+# A kernel for which one of these differs gets an interpreter of its own.
+READ_AT_START = ("PYTHON", "LANG", "LC_", "TZ", COLD)
 
 
 def install():

@@ -1,14 +1,18 @@
 """A real Jupyter kernel, driven as a front end drives it."""
 
+import ast
 import json
+import os
 import tempfile
 import uuid
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from jupyter_client.manager import KernelManager
 from traitlets.config import Config
 
 from agentnb.record import MIME_TYPE, from_json
+from tests.forked_kernels import COLD
 
 
 def without_ports():
@@ -56,12 +60,18 @@ class Executed:
 class Kernel:
     attended = True  # nbclient says that nobody could answer `input()`
 
-    def __init__(self, cwd, **options):
+    def __init__(self, cwd, env=None, cold=False):
+        """A test that looks at what a kernel has imported needs a `cold` one, which is no fork."""
+        self._cwd, self._env, self._cold = cwd, env or os.environ, {COLD: "1"} if cold else {}
         self.manager = KernelManager(config=without_ports())
-        self.manager.start_kernel(cwd=str(cwd), **options)
+        self.manager.start_kernel(**self._launch)
         self.client = self.manager.client()
         self.client.start_channels()
         self.client.wait_for_ready(120)
+
+    @property
+    def _launch(self):
+        return {"cwd": str(self._cwd), "env": self._env | self._cold}
 
     def send(self, source, id=None):
         content = {"code": source, "silent": False, "allow_stdin": self.attended, "stop_on_error": False}
@@ -102,12 +112,29 @@ class Kernel:
     def value(self, expression):
         return self.ok(f"print(repr(({expression})))").printed.strip()
 
-    def restart(self):
-        self.manager.restart_kernel(now=True)
+    def restart(self, load=True):
+        self.manager.restart_kernel(now=True, **self._launch)
         self.client.wait_for_ready(120)
-        self.ok("%load_ext agentnb")
+        if load:
+            self.ok("%load_ext agentnb")
 
     def close(self):
         self.client.stop_channels()
         if self.manager.has_kernel:
             self.manager.shutdown_kernel(now=True)
+
+
+class SharedKernel(Kernel):
+    """Serves one test after another, so that they need not each start a sandbox."""
+
+    def __init__(self, cwd):
+        super().__init__(cwd)
+        inside = ast.literal_eval(self.value("dict(__import__('os').environ)"))
+        self._added = dict(inside.items() - os.environ.items())  # by ipykernel
+
+    def reset(self, cwd):
+        self.attended, self._cwd = True, cwd
+        reset = f"__import__('runpy').run_path({str(Path(__file__).with_name('kernel_reset.py'))!r})['reset']"
+        call = f"{reset}(get_ipython(), {str(cwd)!r}, {os.environ | self._added})"
+        done = self.finish(self.client.execute(call, silent=True))
+        assert done.reply["status"] == "ok", done.error

@@ -21,6 +21,8 @@ from tests import repositories
 from tests.scripted import Reply
 from tests.servers import Server, eventually, variables_for
 
+pytestmark = pytest.mark.shared_kernel
+
 NAMES = {
     "agentnb": "AgentError Run expect produce solve load_ipython_extension",
     "agentnb.checks": "ExpectationFailed Problem expect",

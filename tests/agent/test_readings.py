@@ -6,6 +6,8 @@ import pytest
 import agentnb
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 NUMBERS, QUESTION = {"numbers": [1, 2, 9]}, "What is typical of `numbers`?"
 MEAN, MEDIAN = "sum(numbers) / len(numbers)", "sorted(numbers)[1]"
 

@@ -6,6 +6,8 @@ import agentnb
 from agentnb.record import Clarification
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 NUMBERS, WORDS = {"numbers": [1, 2, 9]}, "The **nine** stands out:\n```text\n1 2 9\n```"
 
 

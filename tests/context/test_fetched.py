@@ -22,6 +22,8 @@ from agentnb.text.masking import Secrets
 from agentnb.values.input_kinds import live_database
 from tests.database_servers import PASSWORD
 
+pytestmark = pytest.mark.shared_kernel
+
 ID = UUID("0b9f4c1e-77aa-4d3c-9e21-5c0de5ec12e7")
 
 

@@ -10,6 +10,8 @@ import pytest
 import agentnb
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 CARD, KEY = "4111111111111111", "sk-" + "Ab3dEf6hIj9kLm2nOp5qRs8t"
 USERS = pd.DataFrame({"name": ["Ann", "Bob"], "password": ["canary-one", "canary two " * 8]})
 

@@ -13,6 +13,8 @@ from itertools import count
 
 import pytest
 
+pytestmark = pytest.mark.shared_kernel
+
 LOADS = [
     "import pandas as pd\ndf = pd.DataFrame({'log': ['']})\nold = 'mine'",
     "%%time\nimport pandas as pd\ndf = pd.DataFrame({'log': [0]})\ndf = df.assign(log='')\nold = 'mine'",

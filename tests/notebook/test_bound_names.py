@@ -7,6 +7,8 @@ import pytest
 
 import agentnb
 
+pytestmark = pytest.mark.shared_kernel
+
 SHOP = """
 import sqlite3
 con = sqlite3.connect('shop.db'); con.execute('create table t(v int)')

@@ -28,7 +28,9 @@ def bare(tmp_path_factory):
     (folder / "test_mine.py").write_text("open('collected', 'w')")
     env = {name: value for name, value in os.environ.items() if not name.startswith(("OPENAI_", "AGENTNB_"))}
     env |= {"AGENTNB_SANDBOX": "kubernetes", "KUBECONFIG": os.devnull, "IPYTHONDIR": str(folder)}
-    kernel = Kernel(folder, env=env | {"PYTEST_ADDOPTS": "--no-such-flag", "PYTEST_PLUGINS": "no_such"})
+    kernel = Kernel(
+        folder, env=env | {"PYTEST_ADDOPTS": "--no-such-flag", "PYTEST_PLUGINS": "no_such"}, cold=True
+    )
     kernel.ok("%load_ext agentnb")
     yield kernel
     kernel.close()

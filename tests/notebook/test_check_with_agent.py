@@ -1,6 +1,10 @@
 """`%%check` beside a model: mending one, following one, and taking an agent cell's place."""
 
+import pytest
+
 from agentnb.steps.plain import check_cell
+
+pytestmark = pytest.mark.shared_kernel
 
 DATA = "import pandas as pd\ndf = pd.DataFrame({'id': [1, 2, 2], 'g': [1000, 2000, 2000]})"
 BROKEN = """%%check {}

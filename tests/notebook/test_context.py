@@ -3,7 +3,11 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from tests.scripted import Reply
+
+pytestmark = pytest.mark.shared_kernel
 
 TABLES = """\
 import pandas as pd

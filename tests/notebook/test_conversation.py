@@ -2,7 +2,11 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.scripted import Reply, code
+
+pytestmark = pytest.mark.shared_kernel
 
 PENGUINS = """\
 import pandas as pd
@@ -148,8 +152,7 @@ def test_fix_starts_from_before_the_broken_cell_and_shows_the_users_own_function
 
 def test_fix_mends_a_cell_that_raised_before_agentnb_was_loaded(kernel, model):
     for broken, fixed in (("total = sum(prices, k=1)", True), ("prices.append(3)\ntotal = 1 / 0", False)):
-        kernel.manager.restart_kernel(now=True)
-        kernel.client.wait_for_ready(120)
+        kernel.restart(load=False)
         kernel.ok("prices = [1, 2]")
         kernel.execute(broken)
         kernel.ok("%load_ext agentnb")

@@ -8,6 +8,8 @@ from agentnb.cell.task import Context, EarlierStep, Outcome, Task
 from agentnb.context.inventory import inventory
 from tests.scripted import Reply, code
 
+pytestmark = pytest.mark.shared_kernel
+
 SCORES = "import pandas as pd\nscores = pd.DataFrame({'shop': ['North', 'South'], 'hits': [8123, 1877]})"
 
 

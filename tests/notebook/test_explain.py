@@ -3,8 +3,12 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from agentnb.notebook.outputs import LONGEST, as_shown
 from tests.scripted import Reply, code
+
+pytestmark = pytest.mark.shared_kernel
 
 ORDERS = "import pandas as pd\norders = pd.DataFrame({'city': ['Oslo', None], 'amount': [4711, 5]})"
 WRAPPERS = """\
@@ -109,8 +113,7 @@ def test_plain_cells_run_as_they_did(kernel, model):
 
 
 def test_a_cell_that_ran_before_agentnb_was_loaded_is_known_by_its_source_and_error(kernel, model):
-    kernel.manager.restart_kernel(now=True)
-    kernel.client.wait_for_ready(120)
+    kernel.restart(load=False)
     kernel.execute("{}[2 * 111]  # mine")
     kernel.ok("%load_ext agentnb")
     heard = explained(kernel, model)

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.shared_kernel
+
 NOTEBOOKS = tomllib.loads((Path(__file__).parents[1] / "cases/explorations.toml").read_text("utf-8"))
 # A second namespace, in which each answer runs plainly.
 PLAIN = """\

@@ -1,5 +1,9 @@
 """What `%agent fix` sends of a cell."""
 
+import pytest
+
+pytestmark = pytest.mark.shared_kernel
+
 
 def test_only_what_ipython_takes_for_a_magic_is_left_out(kernel, model):
     code = 'like = """\n%s\n"""\nodd = (3\n       != 2) / 0'

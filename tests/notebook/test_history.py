@@ -10,6 +10,8 @@ from traitlets.config import Config
 from agentnb import AgentError
 from agentnb.notebook.place import Place
 
+pytestmark = pytest.mark.shared_kernel
+
 LOAD = "%load_ext agentnb"
 DATA = """
 import collections, dataclasses, datetime, functools, sqlite3

@@ -14,6 +14,8 @@ from agentnb.cell.variables import refuse_misspelt_names, resolve_task
 from agentnb.record import PlannedStep
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 SALES = pd.DataFrame({"amount": [1, 2]})
 # Each adds up a table as a new name, saves it, and makes a result that is named after a variable.
 TASKS = {

@@ -9,6 +9,8 @@ import pytest
 from agentnb.record import MIME_TYPE
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 SETUP = "import pandas as pd\ndf = pd.DataFrame({'v': [1, 2, None]})\nsecret = 'zebra'"
 CELL = "%%agent --no-audit --no-replay\nDrop nulls from df as `clean`.\n---\nassert len(clean) == 2"
 RIGHT = "helper = 1\nclean = df.dropna()"

@@ -20,6 +20,8 @@ from tests.plans import (
 )
 from tests.scripted import Reply, held
 
+pytestmark = pytest.mark.shared_kernel
+
 CELL = f"%%agent --plan\n{GOAL}"
 DONE = Reply(WRITE_UP)
 RECENT = SALES.replace("above zero", "above zero, and not from 2020").replace(
@@ -159,6 +161,7 @@ def test_its_steps_replay_as_cells_and_so_does_a_cell_that_leans_on_them(kernel,
         assert kernel.value("'highest' in dir()") == "False", "a plain word is no result of a plan's step"
 
 
+@pytest.mark.shared_kernel(False)
 def test_drift_in_a_step_is_the_plans_and_is_accepted_for_all_steps(kernel, model):
     kernel.ok("orders = pd.concat([orders] * 40, ignore_index=True)")
     model.says(steps(SALES, TOTALS, "Sum `sales`."), SALES_CODE, TOTALS_CODE, "sales.amount.sum()", DONE)

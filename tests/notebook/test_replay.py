@@ -8,6 +8,8 @@ from nbclient.exceptions import CellExecutionError
 from tests.kernels import Kernel
 from tests.notebooks import LOAD, agentnb, edit, files_in, run_all, write
 
+pytestmark = pytest.mark.shared_kernel
+
 SALES = (
     "import pandas as pd\nsales = pd.DataFrame({'month': [1, 1, 2], 'net': [10, 20, 40], 'tax': [1, 2, 4]})"
 )

@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+pytestmark = pytest.mark.shared_kernel
+
 LOAD = "import pandas as pd\ndf = pd.DataFrame({'mass': [6300.0]})"
 TO_KG = "%%agent --no-audit -o df\nPut the mass in kg.\n---\nassert df.mass.max() < 100"
 DOUBLE = "%%agent --no-tests -o df\nDouble the mass."

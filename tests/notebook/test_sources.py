@@ -10,6 +10,8 @@ import pytest
 
 import agentnb
 
+pytestmark = pytest.mark.shared_kernel
+
 TOTAL = "total = con.execute('SELECT sum(price) FROM orders').fetchall()[0][0]"
 
 

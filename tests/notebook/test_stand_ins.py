@@ -2,6 +2,10 @@
 
 import time
 
+import pytest
+
+pytestmark = pytest.mark.shared_kernel
+
 LOAD = """
 import numpy as np
 from sklearn.linear_model import LinearRegression
@@ -55,6 +59,7 @@ def test_a_figure_that_a_call_draws_is_shown_once(kernel, model):
     assert "image/png" in shown["data"]
 
 
+@pytest.mark.shared_kernel(False)
 def test_a_later_cell_does_not_call_a_stand_in_to_describe_it(kernel, model):
     model.says("import argparse\nspy = argparse.Namespace()\nspies = [spy, len]", "1", "2")
     kernel.ok("from agentnb.standins.notebook.holder import SandboxHolder\ncalls = []")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.kernels import Kernel
+pytestmark = pytest.mark.shared_kernel
 
 CASES = tomllib.loads((Path(__file__).parent.parent / "cases/tasks.toml").read_text("utf-8"))["task"]
 # One or two of each kind of result and library. The others repeat these on other data.
@@ -16,23 +16,14 @@ SAMPLE = {
 AUDITS = {"weak-tests", "ignores-inputs", "unstable"}
 
 
-@pytest.fixture(scope="module")
-def shared_kernel(tmp_path_factory):
-    kernel = Kernel(tmp_path_factory.mktemp("tasks"))
-    kernel.ok("%load_ext agentnb")
-    yield kernel
-    kernel.close()
-
-
 @pytest.fixture
-def run_cell(case, shared_kernel, model):
-    shared_kernel.ok("%reset -f")
-    shared_kernel.ok(case["setup"])
+def run_cell(case, kernel, model):
+    kernel.ok(case["setup"])
 
     def run(tests, *answers):
         model.says(*(case[answer] for answer in answers))
-        flags = f"--base-url {model.url} -m scripted --no-replay --no-raise -n {len(answers)}"
-        return shared_kernel.ok(f"%%agent {flags}\n{case['task']}\n---\n{case[tests]}", case["id"]).run
+        flags = f"--no-replay --no-raise -n {len(answers)}"
+        return kernel.ok(f"%%agent {flags}\n{case['task']}\n---\n{case[tests]}", case["id"]).run
 
     return run
 

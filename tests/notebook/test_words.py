@@ -5,9 +5,13 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
+
 from tests import notebooks
 from tests.notebooks import LOAD, agentnb
 from tests.scripted import Reply
+
+pytestmark = pytest.mark.shared_kernel
 
 DEFINITIONS = Path(".agentnb/definitions.md")
 WHY, FOLLOW_UP = "%%agent\nWhy is the\nmedian better?", "%%agent\nThen compute it."

@@ -4,7 +4,6 @@ import json
 import threading
 
 import nbformat
-import pytest
 from nbclient import NotebookClient
 
 from agentnb.record import MIME_TYPE
@@ -85,9 +84,8 @@ def test_tab_completes_flags_variables_and_checks(kernel):
     assert "flute" in completed("fl")
 
 
-@pytest.mark.cold_kernel
 def test_loading_is_light_and_says_so_if_the_lab_extension_is_missing(tmp_path):
-    kernel = Kernel(tmp_path)
+    kernel = Kernel(tmp_path, cold=True)
     try:
         printed = kernel.ok(
             "import sys, jupyter_core.paths as paths\n"

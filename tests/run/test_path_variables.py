@@ -14,6 +14,8 @@ from agentnb.cell.task import Context, Task
 from agentnb.run.grants import grant
 from tests import notebooks
 
+pytestmark = pytest.mark.shared_kernel
+
 FILES = {"data/2024-01.csv": "1", "data/2024-02.csv": "2", "my data/a b.csv": "3", "odd {name}.csv": "4"}
 BOTH = ["data/2024-01.csv", "data/2024-02.csv"]
 

@@ -1,10 +1,12 @@
 """The sandbox's verdict is the one that plain pytest gives in the kernel, where nothing has been pickled."""
 
+import os
 import tomllib
 from pathlib import Path
 
 import pytest
 
+from tests.backends import usual_sandbox
 from tests.conftest import require
 from tests.kernels import Kernel
 
@@ -31,7 +33,7 @@ def by_pytest(tests, code):
 @pytest.fixture(scope="module")
 def shared_kernel(tmp_path_factory):
     require("auto")
-    kernel = Kernel(tmp_path_factory.mktemp("notebook"))
+    kernel = Kernel(tmp_path_factory.mktemp("notebook"), env=os.environ | usual_sandbox())
     kernel.ok("%env PYTEST_DISABLE_PLUGIN_AUTOLOAD=1")
     yield kernel
     kernel.close()

@@ -19,6 +19,8 @@ from agentnb.writing.replace_files import replace_files
 from tests import notebooks
 from tests.sandbox import container
 
+pytestmark = pytest.mark.shared_kernel
+
 
 def solve(model, code, write="out", tests="assert n", task="Save it, and make `n`.", **options):
     model.says(f"import os\nfrom pathlib import Path\nn = 1\n{code}")

@@ -11,6 +11,8 @@ import agentnb
 from agentnb.agent.suggester import form_of
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 SALES = pd.DataFrame({"city": list("aabc"), "price": [1.0, 2.0, 4.0, 8.0]})
 RIGHT = "by_city = sales.groupby('city', as_index=False)\ntotals = by_city.price.sum()"
 WRONG = "by_city = sales.groupby('city', as_index=False)\ntotals = by_city.price.agg(lambda p: p.sum() * 617)"

@@ -9,6 +9,8 @@ import pytest
 import agentnb
 from tests import notebooks
 
+pytestmark = pytest.mark.shared_kernel
+
 CODE = {
     "polars": {
         "totals": "import polars as pl\nout = sales.group_by('shop').agg(pl.col('n').sum())",

@@ -18,6 +18,8 @@ from agentnb.verifiers.code import result_cache
 from agentnb.verifiers.code.audit import Auditor
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 RESULTS = Path(".agentnb/results")
 
 

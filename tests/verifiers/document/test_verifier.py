@@ -13,6 +13,8 @@ from agentnb.record import MIME_TYPE, from_json
 from tests.notebooks import read, run_all
 from tests.scripted import Reply
 
+pytestmark = pytest.mark.shared_kernel
+
 AGE = {"type": "object", "properties": {"age": {"type": "integer"}}, "required": ["age", "name"]}
 
 
