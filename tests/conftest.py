@@ -21,14 +21,7 @@ HEAVY_FIXTURES = {
 # A long file that starts late leaves the other workers idle. The first builds the image that the other
 # sandbox files wait for, so those come well after it.
 STARTED_FIRST = [
-    *(
-        "test_backends.py",
-        "test_tasks.py",
-        "test_lab.py",
-        "test_conversation.py",
-        "test_magic.py",
-        "test_examples.py",
-    ),
+    *("test_backends.py", "test_landlock.py", "test_examples.py", "test_lab.py", "test_conversation.py"),
     *("test_lifetime.py", "test_libraries.py"),
 ]
 
