@@ -249,7 +249,9 @@ class RunState:
     def show(self, review: Review) -> None:
         """The result is provisional, so its values and its warnings stay out of the record."""
         readings = [replace(reading, value=None) for reading in review.readings]
-        shown = {name: getattr(review, name) for name in ("accepted", "answer", "previews", "edits")}
+        shown = {
+            name: getattr(review, name) for name in ("accepted", "answer", "previews", "edits", "inferred")
+        }
         self._set(**shown, summary=review.summary, readings=readings, draft=None)
 
     def accept(self, review: Review) -> None:

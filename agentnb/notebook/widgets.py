@@ -14,17 +14,17 @@ from agentnb.notebook.latest_runs import LIVE, Part
 from agentnb.record import Run
 from agentnb.render import plan, plan_progress, wording
 from agentnb.render.html import part_html, style_html
+from agentnb.render.results import LANGUAGES
 
 _FRAME = 0.12  # seconds between paints, however fast the model writes
 _QUICK = 2.0  # seconds for which a step that replays stays shut, so that the list does not jump
 _WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"  # ipywidgets 7 has no method that gives it
-_LANGUAGES = {"code": "python", "json": "json", "text": "text", "patch": "diff", "plan": "text"}
 # A click cannot reach a busy kernel, so the Lab extension both reveals this button and acts on it.
 _STOP = '<button class="agentnb-stop" style="display: none" title="Interrupt the kernel">Stop</button>'
 
 
 class Widgets:
-    """The headline with Stop, over a run's sections and a plan's steps."""
+    """The result so far, the status with Stop, and under that a run's sections and a plan's steps."""
 
     def __init__(self, handle: DisplayHandle) -> None:
         self.is_shown = False
@@ -64,11 +64,11 @@ class Widgets:
 
     def _paint(self, run: Run) -> None:
         self._headline.value = part_html("headline", run)
-        children = self._sections.paint(run)
+        children = self._sections.paint(run, self._top)
         if plan_progress.planned(run):
             self._steps = self._steps or _Steps(self._part, self._layout)
             children += self._steps.paint(run)
-        self._box.children = (self._top, *children)
+        self._box.children = children
 
     def parts(self) -> list[Part]:
         """What is shown now, from the top."""
@@ -96,7 +96,7 @@ class _Sections:
         self._result, self._words, self._readings = part(), part(), part()
         self._sections: dict[tuple[str, int], Any] = {}
 
-    def paint(self, run: Run) -> list[Any]:
+    def paint(self, run: Run, status: Any) -> list[Any]:
         """Returns the widgets, in order."""
         if run.tests_by == "model" and run.kind != "plan":
             self._tests.value = part_html("drafted_tests", run)
@@ -105,12 +105,11 @@ class _Sections:
                 if look.position == position and ("look", number) not in self._sections:
                     self._sections["look", number] = self._part(part_html("look_section", look))
             if attempt and ("attempt", position) not in self._sections:
-                section = part_html("section", run, position, attempt.passed and run.tests_by != "nobody")
-                self._sections["attempt", position] = self._part(section)
+                self._sections["attempt", position] = self._part(part_html("section", run, position, False))
         self._paint_draft(run)
         if run.accepted is not None:
             self._paint_result(run)
-        above = [self._result, self._words, self._readings, self._tests]
+        above = [self._result, self._words, self._readings, status, self._tests]
         return [*above, *self._sections.values(), self._draft_heading, self._draft_body]
 
     def _paint_result(self, run: Run) -> None:
@@ -131,7 +130,7 @@ class _Sections:
             "Tests" if tests else "Planning" if run.kind == "plan" else wording.title(run, len(run.attempts))
         )
         self._draft_heading.value = part_html("draft_heading", title)
-        self._draft_body.value = part_html("draft_body", run.draft, _LANGUAGES["code" if tests else run.kind])
+        self._draft_body.value = part_html("draft_body", run.draft, LANGUAGES["code" if tests else run.kind])
 
 
 class _Steps:
@@ -156,7 +155,7 @@ class _Steps:
         if not self._running or self._running[0] != which:
             self._running = which, _Sections(self._part, in_plan=True)
         self._phase.value = part_html("step_phase", step)
-        self._box.children = (self._top, *self._running[1].paint(step))
+        self._box.children = self._running[1].paint(step, self._top)
         widgets.insert(len(run.steps), self._box)
         return widgets
 

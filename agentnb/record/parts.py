@@ -188,14 +188,28 @@ class SecondOpinion:
 
 
 @dataclass(frozen=True)
+class Grid:
+    """A table's cells as its library writes them. None is covered by a spanning cell."""
+
+    head: list[list[str | None]]  # which spans to the right
+    body: list[list[str | None]]  # which spans downwards
+    index: int = 0  # how many columns label the rows
+    types: list[str] = field(default_factory=list)  # under the header, where the library shows them
+    size: str = ""  # "344 rows × 8 columns", unless that can be seen
+
+
+@dataclass(frozen=True)
 class Preview:
-    """An output as people see it."""
+    """An output in brief. A model may be told its `summary`, `rows` and `ledger`."""
 
     name: str
     summary: str
     rows: list[list[str]] = field(default_factory=list)  # the header first
     ledger: list[str] = field(default_factory=list)
     profile: list[list[str]] = field(default_factory=list)  # each column's label, type, nulls and values
+    # What people see in the place of `rows` or `summary`. Digests are made of the repr, so it has neither.
+    grid: Grid | None = field(default=None, repr=False)
+    text: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

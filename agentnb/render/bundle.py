@@ -6,22 +6,23 @@ from typing import Any
 
 from agentnb.record import MIME_TYPE, Attempt, Chart, Look, Query, Run, first_queries, to_json
 from agentnb.record.text import map_text
-from agentnb.render import plan, wording
+from agentnb.render import plan
 from agentnb.render.charts.output import chart_output, refusal
 from agentnb.render.charts.refusal import Refused
 from agentnb.render.html import run_html
 from agentnb.render.text import inert, run_text
 from agentnb.text.phrases import abridge
 
-_BUDGET = 180_000  # bytes on disk, without figures
-_LIMITS = (16_000, 8000, 4000, 2000, 1000, 500, 250, 120)  # characters of each noisy text
+_BUDGET = 180_000  # bytes on disk, without figures and tables
+_CELL = 30  # bytes that a table's cell takes besides its text, which is saved in three forms
+_LIMITS = (16_000, 8000, 4000, 2000, 1000, 500, 250, 120, 60)  # characters of each noisy text
 
 
 def outputs(run: Run) -> list[dict[str, Any]]:
-    """The run, and each chart of its best attempt or its steps. Charts that are the answer come first."""
+    """The run, and each chart of its best attempt or its steps. Charts that are the result come first."""
     own = run.best.charts if run.best else [chart for row in plan.rows(run) for chart in row.charts]
     charts = [chart_bundle(chart) for chart in own if chart.spec]
-    return [*charts, bundle(run)] if wording.is_exploration(run) else [bundle(run), *charts]
+    return [*charts, bundle(run)] if run.best and run.status == "passed" else [bundle(run), *charts]
 
 
 def chart_bundle(chart: Chart) -> dict[str, Any]:
@@ -55,10 +56,12 @@ def _plan_bundle(run: Run) -> dict[str, Any]:
 
 def _fitted(run: Run) -> tuple[Run, dict[str, Any]]:
     """As much of the run as there is room for, and how that is saved."""
+    figures = sum(len(figure) for attempt in run.attempts for figure in attempt.figures)
+    grids = (each.grid for each in (run.answer, *run.previews, *run.edits) if each and each.grid)
+    tables = sum(3 * len(cell or "") + _CELL for grid in grids for row in grid.body for cell in row)
     for limit in _LIMITS:
         saved = _saved(trimmed := _trimmed(run, limit))
-        figures = sum(len(figure) for attempt in run.attempts for figure in attempt.figures)
-        if _size_on_disk(saved) - 2 * figures <= _BUDGET:
+        if _size_on_disk(saved) - 2 * figures - tables <= _BUDGET:
             break
     return trimmed, saved
 

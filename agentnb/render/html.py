@@ -9,13 +9,14 @@ import jinja2
 from markupsafe import Markup, escape
 
 from agentnb.record import Attempt, Check, Run, folded
-from agentnb.render import doubts, plan, plan_cells, readings, wording
+from agentnb.render import doubts, plan, plan_cells, readings, results, wording
 from agentnb.render.highlight import highlighted
 from agentnb.render.markdown import markdown
 from agentnb.render.text import inert
 from agentnb.text.phrases import count
 
 _MOST_CHECKS = 30
+_TEMPLATES = ("result.html", "workings.html", "run.html", "plan.html")
 
 
 def run_html(run: Run) -> str:
@@ -63,6 +64,6 @@ def _macros() -> SimpleNamespace:
     environment.filters |= {"highlighted": highlighted, "prose": _prose, "listed": _listed}
     environment.filters |= {"markdown": markdown, "folded": folded}
     environment.globals |= {"wording": wording, "doubts": doubts, "readings": readings, "count": count}
-    environment.globals |= {"plan": plan, "cells": plan_cells}
-    modules = (environment.get_template(name).module for name in ("result.html", "run.html", "plan.html"))
+    environment.globals |= {"plan": plan, "cells": plan_cells, "results": results}
+    modules = (environment.get_template(name).module for name in _TEMPLATES)
     return SimpleNamespace(**{name: macro for module in modules for name, macro in vars(module).items()})

@@ -42,9 +42,8 @@ def rows(run: Run) -> list[Row]:
 
 
 def step_facts(step: Run) -> list[str]:
-    """The plan's headline names the model, and says whether any step has called it."""
-    found = (fact for fact in wording.facts(step) if fact != step.model)
-    return ["replayed" if fact == wording.REPLAYED else fact for fact in found]
+    """The plan's own status says whether any step has called the model."""
+    return ["replayed" if fact == wording.REPLAYED else fact for fact in wording.facts(step)]
 
 
 def where_charts_are(run: Run, row: Row) -> str:
@@ -106,7 +105,7 @@ def _of_step(row: Row) -> Iterator[str]:
     yield from (f"Step {number} assumed: {assumption}" for assumption in ran.assumptions)
     for reading in (reading for reading in ran.readings if reading.origin != "first"):
         is_brief = not any(preview.rows for preview in reading.previews)  # else the step shows its tables
-        gives = f": {readings.value(reading)}" if is_brief else "."
+        gives = f": {readings.value(ran, reading)}" if is_brief else "."
         yield f'Step {number} has another reading, "{reading.text}"{gives}'
     yield from (f"Step {number} changed its copy of `{edit.name}`. Yours is untouched." for edit in ran.edits)
     yield from (f"Step {number} made `{name}`, which cannot leave the sandbox." for name in ran.unbound)

@@ -3,9 +3,10 @@
 import re
 import textwrap
 from collections.abc import Callable, Iterator
+from operator import call
 
-from agentnb.record import Attempt, Look, PlannedStep, Preview, Query, Run
-from agentnb.render import doubts, plan, plan_progress, readings, wording
+from agentnb.record import Attempt, Grid, Look, PlannedStep, Preview, Query, Run
+from agentnb.render import doubts, plan, plan_progress, readings, results, wording
 from agentnb.text.phrases import count
 
 # Escape sequences in a model's or a program's output would act on the terminal, and direction marks
@@ -56,36 +57,81 @@ def look_text(look: Look) -> str:
 
 
 def summary_text(run: Run, *, in_plan: bool = False) -> str:
-    """Everything but the attempts and the steps. A step has no hints, suggestions or code."""
+    """All but the attempts, what they printed and the steps. A step has no hints, suggestions or code."""
     if run.kind == "plan":
-        return _plan_summary(run)
-    lines = ["\n".join(_table(run.answer.rows)) or run.answer.summary] if run.answer else []
-    lines += _comments(run, in_plan) if wording.is_answer_first(run) else []
-    lines.append(_headline(run, plan.step_facts(run) if in_plan else wording.facts(run)))
-    lines += [wording.HOW_TO_PLAN] if run.stop == "needs-plan" else []
-    lines += _drift(run, in_plan)
-    if run.kind == "check" and run.best:
-        lines += [*_failures(run.best), *filter(None, [doubts.how_to_fix(run)])]
-    lines += _clarifications(run)
-    lines += [f"Assumed: {assumption}" for assumption in run.assumptions]
-    lines += [] if in_plan else filter(None, [run.question, wording.stale(run), wording.unbound(run)])
-    lines += filter(None, run.notes)
-    lines += map(_indented, filter(None, [wording.repair(run)]))
-    lines += map(_said, wording.prose(run))
+        return _joined(*_write_up(run), *_plan_status(run))
+    return _joined(*_in_sight(run, in_plan), *_workings(run, in_plan))
+
+
+def run_text(run: Run, *, in_plan: bool = False) -> str:
+    """In the order of the HTML. What that folds is indented under the status."""
+    if run.kind == "plan":
+        parts = [_joined(*_write_up(run)), *map(_step_text, plan.rows(run)), _joined(*_plan_status(run))]
+        return "\n\n".join(filter(None, parts))
+    positions = range(0 if run.kind == "check" else len(run.attempts))
+    attempts = (_indented(attempt_text(run, position, code=False), 2) for position in positions)
+    return _joined(results.printed(run), *_in_sight(run, in_plan), *attempts, *_workings(run, in_plan))
+
+
+def _joined(*lines: str) -> str:
+    return inert("\n".join(filter(None, lines)))
+
+
+def _in_sight(run: Run, in_plan: bool) -> list[str]:
+    """A failure comes first, so that nothing under it is taken for a result."""
+    status, shown = _status(run, in_plan), _shown(run, in_plan)
+    return [status, *shown] if wording.has_failed(run) else [*shown, status]
+
+
+def _shown(run: Run, in_plan: bool) -> Iterator[str]:
+    for preview in [*filter(None, [run.answer]), *results.named(run)]:
+        yield _preview_text(run, preview)
+    yield from (f"Wrote {file}" for file in run.written)
+    if run.edits and not in_plan:
+        yield from (_preview_text(run, edit) for edit in run.edits)
+        yield "Nothing has changed yet. `%agent apply` makes this change."
+    yield from _comments(run, in_plan)
+    yield from (f"Assumed: {assumption}" for assumption in run.assumptions)
+    yield from _drift(run, in_plan)
+    yield _indented(wording.repair(run))
     for warning in doubts.others(run):
         checks = warning.checks if doubts.is_disputed(warning) or not in_plan else []
-        quoted = filter(None, [doubts.line_of(run, warning), *checks])
-        lines += [f"! {warning.kind}: {_hanging(warning.message)}", *map(_indented, quoted)]
+        yield f"! {warning.kind}: {_hanging(warning.message)}"
+        yield from map(_indented, [doubts.line_of(run, warning), *checks])
+    if run.stop == "strict" and not in_plan:
+        yield from (f"! {gap.kind}: {gap.message}" for gap in doubts.gaps(run))
+    if (heading := doubts.suggested(run)) and not in_plan:
+        yield heading + (":" if run.suggested else ".")
+        yield from (_indented(suggestion.check) for suggestion in run.suggested or [])
+    yield from [] if in_plan else [wording.stale(run), wording.unbound(run)]
+    yield from (*run.notes, *_clarifications(run), "" if in_plan else run.question)
+
+
+def _status(run: Run, in_plan: bool = False) -> str:
+    """With why a `%%check` cell failed, and what to do next."""
+    headline = _headline(run, plan.step_facts(run) if in_plan else wording.facts(run))
+    failures = _failures(run.best) if run.kind == "check" and run.best else []
+    return _joined(
+        headline, *failures, doubts.how_to_fix(run), wording.HOW_TO_PLAN * (run.stop == "needs-plan")
+    )
+
+
+def _workings(run: Run, in_plan: bool) -> Iterator[str]:
+    lines = [*map(_said, wording.earlier_words(run))]
     if run.tests_by == "model":
         lines += ["Tests written by the model:", _indented(run.tests)]
-    lines += map(_preview_text, run.previews)
-    lines += (f"Wrote {file}" for file in run.written)
-    lines += [] if wording.is_answer_first(run) else _comments(run, in_plan)
-    if in_plan:
-        lines += [f"{wording.strength(run)}."] if run.strength else []
-    else:
-        lines += _offers(run)
-    return inert("\n".join(lines))
+    if run.strength and run.strength.suggestions and not in_plan:
+        lines.append(f"{wording.strength(run)}. To catch more:")
+        lines += (_indented(suggestion.check) for suggestion in run.strength.suggestions)
+    elif run.strength and run.strength.scope:
+        lines.append(f"{wording.strength(run)}.")
+    lines += map(_ledger_text, [*filter(None, [run.answer]), *run.previews])
+    if run.second_opinion and run.second_opinion.verdict == "differs" and not in_plan:
+        lines += ["Second opinion:", _indented(run.second_opinion.code)]
+    lines.append(" · ".join(wording.costs(run)))
+    yield from (_indented(line, 2) for line in lines)
+    if run.code and run.kind != "check" and not in_plan:
+        yield from ["  Final answer:" if run.status == "passed" else "  Best attempt:", _indented(run.code)]
 
 
 def _headline(run: Run, facts: list[str]) -> str:
@@ -102,39 +148,16 @@ def _clarifications(run: Run) -> Iterator[str]:
         yield _hanging(f"The model asked: {asked.question} You answered: {wording.reply(asked)}")
 
 
-def _offers(run: Run) -> list[str]:
-    """The checks, changes and code that the user may take."""
-    lines = []
-    if run.strength:
-        lines.append(wording.strength(run) + (". To catch more:" if run.strength.suggestions else "."))
-        lines += (_indented(suggestion.check) for suggestion in run.strength.suggestions)
-    if heading := doubts.suggested(run):
-        lines.append(heading + (":" if run.suggested else "."))
-        lines += (_indented(suggestion.check) for suggestion in run.suggested or [])
-    if run.stop == "strict":
-        lines += (f"! {gap.kind}: {gap.message}" for gap in doubts.gaps(run))
-    if run.second_opinion and run.second_opinion.verdict == "differs":
-        lines += ["Second opinion:", _indented(run.second_opinion.code)]
-    if run.edits:
-        lines += [
-            "Nothing has changed yet. `%agent apply` makes these changes:",
-            *map(_preview_text, run.edits),
-        ]
-    if run.code and run.kind != "check":
-        lines += ["Final answer:" if run.status == "passed" else "Best attempt:", _indented(run.code)]
-    return lines
-
-
-def _comments(run: Run, in_plan: bool) -> list[str]:
-    lines = [readings.revision(run), run.summary and _said(run.summary)]
-    if run.readings:
-        lines.append("Other readings:")
+def _comments(run: Run, in_plan: bool) -> Iterator[str]:
+    yield from (readings.revision(run), *map(_said, wording.words(run)))
+    if not run.readings:
+        return
+    yield "Other readings:"
     for reading in run.readings:
-        lines.append(_indented(f"{reading.text}: {readings.value(reading)}"))
-        lines += (_indented("\n".join(_table(preview.rows)), 8) for preview in reading.previews)
-    if not in_plan and (hint := readings.hint(run)):
-        lines += [hint[0], _indented(hint[1])]
-    return [line for line in lines if line]
+        yield _indented(f"{reading.text}: {readings.value(run, reading)}")
+        yield from (_indented(_preview_text(run, each), 8) for each in readings.in_full(run, reading))
+    if not in_plan and (hint := readings.hint(run, run.readings[0])):
+        yield from (hint[0].replace("this", "the first" if run.readings[1:] else "this"), _indented(hint[1]))
 
 
 def _said(words: str) -> str:
@@ -142,15 +165,19 @@ def _said(words: str) -> str:
     return f"The model wrote, unchecked:\n{_indented(words)}"
 
 
-def _plan_summary(run: Run) -> str:
-    caveats = [f"  - {_hanging(caveat)}" for caveat in plan.shown_caveats(run)]
-    rests = [f"{plan.CAVEATS}:", *caveats] if caveats else []
-    lines = [_headline(run, wording.facts(run)), *_drift(run), *_clarifications(run), run.question]
-    if run.status == "passed" and not run.summary:
-        lines.append(f"{plan.NO_WRITE_UP} {plan.HOW_TO_WRITE_UP}")
-    lines += [wording.stale(run), *run.notes]
-    lines = [_said(run.summary), *rests, *lines] if run.summary else [*lines, *rests]
-    return inert("\n".join(filter(None, lines)))
+def _write_up(run: Run) -> Iterator[str]:
+    if run.summary:
+        yield _said(run.summary)
+    elif run.status == "passed":
+        yield f"{plan.NO_WRITE_UP} {plan.HOW_TO_WRITE_UP}"
+    yield from _drift(run)
+    if caveats := plan.shown_caveats(run):
+        yield from (f"{plan.CAVEATS}:", *(f"  - {_hanging(caveat)}" for caveat in caveats))
+
+
+def _plan_status(run: Run) -> list[str]:
+    costs = _indented(" · ".join(wording.costs(run)), 2)
+    return [wording.stale(run), *run.notes, *_clarifications(run), run.question, _status(run), costs]
 
 
 def _task_text(title: str, row: plan.Row) -> str:
@@ -163,30 +190,31 @@ def _step_text(row: plan.Row) -> str:
     return f"{_task_text(title, row)}\n{_indented(run_text(row.run, in_plan=True) if row.run else 'Not run')}"
 
 
-def run_text(run: Run, *, in_plan: bool = False) -> str:
-    if run.kind == "plan":
-        return "\n\n".join([summary_text(run), *map(_step_text, plan.rows(run))])
-    if run.kind == "check":
-        return summary_text(run)
-    if wording.is_exploration(run) and run.best:
-        lines = [run.best.output.rstrip(), summary_text(run, in_plan=in_plan), *_statements(run.best.queries)]
-        return inert("\n".join(filter(None, lines)))
-    attempts = [attempt_text(run, position, code=False) for position in range(len(run.attempts))]
-    printed = run.best.output.rstrip() if run.best and run.status == "passed" and run.kind == "code" else ""
-    return "\n".join(filter(None, [*attempts, inert(printed), summary_text(run, in_plan=in_plan)]))
-
-
-def _table(rows: list[list[str]]) -> list[str]:
+def _table(grid: Grid) -> str:
+    """As pandas prints one: labels to the left, and values to the right."""
+    rows = [[cell or "" for cell in row] for row in (*grid.head, grid.types, *grid.body) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    pads = [str.ljust if n < grid.index else str.rjust for n in range(len(widths))]
+    lines = ("  ".join(map(call, pads, row, widths)).rstrip() for row in rows)
+    return "\n".join(filter(None, [*lines, grid.size and f"[{grid.size}]"]))
 
 
-def _preview_text(preview: Preview) -> str:
+def _preview_text(run: Run, preview: Preview) -> str:
+    grid = results.grid(preview)
+    if not preview.name:
+        return _table(grid) if grid else results.text(preview)
+    if not grid:
+        return f"{preview.name}: {_hanging(results.text(preview))}"
+    return f"{preview.name}: {results.change(run, preview)}".rstrip() + f"\n{_indented(_table(grid))}"
+
+
+def _ledger_text(preview: Preview) -> str:
+    if not (preview.ledger or preview.profile):
+        return results.unrounded(preview)
     profile = (
         f"{label}: {nulls} null, {values}".rstrip(", ") for label, _, nulls, values in preview.profile[:12]
     )
-    lines = [*_table(preview.rows), *preview.ledger, *profile]
-    return "\n".join([f"{preview.name}: {preview.summary}", *map(_indented, lines)])
+    return "\n".join([f"{preview.name}: {preview.summary}", *map(_indented, [*preview.ledger, *profile])])
 
 
 class Printer:

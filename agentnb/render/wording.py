@@ -8,7 +8,7 @@ from pathlib import PurePath
 from agentnb.cell.step_comment import comment_for
 from agentnb.cell.suite import Suite
 from agentnb.record import Attempt, Clarification, Look, Query, Run
-from agentnb.render import doubts, plan_progress
+from agentnb.render import doubts, plan_progress, results
 from agentnb.steps.plain import check_cell, inserted_step, is_sampled, plain_cell
 from agentnb.steps.plain_step import FIX, PlainStep, as_python, heading_of
 from agentnb.text.phrases import clip, count, first_few, joined, quoted
@@ -28,11 +28,6 @@ def title(run: Run, position: int) -> str:
     attempt = [*run.attempts, run.draft][position]
     named = {"replay": "Stored code", "earlier": "Earlier code"}
     return named.get(attempt.origin if attempt else "", f"Attempt {number_of(run, position)}")
-
-
-def outcome(run: Run) -> int:
-    """The position of the attempt that the run ended on. A revision that failed may stand after it."""
-    return len(run.attempts) - 1 if run.accepted is None else run.accepted
 
 
 def role(run: Run, position: int) -> str:
@@ -80,6 +75,11 @@ def tone(run: Run) -> str:
     return {"✓": "passed", "✗": "failed", "⚠": "doubt"}.get(mark(run), "neutral")
 
 
+def has_failed(run: Run) -> bool:
+    """A question, or tests that wait to be read, also stop a run, but nothing has gone wrong."""
+    return tone(run) == "failed"
+
+
 def headline(run: Run) -> str:
     if step := plan_progress.running(run):
         doing = headline(step)
@@ -98,8 +98,8 @@ def headline(run: Run) -> str:
         phase = _PHASES.get(run.phase, run.phase[:1].upper() + run.phase[1:])
         if not (run.phase in ("writing", "running") and run.draft and run.draft.origin == "model"):
             return phase
-        is_first = run.accepted is None
-        return f"{phase}, {_counted(run, len(run.attempts))}" if is_first else f"{phase} a revision"
+        counted = f"attempt {number_of(run, len(run.attempts))} of {run.max_iters}"
+        return f"{phase}, {counted}" if run.accepted is None else f"{phase} a revision"
     if run.stop == "skipped":
         return "Skipped: this cell is answered in words, which takes a model"
     if run.status == "answered":
@@ -114,10 +114,6 @@ def headline(run: Run) -> str:
     if run.status == "passed":
         return "Repaired: review the change" if repair(run) else reason[:1] + _pass(run)[1:]
     return reason
-
-
-def _counted(run: Run, position: int) -> str:
-    return f"attempt {number_of(run, position)} of {run.max_iters}"
 
 
 def _pass(run: Run) -> str:
@@ -149,32 +145,43 @@ def discarded(run: Run, attempt: Attempt) -> list[str]:
 
 
 def facts(run: Run) -> list[str]:
-    """What stands beside the headline."""
-    found = [f"used {first_few(run.used, 5)}"] if run.used and run.status != "running" else []
-    if run.kind == "plan":
-        found = [*plan_progress.facts(run), *found]
+    """What stands beside the headline: how far to trust the result. A run in progress has its costs too."""
+    found = plan_progress.facts(run) if run.kind == "plan" else []
+    if run.status == "running":
+        return [fact for fact in (*found, *costs(run)) if fact and fact != run.model]
     if run.status == "passed" and repair(run):
-        found.insert(0, _pass(run))
+        found.append(_pass(run))
+    if run.strength:
+        found.append(f"tests catch {run.strength.caught} of {count(run.strength.tried, 'kind')} of damage")
+    if doubts.loud(run) and run.kind != "plan":
+        found.append(count(len(doubts.loud(run)), "warning"))
     read, granted = (run.best and run.best.files_read) or (0, 0)
-    if granted > 1 and run.status != "running":
+    if granted > 1:
         found.append(f"read {read:,} of {granted:,} files")
-    if run.best and (ran := _ran(run.best.queries)) and run.status != "running":
-        found.append(f"ran {count(ran, 'statement')}")
-    if run.looks and run.kind != "plan":
-        found.append(f"looked at {count(len(run.looks), 'thing')}")
+    if names := [preview.name for preview in results.by_products(run)]:
+        found.append(f"also made {first_few(names, 3)}")
+    if (attempts := number_of(run, len(run.attempts)) - 1) > (run.status == "passed"):
+        found.append(count(attempts, "attempt"))
     if run.best and run.best.cached:
         found.append("cached")
     if (run.status == "passed" or run.summary) and not run.calls and run.kind != "check":
         found.append(REPLAYED)
-    elif run.kind == "plan" and run.calls:
+    return [fact for fact in found if fact]
+
+
+def costs(run: Run) -> list[str]:
+    """What the run read and spent."""
+    has_ended = run.status != "running"
+    found = [f"used {first_few(run.used, 5)}"] if run.used and has_ended else []
+    if run.best and (ran := _ran(run.best.queries)) and has_ended:
+        found.append(f"ran {count(ran, 'statement')}")
+    if run.looks and run.kind != "plan":
+        found.append(f"looked at {count(len(run.looks), 'thing')}")
+    if run.kind == "plan" and run.calls:
         found.append(count(run.calls, "model call"))
-    elif run.status != "running" and run.attempts and run.attempts[outcome(run)].origin == "model":
-        found.append(_counted(run, outcome(run)))
     found.append(f"{run.seconds:.1f} s")
     if run.calls:
         found += [f"{run.tokens:,} tokens", _dollars(run.usage.cost), run.model]
-    if doubts.loud(run) and run.status != "running" and run.kind != "plan":
-        found.append(count(len(doubts.loud(run)), "warning"))
     return [fact for fact in found if fact]
 
 
@@ -215,22 +222,14 @@ def has_tests_in_cell(run: Run) -> bool:
     return run.tests_by == "user" or Suite(run.tests).is_models
 
 
-def is_exploration(run: Run) -> bool:
-    """Whether what the code showed is the result, so that it comes first and the code is folded away."""
-    best = run.best
-    shows = best and (run.answer or best.figures or best.charts or best.output.strip())
-    return bool(shows) and run.status == "passed" and run.tests_by == "nobody" and run.kind == "code"
+def words(run: Run) -> list[str]:
+    """The model's words on the result. With none: its replies that held no code, and what stood beside it."""
+    said = [run.summary] if run.summary else [*run.prose, run.best.prose if run.best else ""]
+    return [each for each in said if each.strip()]
 
 
-def is_answer_first(run: Run) -> bool:
-    """Whether the model's words and the readings come before the headline."""
-    return is_exploration(run) or run.status == "answered"
-
-
-def prose(run: Run) -> list[str]:
-    """The replies that held no code, and the words beside the code that counts, if it has no later ones."""
-    beside = run.best.prose if run.best and not run.summary else ""
-    return [words for words in [*run.prose, beside] if words and words != run.summary]
+def earlier_words(run: Run) -> list[str]:
+    return [each for each in run.prose if each not in words(run)]
 
 
 def reply(asked: Clarification) -> str:

@@ -23,31 +23,28 @@ export function stepOutputs(step: Element | undefined, n: number, all: IOutput[]
   const first = counts.slice(0, n).reduce((sum, count) => sum + count, at + 1);
   const style = STYLE.exec(textOf(data['text/html']))?.[0] ?? '';
   const own = { 'text/plain': textOf(extras[n]?.text), 'text/html': style + html, [type]: steps[n] };
-  return [
-    { output_type: 'display_data', data: own, metadata: {} },
-    ...shown.slice(first, first + (counts[n] ?? 0))
-  ];
+  const charts = shown.slice(first, first + (counts[n] ?? 0));
+  return [...charts, { output_type: 'display_data', data: own, metadata: {} }];
 }
 
 function textOf(value: unknown): string {
   return typeof value === 'string' ? value : '';
 }
 
-/** The task is now in the cell, and the fold's summary becomes the headline. */
+/** The task is now in the cell, and what the plan's caveats said of the step comes out of its fold. */
 function ownHtml(step: Element): string | undefined {
   const copy = step.cloneNode(true) as Element;
-  const headline = copy.querySelector(':scope > .agentnb-task');
+  const task = copy.querySelector(':scope > .agentnb-task');
   const fold = copy.querySelector(':scope > .agentnb-workings');
-  const summary = fold?.querySelector(':scope > summary');
-  if (!headline || !fold || !summary) {
+  const status = fold?.querySelector(':scope > summary');
+  if (!task || !fold || !status) {
     return undefined;
   }
-  headline.classList.replace('agentnb-task', 'agentnb-headline');
-  headline.replaceChildren(headline.firstElementChild ?? '', ' ', ...summary.childNodes);
-  summary.remove();
-  fold.querySelectorAll(':scope > details').forEach(section => section.removeAttribute('open'));
-  fold.replaceWith(...fold.childNodes);
-  copy.querySelector(':scope > .agentnb-elsewhere')?.remove();
+  status.className = task.className.replace('agentnb-task', 'agentnb-headline');
+  status.prepend(task.firstElementChild ?? '', ' ');
+  fold.className = 'agentnb-workings';
+  fold.before(...(fold.querySelector(':scope > .agentnb-remarks')?.childNodes ?? []));
+  copy.querySelectorAll(':scope > :is(.agentnb-task, .agentnb-elsewhere)').forEach(part => part.remove());
   copy.className = 'agentnb tex2jax_ignore mathjax_ignore';
   return copy.outerHTML;
 }

@@ -1,29 +1,28 @@
 /** The buttons and the box that are added to a run. */
 
-import type { LabIcon } from '@jupyterlab/ui-components';
+export interface Action {
+  label: string;
+  act: () => void;
+}
 
-export function button(label: string, icon: LabIcon, act: () => void): HTMLButtonElement {
+export function button({ label, act }: Action): HTMLButtonElement {
   const made = document.createElement('button');
-  const text = document.createElement('span');
-  text.textContent = label;
-  text.ariaLive = 'polite';
-  made.className = 'agentnb-button';
-  made.append(icon.element({ tag: 'span' }), text);
-  made.addEventListener('click', act);
+  Object.assign(made, { className: 'agentnb-button', textContent: label, ariaLive: 'polite' });
+  made.addEventListener('click', () => act());
   return made;
 }
 
 export function acknowledge(pressed: HTMLButtonElement, word: string, label: string): void {
-  const text = pressed.lastElementChild as HTMLElement;
-  text.textContent = word;
-  setTimeout(() => (text.textContent = label), 2000);
+  pressed.textContent = word;
+  setTimeout(() => (pressed.textContent = label), 2000);
 }
 
 export function box(label: string, act: (words: string) => void): HTMLFormElement {
   const form = document.createElement('form');
   const input = form.appendChild(document.createElement('input'));
   form.className = 'agentnb-box agentnb-needs-cell';
-  input.placeholder = input.ariaLabel = label;
+  input.placeholder = `${label}…`;
+  input.title = input.ariaLabel = `${label}, and press Enter`;
   input.autocomplete = 'off';
   form.addEventListener('submit', event => {
     event.preventDefault();

@@ -1,7 +1,6 @@
 /** Accepting a run's drift. */
 
 import type { IRenderMime } from '@jupyterlab/rendermime';
-import { checkIcon } from '@jupyterlab/ui-components';
 
 import type { Owner } from './cells';
 import { button, row } from './controls';
@@ -32,7 +31,7 @@ export function acceptRow(
       }
     );
   };
-  const accept = button('Accept', checkIcon, () => withOwner(send));
+  const accept = button({ label: 'Accept', act: () => withOwner(send) });
   accept.classList.add('agentnb-needs-cell');
   said.textContent = 'Makes this data the baseline.';
   return row(accept, said);

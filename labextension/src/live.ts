@@ -40,6 +40,16 @@ export function listen(notebooks: INotebookTracker): void {
       }
     } else if (ours && plain && ['Enter', ' '].includes(event.key)) {
       event.stopPropagation();
+    } else if (
+      plain &&
+      event.key === 'ArrowDown' &&
+      event.target instanceof HTMLButtonElement &&
+      ours &&
+      event.target.ariaHasPopup
+    ) {
+      event.stopPropagation();
+      event.preventDefault();
+      event.target.click();
     }
   };
   window.addEventListener('click', onClick, true);
@@ -51,10 +61,12 @@ export function restoreSections(run: Element): void {
   const area = run.closest('.jp-OutputArea');
   const chosen = area && choices.get(area);
   if (chosen) {
-    for (const section of run.querySelectorAll<HTMLDetailsElement>(
-      '.agentnb > details, .agentnb-step details'
-    )) {
-      section.open = chosen.get(titleOf(section)) ?? section.open;
+    for (const section of run.querySelectorAll('details')) {
+      const isOpen = chosen.get(titleOf(section));
+      section.open = isOpen ?? section.open;
+      if (isOpen) {
+        section.closest('.agentnb-workings')?.setAttribute('open', '');
+      }
     }
     choices.delete(area);
   }

@@ -4,7 +4,6 @@ import type { ICodeCellModel } from '@jupyterlab/cells';
 import type { IOutput } from '@jupyterlab/nbformat';
 import type { INotebookTracker } from '@jupyterlab/notebook';
 import type { IRenderMime } from '@jupyterlab/rendermime';
-import { undoIcon } from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
 import { cellOf, isLocked, ownerOf, warn } from './cells';
@@ -70,7 +69,7 @@ export class NoticeRenderer extends Widget implements IRenderMime.IRenderer {
       const text = document.createElement('pre');
       this.addClass('jp-RenderedText');
       text.textContent = `${OTHER_TEXT}\n\n${source}`;
-      const restore = button('Restore this text', undoIcon, () => this.restore(source));
+      const restore = button({ label: 'Restore this text', act: () => this.restore(source) });
       this.node.replaceChildren(text, row(restore));
     } else {
       const view = new ProgressView(this.node, this.sanitizer, RUNNING);

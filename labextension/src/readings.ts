@@ -1,7 +1,5 @@
 /** Adopting another reading of a task, and remembering it. */
 
-import { saveIcon } from '@jupyterlab/ui-components';
-
 import { isUnchanged, type SavedRun, write } from './actions';
 import { cellOf, insertCells, isLocked, type Owner, sourceOf, warn } from './cells';
 import { button, row } from './controls';
@@ -50,11 +48,8 @@ export function offerToRemember(owner: Owner, shown: Element): void {
       said => offer.replaceChildren(said),
       (error: Error) => warn(error.message)
     );
-  const offer = row(
-    line,
-    button('Remember', saveIcon, () => void remember())
-  );
+  const offer = row(line, button({ label: 'Remember', act: () => void remember() }));
   offer.prepend('Send this definition with every task?');
   offer.classList.add('agentnb-offer');
-  shown.querySelector('.agentnb-headline')?.after(offer);
+  shown.querySelector('.agentnb-controls')?.before(offer);
 }

@@ -1,57 +1,35 @@
 /** Draws a saved run: Python's HTML, sanitised, with buttons added. It needs no kernel. */
 
-import { Clipboard } from '@jupyterlab/apputils';
+import { Clipboard, Notification } from '@jupyterlab/apputils';
 import type { INotebookTracker } from '@jupyterlab/notebook';
 import type { IRenderMime } from '@jupyterlab/rendermime';
-import {
-  addIcon,
-  checkIcon,
-  codeIcon,
-  copyIcon,
-  editIcon,
-  type LabIcon,
-  listIcon,
-  runIcon,
-  usersIcon
-} from '@jupyterlab/ui-components';
 import { Widget } from '@lumino/widgets';
 
 import * as actions from './actions';
 import { stepOutputs } from './carry';
 import { type Owner, ownerOf } from './cells';
-import { acknowledge, box, button, row } from './controls';
+import { acknowledge, type Action, box, button, row } from './controls';
 import { acceptRow } from './drift';
 import { restoreSections } from './live';
+import { menuButton } from './menu';
 import { MIME_TYPE } from './outputs';
+import * as parts from './parts';
 import { planCells, turnIntoCells } from './plan';
 import { adopt, offerToRemember } from './readings';
 import { inPlace, replaceBroken, replaceWithCode } from './replace';
 import { redrawCode, redrawLine, sanitize } from './sanitize';
 
-// Whole paths, so that no button is put inside an element that could clip or cover its code.
-const RUN = ':scope > div.agentnb.mathjax_ignore'; // as in run.css, which wraps long lines
-const ANSWERS = `${RUN} > details.agentnb-attempt > div.agentnb-answer`;
-const WARNINGS = `${RUN} > div[class="agentnb-warning"]`;
-const STRENGTH = `${RUN} > details[class="agentnb-strength"]`;
-const SUGGESTIONS = [WARNINGS, STRENGTH, `${STRENGTH} > details[class="agentnb-aside agentnb-gaps"]`]
-  .map(parent => `${parent} > div[class="agentnb-suggestion"]`)
-  .join(', ');
-const REFINEMENTS = `${WARNINGS} > div[class="agentnb-refinement"]`;
 const BY_THE_MODEL = '# Written by the model'; // as in agentnb/cell/suite.py
-const DRAFTED_TESTS = `${RUN} > details.agentnb-tests > pre`;
-const EDITS = `${RUN} > div[class="agentnb-edit"]`;
-const DRIFT = `${RUN} > div.agentnb-drift`;
-const FIXABLE = `${RUN} > div.agentnb-fix`;
-const NEEDS_PLAN = `${RUN} > div.agentnb-needs-plan`;
-const UNWRITTEN = `${RUN} > div.agentnb-unwritten`;
-const STEPS = `${RUN} > div.agentnb-step`;
-const PLAN_CELLS = `${RUN} > details[class="agentnb-aside agentnb-cells"] > div[class="agentnb-cell"]`;
-const FORM = (name: string) => `${RUN} > details.agentnb-${name} > div`;
-// The hint is there if a reading can be adopted.
-const READINGS = `${RUN} > div[class="agentnb-readings"]:has(> .agentnb-hint) > div.agentnb-reading`;
-const READING_TEXT = ':scope > details:not([class]) > summary:first-child:not([class]) > span';
 const NAME = /^[\p{L}_][\p{L}\p{N}_]*$/u;
 const FIX = 'Fix this cell, and keep what it means to do.'; // how `%agent fix` starts its task
+
+/** What a run offers beside its status. */
+interface Offer {
+  invitation?: string; // of the box
+  main?: Action;
+  isAwaited?: boolean; // whether the work is left undone without the main action
+  menu?: Action[][];
+}
 
 export class RunRenderer extends Widget implements IRenderMime.IRenderer {
   constructor(
@@ -67,26 +45,8 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     if (typeof html === 'string') {
       this.node.replaceChildren(sanitize(html, this.sanitizer));
       const saved = this.savedRun(model.data[MIME_TYPE]);
-      const passing = this.addAnswerButtons(saved);
-      this.addSuggestionButtons(saved);
-      this.addRefinementButtons(saved);
-      this.addReadingButtons(saved);
-      this.addApplyButton(saved, passing);
-      if (saved.step) {
-        this.node.querySelector(DRIFT)?.append(acceptRow(model, saved.step, act => this.withOwner(act)));
-      }
-      if (saved.isCheck) {
-        const fix = this.cellButton('Fix with agent', runIcon, owner =>
-          actions.runBelow(owner, saved, '%agent fix')
-        );
-        this.node.querySelector(FIXABLE)?.append(row(fix));
-      } else if (saved.isPlan) {
-        this.addFlagButton(saved, UNWRITTEN, 'Write it up again', editIcon, '--write-up');
-        this.addPlanRow(saved);
-      } else {
-        this.addFlagButton(saved, NEEDS_PLAN, 'Plan this', listIcon, '--plan');
-        this.addLastRow(saved, passing);
-      }
+      this.addButtonsBesideDoubts(saved, model);
+      this.addControls(saved, saved.isPlan ? this.planOffer(saved) : this.offer(saved));
     } else {
       this.node.textContent = 'This saved run has lost its HTML. Run its cell again.';
     }
@@ -104,8 +64,8 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     const names = (values: unknown) =>
       [values].flat().filter((name): name is string => typeof name === 'string' && NAME.test(name));
     const step = (field('step') as { id?: unknown } | null)?.id;
-    const edited = this.node.querySelectorAll(`${EDITS} > .agentnb-preview > p > strong`);
-    const drafted = this.node.querySelector(DRAFTED_TESTS);
+    const edited = this.node.querySelectorAll(parts.EDITED);
+    const drafted = this.node.querySelector(parts.DRAFTED_TESTS);
     const isInTheCell = text('tests_by') === 'user' || text('tests').startsWith(BY_THE_MODEL);
     return {
       step: typeof step === 'string' && /^\w+$/.test(step) ? step : '',
@@ -122,167 +82,155 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
     };
   }
 
-  /** Returns the code that was accepted, if any was. */
-  private addAnswerButtons(saved: actions.SavedRun): string {
-    let passing = '';
-    for (const block of this.node.querySelectorAll(ANSWERS)) {
-      block.className = 'agentnb-answer';
-      const code = redrawCode(block);
-      const passed = block.parentElement?.classList.contains('agentnb-passed') ?? false;
-      const kind = passed ? '' : block.parentElement?.matches('.agentnb-superseded') ? 'this ' : 'failing ';
-      const label = `Insert ${kind}code below`;
-      const insert = this.cellButton(label, addIcon, owner => actions.insertCode(owner, saved, code, passed));
-      const replace = passed && inPlace(saved).length ? this.replaceButtons(saved, code) : [];
-      insert.classList.toggle('agentnb-primary', passed && !replace.length);
-      const copy = button('Copy', copyIcon, () => {
-        Clipboard.copyToSystem(code);
-        copy.focus();
-        acknowledge(copy, 'Copied', 'Copy');
-      });
-      block.append(row(...replace, insert, ...(passed ? [this.runButton(saved, code)] : []), copy));
-      passing = passed ? code : passing;
-    }
-    return passing;
-  }
-
-  private addSuggestionButtons(saved: actions.SavedRun): void {
-    for (const block of this.node.querySelectorAll(SUGGESTIONS)) {
+  /** Each acts on the text that stands beside it, and on no other. */
+  private addButtonsBesideDoubts(saved: actions.SavedRun, model: IRenderMime.IMimeModel): void {
+    for (const block of this.node.querySelectorAll(parts.SUGGESTIONS)) {
       const check = redrawCode(block);
-      const add = this.cellButton('Add this check', addIcon, owner => {
+      const add = this.addButton(block, 'Add this check', owner => {
         if (actions.addCheck(owner, saved, check)) {
           acknowledge(add, 'Added', 'Add this check');
         }
       });
-      block.append(row(add));
     }
-  }
-
-  /** It sends the words that stand beside it, and no others. */
-  private addRefinementButtons(saved: actions.SavedRun): void {
-    for (const block of this.node.querySelectorAll(REFINEMENTS)) {
+    for (const block of this.node.querySelectorAll(parts.REFINEMENTS)) {
       const words = redrawCode(block).replace(/\s+/g, ' ');
       block.firstElementChild?.removeAttribute('class');
-      const send = this.cellButton('Send to the model', runIcon, owner =>
-        actions.refine(owner, saved, words)
-      );
-      block.append(row(send));
+      this.addButton(block, 'Send to the model', owner => actions.refine(owner, saved, words));
     }
-  }
-
-  /** It adds the words that stand beside it, and no others. */
-  private addReadingButtons(saved: actions.SavedRun): void {
-    for (const block of this.node.querySelectorAll(READINGS)) {
-      const words = block.querySelector(READING_TEXT);
-      const isDefinition = block.matches('.agentnb-otherwise');
+    for (const block of this.node.querySelectorAll(parts.READINGS)) {
+      const words = block.querySelector(parts.READING_TEXT);
       if (words) {
-        const text = redrawLine(words);
-        const use = this.cellButton('Use this reading', checkIcon, owner =>
-          adopt(owner, saved, text, isDefinition)
-        );
-        block.append(row(use));
+        const [text, isDefinition] = [redrawLine(words), block.matches('.agentnb-otherwise')];
+        this.addButton(block, 'Use this reading', owner => adopt(owner, saved, text, isDefinition));
       }
     }
-  }
-
-  private addApplyButton(saved: actions.SavedRun, code: string): void {
-    const apply = this.cellButton('Apply', checkIcon, owner => actions.apply(owner, saved, code));
-    apply.classList.add('agentnb-primary');
-    this.node.querySelector(EDITS)?.append(row(apply));
-  }
-
-  private addFlagButton(
-    saved: actions.SavedRun,
-    place: string,
-    label: string,
-    icon: LabIcon,
-    flag: string
-  ): void {
-    const add = this.cellButton(label, icon, owner => actions.consult(owner, saved, flag));
-    add.classList.add('agentnb-primary');
-    this.node.querySelector(place)?.append(row(add));
-  }
-
-  private addPlanRow(saved: actions.SavedRun): void {
-    const cells = planCells(this.node.querySelectorAll(PLAN_CELLS));
-    const steps = this.node.querySelectorAll(STEPS);
-    const buttons = [];
-    if (cells) {
-      const turn = this.cellButton('Turn into cells', codeIcon, owner =>
-        turnIntoCells(owner, saved, cells, (n, all) => stepOutputs(steps[n], n, all, MIME_TYPE))
-      );
-      buttons.push(turn);
+    for (const block of this.node.querySelectorAll(parts.UNWRITTEN)) {
+      this.addButton(block, 'Write it up again', owner => actions.consult(owner, saved, '--write-up'));
     }
-    this.addBox(saved, 'Steer the plan', buttons);
-  }
-
-  /** The box ends the run, unless there is a question for it to stand under. */
-  private addBox(saved: actions.SavedRun, invitation: string, buttons: HTMLButtonElement[]): void {
-    const asked = this.node.querySelector('.agentnb-question');
-    const field = box(`${asked ? 'Answer' : invitation}, and press Enter`, words =>
-      this.withOwner(owner => actions.refine(owner, saved, words, asked?.textContent ?? ''))
-    );
-    if (asked) {
-      asked.after(row(field));
-    } else {
-      this.node.append(row(field, ...buttons));
+    if (saved.step) {
+      this.node.querySelector(parts.DRIFT)?.append(acceptRow(model, saved.step, act => this.withOwner(act)));
     }
   }
 
-  private addLastRow(saved: actions.SavedRun, code: string): void {
-    const buttons = code ? this.replaceButtons(saved, code) : [];
-    if (code) {
-      const insert = this.cellButton('Insert code below', addIcon, owner =>
-        actions.insertCode(owner, saved, code, true)
-      );
-      const inserts = [insert, this.runButton(saved, code)];
-      const leading = inPlace(saved).length ? buttons.splice(0) : [];
-      buttons.unshift(...leading, ...inserts);
-      [...leading, ...inserts].forEach(made => made.classList.add('agentnb-when-folded'));
+  /** Returns the code that was accepted, if any was. Each other attempt gets buttons of its own. */
+  private takeAnswers(saved: actions.SavedRun): string {
+    let accepted = '';
+    for (const block of this.node.querySelectorAll(parts.ANSWERS)) {
+      block.className = 'agentnb-answer';
+      const code = redrawCode(block);
+      if (block.parentElement?.matches('.agentnb-passed')) {
+        accepted = code;
+      } else {
+        const label = `Insert ${block.parentElement?.matches('.agentnb-superseded') ? 'this' : 'failing'} code`;
+        this.addButton(block, label, owner => actions.insertCode(owner, saved, code, false)).after(
+          button(copying(code))
+        );
+      }
     }
-    const isStep = code && this.node.querySelector(FORM('plain')) && !saved.task.startsWith(FIX);
-    const consult = (label: string, icon: LabIcon, flag: string) =>
-      buttons.push(this.cellButton(label, icon, owner => actions.consult(owner, saved, flag)));
-    if (isStep && !saved.hasSuggested && this.node.querySelector('.agentnb-preview, .agentnb-value, table')) {
-      consult('Suggest checks', listIcon, '--suggest');
-    }
-    if (isStep && !this.node.querySelector('.agentnb-second')) {
-      consult('Second opinion', usersIcon, '--second-opinion');
-    }
-    this.addBox(saved, this.node.querySelector(ANSWERS) ? 'Ask for a change' : 'Say more', buttons);
+    return accepted;
   }
 
-  /** A change in place should have one owner, so there it is the main button. */
-  private replaceButtons(saved: actions.SavedRun, inserted: string): HTMLButtonElement[] {
-    if (saved.task.startsWith(FIX)) {
-      return [
-        this.cellButton('Replace the broken cell', codeIcon, owner => replaceBroken(owner, saved, inserted))
-      ];
+  private offer(saved: actions.SavedRun): Offer {
+    const has = (selector: string) => !!this.node.querySelector(selector);
+    const flag = (label: string, added: string) =>
+      this.action(label, owner => actions.consult(owner, saved, added));
+    if (saved.isCheck) {
+      const fix = this.action('Fix with agent', owner => actions.runBelow(owner, saved, '%agent fix'));
+      return has(parts.FIXABLE) ? { main: fix, isAwaited: true } : {};
     }
+    const code = this.takeAnswers(saved);
+    const invitation = has(parts.ANSWERS) ? 'Ask for a change' : 'Say more';
+    if (!code) {
+      return {
+        invitation,
+        ...(has(parts.NEEDS_PLAN) && { main: flag('Plan this', '--plan'), isAwaited: true })
+      };
+    }
+    const isFix = saved.task.startsWith(FIX);
+    const insert = this.action('Insert code', owner => actions.insertCode(owner, saved, code, true));
+    const run = this.action('Insert and run', owner => actions.insertAndRun(owner, saved, code));
+    const replace = isFix
+      ? [this.action('Replace the broken cell', owner => replaceBroken(owner, saved, code))]
+      : this.replacements(saved, code);
+    const checks = [];
+    if (has(parts.FORM('plain')) && !isFix) {
+      if (!saved.hasSuggested && has('.agentnb-preview, .agentnb-value, table')) {
+        checks.push(flag('Suggest checks', '--suggest'));
+      }
+      if (!has('.agentnb-second')) {
+        checks.push(flag('Second opinion', '--second-opinion'));
+      }
+    }
+    const apply = has(parts.EDITS) && this.action('Apply', owner => actions.apply(owner, saved, code));
+    // A change in place should have one owner, and a mended cell is meant to take the broken one's place.
+    const main = apply || ((isFix || inPlace(saved).length) && replace[0]) || insert;
+    const menu = [[insert, run, ...replace, copying(code)].filter(other => other !== main), checks];
+    return { invitation, main, isAwaited: !!apply || isFix, menu };
+  }
+
+  private replacements(saved: actions.SavedRun, inserted: string): Action[] {
     const insertApplies = !!this.node.querySelector('.agentnb-unappliable');
     const replacing = (label: string, ...forms: string[]) => {
       const [plain = '', applied = ''] = forms.map(name => {
-        const block = this.node.querySelector(FORM(name));
+        const block = this.node.querySelector(parts.FORM(name));
         return block ? redrawCode(block) : '';
       });
       const act = (owner: Owner) =>
         replaceWithCode(owner, saved, { inserted, plain, applied, insertApplies });
-      return plain ? [this.cellButton(label, codeIcon, act)] : [];
+      return plain ? [this.action(label, act)] : [];
     };
-    const [replace] = replacing('Replace with code', 'plain', 'applied');
-    const [checked] = replacing('as %%check', 'checked', 'checked-applied');
-    replace?.classList.toggle('agentnb-primary', inPlace(saved).length > 0);
-    checked?.classList.add('agentnb-joined');
-    return replace ? [replace, ...(checked ? [checked] : [])] : [];
+    return [
+      ...replacing('Replace with code', 'plain', 'applied'),
+      ...replacing('Replace with %%check', 'checked', 'checked-applied')
+    ];
   }
 
-  private runButton(saved: actions.SavedRun, code: string): HTMLButtonElement {
-    return this.cellButton('Insert and run', runIcon, owner => actions.insertAndRun(owner, saved, code));
+  private planOffer(saved: actions.SavedRun): Offer {
+    const cells = planCells(this.node.querySelectorAll(parts.PLAN_CELLS));
+    const steps = this.node.querySelectorAll(parts.STEPS);
+    const main =
+      cells &&
+      this.action('Turn into cells', owner =>
+        turnIntoCells(owner, saved, cells, (n, all) => stepOutputs(steps[n], n, all, MIME_TYPE))
+      );
+    return { invitation: 'Steer the plan', main };
   }
 
-  private cellButton(label: string, icon: LabIcon, act: (owner: Owner) => void): HTMLButtonElement {
-    const made = button(label, icon, () => this.withOwner(act));
+  /** They share the line of the status, unless there is a question for the box to stand under. */
+  private addControls(saved: actions.SavedRun, { invitation, main, isAwaited, menu }: Offer): void {
+    const asked = this.node.querySelector(parts.QUESTION);
+    const controls = row();
+    controls.classList.add('agentnb-controls', 'agentnb-needs-cell');
+    if (invitation) {
+      const send = (words: string) =>
+        this.withOwner(owner => actions.refine(owner, saved, words, asked?.textContent ?? ''));
+      controls.append(box(asked ? 'Answer' : invitation, send));
+    }
+    if (main) {
+      controls.appendChild(button(main)).classList.add(isAwaited ? 'agentnb-awaited' : 'agentnb-main');
+    }
+    if (menu) {
+      controls.append(menuButton(...menu));
+    }
+    const workings = this.node.querySelector(parts.WORKINGS);
+    if (asked) {
+      asked.after(controls);
+    } else if (workings) {
+      workings.before(controls);
+    } else {
+      this.node.append(controls);
+    }
+  }
+
+  private addButton(block: Element, label: string, act: (owner: Owner) => void): HTMLButtonElement {
+    const made = button(this.action(label, act));
     made.classList.add('agentnb-needs-cell');
+    block.append(row(made));
     return made;
+  }
+
+  private action(label: string, act: (owner: Owner) => void): Action {
+    return { label, act: () => this.withOwner(act) };
   }
 
   /** The cell is looked up at the click, since cells move. */
@@ -292,4 +240,14 @@ export class RunRenderer extends Widget implements IRenderMime.IRenderer {
       act(owner);
     }
   }
+}
+
+function copying(code: string): Action {
+  const act = () => {
+    const focused = document.activeElement as HTMLElement | null;
+    Clipboard.copyToSystem(code);
+    focused?.focus({ preventScroll: true });
+    Notification.success('Copied', { autoClose: 1500 });
+  };
+  return { label: 'Copy code', act };
 }

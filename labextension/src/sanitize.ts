@@ -6,7 +6,13 @@ import type { IRenderMime } from '@jupyterlab/rendermime';
 const OPTIONS: IRenderMime.ISanitizerOptions = {
   allowedTags: `blockquote br code details div em img li ol p pre small span strong summary table tbody td th
     thead tr ul`.split(/\s+/),
-  allowedAttributes: { '*': ['class'], details: ['open'], img: ['alt', 'src'], ol: ['start'] }
+  allowedAttributes: {
+    '*': ['class'],
+    details: ['open'],
+    img: ['alt', 'src'],
+    ol: ['start'],
+    th: ['colspan', 'rowspan']
+  }
 };
 const CLASSES = new Set([
   ...['tex2jax_ignore', 'mathjax_ignore', 'agentnb'],
@@ -14,7 +20,8 @@ const CLASSES = new Set([
     gaps headline hint label look mark needs-plan neutral note otherwise output passed plain preview profile prose
     question reading readings refinement repair result second shown strength suggestion superseded table tests
     unappliable value warning words b c d k n s added removed
-    cell cells changed elsewhere end planning replaced rests step task unrun unwritten workings
+    costs failure ledger remarks said size
+    cell cells changed elsewhere replaced rests step task unrun unwritten workings
     draft provisional running`
     .split(/\s+/)
     .map(name => `agentnb-${name}`)

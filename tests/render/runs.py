@@ -6,6 +6,7 @@ from agentnb.record import (
     Attempt,
     Check,
     Clarification,
+    Grid,
     Message,
     Plan,
     PlannedStep,
@@ -61,7 +62,7 @@ def checked(*checks, code="clean = raw.dropna()\nclean['n'] = pd.to_numeric(clea
     ending = {"status": "passed", "stop": "pass", "reason": "passed 1 check"}
     if not attempt.passed:
         ending = {"status": "failed", "stop": "max_iters", "reason": "1 of 2 checks did not pass"}
-    previews = [Preview("clean", "16 rows", ledger=["from raw: 20 → 16 rows"])]
+    previews = [Preview("clean", "16 rows", [["n"], ["1"]], ledger=["from raw: 20 → 16 rows"])]
     return Run(
         "", "check", ROWS, attempts=[attempt], previews=previews, step=Step("ab12"), **ending | changes
     )
@@ -151,6 +152,7 @@ def saying(text):
     checks = [Check(text, False, 4, text)]
     attempt = Attempt(f"a\nb\n{text}", checks, "", text, [text], [text], [text], feedback=text, gist=text)
     attempt = replace(attempt, queries=[Query(text, text, error=text)])
+    grid = Grid([[text, None]], [[text, text], [None, text]], 1, [text] * 2, text)
     return Run(
         text,
         tests=text,
@@ -170,7 +172,8 @@ def saying(text):
         suggested=[Suggestion(text, 1)],
         second_opinion=SecondOpinion("differs", text),
         notes=[text],
-        previews=[Preview(text, text, [[text], [text]], [text], [[text] * 4])],
+        previews=[Preview(text, text, [[text], [text]], [text], [[text] * 4], grid)],
+        answer=Preview("", text, text=f"{text} 1"),
         unbound=[text],
         sent=[[Message("user", text)]],
         model=text,

@@ -10,6 +10,7 @@ from agentnb.record import Attempt, Check, Preview, RunWarning, Step, Strength, 
 from agentnb.render.html import run_html
 from agentnb.render.text import run_text
 from tests.render import runs
+from tests.render.test_html import in_sight
 
 CHANGES = ["In raw, `paid` has the new value 'Y'.", "In raw, `fee` is null in 40% of rows."]
 DRIFT = RunWarning("drift", "\n".join(CHANGES))
@@ -27,16 +28,15 @@ def shown(request):
 
 
 @pytest.mark.parametrize("ending", [{}, {"status": "failed", "stop": "drift", "reason": "the data changed"}])
-def test_drift_stands_once_right_under_the_headline_with_a_line_for_each_change(ending):
+def test_drift_is_in_sight_once_as_the_first_doubt_with_a_line_for_each_change(ending):
     run = runs.passed(warnings=[LOST, DRIFT], step=Step("ab12"), **ending)
-    drift = page(run).select_one(".agentnb-headline").find_next_sibling()
+    drift = page(run).find(class_="agentnb-warning", recursive=False)
     assert [item.text for item in drift.select("li")] == [change.replace("`", "") for change in CHANGES]
-    assert ("%agent accept ab12" in drift.text) is not bool(ending)
     assert page(run).text.count("new value") == run_text(run).count("new value") == 1
-    lines = run_text(run).split("\n")[2:]
-    assert "2 warnings" in lines[0]
-    assert lines[1:3] == [f"! drift: {change}" for change in CHANGES]
-    assert ("`%agent accept ab12`" in lines[3]) is not bool(ending)
+    assert re.findall("(?m)^! drift: (.*)", run_text(run)) == CHANGES
+    for shown in (in_sight(run), run_text(run)):
+        assert ("%agent accept ab12" in shown) is not bool(ending)
+        assert "2 warnings" in shown
 
 
 @pytest.mark.parametrize("checks", [[], [FAILED]])
@@ -48,7 +48,7 @@ def test_a_check_says_nothing_of_a_model_and_does_not_repeat_the_code(shown, che
 
 
 def test_a_failed_check_is_in_sight_and_names_the_fix_if_there_is_code(shown):
-    assert "assert 4 == 5" in page(runs.checked(FAILED)).select_one("details[open]").text
+    assert "assert 4 == 5" in in_sight(runs.checked(FAILED))
     assert "assert 4 == 5" in shown(runs.checked(FAILED))
     cases = runs.checked(FAILED), runs.checked(FAILED, code=""), runs.checked()
     assert ["%agent fix" in shown(run) for run in cases] == [True, False, False]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nbconvert import HTMLExporter
 
-from agentnb.record import MIME_TYPE, Attempt, Check, Look, Message, Preview, Query, Step, from_json
+from agentnb.record import MIME_TYPE, Attempt, Check, Look, Message, Preview, Query, Step, Strength, from_json
 from agentnb.render import text, wording
 from agentnb.render.bundle import bundle
 from agentnb.render.html import part_html, run_html
@@ -25,9 +25,53 @@ def page(run):
     return BeautifulSoup(run_html(run), "html.parser")
 
 
+def in_sight(run):
+    """What can be read with no click."""
+    shown = page(run).div
+    for fold in shown.select("details:not([open])"):
+        fold.replace_with(fold.summary.text)
+    return " ".join(shown.text.split())
+
+
 def notebook_of(run):
     output = nbformat.v4.new_output("display_data", bundle(run))
     return nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("%%agent", outputs=[output])])
+
+
+def test_a_pass_shows_its_result_and_one_line_of_status_and_folds_the_rest():
+    run = runs.passed(warnings=[], strength=Strength(2, 5), looks=[Look("# look\nflights.head()")])
+    status = "✓ Passed 3 checks · tests catch 2 of 5 kinds of damage · 2 attempts"
+    assert in_sight(run) == f"delays namen Envoy Air26397 16 rows {status}"
+    folded = page(run).select_one(".agentnb-workings").text
+    assert all(part in folded for part in ("mean(joined)", "flights.head()", "from flights", "Write Python."))
+    lines = text.run_text(run).split("\n")
+    assert lines[0] == "delays:"
+    assert [line for line in lines[1:] if line and not line.startswith(" ")] == [status]
+
+
+def test_a_failure_and_its_cause_stand_above_all_else():
+    wrong = runs.passed().attempts[:1]
+    for run, cause in (
+        (runs.passed(status="failed", reason="no pass", attempts=wrong, previews=[]), "got 15"),
+        (runs.passed(status="failed", attempts=[Attempt("1/0", error="ZeroDivisionError")]), "ZeroDivision"),
+        (runs.explored(status="failed", stop="strict", reason="a doubt remains"), "a doubt remains"),
+    ):
+        assert in_sight(run).startswith("✗ Failed")
+        assert text.run_text(run).startswith("✗ Failed")
+        assert cause in in_sight(run)
+
+
+@pytest.mark.parametrize("changes", [{"kind": "text"}, {"task": FIX}, {"previews": []}])
+def test_code_is_in_sight_where_it_is_the_result(changes):
+    assert "the_code" in in_sight(runs.passed(attempts=[Attempt("the_code")], **changes))
+
+
+def test_a_by_product_is_named_and_folded_unless_it_is_all_there_is():
+    previews = [Preview("mask", "[True, False]"), Preview("share", "0.25")]
+    run = runs.explored(previews=previews, inferred=["mask", "share"])  # the task says "share"
+    assert ("also made mask" in in_sight(run), "share: 0.25" in in_sight(run)) == (True, True)
+    assert ("True, False" in in_sight(run), "True, False" in page(run).text) == (False, True)
+    assert "True, False" in in_sight(replace(run, answer=None, previews=previews[:1]))
 
 
 def test_a_closed_attempt_shows_its_verdict_and_only_the_last_is_open():
@@ -44,7 +88,7 @@ def test_an_attempt_holds_its_code_diff_output_figures_and_checks():
     assert "line 4" in first.select_one("li.agentnb-failed").text
     assert second.select_one(".agentnb-answer").text == runs.RIGHT
     assert second.select_one(".agentnb-added").text == "+joined = flights.merge(airlines, how='left')"
-    assert second.parent.img["src"].endswith(runs.PIXEL)
+    assert page(runs.passed()).img["src"].endswith(runs.PIXEL)
 
 
 def test_statements_are_listed_under_their_attempt_or_look_and_folded_unless_one_failed():
@@ -62,8 +106,8 @@ def test_statements_are_listed_under_their_attempt_or_look_and_folded_unless_one
     lines += ["SELECT a", "FROM t WHERE b = %s", "Parameters: (7,)"]
     assert lists[1].text.strip().split("\n")[1:] == lines
     assert lists[1].select_one(".agentnb-k").text == "DELETE"
-    assert "ran 2 statements" in wording.facts(run)
-    assert [line.strip().removeprefix("SQL: ") for line in text.run_text(run).split("\n")[1:8]] == lines
+    assert "ran 2 statements" in wording.costs(run)
+    assert " ".join(lines) in " ".join(text.run_text(run).replace("SQL: ", "").split())
     assert "SELECT 1" in text.look_text(run.looks[0])
     assert "SELECT a" in text.run_text(runs.explored(attempts=attempts[1:]))
 
@@ -102,7 +146,7 @@ def test_a_failed_run_opens_its_best_attempt_which_is_never_a_repeat(in_plan):
     wrong = runs.passed().attempts[0]
     attempts = [wrong, replace(wrong, repeats=1), Attempt("1/0", error="ZeroDivisionError")]
     run = runs.step(status="failed", stop="max_iters", attempts=attempts)
-    assert "attempt 3 of 5" in wording.facts(run)
+    assert "3 attempts" in wording.facts(run)
     run = runs.planned(run, status="failed", stop="step-failed") if in_plan else run
     marked = [("(best)" in s.summary.text, s.has_attr("open")) for s in page(run).select(".agentnb-attempt")]
     assert marked == [(True, True), (False, False), (False, False)]
@@ -117,7 +161,7 @@ def test_mended_code_is_not_headed_by_the_request_to_mend_it():
 
 def test_among_hundreds_of_checks_the_failure_is_listed():
     checks = [Check(f"test_n[{n}]", n != 400) for n in range(500)]
-    items = page(runs.passed(attempts=[Attempt("x = 1", checks)])).select("li")
+    items = page(runs.passed(attempts=[Attempt("x = 1", checks)])).select(".agentnb-attempt li")
     assert (items[0].text, items[-1].text) == ("✗ test_n[400]", "and 470 more")
 
 
@@ -135,7 +179,7 @@ def test_markup_in_any_field_stays_text(kind):
         assert payload in soup.text
         return [(tag.name, sorted(tag.attrs)) for tag in soup.find_all() if tag.name != "span"]
 
-    assert shape(MARKUP) == shape("plain")
+    assert shape(MARKUP) == shape("p" * len(MARKUP))
 
 
 def test_control_characters_are_spelled_out_in_html_and_in_text():
@@ -194,6 +238,7 @@ def test_the_extension_lets_through_every_tag_and_styled_class():
         for tag in page(run).div.find_all():
             assert tag.name in tags
             assert set(tag.get("class", [])) <= classes
+            assert all(f"'{attribute}'" in source for attribute in tag.attrs)
 
 
 def test_a_quiet_run_is_saved_whole():

@@ -1,6 +1,7 @@
 """A plan as HTML, as text and in a terminal."""
 
 import json
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -46,10 +47,10 @@ def test_the_write_up_leads_results_are_in_sight_and_code_is_folded():
     order = [
         "Envoy is late",
         "Noted as the steps ran",
-        "2 of 2 steps passed, 1 of them unchecked",
         "Envoy Air",
+        "0.412",
+        "2 of 2 steps passed, 1 of them",
     ]
-    order += ["0.412", "Earlier versions of steps (1)", "Planning (1 look, 1 call)", "As cells"]
     assert sorted(order, key=shown.index) == order
     for folded in ("flights.merge", "flights.head()", "a doubt remains", "Write Python."):
         assert folded in page(run).text
@@ -77,7 +78,8 @@ def test_each_caveat_is_in_sight_once():
 def test_a_failed_step_shows_no_result_as_done_and_the_rest_have_not_run():
     run = planned(step(), FAILED, unrun=2, status="failed", stop="step-failed")
     shown = page(run)
-    assert shown.select_one(".agentnb-headline").text.startswith("✗ Step 2 of 4 failed\n · 1 of 4 steps pa")
+    assert shown.select_one(".agentnb-headline").text == "✗ Step 2 of 4 failed"
+    assert all(part in unfolded(run) for part in ("1 of 4 steps passed", "a doubt remains"))
     assert [task.text[:4] for task in shown.select(".agentnb-task")] == ["✓ 1.", "✗ 2.", "· 3.", "· 4."]
     assert len(shown.select(".agentnb-step > .agentnb-preview")) == 1
     assert (unfolded(run).count("Not run"), run_text(run).count("Not run")) == (2, 2)
@@ -98,8 +100,8 @@ def test_a_step_offers_nothing_that_only_a_cell_can_take():
     for own in (replace(everything, edits=everything.previews), step(warnings=runs.passed().warnings)):
         assert page(own).select(offers)
         assert not page(planned(own)).select(offers)
-    assert "To use a reading" in run_text(everything)
-    assert "To use a reading" not in run_text(planned(everything))
+    assert "Reading: x" in run_text(everything)
+    assert "Reading: x" not in run_text(planned(everything))
 
 
 def test_only_a_plan_that_called_no_model_at_all_says_so():
@@ -107,7 +109,7 @@ def test_only_a_plan_that_called_no_model_at_all_says_so():
     assert "replayed, no model call" in wording.facts(planned(replayed, sent=[]))
     for run in (planned(replayed, step(), sent=[]), planned(replayed, replaced=[FAILED], sent=[])):
         assert "no model call" not in run_html(run) + run_text(run)
-        assert {"2 model calls", "1,234 tokens"} <= set(wording.facts(run))
+        assert {"2 model calls", "1,234 tokens"} <= set(wording.costs(run))
 
 
 @pytest.mark.parametrize("status", ["passed", "interrupted"])
@@ -163,7 +165,8 @@ def test_markup_in_a_plan_stays_text():
         run = planned(own, plan=plan, replaced=[own], task=text, summary=text, warnings=own.warnings)
         return [(tag.name, sorted(tag.attrs)) for tag in page(run).find_all() if tag.name != "span"]
 
-    assert shape('"></code></pre><script>alert(1)</script><b onclick="alert(2)">') == shape("plain")
+    markup = '"></code></pre><script>alert(1)</script><b onclick="alert(2)">'
+    assert shape(markup) == shape("p" * len(markup))
 
 
 @pytest.mark.parametrize(
@@ -197,19 +200,22 @@ def test_a_terminal_follows_the_steps_and_a_new_version_of_one():
     ):
         printer(run)
     printer.finish(mended)
-    lines = [each.partition("\n")[0].partition(" · used")[0] for each in printed if "Attempt" not in each]
+    said = (
+        re.search("(?m)^( {4}[✓✗].*|(?! {4}(delays| )).+)", each) for each in printed if "Attempt" not in each
+    )
+    lines = [line[0] for line in said]
     assert lines == [
         "… Planning",
         "The plan:",
         f"Step 1 of 2 (1,234 tokens so far): {runs.TASK}",
         "    … Writing, attempt 1 of 5",
-        "    ✗ Failed: a doubt remains · attempt 2 of 5 · 0.0 s · 0 tokens",
+        "    ✗ Failed: a doubt remains · 2 attempts",
         "… Planning · 0 of 2 steps passed · 1,234 tokens so far",
         "The plan is now:",
         f"Step 1 of 2 (1,234 tokens so far): {runs.TASK}",
-        "    ✓ Passed 3 checks written by the model · attempt 2 of 5 · 0.0 s · 0 tokens",
+        "    ✓ Passed 3 checks written by the model · 2 attempts",
         f"Step 2 of 2 (1,234 tokens so far): {runs.TASK}",
         "    … Writing, attempt 1 of 5",
-        "    ✓ Passed 3 checks written by the model · attempt 2 of 5 · 0.0 s · 0 tokens",
+        "    ✓ Passed 3 checks written by the model · 2 attempts",
         "The model wrote, unchecked:",
     ]

@@ -22,7 +22,7 @@ from agentnb.record import (
     Usage,
     from_json,
 )
-from agentnb.render import readings, wording
+from agentnb.render import readings
 from agentnb.render.html import run_html
 from agentnb.render.markdown import markdown
 from agentnb.render.text import run_text
@@ -64,7 +64,7 @@ def test_with_tests_the_words_and_readings_follow_the_result():
     run = runs.passed(accepted=1, summary="All are there.", readings=[other])
     for shown in both(run):
         assert re.search(
-            "(?s)Passed 3.*Envoy.*All are there.*By median: delays has 15 rows × 2 col.*Mesa", shown
+            "(?s)Envoy.*All are there.*By median: delays has 15 rows × 2 col.*Mesa.*Passed 3", shown
         )
     folded = page(run).select_one(".agentnb-reading > details:not([open])")
     assert (folded.td.text, folded.pre.text) == ("Mesa", other.code)
@@ -147,6 +147,16 @@ def test_a_revision_says_what_changed(first, now, said):
     assert all(said in shown for shown in both(run))
 
 
+def test_a_readings_line_has_its_value_apart_from_what_it_printed_and_from_the_result():
+    printed = Reading("If so", "x", [Preview("n", "3"), Preview("", "rows: 5\nkept: 3")])
+    run = runs.passed(readings=[printed])
+    assert page(run).select_one(".agentnb-reading summary").text == "If so: n is 3"
+    assert page(run).select_one(".agentnb-reading pre").text == "rows: 5\nkept: 3"
+    near, shown = (Preview("", f"0.4123711{end}", text="0.412371") for end in ("34", "49"))
+    for answer, line in ((shown, "0.412371134"), (Preview("", "0.5"), "0.412371")):
+        assert readings.value(runs.explored(answer=answer), Reading("If so", "x", [near])) == line
+
+
 def sections(run):
     found = page(run).select("details.agentnb-attempt")
     return [(s.summary.text.partition(" ·")[0], s["class"][1], s.has_attr("open")) for s in found]
@@ -159,7 +169,6 @@ def test_a_revision_that_failed_stands_folded_after_the_attempt_that_is_kept():
         ("✓ Attempt 2 (kept)", "agentnb-passed", True),
         ("✗ Attempt 3 (revision)", "agentnb-failed", False),
     ]
-    assert "attempt 2 of 5" in wording.facts(run)
     assert run_text(run).endswith("delays = mean(joined)")
 
 
@@ -170,7 +179,7 @@ def test_an_attempt_that_was_revised_keeps_its_own_output_and_figure():
     for part, name in ((".agentnb-shown", "two"), (".agentnb-superseded", "one")):
         assert f"{name} printed" in page(run).select_one(part).text
         assert page(run).select_one(part).img["src"].endswith(name)
-    assert (len(page(run).select("img")), "attempt 2 of 5" in wording.facts(run)) == (2, True)
+    assert len(page(run).select("img")) == 2
 
 
 def test_the_code_of_a_first_result_and_of_a_second_opinion_is_shown_once():

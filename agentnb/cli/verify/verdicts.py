@@ -51,7 +51,8 @@ def of_run(cell: AgentCell, run: Run) -> Verdict:
     if old := replaced_code(run):
         details += [wording.diff(old, run.code), *(f"assumed: {line}" for line in run.assumptions)]
     headline = wording.headline(run)
-    summary = " · ".join([headline if old else headline[:1].lower() + headline[1:], *wording.facts(run)])
+    facts = [*wording.facts(run), *wording.costs(run)]
+    summary = " · ".join([headline if old else headline[:1].lower() + headline[1:], *facts])
     if run.warnings:
         summary += f" ({', '.join(dict.fromkeys(warning.kind for warning in run.warnings))})"
     return Verdict(cell.name, "passed", summary, "\n".join(details), run.seconds)

@@ -1,4 +1,4 @@
-"""What a model is told about a value, and the few rows that a person is shown of it."""
+"""What a model is told about a value, and of its rows."""
 
 import csv
 import io
@@ -65,18 +65,18 @@ def answer_rows(value: Any) -> list[list[str]]:
     with suppress(Exception):
         if table := as_table(eager(value)):
             index = table.index_columns(numbered=True)
-            shown = _ends(len(table.labels), _ANSWER_COLUMNS, _ANSWER_COLUMNS // 2)
+            shown = ends(len(table.labels), _ANSWER_COLUMNS, _ANSWER_COLUMNS // 2)
             columns = [*index, *(None if i is None else table.at(i) for i in shown)]
             header = ["…" if not c else "" if c.label is None else _bare(c.label) for c in columns]
             body = (
                 ["…" if row is None or not c else _bare(c.cell(row), _ANSWER_WIDTH) for c in columns]
-                for row in _ends(table.rows, _ANSWER_ROWS, 5)
+                for row in ends(table.rows, _ANSWER_ROWS, 5)
             )
             return [header, *body]
     return []
 
 
-def _ends(length: int, most: int, each: int) -> list[int | None]:
+def ends(length: int, most: int, each: int) -> list[int | None]:
     """All the positions, or `each` from either end with None between."""
     return [*range(length)] if length <= most else [*range(each), None, *range(length - each, length)]
 

@@ -12,7 +12,7 @@ from agentnb.protocol.observations import Observation
 from agentnb.record import Preview
 from agentnb.review.ledger import changes, ledger
 from agentnb.standins.proxy import StandIn
-from agentnb.text.phrases import abridge, count, first_few
+from agentnb.text.phrases import abridge, clip, count, first_few
 from agentnb.values.comparing.compare import same
 from agentnb.values.describing.describe import answer_rows, preview, without_noise
 from agentnb.values.describing.outline import Outline, outline
@@ -20,24 +20,31 @@ from agentnb.values.describing.profile import profile_rows
 from agentnb.values.describing.reference_system import reference_system
 from agentnb.values.lazy.tables import eager, labels_of
 from agentnb.values.scalars import show
-from agentnb.values.table import as_table, table_or_array
+from agentnb.values.table import Table, as_table, table_or_array
+from agentnb.verifiers.code.display import grid_of, text_of
 
 _LONGEST_ANSWER = 4000  # characters
-_FEW_ROWS = 30  # of a result of a plan's step, which are all shown
+_FEW_ROWS = 30  # of a named result, which are all shown
 _FEW_CELLS = 12  # of an array, which are shown whole
 
 
 def preview_of(name: str, value: object, task: Task, observations: Sequence[Observation] = ()) -> Preview:
     shape = outline(value)
     if not (rows := preview(value)):
-        return _array_preview(name, value) or Preview(name, _short_repr(value))
+        return _array_preview(name, value) or Preview(name, _short_repr(value), text=text_of(value))
     if task.only_named and (shape.rows or math.inf) <= _FEW_ROWS:  # a write-up may quote any of them
         rows = answer_rows(value)
     lines = ledger(task.inputs, shape, observations)
     if nulls := [f"{column.label} {column.nulls:,}" for column in shape.columns if column.nulls]:
         lines.append(f"nulls in {name}: {first_few(nulls, 6)}")
-    table = as_table(eager(value))
-    return Preview(name, _size(shape, value), rows, lines, profile_rows(table) if table else [])
+    profile = _profile(table) if (table := as_table(eager(value))) else []
+    return Preview(name, _size(shape, value), rows, lines, profile, grid_of(value, _FEW_ROWS))
+
+
+def _profile(table: Table) -> list[list[str]]:
+    """With each type as its library names it, which tells `boolean` from `bool`."""
+    rows = enumerate(profile_rows(table))
+    return [[label, clip(table.at(n).native_dtype, 40), *rest] for n, (label, _, *rest) in rows]
 
 
 def _array_preview(name: str, value: object) -> Preview | None:
@@ -51,11 +58,11 @@ def _array_preview(name: str, value: object) -> Preview | None:
 
 def answer_of(value: object) -> Preview:
     if rows := answer_rows(value):
-        return Preview("", _size(outline(value), value), rows)
+        return Preview("", _size(outline(value), value), rows, grid=grid_of(value))
     text = _short_repr(value)
     with suppress(ValueError):
         text = _answer_text(value)
-    return Preview("", abridge(text, _LONGEST_ANSWER))
+    return Preview("", abridge(text, _LONGEST_ANSWER), text=text_of(value))
 
 
 def _answer_text(value: object) -> str:
@@ -72,7 +79,8 @@ def edit_of(name: str, old: object, new: object) -> Preview:
         return Preview(name, f"would become {_short_repr(new)}")
     changed = _columns_changed(old, new) if before.rows == after.rows else []
     details = [f"other values in {first_few(changed, 6)}"] if changed else []
-    return Preview(name, _size(after, new), rows, ["; ".join([changes(before, labels, after), *details])])
+    change = "; ".join([changes(before, labels, after), *details])
+    return Preview(name, _size(after, new), rows, [change], grid=grid_of(new, _FEW_ROWS))
 
 
 def _columns_changed(old: object, new: object) -> list[str]:

@@ -1,0 +1,63 @@
+/** A button that opens one of JupyterLab's own menus, which lies outside the notebook and its shortcuts. */
+
+import { ellipsesIcon } from '@jupyterlab/ui-components';
+import { CommandRegistry } from '@lumino/commands';
+import { Menu } from '@lumino/widgets';
+
+import { type Action, button } from './controls';
+
+const LABEL = 'More actions';
+
+/** A line parts the groups. */
+export function menuButton(...groups: Action[][]): HTMLButtonElement {
+  let wasOpen = false; // a press closes the menu, and its click must not open it again
+  const opener = button({
+    label: '',
+    act: () => {
+      if (!wasOpen) {
+        open(opener, groups);
+      }
+      wasOpen = false;
+    }
+  });
+  Object.assign(opener, { ariaLabel: LABEL, title: LABEL, ariaHasPopup: 'menu', ariaExpanded: 'false' });
+  opener.replaceChildren(ellipsesIcon.element({ tag: 'span' }));
+  opener.addEventListener('pointerdown', () => (wasOpen = opener.ariaExpanded === 'true'));
+  opener.addEventListener('pointerleave', () => (wasOpen = false));
+  return opener;
+}
+
+function open(opener: HTMLButtonElement, groups: Action[][]): void {
+  const commands = new CommandRegistry();
+  const menu = new Menu({ commands });
+  menu.addClass('jp-ThemedContainer');
+  menu.contentNode.ariaLabel = LABEL;
+  for (const group of groups) {
+    for (const { label, act } of group) {
+      commands.addCommand(label, { label, execute: act });
+      menu.addItem({ command: label });
+    }
+    menu.addItem({ type: 'separator' }); // Lumino hides those that part nothing
+  }
+  menu.aboutToClose.connect(() => {
+    opener.focus({ preventScroll: true });
+    setTimeout(() => {
+      opener.ariaExpanded = 'false';
+      menu.dispose();
+    });
+  });
+  menu.node.addEventListener('keydown', ({ key }) => {
+    if (key === 'Tab') {
+      menu.close();
+    } else if (key === ' ') {
+      menu.triggerActiveItem();
+    }
+  });
+  const { right, bottom } = opener.getBoundingClientRect();
+  const isByKeyboard = opener.matches(':focus-visible');
+  opener.ariaExpanded = 'true';
+  menu.open(right, bottom + 2, { horizontalAlignment: 'right' });
+  if (isByKeyboard) {
+    menu.activateNextItem();
+  }
+}
