@@ -21,7 +21,9 @@ HEAVY_FIXTURES = {
 # A long file that starts late leaves the other workers idle. The first builds the image that the other
 # sandbox files wait for, so those come well after it.
 STARTED_FIRST = [
-    *("test_backends.py", "test_landlock.py", "test_examples.py", "test_lab.py", "test_conversation.py"),
+    *("test_backends.py", "test_landlock.py", "test_examples.py"),
+    "browser",  # the folder, whose files share a page while they follow each other
+    "test_conversation.py",
     *("test_lifetime.py", "test_libraries.py"),
 ]
 
@@ -49,7 +51,10 @@ def pytest_collection_modifyitems(config, items):
     yield  # pytest deselects by marker, and groups the tests of each back end
     heavy = Counter(item.path for item in items if item.get_closest_marker("heavy"))
     first = {name: place for place, name in enumerate(STARTED_FIRST)}
-    items.sort(key=lambda item: (first.get(item.path.name, len(first)), -heavy[item.path], item.path))
+    places = {
+        item.path: first.get(item.path.parent.name, first.get(item.path.name, len(first))) for item in items
+    }
+    items.sort(key=lambda item: (places[item.path], -heavy[item.path], item.path))
     gc.freeze()  # or each full collection walks all the tests and libraries
 
 

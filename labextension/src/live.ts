@@ -27,29 +27,23 @@ export function listen(notebooks: INotebookTracker): void {
   };
   // In a notebook, Enter would start editing the cell instead of pressing what has the focus.
   const onKey = (event: KeyboardEvent) => {
+    const { target } = event;
     const plain = !(event.shiftKey || event.ctrlKey || event.metaKey || event.altKey);
     const ours =
-      event.target instanceof Element &&
-      event.target.matches('.agentnb summary, .agentnb-button, .agentnb-stop');
-    if (event.target instanceof HTMLInputElement && event.target.matches('.agentnb-box > *')) {
+      target instanceof HTMLElement && target.matches('.agentnb summary, .agentnb-button, .agentnb-stop');
+    if (target instanceof HTMLInputElement && target.matches('.agentnb-box > *')) {
       if (event.key === 'Enter' && !event.isComposing) {
         // Shift+Enter would run the cell without what was typed.
         event.stopPropagation();
         event.preventDefault();
-        event.target.form?.requestSubmit();
+        target.form?.requestSubmit();
       }
     } else if (ours && plain && ['Enter', ' '].includes(event.key)) {
       event.stopPropagation();
-    } else if (
-      plain &&
-      event.key === 'ArrowDown' &&
-      event.target instanceof HTMLButtonElement &&
-      ours &&
-      event.target.ariaHasPopup
-    ) {
+    } else if (ours && plain && event.key === 'ArrowDown' && target.ariaHasPopup) {
       event.stopPropagation();
       event.preventDefault();
-      event.target.click();
+      target.click();
     }
   };
   window.addEventListener('click', onClick, true);

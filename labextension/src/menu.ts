@@ -8,6 +8,13 @@ import { type Action, button } from './controls';
 
 const LABEL = 'More actions';
 
+/** It opens with the focus on its first item. */
+class KeyboardMenu extends Menu {
+  protected onActivateRequest(): void {
+    this.activateNextItem();
+  }
+}
+
 /** A line parts the groups. */
 export function menuButton(...groups: Action[][]): HTMLButtonElement {
   let wasOpen = false; // a press closes the menu, and its click must not open it again
@@ -29,7 +36,7 @@ export function menuButton(...groups: Action[][]): HTMLButtonElement {
 
 function open(opener: HTMLButtonElement, groups: Action[][]): void {
   const commands = new CommandRegistry();
-  const menu = new Menu({ commands });
+  const menu = new (opener.matches(':focus-visible') ? KeyboardMenu : Menu)({ commands });
   menu.addClass('jp-ThemedContainer');
   menu.contentNode.ariaLabel = LABEL;
   for (const group of groups) {
@@ -54,10 +61,6 @@ function open(opener: HTMLButtonElement, groups: Action[][]): void {
     }
   });
   const { right, bottom } = opener.getBoundingClientRect();
-  const isByKeyboard = opener.matches(':focus-visible');
   opener.ariaExpanded = 'true';
   menu.open(right, bottom + 2, { horizontalAlignment: 'right' });
-  if (isByKeyboard) {
-    menu.activateNextItem();
-  }
 }

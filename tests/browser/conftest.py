@@ -1,5 +1,6 @@
 """One server and one page for all of these tests, and a notebook for each."""
 
+import itertools
 import os
 import shutil
 import threading
@@ -14,9 +15,10 @@ from tests.servers import Server, variables_for
 
 PATIENCE = 90_000  # milliseconds
 WINDOW = {"width": 1200, "height": 1400}
+NUMBERS = itertools.count()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def page():
     if not chromium():
         (pytest.fail if os.environ.get("TEST_BACKENDS") else pytest.skip)("Chromium is not on PATH.")
@@ -26,7 +28,7 @@ def page():
         yield context.new_page()
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def server(page, scripted_server, tmp_path_factory):
     home, root = tmp_path_factory.mktemp("home"), tmp_path_factory.mktemp("root")
     started = Server(home, root, variables_for(scripted_server, home), *APP_OPTIONS)
@@ -68,7 +70,7 @@ def open_notebook(page, server, request):
         cells = [nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
         spec = {"name": "python3", "display_name": "Python 3", "language": "python"}
         notebook = nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": spec})
-        name = f"{request.node.originalname}-{len(list(server.root.iterdir()))}.ipynb"
+        name = f"{request.node.originalname}-{next(NUMBERS)}.ipynb"
         nbformat.write(notebook, server.root / name)
         opened.append(NotebookPage(page, server, name, kernel=kernel, **options))
         return opened[-1]
@@ -77,6 +79,8 @@ def open_notebook(page, server, request):
     page.remove_listener("console", listen)
     for notebook in opened:
         notebook.close()
+        notebook.command("apputils:dismiss-notification")
+        notebook.path.unlink()
     for session in server.request("GET", "api/sessions")[1]:
         server.request("DELETE", f"api/sessions/{session['id']}")
     shutil.rmtree(server.root / ".agentnb", ignore_errors=True)

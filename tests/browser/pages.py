@@ -29,6 +29,26 @@ def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def choose(scope, name):
+    """From the menu of a run."""
+    opener = button(scope, "More actions")
+    opener.click()
+    opener.page.get_by_role("menuitem", name=name, exact=True).click()
+
+
+def offered(scope):
+    """The labels in the menu of a run."""
+    opener = button(scope, "More actions")
+    opener.click()
+    labels = opener.page.locator(".lm-Menu").get_by_role("menuitem").all_inner_texts()
+    opener.page.keyboard.press("Escape")
+    return [label.strip() for label in labels]
+
+
+def unfold(scope):
+    scope.locator(".agentnb > .agentnb-workings > summary").click()
+
+
 def say(notebook, index, words):
     box = notebook.cells.nth(index).get_by_role("textbox", name="press Enter")
     box.click()

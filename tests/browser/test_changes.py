@@ -4,7 +4,7 @@ import shutil
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import LOAD, button
+from tests.browser.pages import LOAD, button, choose
 
 DATA = f"{LOAD}\n%config AgentNB.replay = True\nimport pandas as pd\ndf = pd.DataFrame({{'mass': [3750.0]}})"
 MASS = "df.mass.tolist()"
@@ -16,7 +16,7 @@ def test_a_reworded_step_stops_its_old_copy_with_or_without_the_store(open_noteb
     notebook.run_all()
     button(notebook.page, "Apply").click()
     expect(notebook.cells.nth(1)).to_contain_text("replayed, no model call")
-    button(notebook.page, "Insert code below").click()
+    choose(notebook.page, "Insert code")
     notebook.set_source(1, notebook.sources[1].replace("Put the mass in kg", "Convert grams to kilograms"))
     for _ in range(2):
         notebook.restart_and_run_all()
@@ -31,7 +31,7 @@ def test_a_second_opinion_on_an_earlier_step_leaves_later_changes_alone(open_not
     notebook = open_notebook(DATA, *steps)
     notebook.run_all()
     expect(notebook.cells.nth(2)).to_contain_text("Ran, unchecked")
-    button(notebook.cells.nth(1), "Second opinion").click()
+    choose(notebook.cells.nth(1), "Second opinion")
     expect(notebook.cells.nth(1)).to_contain_text("Rerun from the cell that loads `df`")
     assert notebook.value(MASS) == "[7.5]"
     model.says("df['mass'] = df.mass / 1e3")

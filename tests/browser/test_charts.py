@@ -3,12 +3,13 @@
 import json
 
 import nbformat
+import pytest
 from playwright.sync_api import expect
 
 from agentnb.record import Attempt
 from agentnb.render.bundle import outputs
 from agentnb.render.charts import plotly, vega_lite
-from tests.browser.pages import LOAD, NotebookPage, button
+from tests.browser.pages import LOAD, NotebookPage, choose
 from tests.render import charts, runs
 from tests.servers import eventually
 
@@ -67,9 +68,10 @@ def test_hostile_specs_make_no_request_though_each_does_without_the_guard(open_n
     assert [path for path in requested if path.startswith("guarded")] == []
 
 
-def test_ordinary_charts_are_drawn(open_notebook):
+@pytest.mark.parametrize("part", [slice(1), pytest.param(slice(1, None), marks=pytest.mark.matrix)])
+def test_ordinary_charts_are_drawn(open_notebook, part):
     notebook = open_notebook("", kernel=False)
-    for source in (*charts.PLOTLY, *charts.ALTAIR, charts.QUOTED):
+    for source in (*charts.PLOTLY[part], *charts.ALTAIR[part], charts.QUOTED):
         show(notebook, guarded(charts.ordinary(source)))
         wait_until_drawn(notebook)
         expect(notebook.page.locator(DRAWN).first).to_be_visible()
@@ -128,12 +130,12 @@ def test_insert_and_run_shows_a_refused_chart_and_never_runs_an_edited_copy(open
     expect(notebook.cells.nth(1)).to_contain_text("it has a link or HTML in its text")
     expect(page.locator(DRAWN)).to_have_count(0)
     for count in (3, 4):
-        button(page, "Insert and run").click()
+        choose(page, "Insert and run")
         expect(notebook.cells.nth(2).locator(".jp-InputPrompt")).to_have_text(f"[{count}]:")
         expect(notebook.cells.nth(2).locator(".gtitle a")).to_have_text("Mine")
     assert len(notebook.sources) == 3
 
     notebook.ask("model.cells.get(2).sharedModel.updateSource(1e4, 1e4, '\\nedited = 1')")
-    button(page, "Insert and run").click()
+    choose(page, "Insert and run")
     expect(page.get_by_text("has been edited since")).to_be_visible()
     assert notebook.value("'edited' in globals()") == "False"

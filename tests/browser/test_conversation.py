@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import LOAD, button, say
+from tests.browser.pages import LOAD, button, choose, say
 from tests.scripted import Reply, held
 from tests.servers import eventually
 
@@ -55,8 +55,8 @@ def test_inserted_code_applies_its_change_once_and_gives_way_to_newer_code(open_
     model.says("scale = 1000\ndf['mass'] = df.mass / scale", "df['mass'] = (df.mass / 1000).round()")
     notebook = open_notebook(DATA, TO_KG)
     notebook.run_all()
-    expect(notebook.page.locator(".agentnb-primary:visible")).to_have_text("Replace with code")
-    button(notebook.page, "Insert code below").click()
+    expect(notebook.page.locator(".agentnb-controls > button").first).to_have_text("Replace with code")
+    choose(notebook.page, "Insert code")
     assert notebook.sources[2].startswith("# agentnb step ")
     notebook.run(2)
     notebook.settle()
@@ -68,7 +68,7 @@ def test_inserted_code_applies_its_change_once_and_gives_way_to_newer_code(open_
     expect(notebook.page.locator(".agentnb-run .agentnb-answer")).to_contain_text("round()")
     notebook.run(2)
     expect(notebook.cells.nth(2)).to_contain_text("not run")
-    button(notebook.page, "Insert code below").click()
+    choose(notebook.page, "Insert code")
     assert [source.endswith(".round()") for source in notebook.sources] == [False, False, True]
     notebook.restart_and_run_all()
     assert (notebook.value(MASS), notebook.value("'scale' in dir()")) == ("[6.0]", "False")
@@ -79,7 +79,7 @@ def test_replace_with_code_leaves_a_plain_cell_whose_checks_can_fail(open_notebo
     more = "\nexpect(df).rows(len(before.df))\n--- hidden\ndef test_top():\n    assert df.mass.max() == 6.3"
     notebook = open_notebook(DATA, TO_KG + more)
     notebook.run_all()
-    button(notebook.page, "Insert code below").click()
+    choose(notebook.page, "Insert code")
     button(notebook.page, "Replace with code").click()
     _, plain = notebook.sources
     assert (plain.startswith("# Put the mass in kg.\n"), "agentnb step" in plain) == (True, False)
@@ -114,7 +114,7 @@ def test_apply_takes_out_the_copy_that_lacks_its_change(open_notebook, model):
     model.says("df['mass'] /= 1000")
     notebook = open_notebook(DATA, "%%agent\nPut the mass of df in kg.")
     notebook.run_all()
-    button(notebook.page, "Insert and run").click()
+    choose(notebook.page, "Insert and run")
     notebook.settle()
     assert (len(notebook.sources), notebook.value(MASS)) == (3, "[6300.0]")
     button(notebook.page, "Apply").click()
@@ -132,8 +132,8 @@ def test_replace_with_code_makes_a_change_only_if_it_was_applied(open_notebook, 
     ]
     notebook = open_notebook(DATA, *cells)
     notebook.run_all()
-    button(notebook.cells.nth(4), "Replace with code").click()
-    button(notebook.cells.nth(1), "Replace with code").click()
+    choose(notebook.cells.nth(4), "Replace with code")
+    choose(notebook.cells.nth(1), "Replace with code")
     assert not any("%agent" in source for source in notebook.sources)
     notebook.restart_and_run_all()
     assert (notebook.value(MASS), notebook.value("float(grams)")) == ("[6.3]", "6300.0")
@@ -152,7 +152,7 @@ def test_fix_with_agent_runs_at_the_first_press_and_replaces_the_broken_cell(ope
     assert notebook.sources[2:] == [LOAD, "%agent fix"]
 
     notebook.run(3)
-    expect(notebook.page.locator(".agentnb-preview")).to_have_text("total · 30")
+    expect(notebook.page.locator(".agentnb-preview")).to_have_text("total: 30")
     assert failing in model.prompt()
     assert "TypeError: len() takes no keyword arguments" in model.prompt()
     button(notebook.page, "Replace the broken cell").click()

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import LOAD, button
+from tests.browser.pages import LOAD, button, unfold
 from tests.servers import eventually
 
 CELL = "%%agent --no-audit --timeout 10min\nCount the orders in `engine`, as `n`.\n---\nassert n == 3"
@@ -32,7 +32,8 @@ def test_statements_are_listed_and_stop_ends_one_on_the_server(open_notebook, mo
     expect(lists.last.locator(".agentnb-error")).to_contain_text("cancelled on the server")
 
     notebook.run(1)
-    expect(cell.locator(".agentnb-run .agentnb-headline")).to_contain_text("ran 1 statement")
+    expect(cell.locator(".agentnb-run .agentnb-costs")).to_contain_text("ran 1 statement")
+    unfold(cell)
     expect(lists.locator(".agentnb-code")).to_be_hidden()
     lists.get_by_text("1 SQL statement · 1 row").click()
     expect(lists.locator(".agentnb-code")).to_be_visible()

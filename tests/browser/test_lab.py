@@ -1,11 +1,13 @@
 import re
+from pathlib import Path
 
 import nbformat
+import pytest
 from playwright.sync_api import expect
 
-from agentnb.record import MIME_TYPE, Attempt
+from agentnb.record import MIME_TYPE, Attempt, Step
 from agentnb.render.bundle import bundle
-from tests.browser.pages import LOAD, button
+from tests.browser.pages import LOAD, button, unfold
 from tests.render import runs
 from tests.scripted import held
 from tests.servers import eventually
@@ -67,6 +69,7 @@ def test_a_run_streams_and_is_saved_and_inserts_when_reopened_with_no_kernel(ope
         True,
     ]
     expect(attempt(notebook, 1).locator(".agentnb-output")).to_have_text(MARKUP)
+    expect(attempt(notebook, 1)).to_be_visible()
     expect(button(page, "Stop")).to_have_count(0)
     code = attempt(notebook, 3).locator(".agentnb-answer pre").text_content()
     notebook.wait_for_kernel()
@@ -79,7 +82,7 @@ def test_a_run_streams_and_is_saved_and_inserts_when_reopened_with_no_kernel(ope
             notebook.path.write_text(notebook.path.read_text().replace("x = 1", "x = 10"))
         notebook.open_in_lab(kernel=False)
         assert notebook.ask("model.cells.get(1).trusted") is trusted
-        button(page, "Insert code below").click()
+        button(page, "Insert code").click()
         assert notebook.sources[2] == code
         assert notebook.ask("sessionContext.session") is None
         expect(attempt(notebook, 1).locator(".agentnb-output")).to_have_text(MARKUP)
@@ -97,7 +100,7 @@ def test_stop_ends_a_run_and_insert_works_while_the_kernel_is_busy(open_notebook
 
     notebook.run(1)
     expect(running.locator(".agentnb-output")).to_have_text("under way")
-    button(notebook.cells.nth(2), "Insert code below").click()
+    button(notebook.cells.nth(2), "Insert code").click()
     assert notebook.sources[3:] == [runs.RIGHT]
     button(running, "Stop").click()
     expect(running.locator(".agentnb-run")).to_contain_text("Interrupted")
@@ -125,7 +128,7 @@ def test_stop_ends_a_run_and_insert_works_while_the_kernel_is_busy(open_notebook
 def test_insert_goes_under_the_owner_once_in_one_undo_step_and_runs_nothing(open_notebook):
     notebook = open_notebook("above = 1", saved(runs.passed()), "below = 1", "last = 1", kernel=False)
     page, before = notebook.page, notebook.sources
-    insert = button(page, "Insert code below")
+    insert = button(page, "Insert code")
 
     notebook.select(3)
     insert.dispatch_event("click")  # a real press would move the cursor to the owner first
@@ -142,15 +145,56 @@ def test_insert_goes_under_the_owner_once_in_one_undo_step_and_runs_nothing(open
     insert.click()
     assert (len(notebook.sources), notebook.active) == (5, 2)
 
+    unfold(page)
     attempt(notebook, 1).locator("summary").focus()
     page.keyboard.press("Enter")
     page.keyboard.press("Tab")
-    expect(button(page, "Insert failing code below")).to_be_focused()
+    expect(button(page, "Insert failing code")).to_be_focused()
     page.keyboard.press("Enter")
     assert notebook.sources[2] == runs.WRONG
 
-    button(attempt(notebook, 2), "Copy").click()
-    assert page.evaluate("navigator.clipboard.readText()") == runs.RIGHT
+
+def test_a_run_has_one_action_and_a_box_and_a_menu_that_the_keyboard_works(open_notebook):
+    run = runs.passed(warnings=[], tests=runs.ROWS, step=Step("ab12"))
+    notebook = open_notebook(saved(run), "below = 1", kernel=False)
+    page, before = notebook.page, notebook.sources
+    shown, opener, menu = page.locator(".agentnb-run"), button(page, "More actions"), page.locator(".lm-Menu")
+    code = shown.locator(".agentnb-passed > .agentnb-answer").text_content()
+    expect(shown.get_by_role("button")).to_have_text(["Insert code", ""])
+    status, box = shown.locator(".agentnb-headline").bounding_box(), opener.bounding_box()
+    assert status["y"] <= box["y"] + box["height"] / 2 <= status["y"] + status["height"]
+
+    def press(*keys):
+        for key in keys:
+            page.keyboard.press(key)
+
+    shown.get_by_role("textbox").focus()
+    press("Tab", "Tab")
+    for opening, closing in (("Enter", "Escape"), ("Space", "Tab"), ("ArrowDown", "Escape")):
+        expect(opener).to_be_focused()
+        press(opening)
+        expect(menu.get_by_role("menuitem", name="Insert and run")).to_be_focused()
+        expect(opener).to_have_attribute("aria-expanded", "true")
+        press("ArrowUp")
+        expect(menu.get_by_role("menuitem", name="Second opinion")).to_be_focused()
+        press("b", "x", closing)  # which in the notebook would add a cell and cut one
+        expect(menu).to_have_count(0)
+        expect(opener).to_have_attribute("aria-expanded", "false")
+    press("Enter", "ArrowDown", "ArrowDown", "ArrowDown", "Enter")
+    assert page.evaluate("navigator.clipboard.readText()") == code
+    expect(opener).to_be_focused()
+    assert (notebook.sources, notebook.active, notebook.ask("content.mode")) == (before, 0, "command")
+
+    for menus in (1, 0):
+        opener.click()
+        expect(menu).to_have_count(menus)
+
+
+def test_a_run_that_an_earlier_release_saved_has_its_buttons(open_notebook):
+    old = nbformat.read(Path(__file__).parents[1] / "formats/run-1.ipynb", 4).cells[-1]
+    notebook = open_notebook(nbformat.v4.new_code_cell(old.source, outputs=old.outputs), kernel=False)
+    button(notebook.page, "Insert code").click()
+    assert notebook.sources[1:] == ["total = sum(numbers)"]
 
 
 def test_a_suggested_check_joins_the_visible_tests_of_its_own_agent_cell(open_notebook):
@@ -209,7 +253,8 @@ def test_a_tampered_run_is_inert_and_inserts_only_what_is_seen(open_notebook):
     )
     page = notebook.page
     expect(notebook.cells.nth(1)).to_contain_text("Run its cell again")
-    button(page, "Insert code below").click()
+    button(page, "Insert code").click()
+    unfold(page)
     seen = attempt(notebook, 2).locator(".agentnb-answer pre").inner_text()
     assert notebook.sources[1] == seen == runs.RIGHT + "a()b()c()d()e() # \nf() \\u202e"
     assert (
@@ -263,12 +308,13 @@ def test_the_palette_makes_an_agent_cell_whose_task_is_prose_and_whose_tests_are
     expect(editor.locator(".agentnb-prose")).to_have_count(0)
 
 
+@pytest.mark.matrix
 def test_notebook_7_inserts_a_document_as_python(open_notebook):
     run = runs.passed(kind="json", attempts=[Attempt('{"late": true}')])
     notebook = open_notebook(saved(run), "below = 1", notebook7=True)
     assert notebook.page.evaluate("window.jupyterapp.name") == "Jupyter Notebook"
     notebook.select(1)
-    button(notebook.page, "Insert code below").click()
+    button(notebook.page, "Insert code").click()
     assert notebook.sources[1:] == ["delays = {'late': True}", "below = 1"]
 
 

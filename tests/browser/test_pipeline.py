@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import LOAD, button
+from tests.browser.pages import LOAD, button, choose, offered, unfold
 
 DATA = f"""{LOAD}
 %config AgentNB.replay = True
@@ -47,7 +47,7 @@ def test_a_check_cell_fails_is_mended_gains_a_check_and_outlives_the_page(open_n
     notebook = open_notebook(DATA, f"%%check\n{broken}\n{TESTS}")
     page, cell = notebook.page, notebook.cells.nth(1)
     notebook.run_all()
-    expect(cell.locator("li.agentnb-failed")).to_be_visible()
+    expect(cell.locator(".agentnb-failure li")).to_be_visible()
     expect(cell.locator(".agentnb-warning")).to_contain_text("Line 5")
     expect(cell.locator(".agentnb-run").locator("button, input")).to_have_text(["Fix with agent"])
     assert [cell.locator(f".cm-line.agentnb-{part}").count() for part in ("code", "rule")] == [4, 1]
@@ -57,6 +57,7 @@ def test_a_check_cell_fails_is_mended_gains_a_check_and_outlives_the_page(open_n
     assert notebook.sources[1:] == [f"%%check\n{CODE}\n{TESTS}"]
 
     notebook.run(1)
+    unfold(cell)
     cell.get_by_text("Your checks catch").click()
     button(cell, "Add this check").first.click()
     assert notebook.sources[1].startswith(f"%%check\n{CODE}\n{TESTS}\nexpect(done)")
@@ -74,10 +75,10 @@ def test_suggested_checks_are_added_unrun_and_a_cached_step_becomes_a_check_cell
     notebook = open_notebook(DATA, f"%%agent --cache\n{TASK}\n{TESTS}")
     page, cell = notebook.page, notebook.cells.nth(1)
     notebook.run_all()
-    button(page, "Suggest checks").click()
+    choose(page, "Suggest checks")
     expect(cell.locator(".agentnb-warning .agentnb-suggestion pre")).to_have_text(disputed)
     expect(cell.locator(".agentnb-headline")).to_contain_text("cached")
-    expect(button(page, "Suggest checks")).to_have_count(0)
+    assert {"Suggest checks", "Second opinion"}.intersection(offered(page)) == {"Second opinion"}
     button(cell.locator("details", has_text="The model suggests"), "Add this check").click()
     assert notebook.sources[1] == f"%%agent --cache --suggest\n{TASK}\n{TESTS}\n{agreed}"
     notebook.settle()
@@ -85,7 +86,7 @@ def test_suggested_checks_are_added_unrun_and_a_cached_step_becomes_a_check_cell
 
     notebook.run(1)
     expect(cell).to_contain_text("Passed 3 checks")
-    button(page, "as %%check").click()
+    choose(page, "Replace with %%check")
     assert notebook.sources[1:] == [f"%%check\n# {TASK}\n{CODE}\n{TESTS}\n{agreed}"]
     notebook.run(1)
     expect(cell).to_contain_text("Passed 3 checks")

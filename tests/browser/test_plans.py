@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from agentnb.record import Attempt, Chart
 from agentnb.render.bundle import outputs
 from tests import plans
-from tests.browser.pages import LOAD, button
+from tests.browser.pages import LOAD, button, choose
 from tests.render import runs
 from tests.scripted import Reply, held
 
@@ -56,7 +56,7 @@ def test_a_task_is_planned_stopped_continued_steered_and_turned_into_cells_that_
     expect(page.locator(".agentnb-headline")).to_contain_text(["replayed, no model call"] * 3)
     assert notebook.value("totals.to_dict()") == "{'a': 2, 'b': 4, 'c': 5}"
     assert model.requests + model.reviews == []
-    button(notebook.cells.nth(2), "Replace with code").click()
+    choose(notebook.cells.nth(2), "Replace with code")
     expect(notebook.cells.nth(2)).not_to_contain_text("%%agent")
 
 

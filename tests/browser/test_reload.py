@@ -200,7 +200,7 @@ def test_a_kernel_with_no_agentnb_is_sent_no_code(open_notebook, server):
     notebook.save()
     notebook.reopen()
     notebook.assert_untouched()
-    assert notebook.value("ran, 'agentnb' in __import__('sys').modules") == "([], False)"
+    assert notebook.value("ran, 'agentnb' in get_ipython().extension_manager.loaded") == "([], False)"
     assert "UNKNOWN" not in server.log.read_text()
 
 

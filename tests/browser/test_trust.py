@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.browser.pages import LOAD, button
+from tests.browser.pages import LOAD, button, choose, unfold
 
 DATA = f"""{LOAD}
 %config AgentNB.replay = True
@@ -25,6 +25,7 @@ def test_a_doubt_is_sent_with_a_click_and_a_suggestion_and_a_second_opinion_are_
     expect(page.locator(".agentnb-warning")).to_have_count(0)
 
     expect(button(page, "Add this check")).to_have_count(0)  # until the line is opened
+    unfold(page)
     page.get_by_text("Your checks catch 2 of").click()
     button(page, "Add this check").first.click()
     assert notebook.sources[1].endswith(
@@ -34,7 +35,7 @@ def test_a_doubt_is_sent_with_a_click_and_a_suggestion_and_a_second_opinion_are_
     notebook.run(1)
     expect(page.locator(".agentnb-headline")).to_contain_text("Passed 2 checks")
 
-    button(page, "Second opinion").click()
+    choose(page, "Second opinion")
     expect(page.locator(".agentnb-warning")).to_contain_text("for id=2, -2.5 here and 2.5 there")
     notebook.restart_and_run_all()
     expect(page.locator(".agentnb-headline")).to_contain_text("a second opinion differs")

@@ -7,8 +7,7 @@ import nbformat
 from playwright.sync_api import expect
 
 from agentnb.record import MIME_TYPE, Attempt, Clarification, Preview, Reading
-from tests.browser.pages import LOAD, button
-from tests.browser.test_conversation import say
+from tests.browser.pages import LOAD, button, say, unfold
 from tests.browser.test_lab import attempt, saved
 from tests.render import runs
 from tests.scripted import Reply, code
@@ -49,7 +48,8 @@ def test_saved_words_readings_and_questions_stay_text_trusted_or_not(open_notebo
         for cell in notebook.cells.all()[:2]:
             assert_harmless(cell, [path for path in fetched if path != "last"])
             expect(cell.locator(".agentnb-words ol")).to_have_attribute("start", "2024")
-        expect(notebook.cells.nth(1).get_by_text("To use a reading")).to_be_visible()
+        notebook.cells.nth(1).locator(".agentnb-reading summary").click()
+        expect(notebook.cells.nth(1).locator(".agentnb-reading .agentnb-hint")).to_be_visible()
         notebook.page.evaluate(f"for (const cell of {notebook.PANEL}.model.cells) cell.trusted = true")
         notebook.save()
         notebook.close()
@@ -65,9 +65,12 @@ def test_the_main_buttons_have_the_accepted_code_wherever_it_stands(open_noteboo
         (runs.explored(attempts=failed, accepted=0), "first"),
     ):
         notebook = open_notebook(saved(run, ASKED), kernel=False)
+        unfold(notebook.page)
         attempt(notebook, 2 - run.accepted).locator("summary").first.click()
-        expect(button(notebook.page, "Insert and run")).to_have_count(1)
-        button(notebook.page, "Insert code below").click()
+        expect(notebook.page.locator(".agentnb-attempt").get_by_role("button", name="Insert")).to_have_count(
+            1
+        )
+        button(notebook.page, "Insert code").click()
         assert notebook.sources[1:] == [accepted]
         notebook.close()
 

@@ -19,7 +19,8 @@ def test_a_look_goes_back_to_the_model_costs_no_attempt_and_binds_nothing(kernel
     model.says("# look\nkinds = df.species.unique().tolist()\nkinds", "df.species.str.strip().nunique()")
     done = kernel.ok("%%agent -n 1\nHow many kinds are there?")
     assert "['Adelie ', 'Gentoo']" in model.prompt(1)
-    assert done.bundle["text/plain"].startswith("2\n○ Ran, unchecked · used df · looked at 1 thing")
+    assert done.bundle["text/plain"].startswith("2\n○ Ran, unchecked\n")
+    assert "used df · looked at 1 thing" in done.bundle["text/plain"]
     assert kernel.value("'kinds' in globals()") == "False"
 
     model.says("# look\nprint(df)\ndf", "len(df)")

@@ -137,7 +137,7 @@ def test_a_repair_is_no_plain_pass_and_shows_its_diff_and_assumptions_open(model
         "Repaired: review the change",
         ["drift", "repaired"],
     )
-    top = run_html(run).partition("</style>")[2].partition("agentnb-preview")[0]
+    top = run_html(run).partition("</style>")[2].partition("</summary>\n<details")[0]
     assert all(
         part in top for part in ("passed 1 check", "cost is the old price", " open>", "agentnb-removed")
     )
