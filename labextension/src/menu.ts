@@ -53,10 +53,11 @@ function open(opener: HTMLButtonElement, groups: Action[][]): void {
       menu.dispose();
     });
   });
-  menu.node.addEventListener('keydown', ({ key }) => {
-    if (key === 'Tab') {
+  menu.node.addEventListener('keydown', event => {
+    event.preventDefault(); // Lumino does so too, but not once the menu has closed
+    if (event.key === 'Tab') {
       menu.close();
-    } else if (key === ' ') {
+    } else if (event.key === ' ') {
       menu.triggerActiveItem();
     }
   });

@@ -155,7 +155,7 @@ def test_insert_goes_under_the_owner_once_in_one_undo_step_and_runs_nothing(open
 
 
 def test_a_run_has_one_action_and_a_box_and_a_menu_that_the_keyboard_works(open_notebook):
-    run = runs.passed(warnings=[], tests=runs.ROWS, step=Step("ab12"))
+    run = runs.passed(warnings=[], tests=runs.ROWS, hidden="assert delays.n.min() > 0", step=Step("ab12"))
     notebook = open_notebook(saved(run), "below = 1", kernel=False)
     page, before = notebook.page, notebook.sources
     shown, opener, menu = page.locator(".agentnb-run"), button(page, "More actions"), page.locator(".lm-Menu")
@@ -180,7 +180,7 @@ def test_a_run_has_one_action_and_a_box_and_a_menu_that_the_keyboard_works(open_
         press("b", "x", closing)  # which in the notebook would add a cell and cut one
         expect(menu).to_have_count(0)
         expect(opener).to_have_attribute("aria-expanded", "false")
-    press("Enter", "ArrowDown", "ArrowDown", "ArrowDown", "Enter")
+    press("Enter", "ArrowDown", "ArrowDown", "ArrowDown", "Space")
     assert page.evaluate("navigator.clipboard.readText()") == code
     expect(opener).to_be_focused()
     assert (notebook.sources, notebook.active, notebook.ask("content.mode")) == (before, 0, "command")
@@ -188,6 +188,9 @@ def test_a_run_has_one_action_and_a_box_and_a_menu_that_the_keyboard_works(open_
     for menus in (1, 0):
         opener.click()
         expect(menu).to_have_count(menus)
+    opener.focus()
+    press("Enter", "ArrowDown", "Enter")
+    assert "%%agent" not in notebook.sources[0]  # it was replaced with code
 
 
 def test_a_run_that_an_earlier_release_saved_has_its_buttons(open_notebook):

@@ -122,17 +122,17 @@ def with_chart(chart, **changes):
     )
 
 
-def test_the_best_attempts_chart_is_saved_once_and_comes_first_if_it_is_the_answer():
+def test_the_best_attempts_chart_is_saved_once_and_comes_first_if_it_passed():
     chart = plotly({"name": "only here"})
-    answer, checked = outputs(with_chart(chart, tests_by="nobody")), outputs(with_chart(chart))
-    assert [PLOTLY in output for output in (*answer, *checked)] == [True, False, False, True]
+    answer, failed = outputs(with_chart(chart)), outputs(with_chart(chart, status="failed"))
+    assert [PLOTLY in output for output in (*answer, *failed)] == [True, False, False, True]
     assert json.dumps(answer).count("only here") == 1
     assert "pip install plotly" in answer[0]["text/plain"]
     assert outputs(from_json(answer[1][MIME_TYPE])) == answer[1:]
 
 
 def test_a_spec_in_a_record_from_a_file_is_checked_again():
-    _, line = outputs(from_json(to_json(with_chart(charts.fetching(URL)["layout-image"]))))
+    line, _ = outputs(from_json(to_json(with_chart(charts.fetching(URL)["layout-image"]))))
     assert list(line) == ["text/plain"]
     assert "Insert and run" in line["text/plain"]
 
@@ -141,7 +141,7 @@ def test_a_spec_in_a_record_from_a_file_is_checked_again():
 def test_a_secret_is_masked_in_a_charts_text_and_its_numbers_stay_whole(secret):
     numbers = {"x": [12345678], "y": {"dtype": "i1", "bdata": "12345678"}}
     run = map_text(with_chart(plotly({"name": f"key {secret}", **numbers})), Secrets([secret]).mask)
-    assert outputs(run)[1][PLOTLY]["data"] == [{"name": "key [masked]", **numbers}]
+    assert outputs(run)[0][PLOTLY]["data"] == [{"name": "key [masked]", **numbers}]
 
 
 def test_a_terminal_says_that_there_is_a_chart():
