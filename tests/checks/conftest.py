@@ -14,8 +14,13 @@ from tests.conftest import lacks
 from tests.database_servers import PostgreSQL
 
 IN_MEMORY = ["pandas", "polars", "pyarrow"]
-LAZY = ["polars lazy", "duckdb", pytest.param("spark", marks=pytest.mark.heavy)]
+LAZY = ["polars lazy", "duckdb"]
+SPARK = pytest.param("spark", marks=[pytest.mark.heavy, pytest.mark.matrix])
 IBIS = ["ibis memtable", pytest.param("ibis postgres", marks=pytest.mark.heavy)]
+# For a test that reaches code of Spark's own. Those are in one file, since each worker starts its own JVM.
+always_on_spark = pytest.mark.parametrize(
+    "kind", [*IN_MEMORY, *LAZY, pytest.param("spark", marks=pytest.mark.heavy), *IBIS], indirect=True
+)
 
 
 def library(name):
@@ -95,11 +100,11 @@ def kind_named(request):
     return lambda name: made.get(name) or made.setdefault(name, Kind(name, request))
 
 
-@pytest.fixture(params=[*IN_MEMORY, *LAZY, *IBIS])
+@pytest.fixture(params=[*IN_MEMORY, *LAZY, SPARK, *IBIS])
 def kind(request, kind_named):
     return kind_named(request.param)
 
 
-@pytest.fixture(params=LAZY)
+@pytest.fixture(params=[*LAZY, SPARK])
 def lazy(request, kind_named):
     return kind_named(request.param)

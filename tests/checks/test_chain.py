@@ -102,7 +102,9 @@ def cases(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(params=VERSIONS)
+@pytest.fixture(
+    params=[VERSIONS[0], *(pytest.param(v, marks=pytest.mark.matrix) for v in VERSIONS[1:-1]), VERSIONS[-1]]
+)
 def other_python(request):
     prefix = PYTHONS / request.param
     if not (prefix / "bin/pytest").exists():

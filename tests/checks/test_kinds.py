@@ -11,6 +11,7 @@ import pytest
 
 from agentnb.checks import expect
 from tests.checks.chains import INF, NAN, agree, problems
+from tests.checks.conftest import always_on_spark
 
 PEOPLE = {
     "name": ["Ada", "Bo", "Cy", "Di"],
@@ -122,6 +123,7 @@ def test_numbers_are_compared_exactly(kind):
     agree(table, cases)
 
 
+@always_on_spark
 def test_times_are_moments(kind):
     night = pd.date_range("2022-10-30 01:00", periods=8, freq="30min", tz="Europe/Berlin").as_unit("us")
     table = kind({
@@ -173,6 +175,7 @@ def test_an_empty_table_passes_rules_about_every_row(kind):
     agree(kind(pa.table(PEOPLE)[:0]), cases, full=pa.table(PEOPLE))
 
 
+@always_on_spark
 def test_patterns_mean_what_they_do_in_python(kind):
     texts = ["12", "٣٤", "é_", "ab\n", "a\rb", "A B", "a\u00a0b", "É", "", "a.b", "[x]"]
     patterns = [
@@ -189,6 +192,7 @@ def test_patterns_mean_what_they_do_in_python(kind):
     agree(kind({"s": texts}), cases)
 
 
+@always_on_spark
 def test_labels_may_hold_anything(kind):
     table = kind({"a.b": [1, 2], 'say "x"': [1.0, NAN], "^c1$": ["x", "y"], "c0": [5, 6], "rows": [1, 1]})
     cases = {"unique('a.b').between('c0', 5).where('`a.b` > 1').one_of('^c1$', ['y'])": 0, "no_nulls()": 1}
@@ -248,6 +252,13 @@ def test_the_other_table_may_be_of_any_kind(kind, other, kind_named):
 def test_the_other_table_may_be_in_spark(mine, kind_named):
     other = kind_named("spark")({"id": [1, 2]})
     agree(kind_named(mine)({"id": [1, 3, 3]}), {"references(other, 'id')": 2}, other=other)
+
+
+@pytest.mark.heavy
+def test_a_column_of_a_spark_table_marks_the_rows_that_a_where_has_left(kind_named):
+    table = kind_named("spark")({"id": [1, 2, 3]})
+    (problem,) = problems(table, "where('id > 1').satisfies(last)", last=table.id == 3)
+    assert problem.counts == {"rows": 2, "offending": 1}
 
 
 def test_totals_are_reconciled_by_several_keys_and_under_another_name(kind):
