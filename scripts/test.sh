@@ -7,6 +7,6 @@ cd "$(dirname "$0")/.."
 for step in "labextension.sh install" "sandbox-fixtures.sh wheels"; do
     scripts/$step || [ -z "${TEST_BACKENDS:-}" ]
 done
-# One worker more than two cores, since tests wait for kernels, containers and time limits.
+# Two workers a core, since tests wait for kernels, containers and time limits.
 # Files start in the order that tests/conftest.py gives them.
-exec ${TEST_BACKENDS:+python scripts/cluster.py} pytest -n 3 --dist loadfile --no-loadscope-reorder "$@"
+exec ${TEST_BACKENDS:+python scripts/cluster.py} pytest -n 4 --dist loadfile --no-loadscope-reorder "$@"

@@ -33,6 +33,17 @@ def pytest_configure():
         forked_kernels.install()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Or the garbage collector would walk all the tests and libraries again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def is_a_repeat(item):
     """Whether only `make test-all` runs it."""
     backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
@@ -55,7 +66,6 @@ def pytest_collection_modifyitems(config, items):
         item.path: first.get(item.path.parent.name, first.get(item.path.name, len(first))) for item in items
     }
     items.sort(key=lambda item: (places[item.path], -heavy[item.path], item.path))
-    gc.freeze()  # or each full collection walks all the tests and libraries
 
 
 def lacks(reason):

@@ -217,7 +217,7 @@ ACTIONS = {
 
 
 @pytest.mark.parametrize("in_lab", [True, False], ids=["JupyterLab", "cell ids alone"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.matrix) for n in (1, 2))])
 def test_each_variable_is_what_plain_python_gives_or_the_cell_says_otherwise(kernel, model, seed, in_lab):
     notebook = Notebook(kernel, model, 2 * seed + in_lab, in_lab)
     notebook.write_step()

@@ -66,7 +66,7 @@ result = cross_val_score(DummyClassifier(), [[0]] * 8, [0, 1] * 4, cv=2, n_jobs=
     assert box.value(f"{code}\nresult = None", code, timeout=300) == 0.5
 
 
-@pytest.mark.parametrize("cpus", [1, 2])
+@pytest.mark.parametrize("cpus", [1, pytest.param(2, marks=pytest.mark.one_backend)])
 def test_whoever_counts_cores_is_told_cpus_with_no_warning(box, cpus):
     code = """
 import duckdb, importlib.util, multiprocessing, os, subprocess, sys

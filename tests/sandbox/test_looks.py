@@ -119,6 +119,7 @@ def test_runs_in_two_threads_keep_their_own_variables(start):
     assert (seen, second.look("kept").lost, first.shown("kept")) == ([NO_TRACE, "2"], "", "1")
 
 
+@pytest.mark.one_backend
 def test_memory_that_a_look_holds_does_not_count_against_an_attempt(start):
     run = start()
     run.shown("hoard = b'x' * 150 * 2**20")
@@ -153,7 +154,12 @@ def test_a_look_whose_source_hides_a_variable_counts_once(start):
 
 
 @pytest.mark.parametrize(
-    "case", ["endless loop", "memory", "threads", "scratch", "printing", "os._exit", "segfault"]
+    "case",
+    ["endless loop", "memory"]
+    + [
+        pytest.param(c, marks=pytest.mark.one_backend)
+        for c in ("threads", "scratch", "printing", "os._exit", "segfault")
+    ],
 )
 def test_a_runaway_look_names_its_cause_and_earlier_variables_stay(start, case):
     code, settings, cause, _ = CASES[case]
