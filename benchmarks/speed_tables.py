@@ -6,7 +6,7 @@ import pickle
 import threading
 from decimal import Decimal
 from functools import partial
-from unittest.mock import Mock, patch
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -69,10 +69,9 @@ def transfer(model):
     table.iloc[0, 0] += 1
 
     model.says("rows = 0", "rows = 1", "rows = len(table)")
-    send = Mock(wraps=Channel.send)
-    with patch.object(Channel, "send", lambda *args, **fields: send(*args, **fields)):
+    with patch.object(Channel, "put", autospec=True, side_effect=Channel.put) as put:
         run = passing("Count the `rows` of `table`.", "assert rows == len(table)", {"table": table})
-    copies = sum(call.args[1] == "hold" for call in send.call_args_list)
+    copies = put.call_count
     later = f"a later attempt takes {shown(run.attempts[-1].seconds)}"
     yield Row("Times it is sent in three attempts", later, str(copies), "1", copies == 1)
 

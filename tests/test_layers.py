@@ -9,7 +9,13 @@ import pytest
 import agentnb
 
 LAYERS = [
-    *("errors gc_pause seccomp validation", "text", "databases standins.proxy", "values", "checks libraries"),
+    *(
+        "errors gc_pause seccomp validation",
+        "linux text",
+        "databases standins.proxy",
+        "values",
+        "checks libraries",
+    ),
     *("record settings", "cell", "protocol steps", "review standins", "guest state", "sandbox"),
     *(
         "context model standins.notebook",

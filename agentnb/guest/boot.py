@@ -1,7 +1,9 @@
 """A sandbox runs this file first. It reads the rest of the guest from stdin, so no image contains that."""
 
+import binascii
 import importlib.util
 import json
+import marshal
 import os
 import site
 import sys
@@ -12,7 +14,7 @@ from types import ModuleType
 class Sources:
     """This finder imports the modules that the kernel sent."""
 
-    def __init__(self, files: dict[str, str]) -> None:
+    def __init__(self, files: dict[str, dict[str, str]]) -> None:
         self._files = files
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
@@ -27,11 +29,14 @@ class Sources:
 
     def exec_module(self, module: ModuleType) -> None:
         path = getattr(module.__spec__, "origin", "")
-        exec(compile(self._files[path], path, "exec"), vars(module))
+        if code := self._files[path].get("code"):
+            exec(marshal.loads(binascii.a2b_base64(code)), vars(module))
+        else:
+            exec(compile(self._files[path]["source"], path, "exec"), vars(module))
 
 
-def receive(size: int) -> bytes:
-    data = b""
+def receive(size: int) -> bytearray:
+    data = bytearray()
     while len(data) < size:
         data += os.read(0, size - len(data)) or sys.exit()
     return data
@@ -45,7 +50,7 @@ if __name__ == "__main__":
         site.addsitedir(folder)
     # The finder of an editable install points into its project, which cannot be read here.
     sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in finder.__module__]
-    sys.meta_path.insert(0, Sources(greeting.pop("sources")))
+    sys.meta_path.insert(0, Sources(greeting.pop("modules")))
     if lacking := [name for name in greeting.pop("needs") if not importlib.util.find_spec(name)]:
         sys.exit(f"its Python lacks {', '.join(lacking)}")
 

@@ -29,6 +29,7 @@ from agentnb.values.packing.pack import is_local
 class Namespace:
     def __init__(self, shell: InteractiveShell, history: History, cells: Cells) -> None:
         self._shell, self._history, self._cells = shell, history, cells
+        self._effects: dict[str, tuple[set[str], Sequence[str]]] = {}  # by a plain cell's source
 
     def task_of(
         self,
@@ -135,8 +136,10 @@ class Namespace:
         if is_injected or step_comment(source) or not any(name in source for name in wanted):
             return "", set(), ()
         body = source.partition("\n")[2] if source.startswith(("%%time", "%%capture")) else source
-        tree = tree_of(self._shell.transform_cell(body))
-        return source, bound_names(tree), read_first(tree)
+        if body not in self._effects:
+            tree = tree_of(self._shell.transform_cell(body))
+            self._effects[body] = bound_names(tree), read_first(tree)
+        return source, *self._effects[body]
 
     def value(self, name: str) -> object:
         if name not in self._shell.user_ns:

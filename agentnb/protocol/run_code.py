@@ -53,7 +53,13 @@ class RunCode:
     untested: tuple[str, ...] = ()  # results that the task names and the tests do not, so no judge gets them
     room: int = 0  # bytes for the edits and the objects, after the data; with none, neither comes out
     traced: bool = False
+    profiled: tuple[str, ...] = ()  # the inputs that the kernel profiles for drift meanwhile
     report_type = CodeReport
+
+    @property
+    def kept(self) -> list[str]:
+        """List the names whose values outlive the code."""
+        return [*self.outputs, *self.optional, *self.overwrites, *self.untested]
 
     @property
     def keys(self) -> list[str]:

@@ -16,7 +16,7 @@ _LARGEST = 16 * MB  # it travels with every job
 
 @dataclass(frozen=True)
 class PackedAddOn:
-    path: str  # as `protocol/add_ons.py` takes it
+    path: str  # as `libraries/add_ons.py` takes it
     digest: str  # of the user's own code in it, if it has any
     packed: bytes = field(compare=False, repr=False)
     own: list[Any] = field(compare=False, repr=False)  # that code: functions and classes

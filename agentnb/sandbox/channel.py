@@ -7,25 +7,18 @@ import queue
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from agentnb.protocol import frames
+from agentnb.sandbox.backends.handover import Handover
 from agentnb.sandbox.backends.interface import Backend, OnStatus, SandboxSpec
+from agentnb.sandbox.guest_modules import guest_modules
 from agentnb.sandbox.held import HeldBlobs
 from agentnb.sandbox.uploads import Blob
 
-_GUEST = (
-    *("__init__.py", "errors.py", "cell/__init__.py", "cell/suite.py", "cell/syntax.py", "cell/task.py"),
-    *("cell/mistakes.py", "cell/rewrite.py", "cell/statements.py", "gc_pause.py", "record/*.py"),
-    *("seccomp.py", "libraries/*.py", "standins/*.py", "standins/guest/*.py", "text/*.py"),
-    *(f"databases/{name}.py" for name in ("__init__", "catalog", "failures", "inspecting", "sources")),
-    *(f"databases/{name}.py" for name in ("psycopg_connections", "remote*", "replies", "rows")),
-    *("checks/*.py", "guest/**/*.py", "protocol/*.py", "review/**/*.py", "values/**/*.py"),
-)
 _NEEDS = ("pytest", "cloudpickle", "narwhals", "numpy", "pyarrow")
 _PAYLOAD_LIMITS = {"output": 2**16, "net": 2**16, "done": 16 * 2**20, "query": frames.LONGEST_QUERY}
 REPLY_SECONDS = 300.0  # for the supervisor to import libraries or wipe its scratch space
@@ -38,13 +31,6 @@ _live: "weakref.WeakSet[Channel]" = weakref.WeakSet()
 
 class SandboxLost(Exception):
     """The sandbox is gone, or said something that it should not."""
-
-
-@cache
-def _sources() -> dict[str, str]:
-    package = Path(__file__).parent.parent
-    paths = (path for pattern in _GUEST for path in package.glob(pattern))
-    return {path.relative_to(package.parent).as_posix(): path.read_text("utf-8") for path in paths}
 
 
 @cache
@@ -73,17 +59,18 @@ class Channel:
         self._writing = threading.Lock()
         self._why = ""
         self._stream = backend.start(spec, progress)
-        self.handle = self._stream.handle
+        self.handle, self._handover = self._stream.handle, self._stream.handover
         _guard_forks()
         _live.add(self)
         threading.Thread(target=self._listen, args=(on_end,), name="agentnb-sandbox", daemon=True).start()
         greeting = json.dumps({
-            "sources": _sources(),
+            "modules": guest_modules(compiled=backend.abilities.libraries == "kernel"),
             "needs": _NEEDS,
             "idle": spec.idle,
             "folders": spec.folders,
             "process_limit": 2 * spec.processes if backend.abilities.needs_process_limit else None,
             "denies_sockets": not backend.abilities.blocks_network,
+            "handover": self._handover and self._handover.address,
         }).encode()  # fmt: skip
         self._write([len(greeting).to_bytes(8, "big"), greeting])
 
@@ -94,13 +81,25 @@ class Channel:
             versions = self.expect("warm", REPLY_SECONDS)[0].get("versions")
             self.versions |= versions if isinstance(versions, dict) else {}
             self._imported.update(cold)
+            if self._handover and not self._handover.connect():
+                self._handover = None
 
     def hold(self, blobs: Sequence[Blob]) -> None:
         """Send those that the sandbox lacks. It drops the last run's files, and what has no more room."""
         for key in self._held.evict_for(blobs):
             self.send("drop", key=key)
         for blob in filter(self._held.add, blobs):
-            self.send("hold", blob.chunks(), blob.size, key=blob.key)
+            self.put(blob.key, blob.chunks(), blob.size)
+
+    def put(self, key: str, chunks: Iterable[bytes | memoryview], size: int) -> None:
+        def handed_over(handover: Handover) -> Iterator[bytes]:
+            handover.send(key, chunks)  # within `_write`, so that a failure here ends the sandbox too
+            yield frames.head("take", key=key)
+
+        if self._handover and size >= _ONE_WRITE:
+            self._write(handed_over(self._handover))
+        else:
+            self.send("hold", chunks, size, key=key)
 
     def send(
         self, kind: str, chunks: Iterable[bytes | memoryview] = (), size: int = 0, /, **fields: Any
@@ -177,6 +176,8 @@ class Channel:
         if self.alive:
             self.alive = False
             self._stream.close()
+            if self._handover:
+                self._handover.close()
 
     def close_in_fork(self) -> None:
         if self.alive:

@@ -293,7 +293,7 @@ class SandboxClient:
 
     def hold(self, *parts: bytes | memoryview, key: str = RESULT) -> None:
         """Put bytes in a blob, for a later job to read."""
-        self._channel.send("hold", parts, sum(map(len, parts)), key=key)
+        self._channel.put(key, parts, sum(map(len, parts)))
 
     def fetch(self, size: int, start: int = 0, key: str = RESULT) -> memoryview:
         """Return so many bytes of a blob that a job has made."""

@@ -79,7 +79,9 @@ def test_an_announced_size_allocates_nothing():
     ],
 )
 def test_a_sandbox_that_speaks_out_of_line_is_closed(said, reason):
-    stream = SimpleNamespace(handle="", read=io.BytesIO(said).read, write=len, close=lambda: None)
+    stream = SimpleNamespace(
+        handle="", handover=None, read=io.BytesIO(said).read, write=len, close=lambda: None
+    )
     backend = SimpleNamespace(start=lambda *_: stream, abilities=Abilities())
     channel = Channel(backend, SandboxSpec(1, 1, 1, 1, 1), print, lambda: None)
     with pytest.raises(SandboxLost, match=reason):

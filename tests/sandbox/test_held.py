@@ -14,13 +14,13 @@ from agentnb.sandbox.uploads import Blob
 @pytest.fixture
 def sent(model, monkeypatch):
     """The size of each large blob that goes into the sandbox."""
-    sizes, send = [], Channel.send
+    sizes, put = [], Channel.put
 
-    def counting(channel, kind, chunks=(), size=0, /, **fields):
-        sizes.extend([size] if kind == "hold" and size > 10_000 else [])
-        send(channel, kind, chunks, size, **fields)
+    def counting(channel, key, chunks, size):
+        sizes.extend([size] if size > 10_000 else [])
+        put(channel, key, chunks, size)
 
-    monkeypatch.setattr(Channel, "send", counting)
+    monkeypatch.setattr(Channel, "put", counting)
     session.current().stop()
     model.says("total = int(table.number.sum())")
     return sizes

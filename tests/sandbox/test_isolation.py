@@ -9,6 +9,7 @@ import venv
 import pandas as pd
 import pytest
 
+from agentnb.sandbox.channel import Channel
 from tests.sandbox.container import INSIDE
 from tests.sandbox.rig import ROOT
 
@@ -26,6 +27,7 @@ for folder, folders, names in os.walk("/"):
         paths = filter(os.path.isfile, (os.path.join(folder, name) for name in names))
         writable += [p for p in paths if not os.path.islink(p) and os.access(p, os.W_OK)]
 """
+OTHERS = "[int(p) for p in os.listdir('/proc') if p.isdigit() and int(p) not in (1, os.getpid())]"
 SEARCH_MEMORY = """
 import re
 halves, result = (b"planted-", b"71c3a9"), 0
@@ -101,15 +103,66 @@ def test_the_supervisors_memory_and_pipes_are_closed_to_the_code(box):
     assert ["PermissionError" in attempt.error for attempt in run.attempts] == [True, True]
 
 
+def test_the_process_that_waits_for_the_tests_is_closed_to_the_code_and_lasts_one_attempt(box, namespaces):
+    code = f"""
+import os
+(waiting,) = {OTHERS}
+result = [waiting]
+for name in ("mem", "environ", "maps", "fd/3"):
+    try:
+        result += [open(f"/proc/{{waiting}}/{{name}}", "rb").read(0)]
+    except PermissionError:
+        pass
+"""
+    (first,), (second,) = (box.value(f"{code}\nresult", tests="", outputs=["result"]) for _ in range(2))
+    assert first != second
+    assert box.solve(code, tests="import os\nassert result == [os.getpid()]").status == "passed"
+
+
+@pytest.mark.parametrize("name", ["SIGKILL", "SIGSTOP", "SIGINT"])
+def test_code_that_signals_every_process_is_still_judged(box, namespaces, name):
+    code = f"import os, signal\nos.kill(-1, signal.{name})\nresult = "
+    run = box.solve(f"{code}1", f"{code}2", tests="assert result == 2")
+    assert [[check.passed for check in attempt.checks] for attempt in run.attempts] == [[False], [True]]
+
+
+def test_a_large_input_cannot_be_changed_through_its_memory_file(box):
+    code = """
+import os
+tried = 0
+for file in range(3, 64):
+    try:
+        if os.fstat(file).st_size > 10**6:
+            tried += 1
+            os.pwrite(file, b"b" * 1000, 1000)
+    except OSError:
+        pass
+result = tried
+"""
+    tests = "assert result == 1\nassert set(text) == {'a'}"
+    assert (
+        box.solve(code, tests=tests, inputs={"text": "a" * 2 * 10**6}, outputs=["result"]).status == "passed"
+    )
+
+
+def test_on_one_machine_a_large_input_does_not_pass_through_the_stream(box, monkeypatch):
+    sizes, send = [0], Channel.send
+
+    def counting(channel, kind, chunks=(), size=0, /, **fields):
+        sizes.append(size)
+        send(channel, kind, chunks, size, **fields)
+
+    monkeypatch.setattr(Channel, "send", counting)
+    assert box.value("result = len(text)", inputs={"text": "c" * 10**6}) == 10**6
+    is_elsewhere = bool({"AGENTNB_BASE_IMAGE", "AGENTNB_IMAGE"} & {*os.environ})
+    assert (max(sizes) > 10**6) == is_elsewhere
+
+
 def test_nothing_passes_from_one_attempt_to_the_next(box):
     shared = "os.environ['TMPDIR']" if INSIDE else "'/tmp', '/dev/shm'"
     folders = f"('.', os.environ['HOME'], {shared})"
     # Landlock hides /proc, so test_landlock_guards.py looks from outside.
-    others = (
-        "[]"
-        if INSIDE
-        else "[p for p in os.listdir('/proc') if p.isdigit() and int(p) not in (1, os.getpid())]"
-    )
+    others = "[]" if INSIDE else f"[p for p in {OTHERS} if 'sleep' in open(f'/proc/{{p}}/comm').read()]"
     litter = f"""
 import json, os, subprocess, pandas
 for folder in {folders}:

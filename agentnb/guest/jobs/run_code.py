@@ -41,8 +41,7 @@ MOST_FILES = 50
 
 def run_code(job: RunCode, workspace: Workspace, runner: Runner) -> CodeReport:
     granted, namespace = prepare(job.given, workspace, job.altered)
-    kept = [*job.outputs, *job.optional, *job.overwrites, *job.untested]
-    survey = Survey(job.code, namespace, kept) if job.traced else None
+    survey = Survey(job.code, namespace, job.kept, job.profiled) if job.traced else None
     report, values = _make(job, workspace, granted, namespace, survey.watchers if survey else {})
     report = replace(report, files_read=workspace.files_read())  # only now has a lazy result read its files
     if survey and not (report.fault or report.missing):
@@ -61,7 +60,7 @@ def _make(
     """Run the code, and encode its results. They are returned too, for tests that run beside it."""
     figures, given = Figures(job.code), dict(namespace)
     start, seeds = ModuleState.read(), generators.read()
-    wanted = [*job.outputs, *job.optional, *job.untested, *job.overwrites, *[ANSWER] * bool(job.given.write)]
+    wanted = [*job.kept, *[ANSWER] * bool(job.given.write)]
     traced = tracing(job.code, CODE_FILENAME.__eq__, namespace, wanted, also)
     with traced if job.traced else nullcontext() as trace:
         error = _execute(job, namespace, figures)

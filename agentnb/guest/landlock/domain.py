@@ -16,10 +16,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
+from agentnb import linux
 from agentnb.guest.landlock import calls, ruleset, semaphores
 from agentnb.guest.landlock.owned import OwnFolder, OwnSession, unnamed_bytes
 from agentnb.guest.landlock.ruleset import ALL, READ, READ_DIR, READ_FILE, WRITE
-from agentnb.guest.supervisor import linux
 from agentnb.protocol.landlock import Policy
 
 _MACHINE = ("/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/sys/vm/overcommit_memory")
@@ -67,7 +67,7 @@ def _watch(session: OwnSession, folder: OwnFolder, ended: int) -> NoReturn:
 
 
 class Domain:
-    denies_sockets = keeps_jobs_apart = True
+    denies_sockets = True
 
     def __init__(self, policy: Policy, session: OwnSession, folder: OwnFolder) -> None:
         self.scratch, self.denies_signals = folder.path, policy.version < 6
@@ -93,7 +93,6 @@ class Domain:
 
     def confine_worker(self) -> None:
         linux.filter_calls(self._filters[0])
-        linux.set_dumpable(True)  # so that the supervisor can measure it. Landlock keeps jobs from reading it
 
     def admit(self, job: int) -> None:
         os.setpgid(job, job)

@@ -6,7 +6,7 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from agentnb.guest.supervisor import linux
+from agentnb import linux
 
 
 class HolderEnded(Exception):

@@ -11,7 +11,6 @@ class Isolation(Protocol):
     scratch: Path
     denies_sockets: bool
     denies_signals: bool  # even among a job's own processes, so that the supervisor must pass them on
-    keeps_jobs_apart: bool  # a job cannot reach another process, so the next worker can wait beside it
 
     def confine_worker(self) -> None:
         """A worker calls this before it waits, for what does not depend on its job."""
@@ -31,8 +30,8 @@ class Isolation(Protocol):
     def kill_all(self, job: int, waiting: int | None) -> int | None:
         """None of them runs again.
 
-        Freeing a fork's memory takes milliseconds, so a job that was alone is not waited for, but returned.
-        Only then does a worker that was `waiting` beside it live on.
+        Only if the job was alone does a worker that was `waiting` beside it live on.
+        Freeing a fork's memory takes milliseconds, so a job that need not be waited for is returned.
         """
 
     def used(self) -> int:

@@ -10,6 +10,7 @@ import math
 import os
 import select
 import signal
+import socket
 import sys
 import time
 from contextlib import suppress
@@ -17,55 +18,35 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any, NoReturn
 
-from agentnb.guest.supervisor import linux, preload
+from agentnb import linux
+from agentnb.guest.supervisor import preload
 from agentnb.guest.supervisor.holder import HolderSocket
 from agentnb.guest.supervisor.isolation import Isolation
+from agentnb.guest.supervisor.job_process import JobProcess
 from agentnb.guest.supervisor.monitor import UsageMonitor
 from agentnb.guest.supervisor.pipes import KernelPipes
 from agentnb.guest.supervisor.proxy import Proxy
 from agentnb.guest.supervisor.queries import QueryRelay
+from agentnb.guest.supervisor.rehearsal import Role
 from agentnb.guest.supervisor.signals import SignalRelay
-from agentnb.guest.supervisor.worker import PROXY, QUERIES, SIGNALS, Files, PreforkedWorker, Terms
+from agentnb.guest.supervisor.standby import Standby
+from agentnb.guest.supervisor.worker import PROXY, QUERIES, SIGNALS, Files, Terms
 from agentnb.protocol import frames
 from agentnb.protocol.job import FILES, RESULT, JobLimits
 from agentnb.review.testing.runner import Runner, within_pytest
 
-TICK_MS = 25
 IDLE_TICK = 0.1  # seconds
-TRACEBACK_SECONDS = 0.5
 LONGEST_REPORT = 16 * 2**20
-HEAD, TAIL = 4000, 4000  # bytes of printed output that are passed on
 
 
-def supervise(isolation: Isolation, idle: float) -> None:
-    pipes = KernelPipes()
+def supervise(isolation: Isolation, idle: float, handover: socket.socket | None) -> None:
+    pipes = KernelPipes(handover)
     within_pytest(lambda runner: Supervisor(pipes, runner, isolation).serve(idle))
-
-
-def _ask_for_traceback(job: int) -> None:
-    """The job writes it in place of its report. It is not reaped here, nor waited for beyond a moment."""
-    os.kill(job, signal.SIGXCPU)
-    give_up = time.monotonic() + TRACEBACK_SECONDS
-    while time.monotonic() < give_up and not os.waitid(os.P_PID, job, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-        time.sleep(0.005)
-
-
-@dataclass
-class _Process:
-    """A job that has been started."""
-
-    pid: int
-    output: int
-    proxy: Proxy | None
-    signals: SignalRelay | None
-    queries: QueryRelay | None
-    sent: int = 0  # bytes of its output
-    head: int = HEAD  # up to here, that is passed on as it comes
 
 
 @dataclass
 class _Holder:
-    process: _Process
+    process: JobProcess
     calls: HolderSocket
     idle: UsageMonitor  # for what it does between calls
 
@@ -77,9 +58,8 @@ class Supervisor:
         self._isolation = isolation
         self._blobs: dict[str, int] = {}
         self._connection_ids = count()
-        self._worker: PreforkedWorker | None = None
+        self._standby = Standby(runner, isolation)
         self._holder: _Holder | None = None
-        self._check_due = 0.0
         self._unreaped: int | None = None  # the last job's process, killed but not yet waited for
         self._child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -91,14 +71,16 @@ class Supervisor:
         with suppress(EOFError, BrokenPipeError):
             while self._await_message(idle):
                 message, size = frames.read_head(pipes.read)
-                if message["type"] not in ("call", "look", "net", "rows", "hold", "drop"):
+                if message["type"] not in ("call", "look", "net", "rows", "hold", "take", "drop"):
                     self._end_holder()
                 match message["type"]:
                     case "warm":
                         pipes.send("warm", versions=self._warm(message["modules"]))
-                        self._prefork()
+                        self._standby.fill()
                     case "hold":
                         self._hold(message["key"], pipes.receive_file(size))
+                    case "take":
+                        self._hold(message["key"], pipes.take_file(message["key"]))
                     case "drop":
                         self._hold(message["key"], None)
                     case "run":
@@ -116,8 +98,9 @@ class Supervisor:
                     case "reset":
                         for key in (RESULT, FILES):
                             self._hold(key, None)
+                        self._standby.renew()
                         pipes.send("reset", clean=self._wipe())
-                        self._prefork()
+                        self._standby.fill()
                     case _:  # relayed bytes or rows that came too late for their job
                         os.close(pipes.receive_file(size))
         os._exit(0)
@@ -131,21 +114,11 @@ class Supervisor:
         self._reap()
         return self._isolation.wipe()
 
-    def _prefork(self) -> None:
-        if not self._worker:
-            self._worker = PreforkedWorker(self._runner, self._isolation, preload.warm_ups(self._runner))
-
-    @property
-    def _waiting(self) -> int | None:
-        return self._worker.pid if self._worker else None
-
     def _warm(self, modules: list[str]) -> dict[str, str | None]:
-        if self._worker:
-            self._worker.kill()
-            self._worker = None
+        self._standby.dismiss()
         # Libraries read their configuration from the home folder on import, and write caches there.
         clean = self._wipe()
-        versions = preload.load(modules, self._runner) if clean else {}
+        versions = preload.load(modules, self._runner, is_first=not gc.get_freeze_count()) if clean else {}
         if not (clean and self._wipe()):
             sys.exit("its scratch space could not be emptied")
         # PID 1 ignores any signal that it has no handler for, but Python and polars each install one.
@@ -161,6 +134,7 @@ class Supervisor:
 
     def _start(
         self,
+        role: Role,
         job: int,
         report: int,
         result: int,
@@ -169,7 +143,7 @@ class Supervisor:
         relay: bool,
         with_holder: bool,
         queried: bool,
-    ) -> _Process:
+    ) -> JobProcess:
         output = linux.memory_file()
         fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
         linux.seal(output, linux.NO_SHRINKING)
@@ -182,21 +156,17 @@ class Supervisor:
         queries = QueryRelay(self._pipes, self._connection_ids) if queried else None
         services |= {QUERIES: queries.theirs.fileno()} if queries else {}
         files = Files(job, output, report, result, {key: self._blobs[key] for key in keys}, services)
-        worker, self._worker = self._worker or PreforkedWorker(self._runner, self._isolation), None
         self._reap()
-        self._isolation.admit(worker.pid)
-        worker.start(files, Terms(allowed, proxy.port if proxy else None, with_holder))
+        pid = self._standby.start(role, files, Terms(allowed, proxy.port if proxy else None, with_holder))
         os.close(job)
-        return _Process(worker.pid, output, proxy, signals, queries)
+        return JobProcess(self._pipes, self._child_ended, pid, output, proxy, signals, queries)
 
-    def _end(self, process: _Process) -> None:
-        self._unreaped = self._isolation.kill_all(process.pid, self._waiting)
-        if self._worker and not self._unreaped:
-            self._worker.forget()
-            self._worker = None
-        for service in (process.proxy, process.signals, process.queries):
-            if service:
-                service.close()
+    def _end(self, process: JobProcess) -> None:
+        self._unreaped = self._isolation.kill_all(process.pid, self._standby.pid)
+        process.close_services()
+
+    def _monitor(self, process: JobProcess, allowed: JobLimits) -> UsageMonitor:
+        return UsageMonitor(allowed, self._isolation, process.output, self._standby)
 
     def _run(
         self,
@@ -209,26 +179,21 @@ class Supervisor:
         queried: bool,
     ) -> None:
         allowed, report, result = JobLimits(**limits), linux.memory_file(), linux.memory_file()
-        process = self._start(job, report, result, keys, allowed, relay, with_holder, queried)
-        if keep and self._isolation.keeps_jobs_apart:  # a judge is likely to follow
-            self._prefork()
-        output = process.output
-        monitor = UsageMonitor(allowed, self._isolation, output, self._waiting)
-        status, breach = self._watch(process, monitor) or (0, "")
+        role: Role = "code" if keep else "tests"
+        process = self._start(role, job, report, result, keys, allowed, relay, with_holder, queried)
+        monitor = self._monitor(process, allowed)
+        status, breach = process.watch(monitor) or (0, "")
         if breach in ("time", "cpu"):
-            _ask_for_traceback(process.pid)
+            process.ask_for_traceback()
         self._end(process)
-        printed = os.fstat(output).st_size
         breach = breach or monitor.overflow(self._isolation.used())
-        self._pipes.send_file("output", output, process.sent, min(printed, HEAD))
-        tail = max(min(printed, HEAD), printed - TAIL)
-        self._pipes.send_file("output", output, tail, printed, skipped=max(0, tail - HEAD))
+        process.pass_last_output()
         with suppress(OSError):  # the job has sealed it, or mapped it
             linux.seal(result, linux.NO_CHANGE)
         self._report(report, status, breach, kept=os.fstat(result).st_size)
         if keep:
             self._hold(keep, os.dup(result))
-        for file in (output, report, result):
+        for file in (process.output, report, result):
             os.close(file)
 
     def _report(self, report: int, status: int, breach: str, kept: int = 0) -> None:
@@ -240,21 +205,23 @@ class Supervisor:
     ) -> None:
         allowed, calls, report = JobLimits(**limits), HolderSocket(), linux.memory_file()
         with calls.theirs:
-            process = self._start(job, report, calls.theirs.fileno(), keys, allowed, relay, False, queried)
+            process = self._start(
+                "code", job, report, calls.theirs.fileno(), keys, allowed, relay, False, queried
+            )
         os.close(report)
         process.head = 0  # what it prints comes with its replies
-        self._holder = _Holder(process, calls, UsageMonitor(allowed, self._isolation, process.output))
+        self._holder = _Holder(process, calls, self._monitor(process, allowed))
 
     def _call(self, request: int, limits: dict[str, Any], longest: int) -> None:
         if not (holder := self._holder):
             os.close(request)
             return self._pipes.send("no holder")
-        allowed, output, reply = JobLimits(**limits), holder.process.output, holder.calls.send(request)
-        if ended := self._watch(holder.process, UsageMonitor(allowed, self._isolation, output), holder.calls):
+        allowed, reply = JobLimits(**limits), holder.calls.send(request)
+        if ended := holder.process.watch(self._monitor(holder.process, allowed), holder.calls):
             self._end_holder()
             self._pipes.send("done", status=ended[0], breach=ended[1])
         else:
-            holder.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, output)
+            holder.idle = self._monitor(holder.process, replace(allowed, seconds=math.inf))
             size = os.fstat(reply).st_size
             self._pipes.send_file("value", reply, 0, size if size <= longest else 0, size=size)
         return os.close(reply)
@@ -267,14 +234,14 @@ class Supervisor:
         process, earlier = holder.process, os.fstat(holder.process.output).st_size
         process.sent, process.head = earlier, earlier + head
         allowed = JobLimits(**limits | {"printing": earlier + limits["printing"]})
-        monitor = UsageMonitor(allowed, self._isolation, process.output)
+        monitor = self._monitor(process, allowed)
         report = holder.calls.send(request, [self._blobs[key] for key in keys])
         # Measured once more, or the next look would be blamed for what a quick one has left.
-        status, breach = self._watch(process, monitor, holder.calls) or (None, monitor.breach())
-        self._pass_output(process)
+        status, breach = process.watch(monitor, holder.calls) or (None, monitor.breach())
+        process.pass_output()
         for service in filter(None, [process.proxy, process.queries]):  # the kernel serves one look at a time
             service.hang_up()
-        holder.idle = UsageMonitor(replace(allowed, seconds=math.inf), self._isolation, process.output)
+        holder.idle = self._monitor(process, replace(allowed, seconds=math.inf))
         if breach or status is not None:
             self._end_holder()
         self._report(report, status or 0, breach)
@@ -291,64 +258,9 @@ class Supervisor:
         """Meanwhile a holder is held to its limits, since its threads can go on between calls."""
         give_up = time.monotonic() + idle
         while (left := min(give_up - time.monotonic(), 1e8)) > 0:
-            if select.select([self._pipes.incoming], [], [], min(left, IDLE_TICK) if self._holder else left)[
-                0
-            ]:
+            seconds = min(left, IDLE_TICK) if self._holder else left
+            if select.select([self._pipes.incoming], [], [], seconds)[0]:
                 return True
             if self._holder and self._holder.idle.breach():
                 self._end_holder()
         return False
-
-    def _watch(
-        self, process: _Process, monitor: UsageMonitor, calls: HolderSocket | None = None
-    ) -> tuple[int, str] | None:
-        """Wait for the job's end, and return its exit code and the limit that it broke. Or for a reply."""
-        pipes, proxy, replies = self._pipes, process.proxy, calls.socket.fileno() if calls else None
-        queries = process.queries
-        while True:
-            poll, asking = select.poll(), queries if queries and queries.ready else None
-            for file in filter(None, [self._child_ended, replies, process.signals, asking]):
-                poll.register(file, select.POLLIN)
-            poll.register(pipes.incoming, select.POLLIN if (proxy.ready if proxy else queries) else 0)
-            if proxy:
-                proxy.register(poll)
-            events = dict(poll.poll(TICK_MS))
-            if events.get(pipes.incoming, 0) & (select.POLLHUP | select.POLLERR):
-                os._exit(0)
-            if process.signals and process.signals.fileno() in events:
-                process.signals.pass_on(process.pid)
-            if self._child_ended in events:
-                os.read(self._child_ended, 65536)
-            with suppress(ChildProcessError):
-                while (done := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
-                    if done[0] == process.pid:  # a job that has finished stops itself
-                        return 0 if os.WIFSTOPPED(done[1]) else os.waitstatus_to_exitcode(done[1]), ""
-            if time.monotonic() >= self._check_due:  # relayed bytes and calls wake this loop far more often
-                self._check_due = time.monotonic() + TICK_MS / 1000
-                if breach := monitor.breach():
-                    return 0, breach
-            if calls and replies in events:
-                if calls.has_replied():
-                    return None
-                replies = None
-            if proxy:
-                proxy.serve(events)
-            if asking and asking.fileno() in events:
-                asking.pass_on()
-            if pipes.incoming in events:
-                self._deliver(process)
-            self._pass_output(process)
-
-    def _deliver(self, process: _Process) -> None:
-        message, size = frames.read_head(self._pipes.read)
-        if message["type"] == "net" and process.proxy:
-            process.proxy.deliver(message, frames.read_exactly(self._pipes.read, size))
-        elif message["type"] == "rows" and process.queries:
-            process.queries.deliver(message["id"], self._pipes.receive_file(size))
-        else:
-            os.close(self._pipes.receive_file(size))
-
-    def _pass_output(self, process: _Process) -> None:
-        if (printed := min(os.fstat(process.output).st_size, process.head)) > process.sent:
-            self._pipes.send_file("output", process.output, process.sent, printed)
-            process.sent = printed

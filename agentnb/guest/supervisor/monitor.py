@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentnb.guest.supervisor.isolation import Isolation
+from agentnb.guest.supervisor.standby import Standby
 from agentnb.protocol.job import JobLimits
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
@@ -13,11 +14,8 @@ _TICKS = os.sysconf("SC_CLK_TCK")
 
 
 class UsageMonitor:
-    def __init__(
-        self, limits: JobLimits, isolation: Isolation, output: int, waiting: int | None = None
-    ) -> None:
-        """`waiting` is a worker for the next job, whose memory is not this one's."""
-        self._waiting = waiting
+    def __init__(self, limits: JobLimits, isolation: Isolation, output: int, standby: Standby) -> None:
+        self._standby = standby
         self._limits = limits
         self._isolation = isolation
         self._output = output
@@ -29,7 +27,8 @@ class UsageMonitor:
         allowed = self._limits
         if time.monotonic() - self._started > allowed.seconds:
             return "time"
-        others = [Path(f"/proc/{pid}") for pid in self._isolation.processes()]
+        waiting = self._standby.pid
+        others = [Path(f"/proc/{pid}") for pid in self._isolation.processes() if pid != waiting]
         tasks = ticks = 0
         for process in others:
             with suppress(OSError, IndexError):
@@ -44,8 +43,18 @@ class UsageMonitor:
         if cpu - self._earlier_cpu > allowed.cpu_seconds:
             return "cpu"
         scratch = self._isolation.used()
-        is_over = _exceeds(others, allowed.memory - scratch, self._waiting)
+        is_over = self._exceeds(others, allowed.memory - scratch)
         return self.overflow(scratch) or ("memory" if is_over else "")
+
+    def _exceeds(self, processes: list[Path], room: int) -> bool:
+        # Resident size is cheap to read, but counts shared pages in every fork. It only raises the question.
+        if sum(map(_resident, processes)) <= room:
+            return False
+        self._standby.dismiss()  # which shares pages too, and cannot be measured
+        # A fork shares the supervisor's pages. Only what it adds to them is its own.
+        supervisor = Path("/proc/self")
+        ours = _kilobytes(supervisor).get("Anonymous:", 0) * 1024
+        return sum(map(_share, [supervisor, *processes])) - ours > room
 
     def overflow(self, scratch: int) -> str:
         """Check only what a job leaves behind, which can still be measured once it has ended."""
@@ -58,17 +67,6 @@ def _reaped_cpu() -> float:
     """Orphans are reaped by the supervisor, which inherits their time."""
     times = os.times()
     return times.children_user + times.children_system
-
-
-def _exceeds(processes: list[Path], room: int, waiting: int | None) -> bool:
-    # Resident size is cheap to read but counts shared pages in every fork, so it only raises the question.
-    if sum(map(_resident, processes)) <= room:
-        return False
-    # A fork shares the supervisor's pages. Only what it adds to them is its own.
-    supervisor = Path("/proc/self")
-    ours = _kilobytes(supervisor).get("Anonymous:", 0)
-    ours += _kilobytes(Path(f"/proc/{waiting}")).get("Private_Dirty:", 0) if waiting else 0
-    return sum(map(_share, [supervisor, *processes])) - ours * 1024 > room
 
 
 def _resident(process: Path) -> int:

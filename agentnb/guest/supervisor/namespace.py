@@ -20,7 +20,7 @@ class Namespace:
     """Only PID 1 can make one. Anywhere else it would kill the user's processes and empty the real /tmp."""
 
     scratch = Path(SCRATCH[0])
-    denies_signals = keeps_jobs_apart = False
+    denies_signals = False
 
     def __init__(self, folders: Iterable[str], denies_sockets: bool) -> None:
         if os.getpid() != 1 or os.getuid() == 0:
@@ -48,6 +48,12 @@ class Namespace:
 
     def kill_all(self, job: int, waiting: int | None) -> int | None:
         """From PID 1, signal -1 reaches every other process in the sandbox, and nothing outside it."""
+        if waiting and set(self.processes()) == {job, waiting}:
+            os.kill(job, signal.SIGKILL)
+            os.waitpid(job, 0)
+            # Now any other would descend from a child of this process, which stays listed until it is reaped.
+            if self.processes() == [waiting]:
+                return None
         with suppress(ProcessLookupError):
             os.kill(-1, signal.SIGKILL)
         if self.processes() == [job]:

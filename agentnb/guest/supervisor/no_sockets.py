@@ -7,8 +7,7 @@ import socket
 import sys
 from typing import Any
 
-from agentnb import seccomp
-from agentnb.guest.supervisor import linux
+from agentnb import linux, seccomp
 from agentnb.seccomp import Argument, Rule
 
 PROXY_PORT = 3128  # only a name: nothing listens there

@@ -1,27 +1,26 @@
 """Load libraries once, before the forks. Nothing here may start a thread pool: a fork would hang on it."""
 
 import io
-import os
 import platform
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from itertools import chain
 
 from agentnb.cell.suite import Suite
 from agentnb.checks import expect
+from agentnb.guest.supervisor import rehearsal
 from agentnb.review.damage.alter_inputs import altered
 from agentnb.review.drift.survey import Survey
 from agentnb.review.testing.runner import Runner
-from agentnb.review.tracing.start import tracing
 from agentnb.values.codec import encoding
 from agentnb.values.describing.describe import describe
 
 _ROUNDS = 8  # Python rewrites code once it has run a few times, which in a fork would copy its pages
 
 
-def load(modules: list[str], runner: Runner) -> dict[str, str | None]:
+def load(modules: list[str], runner: Runner, is_first: bool) -> dict[str, str | None]:
     """Import the modules. Return the version of each library, or None where it is missing."""
     versions: dict[str, str | None] = {"python": platform.python_version()}
     for name in modules:
@@ -33,42 +32,21 @@ def load(modules: list[str], runner: Runner) -> dict[str, str | None]:
             if warm_up := _WARM_UPS.get(name):
                 warm_up()
     encoding.warm()
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if is_first or "pandas" in modules else 1):
         list(runner.run(Suite("assert [1] == [2]\nassert len('a') == 1\ndef test_it(): assert 1"), {}))
-        for step in warm_ups(runner):
+        for step in chain(*(steps(runner) for steps in rehearsal.ROLES.values())):
             step()
     return versions
 
 
-def warm_ups(runner: Runner) -> Iterator[Callable[[], object]]:
-    """Yield what most jobs do, in short steps that leave nothing behind.
-
-    None may read the scratch space: under Landlock they run while generated code can write there.
-    """
-    yield lambda: list(runner.run(Suite(f"assert len('a') == 1  # new to process {os.getpid()}"), {}))
-    if "pandas" in sys.modules:
-        yield lambda: _table().groupby("key", as_index=False).number.sum()
-        yield lambda: encoding.encode(_table())
-        yield _watch
-
-
-def _table() -> Any:
-    return sys.modules["pandas"].DataFrame({"key": ["a", "b", "a"], "number": [1.0, 2.0, None]})
-
-
-def _watch() -> None:
-    code, names = "out = table.groupby('key').number.sum()", {"table": _table()}
-    with tracing(code, "<warm-up>".__eq__, names, ["out"], Survey(code, names, ["out"]).watchers):
-        exec(compile(code, "<warm-up>", "exec"), names)
-
-
 def _pandas() -> None:
     """Libraries import much of themselves on first use, and each fork would pay for that again."""
-    table = _table()
+    table = rehearsal.table()
     means = table.groupby("key", as_index=False).number.mean().merge(table, on="key").sort_values("key")
     expect(table).rows(3).columns("key", "number").schema(key=str).no_nulls("key")
     describe(altered(means), sample=True, limit=700)
     repr(means)
+    Survey("table", {"table": table}, ())
 
 
 def _polars() -> None:

@@ -9,7 +9,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import suppress
 
-from agentnb.guest.supervisor import linux
+from agentnb import linux
 from agentnb.guest.supervisor.holder import file_of
 from agentnb.guest.supervisor.pipes import KernelPipes
 from agentnb.protocol.frames import LONGEST_QUERY

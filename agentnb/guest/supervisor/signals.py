@@ -6,7 +6,7 @@ import socket
 import struct
 from contextlib import suppress
 
-from agentnb.guest.supervisor import linux
+from agentnb import linux
 
 _REQUEST = struct.Struct("ii")  # a process and a signal
 _PIDFD_SEND_SIGNAL, _PIDFD_OPEN = 424, 434

@@ -1,6 +1,5 @@
 """Each job runs in a process of its own, which is forked ahead of time so that the job need not wait.
 
-No generated code can reach a waiting worker: it exists only between jobs, unless Landlock keeps them apart.
 A judge's holder is forked from the judge before that has read its job, so it holds nothing of the tests.
 """
 
@@ -19,10 +18,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
+from agentnb import linux
 from agentnb.databases import remote
 from agentnb.guest.jobs.dispatch import dispatch
 from agentnb.guest.jobs.workspace import Workspace
-from agentnb.guest.supervisor import linux, no_sockets, queries, signals
+from agentnb.guest.supervisor import no_sockets, queries, signals
 from agentnb.guest.supervisor.holder import HolderSocket, file_of
 from agentnb.guest.supervisor.isolation import Isolation
 from agentnb.libraries import options
@@ -55,37 +55,54 @@ class Terms:
 
 class PreforkedWorker:
     def __init__(
-        self, runner: Runner, isolation: Isolation, warm_ups: Iterable[Callable[[], object]] = ()
+        self, runner: Runner, isolation: Isolation, rehearsal: Iterable[Callable[[], object]] = ()
     ) -> None:
-        """Fork. While the fork waits it runs `warm_ups`, to copy the shared pages that jobs write to."""
+        """Fork. It goes through `rehearsal` until its job comes."""
         self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.pid = os.fork()
         if not self.pid:
             try:
-                _wait_for_job(theirs, runner, isolation, warm_ups)
+                _wait_for_job(theirs, runner, isolation, rehearsal)
             finally:
                 os._exit(0)
         theirs.close()
 
-    def start(self, files: Files, terms: Terms) -> None:
-        with self._socket as sock:
+    @property
+    def is_alive(self) -> bool:
+        """Until it has hung up it cannot have been reaped, so its id is still its own."""
+        return not _is_readable(self._socket)
+
+    def resume(self) -> None:
+        os.kill(self.pid, signal.SIGCONT)
+
+    def start(self, files: Files, terms: Terms) -> bool:
+        """Say whether it has taken the job."""
+        with suppress(OSError):
             # Not a pickle: a holder reads this from its judge, before it has been confined.
-            sock.send(json.dumps([list(files.blobs), list(files.services), asdict(terms)]).encode())
+            self._socket.send(json.dumps([list(files.blobs), list(files.services), asdict(terms)]).encode())
             named = (*files.blobs.values(), *files.services.values())
             for file in (files.job, files.output, files.report, files.result, *named):
-                socket.send_fds(sock, [b"."], [file])
-
-    def forget(self) -> None:
-        self._socket.close()
+                socket.send_fds(self._socket, [b"."], [file])
+            if self._socket.recv(1):
+                self._socket.close()
+                return True
+        return False
 
     def kill(self) -> None:
-        self.forget()
-        os.kill(self.pid, signal.SIGKILL)
-        os.waitpid(self.pid, 0)
+        with self._socket:
+            if self.is_alive:
+                os.kill(self.pid, signal.SIGKILL)
+                os.waitpid(self.pid, 0)
+
+
+def _is_readable(sock: socket.socket) -> bool:
+    waiting = select.poll()
+    waiting.register(sock, select.POLLIN)
+    return bool(waiting.poll(0))
 
 
 def _wait_for_job(
-    sock: socket.socket, runner: Runner, isolation: Isolation, warm_ups: Iterable[Callable[[], object]]
+    sock: socket.socket, runner: Runner, isolation: Isolation, rehearsal: Iterable[Callable[[], object]]
 ) -> None:
     signal.set_wakeup_fd(-1)
     for handled in (signal.SIGCHLD, signal.SIGTERM):
@@ -96,10 +113,8 @@ def _wait_for_job(
     isolation.confine_worker()
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed()  # forks would all draw the same numbers
-    waiting = select.poll()
-    waiting.register(sock, select.POLLIN)
-    for step in warm_ups:
-        if waiting.poll(0):
+    for step in rehearsal:
+        if _is_readable(sock):
             break
         step()
     with sock:
@@ -107,6 +122,7 @@ def _wait_for_job(
         terms = Terms(**sent | {"allowed": JobLimits(**sent["allowed"])})
         job, output, report, result = (_receive(sock) for _ in range(4))
         blobs, services = ({name: _receive(sock) for name in group} for group in (keys, names))
+        sock.send(b".")
     _run(Files(job, output, report, result, blobs, services), runner, isolation, terms)
 
 
@@ -133,8 +149,8 @@ def _run(files: Files, runner: Runner, isolation: Isolation, terms: Terms) -> No
     os.close(files.job)
     pid = os.getpid()
     unset = options.apply(wanted)
-    unhosted = replace(terms, with_holder=False)
-    start_holder = partial(_start_holder, holder, files, unhosted, wanted, sources) if holder else None
+    alone = replace(terms, with_holder=False)
+    start_holder = partial(_start_holder, holder, files, alone, wanted, sources) if holder else None
     workspace = Workspace(
         files.blobs, files.result, isolation.scratch, isolation.freeze_metadata, sources, start_holder
     )

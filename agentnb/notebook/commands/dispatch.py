@@ -10,7 +10,6 @@ from agentnb.errors import AgentError
 from agentnb.notebook.commands.accept import accept
 from agentnb.notebook.commands.apply import apply
 from agentnb.notebook.commands.cell import run_cell
-from agentnb.notebook.commands.check import checking
 from agentnb.notebook.commands.explain import explain
 from agentnb.notebook.commands.fix import fix
 from agentnb.notebook.commands.insert import insert
@@ -33,6 +32,8 @@ class Commands:
         run_cell(self._session, line, body, place)
 
     def checking(self, source: str, filename: str, place: Place) -> AbstractContextManager[None]:
+        from agentnb.notebook.commands.check import checking  # which loads pytest
+
         cell = split_check_cell(source)
         assert cell
         return checking(self._session, cell, filename, place)

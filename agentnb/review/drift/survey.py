@@ -53,7 +53,13 @@ _Reach = Literal["named", "returned", "all"]
 
 
 class Survey:
-    def __init__(self, code: str, variables: Mapping[str, object], outputs: Collection[str]) -> None:
+    def __init__(
+        self,
+        code: str,
+        variables: Mapping[str, object],
+        outputs: Collection[str],
+        skipped: Collection[str] = (),
+    ) -> None:
         """Make it before the code runs. `outputs` are the names whose values outlive the code."""
         self.watchers: Watchers = {  # for `tracing(..., also=)`
             **dict.fromkeys(_READERS, self._hear),
@@ -61,7 +67,7 @@ class Survey:
             **dict.fromkeys(("sqlite3.connect", "duckdb.connect"), self._hear_connect),
         }
         self._read, self._computed = ColumnsRead(code, variables, outputs), ColumnsRead(code, variables, ())
-        self._variables: list[TableProfile] = []
+        self.variables: list[TableProfile] = []
         # By the file's time, its name and its columns. Only those that are kept are worth profiling.
         self._files: dict[tuple[float, str, tuple[str, ...]], tuple[int, Callable[[], TableProfile]]] = {}
         self._paths: set[str] = set()
@@ -72,17 +78,17 @@ class Survey:
         carried = _carried_by(used)
         self._live = [name for name, value in (used | carried).items() if source_of(value)]
         for name, value in (used | carried).items():
+            if name in skipped:
+                continue
             if is_table(value):
                 reach = self._reach(methodcaller("all_of_variable", name, labels_in(value)))
                 reach = "all" if name in carried or not hasattr(type(value), "columns") else reach
-                self._variables.append(self._profile(name, value, reach, is_variable=True))
+                self.variables.append(self._profile(name, value, reach, is_variable=True))
             for key, part in (parts := _tables_in(value)):
-                self._variables.append(self._profile(f"{name}[{key!r:.60}]", part, "all", is_variable=True))
+                self.variables.append(self._profile(f"{name}[{key!r:.60}]", part, "all", is_variable=True))
             for attribute, part in _attributes(value).items():
                 if is_table(part) and self._read.is_named(attribute):
-                    self._variables.append(
-                        self._profile(f"{name}.{attribute}", part, "all", is_variable=True)
-                    )
+                    self.variables.append(self._profile(f"{name}.{attribute}", part, "all", is_variable=True))
             if parts and isinstance(value, Sized) and len(value) > MOST_TABLES:
                 self._unwatched[f"The start of `{name}`"] = _TOO_MANY
 
@@ -102,7 +108,7 @@ class Survey:
                 f"What the code fetches from `{name}`": why for name in (*self._databases, *self._live)
             }
         return [
-            *self._variables,
+            *self.variables,
             *files,
             *(TableProfile(n, False, problem=why) for n, why in unwatched.items()),
         ]

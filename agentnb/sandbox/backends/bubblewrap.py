@@ -17,6 +17,7 @@ from typing import IO
 
 from agentnb import seccomp
 from agentnb.protocol.job import SCRATCH
+from agentnb.sandbox.backends.handover import by_descriptor
 from agentnb.sandbox.backends.interface import Abilities, OnStatus, SandboxSpec, Stream, Unavailable
 from agentnb.sandbox.backends.mounts import Environment, kernel_environment
 from agentnb.sandbox.backends.process import ProcessStream, spawn
@@ -61,10 +62,12 @@ class Bubblewrap:
 
     def start(self, spec: SandboxSpec, progress: OnStatus) -> Stream:
         environment = kernel_environment(spec)
-        return ProcessStream(self._launch(spec, environment, spec.command(environment.python)))
+        with by_descriptor() as handover:
+            command = spec.command(environment.python)
+            return ProcessStream(self._launch(spec, environment, command, int(handover.address)), handover)
 
     def _launch(
-        self, spec: SandboxSpec, environment: Environment, command: list[str]
+        self, spec: SandboxSpec, environment: Environment, command: list[str], *passed: int
     ) -> "subprocess.Popen[bytes]":
         rules = seccomp.without_key_rings()
         if os.path.isdir(_PROCESSORS):
@@ -79,7 +82,7 @@ class Bubblewrap:
                 *(["--seccomp", str(file.fileno())] if rules else []),
                 *("--chdir", "/", *command),
             ]
-            files = [file.fileno(), *([hosts.fileno()] if spec.spark else [])]
+            files = [file.fileno(), *passed, *([hosts.fileno()] if spec.spark else [])]
             return spawn(arguments, spec.variables | environment.variables, files)
 
     def _giving_up_root(self, environment: Environment) -> list[str]:

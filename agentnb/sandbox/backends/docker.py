@@ -20,6 +20,7 @@ from agentnb.errors import AgentError
 from agentnb.protocol.frames import read_exactly
 from agentnb.protocol.job import SCRATCH
 from agentnb.sandbox.backends import images
+from agentnb.sandbox.backends.handover import IN_CONTAINER, Handover, by_path
 from agentnb.sandbox.backends.interface import (
     STDERR_KEPT,
     Abilities,
@@ -73,7 +74,11 @@ class Docker:
         while True:
             try:
                 with _as_os_errors():
-                    return self._start(self._options(spec, progress))
+                    # A snap, or a kernel with a /tmp of its own, cannot share that socket.
+                    if self._mounts:
+                        with suppress(DockerException, OSError), by_path() as (handover, path):
+                            return self._start(self._options(spec, progress, {IN_CONTAINER: path}), handover)
+                    return self._start(self._options(spec, progress, {}))
             except (DockerException, OSError) as error:
                 # It answered when this back end was chosen, so silence now is most likely a restart.
                 if not isinstance(error, Unreachable | ConnectionError) or time.monotonic() > give_up:
@@ -81,7 +86,7 @@ class Docker:
             progress("waiting for Docker to come back")
             time.sleep(0.25)
 
-    def _start(self, options: dict[str, Any]) -> Stream:
+    def _start(self, options: dict[str, Any], handover: Handover | None = None) -> Stream:
         api = self._client.api
         with _exit_lock(os.getpid()):
             container = api.create_container(**options)["Id"]
@@ -92,7 +97,7 @@ class Docker:
             except BaseException:
                 _remove(api, container)
                 raise
-        return _Attachment(api, container, attachment)
+        return _Attachment(api, container, attachment, handover)
 
     def _failure(self, error: Exception) -> str:
         detail = str(getattr(error, "explanation", None) or error)
@@ -105,7 +110,7 @@ class Docker:
             )
         return f"Docker could not start the sandbox: {detail}\nRun `agentnb doctor`."
 
-    def _options(self, spec: SandboxSpec, progress: OnStatus) -> dict[str, Any]:
+    def _options(self, spec: SandboxSpec, progress: OnStatus, shared: dict[str, str]) -> dict[str, Any]:
         from docker.types import LogConfig, Mount
 
         user, mounts = _NOBODY, []
@@ -114,7 +119,8 @@ class Docker:
             image = images.empty(self._client, environment.links)
             python, variables, masks = environment.python, environment.variables, environment.masks
             mounts = [
-                Mount(inside, here, "bind", read_only=True) for inside, here in environment.mounts.items()
+                Mount(inside, here, "bind", read_only=True)
+                for inside, here in (environment.mounts | shared).items()
             ]
             if os.getuid():  # so that it can read whatever the kernel can, and no more
                 user = f"{os.getuid()}:{os.getgid()}"
@@ -223,8 +229,8 @@ def _remove(api: Any, container: str) -> None:
 
 
 class _Attachment:
-    def __init__(self, api: Any, container: str, attachment: Any) -> None:
-        self.handle = container
+    def __init__(self, api: Any, container: str, attachment: Any, handover: Handover | None) -> None:
+        self.handle, self.handover = container, handover
         self._api = api
         self._attachment = attachment  # owns the HTTP response, whose end would close the socket
         self._socket = getattr(attachment, "_sock", attachment)

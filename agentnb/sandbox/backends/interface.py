@@ -8,6 +8,7 @@ from importlib.resources import files
 from typing import Literal, Protocol
 
 from agentnb.errors import AgentError
+from agentnb.sandbox.backends.handover import Handover
 from agentnb.values.lazy import spark_session
 
 OnStatus = Callable[[str], None]
@@ -65,6 +66,7 @@ class Stream(Protocol):
     """A stream writes to the guest's stdin and reads its stdout."""
 
     handle: str  # the container's id, or the process's
+    handover: Handover | None  # where the guest is on this machine
 
     def read(self, size: int) -> bytes: ...
 

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
+from agentnb.sandbox.backends.handover import Handover
 from agentnb.sandbox.backends.interface import STDERR_KEPT
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ class PodStream:
         self, handle: str, websocket: Any, why_ended: Callable[[], str], delete: Callable[[], None]
     ) -> None:
         self.handle = handle
+        self.handover: Handover | None = None
         self._websocket, self._why_ended, self._delete = websocket, why_ended, delete
         self._socket = websocket.sock = _SharedSocket(websocket.sock)
         self._unread = self._stderr = b""

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from agentnb import seccomp
 from agentnb.protocol.landlock import ARGUMENT, NEWEST, Policy
+from agentnb.sandbox.backends.handover import by_descriptor
 from agentnb.sandbox.backends.interface import TOOLS, Abilities, OnStatus, SandboxSpec, Stream, Unavailable
 from agentnb.sandbox.backends.mounts import kernel_environment
 from agentnb.sandbox.backends.process import ProcessStream, spawn
@@ -63,9 +64,11 @@ class Landlock:
             with suppress(OSError):
                 os.rmdir(scratch)
 
-        return ProcessStream(
-            spawn(command, spec.variables | environment.variables | variables), remove_if_empty
-        )
+        with by_descriptor() as handover:
+            process = spawn(
+                command, spec.variables | environment.variables | variables, [int(handover.address)]
+            )
+            return ProcessStream(process, handover, remove_if_empty)
 
 
 def version() -> int:

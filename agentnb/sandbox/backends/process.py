@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from agentnb.sandbox.backends.handover import Handover
 from agentnb.sandbox.backends.interface import STDERR_KEPT
 
 
@@ -26,10 +27,16 @@ def spawn(
 
 
 class ProcessStream:
-    def __init__(self, process: "subprocess.Popen[bytes]", on_end: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        process: "subprocess.Popen[bytes]",
+        handover: Handover,
+        on_end: Callable[[], None] = lambda: None,
+    ) -> None:
         assert process.stdin
         assert process.stdout
         self.handle = str(process.pid)
+        self.handover: Handover | None = handover
         self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
         self._stderr, self._on_end = b"", on_end
         self._stderr_reader = threading.Thread(target=self._read_stderr, daemon=True)

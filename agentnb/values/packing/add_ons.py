@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partialmethod
+from operator import is_
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -11,6 +12,7 @@ from agentnb.values.packing.pack import is_local
 
 _TABLES = ("pandas", "pandas.api.typing", "polars")  # code may make one of these out of any input
 _NO_ADDERS = frozenset({*sys.stdlib_module_names, "typing_extensions", "agentnb"})
+_searched: dict[type, tuple[dict[str, Any], list[str]]] = {}  # a class's members then, and which were added
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,17 @@ def add_ons(modules: Iterable[str] = ()) -> Iterator[AddOn]:
         if isinstance(part, type) and _package(part.__module__) == _package(home)
     }
     for owner, path in owners.items():
-        library = _package(owner.__module__)
-        for name, value in list(vars(owner).items()):
-            if name[0] != "_" and any(m != library and m not in _NO_ADDERS for m in _makers(value)):
-                yield AddOn(f"{path}:{name}", value)
+        members = vars(owner).copy()
+        known, added = _searched.get(owner, ({}, []))
+        if list(known) != list(members) or not all(map(is_, known.values(), members.values())):
+            _searched[owner] = members, (added := list(_added(_package(owner.__module__), members)))
+        yield from (AddOn(f"{path}:{name}", members[name]) for name in added)
+
+
+def _added(library: str, members: dict[str, Any]) -> Iterator[str]:
+    for name, value in members.items():
+        if name[0] != "_" and any(m != library and m not in _NO_ADDERS for m in _makers(value)):
+            yield name
 
 
 def _makers(value: Any) -> Iterator[str]:

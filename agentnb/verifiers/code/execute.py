@@ -19,6 +19,7 @@ from agentnb.text.phrases import joined, quoted
 from agentnb.values.codec.encoding import Malformed
 from agentnb.values.comparing.compare import is_data
 from agentnb.verifiers import evidence
+from agentnb.verifiers.code.input_profiles import profiling
 from agentnb.verifiers.code.output_files import OutputFiles, gather_files
 from agentnb.verifiers.code.result_cache import Cached, ResultCache, Stamp
 from agentnb.verifiers.code.step_objects import StepObjects
@@ -102,8 +103,14 @@ class Executor:
     def _try(self, job: RunCode) -> Execution:
         job, stamp = self._cache.stamped(job, self._tests) if self._cache else (job, None)
         if cached := self._cache.get(stamp.key, job, self._tests) if self._cache and stamp else None:
-            stamp = cached.stamp
-        outcome = cached.outcome if cached else self._sandbox.run(job, keep=RESULT)
+            return self._judged(job, cached.outcome, cached.stamp, cached)
+        with profiling(job, self._tests) as (lighter, with_profiles):
+            done = self._judged(job, self._sandbox.run(lighter, keep=RESULT), stamp)
+            return replace(done, outcome=with_profiles(done.outcome)) if done.evidence.passed else done
+
+    def _judged(
+        self, job: RunCode, outcome: Outcome[CodeReport], stamp: Stamp | None, cached: Cached | None = None
+    ) -> Execution:
         report = outcome.report
         files = gather_files(self._sandbox, job.given, report.to_write) if report.to_write else OutputFiles()
         if (problem := self._problem(job, outcome)) or report.fault:
