@@ -24,3 +24,9 @@ def test_links_lead_to_files_and_headings(page):
     inline = (child for token in tokens(page) for child in token.children or ())
     links = filter(None, (each.attrs.get("href") or each.attrs.get("src") for each in inline))
     assert [link for link in links if "://" not in link and is_broken(page, link)] == []
+
+
+def test_the_architecture_names_only_paths_that_exist():
+    named = re.findall(r"`([\w/]+(?:/|\.py))`", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    assert len(named) > 50
+    assert [path for path in named if not (ROOT / path).exists() | (ROOT / "agentnb" / path).exists()] == []
