@@ -15,7 +15,7 @@ demo: .venv/demo.installed
 
 lab: .venv/demo.installed
 	@scripts/labextension.sh install || echo "==> No Lab extension without Node 20: insert code with %agent insert."
-	@$(WITH_MODEL) jupyter lab --notebook-dir notebooks notebooks/demo.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
+	@$(WITH_MODEL) --no-wait jupyter lab --notebook-dir notebooks notebooks/demo.ipynb $(if $(filter 0,$(shell id -u)),--allow-root) $(ARGS)
 
 test: setup
 	$(WITH_ENGINE) scripts/test.sh $(ARGS)

@@ -6,6 +6,7 @@ Usage: services.py PROGRAM=DEBIAN_PACKAGE...
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -48,6 +49,11 @@ def conda_program(program, package):
     channel = ["--override-channels", "-c", "conda-forge"]
     subprocess.run([conda, "create", "-y", "-q", "-p", CACHE / program, *channel, package], check=True)
     return str(installed)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
 
 
 @contextmanager
