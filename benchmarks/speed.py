@@ -32,6 +32,7 @@ GROUPS = {
     "soak": speed_attempts.soak,
     "audit": speed_attempts.audits,
     "stand-in": speed_attempts.stand_ins,
+    "overhead": speed_calls.overhead,
     "calls": speed_calls.calls,
     "load": speed_cells.loading,
     "first-cell": speed_cells.first_cell,

@@ -4,6 +4,7 @@ import os
 import time
 import tomllib
 from contextlib import suppress
+from dataclasses import replace
 from statistics import median
 
 import pandas as pd
@@ -14,6 +15,7 @@ from speed_rows import Row, faster, passing, shown, timed, typical, within
 from agentnb import AgentError
 from agentnb.sandbox import session
 from tests.sandbox.rig import ROOT
+from tests.scripted import code
 
 COLUMNS = {"key": ["a", "b", "c", "d"] * 25, "number": list(range(100))}
 CODE = "sums = table.groupby('key', as_index=False).number.sum()"
@@ -22,6 +24,7 @@ assert len(sums) == 4
 assert list(sums.columns) == ['key', 'number']
 assert sums.number.sum() == table.number.sum()
 """
+WRITING = 0.3  # seconds that the model takes, in which the sandbox gets ready
 SOAK = 500
 SLACK = 1.15  # noise between the two ends of the soak
 
@@ -34,23 +37,24 @@ def cases():
         yield case, {name: namespace[name] for name in case["inputs"]}
 
 
-def _solver(model, **settings):
+def _solver(model, delay=0, **settings):
     table = pd.DataFrame(COLUMNS)
 
     def solve():
-        model.says(CODE)
+        model.says(replace(code(CODE), delay=delay))
         return passing("Sum `table` by key, as `sums`.", CHECKS, {"table": table}, **settings)
 
     return solve
 
 
 def beside_peers(model):
-    """Our time is a whole `solve`, with its prompt and model call. The peers only run the code and checks."""
-    solve = _solver(model)
-    whole = typical(solve, 40)
+    """Our time is a whole `solve`, less the wait for the model. The peers only run the code and checks."""
+    solve = _solver(model, WRITING)
+    whole = typical(solve, 40) - WRITING
     attempt = median(solve().attempts[0].seconds for _ in range(40))
-    yield Row("Warm, clean attempt, as a whole `solve` with an instant model", shown(whole))
+    yield Row(f"Warm, clean attempt, as a whole `solve` less its model's {shown(WRITING)}", shown(whole))
     yield Row("Of that, running the code and confirming the result", shown(attempt))
+    yield Row("A whole `solve` with an instant model, back to back", shown(typical(_solver(model), 40)))
     script = f"import pandas as pd\ntable = pd.DataFrame({COLUMNS})\n{CODE}{CHECKS}"
     for peer, name, times in [
         ("container", "a new container per attempt", 20),

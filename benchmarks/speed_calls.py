@@ -1,16 +1,20 @@
-"""How many calls a run makes, and how much of them a server could take from its cache.
+"""How many calls a run makes, what agentnb adds to their time, and how much of them a server could cache.
 
 A character repeats if it lies in the prefix that its call shares with the call before.
 """
 
+from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise, takewhile
 from operator import eq
 
-from speed_rows import Row
+import pandas as pd
+from speed_attempts import CODE, COLUMNS, WRITING
+from speed_rows import Row, passing, shown, typical
 
 from benchmarks.trials import Trial, cases
 from benchmarks.trust import doubts_of
-from tests.scripted import Reply, text_of
+from tests.scripted import Reply, code, text_of
 
 TASK = "logger-that-changes-unit"
 DRAFT = "expect(monthly).rows(12).unique('month').no_nulls().between('mean_f', 0, 100)"
@@ -34,6 +38,29 @@ def _received(model):
 def repeated_share(calls):
     prefixes = (sum(takewhile(bool, map(eq, *pair))) for pair in pairwise(calls))
     return sum(prefixes) / sum(map(len, calls[1:]))
+
+
+def overhead(model):
+    """Two looks, a failed attempt, a pass and its review, with default settings."""
+    table = pd.DataFrame(COLUMNS)
+    steps = ["# look\ntable.describe()", "# look\ntable.key.unique()", f"{CODE}\nsums.total", f"{CODE}\nsums"]
+
+    def solve():
+        model.says(*(replace(code(step), delay=WRITING) for step in steps))
+        model.comments(Reply("The sums are close.", delay=WRITING))
+        run = passing("Sum `table` by key.", "", {"table": table}, audit=True)
+        if (len(run.looks), len(run.attempts), len(_received(model))) != (2, 2, 5):
+            raise SystemExit(f"The benchmark's own run went another way: {run.reason}")
+
+    def plainly():
+        for step in steps:
+            with suppress(AttributeError):
+                exec(step, {"table": table})
+
+    ours = typical(solve, 11) - 5 * WRITING - typical(plainly, 11)
+    yield Row(
+        "A run of five calls: time outside the model and the code", shown(ours), "", "< 500 ms", ours < 0.5
+    )
 
 
 def calls(model):
