@@ -127,7 +127,7 @@ def _namespace(inputs: dict[str, object]) -> dict[str, Any]:
 
 
 def _execute(job: RunCode, namespace: dict[str, Any], figures: Figures) -> BaseException | None:
-    """Run as a cell would be. Its last expression is shown, unless it is to come out as the answer."""
+    """Run as a cell would be. Its last expression is printed, unless it is to come out as a result."""
     code = job.code
     linecache.cache[CODE_FILENAME] = (0, None, code.splitlines(keepends=True), CODE_FILENAME)
 
@@ -147,7 +147,7 @@ def _execute(job: RunCode, namespace: dict[str, Any], figures: Figures) -> BaseE
             value = eval(ending, namespace)
         if not code.rstrip().endswith(";") and (value := figures.take_last(value)) is not None:
             namespace[ANSWER] = value
-            if ANSWER not in job.optional:
+            if ANSWER not in job.optional and not any(value is namespace.get(name) for name in job.outputs):
                 _show(value)
     except BaseException as error:
         return error
