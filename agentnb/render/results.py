@@ -27,6 +27,8 @@ def _has_unnamed(run: Run) -> bool:
 def by_products(run: Run) -> list[Preview]:
     """The variables that only the code named, where the run has something else to show."""
     unasked = set(run.inferred).difference(words(run.task), run.input_names)
+    if run.answer:  # which already shows a variable that ends the code
+        unasked.update(run.code.rstrip().splitlines()[-1:])
     found = [preview for preview in run.previews if preview.name in unasked]
     return found if _has_unnamed(run) or len(found) < len(run.previews) else []
 

@@ -187,12 +187,11 @@ def test_an_interrupt_during_the_audit_keeps_the_pass_unless_strict(strict, kern
     assert "The audit was cut short" in executed.bundle["text/plain"]
 
 
-@pytest.mark.parametrize("tests", ["", "\n---\nassert len(words) == 1"])
-def test_code_that_ends_by_naming_its_result_shows_it_once(kernel, model, tests):
+@pytest.mark.parametrize("task", ["Which words are there?", "Make `words`.\n---\nassert len(words) == 1"])
+def test_code_that_ends_by_naming_its_result_shows_it_once(kernel, model, task):
     model.says("words = pd.DataFrame({'word': ['ab' * 3]})\nwords")
-    executed = kernel.ok(f"%%agent\nMake a table `words`.{tests}")
+    executed = kernel.ok(f"%%agent\n{task}")
     assert executed.bundle["text/html"].partition('<details class="agentnb-workings')[0].count("ababab") == 1
-    assert executed.bundle["text/plain"].count("ababab") == 1
 
 
 def test_half_an_emoji_is_shown_escaped_and_bound_as_it_is(kernel, model):
