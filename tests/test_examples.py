@@ -1,4 +1,4 @@
-"""The example notebooks, run as users run them. The model's answers are scripted."""
+"""The example notebooks, run as users run them: from their stored steps, or with a scripted model."""
 
 import re
 import shutil
@@ -62,6 +62,11 @@ predicted = model.predict(test[["species", "flipper_mm"]])
 test.assign(predicted_g=predicted).to_parquet("predictions.parquet")
 """,
 ]
+
+
+def with_its_store(name):
+    shutil.copytree(NOTEBOOKS / ".agentnb", ".agentnb")
+    return shutil.copy(NOTEBOOKS / f"{name}.ipynb", ".")
 
 
 def runs_of(notebook):
@@ -140,28 +145,33 @@ def test_the_exploration_plots_drafts_tests_and_checks(model):
     assert "Over all penguins: -0.24" in notebook.cells[-2].outputs[0].text
 
 
-def test_the_conversation_is_saved_as_it_ran_and_run_all_replays_it(model):
-    saved = runs_of(read(NOTEBOOKS / "conversation.ipynb"))
-    assert [run.status for run in saved] == ["passed"] * 5
-    model.says(saved[0].looks[0].code, *(run.code for run in saved))
-    path = shutil.copy(NOTEBOOKS / "conversation.ipynb", ".")
-    for calls in (6 + 4, 0):  # the four with no tests are reviewed
-        comments, island, chart, refined, checked = runs = runs_of(run_all(path))
-        assert sum(len(run.sent) for run in runs) == calls
-        assert (comments.answer.summary, "Biscoe" in island.answer.summary) == ("13", True)
-        assert len({*chart.best.figures, *refined.best.figures}) == 2
-        assert (checked.status, checked.tests_by) == ("passed", "user")
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("demo", "5076.016260"),
+        ("conversation", "Biscoe has the highest mean body mass"),
+        ("documents", "currency='EUR'"),
+        ("explore", "Over all penguins: -0.24"),
+        ("model", "predicted_g"),
+        ("pipeline", "Frontier Airlines Inc."),
+        pytest.param("spark", "late_share", marks=pytest.mark.matrix),
+    ],
+)
+def test_an_example_runs_from_its_stored_steps_with_no_model(name, said, model, monkeypatch):
+    monkeypatch.setenv("AGENTNB_AUDIT", "off")
+    notebook = run_all(with_its_store(name))
+    assert {run.status for run in runs_of(notebook)} == {"passed"}
+    assert model.heard == ""
+    assert said in str([cell.get("outputs") for cell in notebook.cells])
 
 
-def test_from_a_database_to_a_model_a_chart_and_a_file_and_again_with_no_model(model):
+def test_from_a_database_to_a_model_a_chart_and_a_file(model):
     model.says(*MODELLING)
-    path = shutil.copy(NOTEBOOKS / "model.ipynb", ".")
-    for calls in (4 + 1, 0):  # the chart is reviewed
-        _, fitted, chart, saved = runs = runs_of(run_all(path))
-        assert sum(len(run.sent) for run in runs) == calls
-        assert {warning.kind for run in runs for warning in run.warnings} <= {"weak-tests", "unchecked"}
-        assert fitted.best.checks[0].reached.startswith("score 0.")
-        assert (len(chart.best.charts), saved.written) == (1, ["predictions.parquet"])
+    _, fitted, chart, saved = runs = runs_of(run_all(shutil.copy(NOTEBOOKS / "model.ipynb", ".")))
+    assert sum(len(run.sent) for run in runs) == 4 + 1  # the chart is reviewed
+    assert {warning.kind for run in runs for warning in run.warnings} <= {"weak-tests", "unchecked"}
+    assert fitted.best.checks[0].reached.startswith("score 0.")
+    assert (len(chart.best.charts), saved.written) == (1, ["predictions.parquet"])
     assert "Flipper Length (mm)" in model.prompt(0)
 
 
@@ -190,9 +200,8 @@ def test_the_monthly_job_needs_no_model_and_the_bad_month_writes_nothing(model):
 
 
 def test_the_database_example_loads_its_tables_and_needs_no_model(model, postgres, monkeypatch):
-    saved = runs_of(read(path := shutil.copy(NOTEBOOKS / "database.ipynb", ".")))
+    saved = runs_of(read(path := with_its_store("database")))
     assert [run.status for run in saved] == ["passed"] * 2, "it is saved as it ran"
-    shutil.copytree(NOTEBOOKS / ".agentnb/database", ".agentnb/database")
     monkeypatch.setenv("FLIGHTS_DATABASE", postgres.url("postgresql"))
     question, extract = runs = runs_of(run_all(path))
     assert [(run.status, run.sent) for run in runs] == [("passed", [])] * 2
@@ -203,8 +212,7 @@ def test_the_database_example_loads_its_tables_and_needs_no_model(model, postgre
 
 def test_the_planned_example_needs_no_model_and_gives_what_its_write_up_says(model, monkeypatch):
     monkeypatch.setenv("AGENTNB_AUDIT", "off")
-    shutil.copytree(NOTEBOOKS / ".agentnb/plan", ".agentnb/plan")
-    notebook = run_all(shutil.copy(NOTEBOOKS / "plan.ipynb", "."))
+    notebook = run_all(with_its_store("plan"))
     runs = runs_of(notebook)
     assert [(run.status, run.tests_by, run.sent) for run in runs] == [
         ("passed", by, []) for by in ("model", "model", "model", "nobody")
