@@ -45,7 +45,7 @@ class Reviewer:
             files=list(passed.files)[:20],
             output=self.model.abridge(passed.evidence.output.lstrip("\n").rstrip(), _PRINTED),
             figures=len(images),
-            unseen=len(attempt.figures) - len(images) + len(attempt.charts),
+            unseen=attempt.drawn - len(images),
             doubts=[doubt.message for doubt in doubts_among(review.findings)],
             readings={
                 reading.text: self.model.abridge("\n".join(map(preview_text, reading.previews)), _ONE_READING)

@@ -34,7 +34,7 @@ def report_of(run: Run, task: Task, model: Model, room: int) -> str:
         unbound=run.unbound,
         files=data(first_few(run.written, 20), count(len(run.written), "file")) if run.written else "",
         output=data(model.abridge(best.output.strip("\n"), room // 4)) if best and best.passed else "",
-        charts=len(best.figures) + len(best.charts) if best and best.passed else 0,
+        charts=best.drawn if best and best.passed else 0,
         assumptions=run.assumptions,
         words=run.summary,
         readings={

@@ -10,6 +10,7 @@ from agentnb.record import ANSWER, Preview, Run
 from agentnb.standins.proxy import reference_of
 from agentnb.steps.plain import is_sampled
 from agentnb.text.masking import Secrets
+from agentnb.text.phrases import count
 
 
 def outcome_of(run: Run, task: Task) -> Outcome:
@@ -25,6 +26,7 @@ def outcome_of(run: Run, task: Task) -> Outcome:
         *(["It ran on a sample."] if is_sampled(run) else []),
         *map(_as_text, previews),
         *(f"Only once it is applied, {_as_text(edit)}" for edit in run.edits),
+        *([f"It drew {count(run.best.drawn, 'chart')}."] if run.best and run.best.drawn else []),
         *([f"It printed:\n{printed}"] if printed else []),
     ]
     # Text that was made from what any code may read is no secret. Text that came through a grant may be.

@@ -135,7 +135,7 @@ class Steps:
 
 def _only_edits(run: Run) -> bool:
     """Whether all that it gave is a change to a variable, which no later step would see."""
-    shown = run.best and (run.best.figures or run.best.charts or run.best.output)
+    shown = run.best and (run.best.drawn or run.best.output)
     return bool(
         run.status == "passed" and run.edits and not (run.output_names or run.answer or run.written or shown)
     )

@@ -97,6 +97,10 @@ class Attempt:
     queries: list[Query] = field(default_factory=list)  # of the code, and then of the tests
 
     @property
+    def drawn(self) -> int:
+        return len(self.figures) + len(self.charts)
+
+    @property
     def failed_checks(self) -> list[Check]:
         return [check for check in self.checks if not check.passed and not check.skipped]
 

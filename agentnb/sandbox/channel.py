@@ -96,7 +96,7 @@ class Channel:
             handover.send(key, chunks)  # within `_write`, so that a failure here ends the sandbox too
             yield frames.head("take", key=key)
 
-        if self._handover and size >= _ONE_WRITE:
+        if self._handover and size >= _ONE_WRITE and self._handover.fits(size):
             self._write(handed_over(self._handover))
         else:
             self.send("hold", chunks, size, key=key)

@@ -41,6 +41,12 @@ def test_a_follow_up_arrives_with_what_ran_in_order_also_after_a_replay(kernel, 
         kernel.restart()
 
 
+def test_a_follow_up_is_told_that_a_chart_was_drawn(kernel, model):
+    model.says("import matplotlib.pyplot as plt\nplt.plot([1, 2]);")
+    kernel.ok("%%agent --no-tests\nPlot a line.")
+    assert "It drew 1 chart." in told(kernel, model)
+
+
 def test_nothing_is_told_that_the_earlier_cell_or_this_one_withholds(kernel, model):
     Path("users.csv").write_text("user,password\nann,canary-file\n")
     Path("note.txt").write_text("canary-note")

@@ -26,6 +26,13 @@ class Handover:
                 self._socket = listener.accept()[0]
         return self._socket.fileno() >= 0
 
+    def fits(self, size: int) -> bool:
+        """`ulimit -f` holds for a memory file too."""
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+        return limit == resource.RLIM_INFINITY or size <= limit
+
     def send(self, key: str, chunks: Iterable[bytes | memoryview]) -> None:
         from agentnb import linux
 
