@@ -30,6 +30,12 @@ def read(path):
     return nbformat.read(path, 4)
 
 
+def demo_cell():
+    """The one in the README's picture."""
+    cells = read(Path(__file__).parents[1] / "notebooks/demo.ipynb").cells
+    return next(cell.source for cell in cells if cell.source.startswith("%%agent"))
+
+
 def edit(path, old, new):
     notebook = read(path)
     cell = next(cell for cell in notebook.cells if old in cell.source)

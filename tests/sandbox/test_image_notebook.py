@@ -1,7 +1,6 @@
 """A notebook as macOS and Windows run it: a real kernel, a built image, and an engine reached over TCP."""
 
 import os
-import re
 from contextlib import closing
 
 import docker
@@ -9,6 +8,7 @@ import pandas as pd
 import pytest
 
 from tests.kernels import Kernel
+from tests.notebooks import demo_cell
 from tests.sandbox import rig
 
 pytestmark = pytest.mark.heavy
@@ -58,14 +58,13 @@ def passed(book, cell):
 def test_a_question_a_check_and_the_readmes_step(book, endpoint):
     question = "%%agent\nWhich island has the most penguins?"
     check = "%%check\nclean = raw.merge(regions, on='city')\n---\nexpect(clean).rows(len(raw)).unique('id')"
-    (step,) = re.findall(r"```python\n(.*?)```", (rig.ROOT / "README.md").read_text(), re.S)
     book.ok(RAW)
     endpoint.says(ISLAND)
     assert "Biscoe" in passed(book, question).answer.summary
     assert passed(book, check).kind == "check"
     assert book.value("list(clean.region)") == "['north', 'south', 'north']"
     endpoint.says(MASS)
-    passed(book, step)
+    passed(book, demo_cell())
     assert book.value("mass.mean_mass.round().max().item()") == "5076.0"
 
 
