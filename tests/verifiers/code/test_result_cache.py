@@ -255,6 +255,7 @@ def test_no_secret_lands_on_the_disk(model, monkeypatch, code):
     assert not any(b"s3cr3t" in path.read_bytes() for path in Path(".agentnb").rglob("*") if path.is_file())
 
 
+@pytest.mark.shared_kernel(False)  # a function that is defined after a reset has other globals
 def test_a_fitted_model_comes_back_after_a_restart(model, kernel):
     pytest.importorskip("sklearn")
     model.says("from sklearn.linear_model import Ridge\nfitted = Ridge(0).fit(features(train), train.y)")
