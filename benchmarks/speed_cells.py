@@ -1,6 +1,5 @@
 """What a user waits for in a real kernel: loading the extension, the first cell, and a replayed one."""
 
-import subprocess
 import time
 from contextlib import closing
 from dataclasses import replace
@@ -19,7 +18,7 @@ HEAVY = ("openai", "docker", "pandas")
 
 
 def _kernel():
-    return Kernel(Path.cwd(), stderr=subprocess.DEVNULL)  # its start-up warnings would break up the table
+    return Kernel(Path.cwd(), cold=True)
 
 
 def _in_new_kernel(line):

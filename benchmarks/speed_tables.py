@@ -87,9 +87,8 @@ def object_cells(model):
     model.says("copy = table.copy()")
     for name, cell in kinds.items():
         table = pd.DataFrame({"cell": list(map(cell, range(100_000)))})
-        solve = partial(
-            passing, "Make a `copy` of `table`.", "assert len(copy) == len(table)", {"table": table}
-        )
+        task = f"Make a `copy` of `table`, which holds {name}."  # another step, with its own baseline
+        solve = partial(passing, task, "assert len(copy) == len(table)", {"table": table})
         measure = f"A whole run on 100,000 cells of {name}, in and out, against pickling them and back"
         yield within(measure, typical(solve, 3), _pickling(table), 3)
 

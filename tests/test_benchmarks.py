@@ -1,6 +1,8 @@
 """The benchmarks count rightly. The model is scripted, so this says nothing of any model's skill."""
 
 import ast
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -157,3 +159,9 @@ def test_a_doubt_that_follows_the_wording_is_found_and_one_that_moves_with_its_l
     run = solve("more = n + 1\nout = [more * 2 for _ in range(n)]")
     assert changed_doubts(run, solve) == [("wording", "False"), ("wording", "True")]
     assert "more" not in reworded(run.code, ["n"], run.outputs)
+
+
+def test_the_speed_benchmark_measures_in_a_real_kernel(model):
+    command = [sys.executable, Path(trust.__file__).with_name("speed.py"), "--only", "load"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "it imports | none |" in done.stdout, done.stderr
