@@ -185,6 +185,8 @@ def _audit_cache(services: Services) -> AuditCache | None:
 def save(store: Store, request: Request, known: Recalled, passed: Run) -> None:
     """A retry that mends a failed cell becomes that cell's code too, or Run All would stop above it."""
     entry = Entry.of(passed)
+    if known.stored and known.stored.code == entry.code:
+        entry = entry.with_readings_of(known.stored)
     if not known.is_borrowed(entry):
         store.save(entry, known.query.may_replace, known.outgrown_by(entry))
     if request.retry and request.retry.repairs and entry.signature:

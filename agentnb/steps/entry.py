@@ -91,6 +91,11 @@ class Entry:
         parts = [asked.inputs, asked.grants, asked.hints, asked.values, asked.above]
         return digest([words_of(self.task), *parts])
 
+    def with_readings_of(self, old: "Entry") -> "Entry":
+        """A replay shows only some readings, and the others may differ again on other data."""
+        readings = {reading.text: reading for reading in (*old.readings, *self.readings)}
+        return replace(self, second=self.second or old.second, readings=list(readings.values()))
+
     def reading(self, line: str) -> Reading | None:
         """Find the reading that this line asks for."""
         return next((each for each in self.readings if words_of(each.line) == words_of(line)), None)

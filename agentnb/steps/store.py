@@ -116,9 +116,7 @@ class Store:
             name for name, other in files.items() if name != path and other == outgrown and is_own(other)
         ]
         if old and old == entry:
-            # A replay shows only some readings, and the others may differ again on other data.
-            readings = {reading.text: reading for reading in (*old.readings, *entry.readings)}
-            entry = replace(entry, second=entry.second or old.second, readings=list(readings.values()))
+            entry = entry.with_readings_of(old)
             if _as_json(replace(entry, step=old.step)) == _as_json(old) and not stale:
                 return
         try:

@@ -96,6 +96,16 @@ def test_a_replay_runs_the_readings_on_todays_data_and_forgets_none(model):
     assert [(shown(run), run.sent) for run in replays] == [([], []), ([("median", 5)], [])]
 
 
+def test_a_replay_on_a_table_with_a_new_column_forgets_no_reading(model):
+    def on(**columns):
+        return shown(ask("What is typical of `table`?", {"table": pd.DataFrame(columns)}))
+
+    model.says(offering("table.x.mean()", median="table.x.median()"))
+    assert on(x=[1, 2, 9]) == [("median", 2)]
+    assert on(x=[1, 2, 3], note="new") == []
+    assert on(x=[1, 5, 6], note="new") == [("median", 5)]
+
+
 def test_a_task_that_ends_in_a_readings_line_needs_no_model(model):
     model.says(Reply(f"{offering(MEAN, median=MEDIAN).text}\nASSUMPTION: the mean"))
     task = f"{QUESTION}\n{ask().readings[0].line}"
