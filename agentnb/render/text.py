@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from operator import call
 
 from agentnb.record import Attempt, Grid, Look, PlannedStep, Preview, Query, Run
@@ -192,7 +192,8 @@ def _step_text(row: plan.Row) -> str:
 
 def _table(grid: Grid) -> str:
     """As pandas prints one: labels to the left, and values to the right."""
-    rows = [[cell or "" for cell in row] for row in (*grid.head, grid.types, *grid.body) if row]
+    given: list[Sequence[str | None]] = [*grid.head, grid.types, *grid.body]
+    rows = [[cell or "" for cell in row] for row in given if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=False)]
     pads = [str.ljust if n < grid.index else str.rjust for n in range(len(widths))]
     lines = ("  ".join(map(call, pads, row, widths)).rstrip() for row in rows)
