@@ -106,7 +106,8 @@ A command exits with 0 on success, 1 if a check fails, and 2 if it could not run
 
 ## Python API
 
-The package exports {public}. A submodule is internal unless this manual names it.
+The package exports {public}. Also public are `agentnb.record.from_json`, and
+`ExpectationFailed`, `ExpectationWarning` and `Problem` in `agentnb.checks`. All else is internal.
 
 {functions}
 

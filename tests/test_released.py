@@ -1,4 +1,4 @@
-"""What users of release b7c5f50 rely on. Anything may be added, and nothing here may go."""
+"""What users of release b16b2c8 rely on. Anything may be added, and nothing here may go."""
 
 import dataclasses
 import inspect
@@ -25,13 +25,13 @@ pytestmark = pytest.mark.shared_kernel
 
 NAMES = {
     "agentnb": "AgentError Run expect produce solve load_ipython_extension",
-    "agentnb.checks": "ExpectationFailed Problem expect",
+    "agentnb.checks": "ExpectationFailed ExpectationWarning Problem expect",
     "agentnb.cli": "main",
     "agentnb.record": "from_json",
     "agentnb.server": "_jupyter_server_extension_points _load_jupyter_server_extension",
 }
 FUNCTIONS = {
-    "agentnb:solve": lambda task, tests="", inputs=None, *, hidden="", outputs=(), files=(), env=(), allow_hosts=(), **settings: 0,  # noqa: E501
+    "agentnb:solve": lambda task, tests="", inputs=None, *, hidden="", outputs=(), files=(), write=(), env=(), allow_hosts=(), **settings: 0,  # noqa: E501
     "agentnb:produce": lambda task, verifier=None, inputs=None, *, kind=None, tests="", hidden="", output="value", **settings: 0,  # noqa: E501
     "agentnb:expect": lambda table: 0,
     "agentnb.checks:expect": lambda table: 0,
@@ -39,19 +39,23 @@ FUNCTIONS = {
     "agentnb.record:from_json": lambda saved: 0,
 }  # fmt: skip
 EXPECT_METHODS = {
-    "between": lambda column, low=None, high=None: 0,
+    "between": lambda column, low=None, high=None, *, inclusive="both", mostly=1: 0,
     "columns": lambda *names, exact=True, ordered=False: 0,
     "equals": lambda other, *, columns=None, ordered=True, rel=0, abs=0: 0,
     "has_row": lambda mapping=None, /, **values: 0,
-    "matches": lambda column, pattern: 0,
-    "no_nulls": lambda *columns: 0,
-    "one_of": lambda column, values: 0,
-    "references": lambda other, on, to=None: 0,
+    "matches": lambda column, pattern, *, mostly=1: 0,
+    "no_nulls": lambda *columns, mostly=1: 0,
+    "one_of": lambda column, values, *, mostly=1: 0,
+    "references": lambda other, on, to=None, *, allow_nulls=False, mostly=1: 0,
     "rows": lambda n=None, *, min=None, max=None: 0,
+    "satisfies": lambda condition, *, mostly=1: 0,
     "schema": lambda mapping=None, /, **types: 0,
     "sorted_by": lambda *columns, descending=False: 0,
     "sums_to": lambda column, total, *, rel=1e-06, abs=1e-09: 0,
-    "unique": lambda *columns: 0,
+    "totals_match": lambda other, column, by=None, *, to=None, rel=1e-06, abs=1e-09: 0,
+    "unique": lambda *columns, mostly=1: 0,
+    "warn": lambda: 0,
+    "where": lambda condition=None, /, **values: 0,
 }
 ATTRIBUTES = {
     record.Run: "task kind tests hidden tests_by input_names output_names imports status stop reason "
@@ -88,21 +92,23 @@ CODEC_TAGS = {
 NEWER_TYPES = {"decimal32", "decimal64", "Float16", "Int128", "UInt128"}
 SETTINGS = (
     "model base_url api_key_env temperature guidelines share max_iters token_budget deadline timeout "
-    "memory cpus max_input idle sandbox image base_image fresh audit strict replay offline store"
+    "memory cpus max_input idle sandbox image base_image fresh audit strict replay offline store "
+    "context max_looks namespace second_opinion"
 )
 SHARED_FLAGS = (
     "-m --model --base-url --api-key-env --temperature --guidelines --share -n --max-iters --token-budget "
     "--deadline --timeout --memory --cpus --max-input --sandbox --image --base-image --fresh --no-fresh "
-    "--store"
+    "--store --context --max-looks --namespace --second-opinion --no-second-opinion"
 )
 MAGIC_FLAGS = (
     "-i --input -o --output --file --env --allow-host --insert --no-raise --no-tests --draft-tests "
     "--produce --verifier --idle --audit --no-audit --strict --no-strict --replay --no-replay --offline "
-    f"--no-offline {SHARED_FLAGS}"
+    f"--no-offline --write --sample {SHARED_FLAGS}"
 )
 COMMANDS = {
     "": "--version",
     "doctor": "",
+    "kubernetes": "",
     "prompts": "names --copy",
     "export": "path --module -o --output --force",
     "verify": "notebooks --junit --junit-xml --repair -o --output --force --kernel --timeout",

@@ -197,6 +197,12 @@ def test_sampling_is_no_drift(model):
     assert "the rows fell from about 200 to 60" in str(solve(df.head(60), sample=12).warnings)
 
 
+def test_a_no_data_marker_that_overflows_prints_nothing_in_the_cell(kernel, model):
+    kernel.ok("import sys, pandas as pd\ndf = pd.DataFrame({'h': [-sys.float_info.max, 1.5, 2.5, 3.5] * 50})")
+    model.says("top = df.h.max()")
+    assert kernel.ok("%%agent --no-audit\nThe `top` of `df`.\n---\nassert top == 3.5").printed == ""
+
+
 def test_a_step_keeps_its_baseline_when_it_becomes_a_check_cell(kernel, model):
     model.says(CODE)
     month = "import pandas as pd\ndf = pd.DataFrame({{'violation': [{!r}, 'No'] * 50}})"

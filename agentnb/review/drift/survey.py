@@ -119,7 +119,8 @@ class Survey:
     def _profile(self, name: str, table: Any, reach: _Reach, is_variable: bool = False) -> TableProfile:
         try:
             read = {label for label in labels_in(table) if reach != "named" or self._read.is_named(label)}
-            return TableProfile(name, is_variable, *profile(table, read), reach == "all")
+            with np.errstate(all="ignore"):  # a marker for no data may be the largest float
+                return TableProfile(name, is_variable, *profile(table, read), reach == "all")
         except Exception as error:  # whatever is wrong with it is for the code to find
             why = f"it could not be profiled ({type(error).__name__})"
             return TableProfile(f"`{name}`", is_variable, problem=why)
