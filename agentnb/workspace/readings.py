@@ -39,13 +39,11 @@ def lacking(revised: Verdict, first: Verdict) -> str:
     """With no tests any code passes, also a line that the model only meant to quote."""
     if first.files:
         return ""  # code that writes none does not pass
-    if first.attempt.figures or first.attempt.charts:
-        return "" if revised.attempt.figures or revised.attempt.charts else "a chart"
+    if first.attempt.drawn:
+        return "" if revised.attempt.drawn else "a chart"
     if gone := [name for name in (*first.results, *first.objects) if name not in revised.names]:
         return "an answer" if ANSWER in gone else joined(quoted(gone))
-    is_silent = not (
-        revised.names or revised.evidence.output.strip() or revised.attempt.figures or revised.attempt.charts
-    )
+    is_silent = not (revised.names or revised.evidence.output.strip() or revised.attempt.drawn)
     return "any output" if is_silent and first.evidence.output.strip() else ""
 
 

@@ -78,6 +78,13 @@ def test_a_reading_never_becomes_the_answer_by_mistake(model, reply, told):
     assert told in model.prompt(1)
 
 
+def test_the_review_says_that_a_reading_only_draws_otherwise(model):
+    draw = "import matplotlib.pyplot as plt\nplt.{}(numbers)\nplt.show()"
+    model.says(offering(draw.format("plot"), spread=draw.format("hist")))
+    ask("Plot `numbers`.")
+    assert '"spread" gives: another chart' in model.heard
+
+
 def test_a_readings_words_grant_no_variable(model):
     model.says(offering(MEAN, ("as `token` has it", MEDIAN)))
     assert ask().readings[0].line == "Reading: as token has it"
