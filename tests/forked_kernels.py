@@ -38,7 +38,8 @@ def install():
         is_usual = cmd[:3] == [sys.executable, "-m", "ipykernel_launcher"] and not others
         if is_usual and _read_at_start(env) == _read_at_start(parent.env):
             streams = [stdout.fileno() if stdout else 1, stderr.fileno() if stderr else 2]
-            return parent.fork(cmd[2:], env, os.path.abspath(cwd or "."), streams)
+            with suppress(ValueError):  # the fork died before it gave its id, so start a kernel as usual
+                return parent.fork(cmd[2:], env, os.path.abspath(cwd or "."), streams)
         return launch_kernel(cmd, env=env, cwd=cwd, stdout=stdout, stderr=stderr, **others)
 
     local_provisioner.launch_kernel = launch
@@ -63,8 +64,12 @@ class Parent:
                     self._process = subprocess.Popen(
                         [sys.executable, __file__], stdin=theirs, env=self.env, start_new_session=True
                     )
-            socket.send_fds(self._socket, [json.dumps([argv, dict(env), cwd]).encode()], streams)
-            return Forked(int(self._socket.recv(100)))
+            answer, theirs = socket.socketpair()  # its own, which closes if the fork dies
+            with theirs:
+                request = json.dumps([argv, dict(env), cwd]).encode()
+                socket.send_fds(self._socket, [request], [*streams, theirs.fileno()])
+            with answer:
+                return Forked(int(answer.recv(100)))
 
 
 class Forked(psutil.Process):
@@ -100,9 +105,10 @@ def _serve():
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while True:
-        request, streams, *_ = socket.recv_fds(requests, 2**20, 2)
+        request, streams, *_ = socket.recv_fds(requests, 2**20, 3)
         if not request:
             sys.exit()
+        answer = socket.socket(fileno=streams.pop())
         if is_kernel := not os.fork():
             for number, stream in enumerate(streams, start=1):
                 os.dup2(stream, number)
@@ -110,6 +116,7 @@ def _serve():
             os.close(stream)
         if is_kernel:
             break
+        answer.close()
     os.setsid()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     sys.argv, env, cwd = json.loads(request)
@@ -118,8 +125,8 @@ def _serve():
     os.chdir(cwd)
     tempfile.tempdir = None
     import_module("numpy.random").seed()
-    with requests:
-        requests.send(b"%d" % os.getpid())
+    with requests, answer:
+        answer.send(b"%d" % os.getpid())
 
 
 if __name__ == "__main__":

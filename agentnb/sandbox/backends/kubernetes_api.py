@@ -12,7 +12,7 @@ from typing import Any
 from agentnb.sandbox.backends.interface import Unavailable
 from agentnb.sandbox.backends.kubernetes_pod import LABEL
 
-_TIMEOUT = 20  # seconds for one call
+_TIMEOUT = 60  # seconds for one call, which is also the API server's own limit
 
 
 class ApiError(OSError):
