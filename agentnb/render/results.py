@@ -20,7 +20,7 @@ def printed(run: Run) -> str:
 
 
 def _has_unnamed(run: Run) -> bool:
-    drawn = run.best and is_shown(run) and (run.best.figures or run.best.charts)
+    drawn = run.best and is_shown(run) and run.best.drawn
     return bool(run.answer or drawn or run.written or run.edits or printed(run))
 
 
