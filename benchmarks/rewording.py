@@ -8,18 +8,22 @@ COMMENT = "# drop rows where it is unreadable, null or missing: abs, dayfirst, v
 
 def reworded(code, inputs, outputs):
     """Add comments and unrelated lines, and rename the local variables. `outputs` maps names to values."""
-    tree = ast.parse(code)
-    nodes = list(ast.walk(tree))
+    nodes = list(ast.walk(ast.parse(code)))
     own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     own -= {*inputs, *outputs, *(node.arg for node in nodes if isinstance(node, ast.arg))}
     own -= set(re.findall(r"(?i)(?:@|from |join )(\w+)", code))  # which a query may name
     names = {name: f"local_{number}" for number, name in enumerate(sorted(own))}
-    for node in nodes:
-        if isinstance(node, ast.Name):
-            node.id = names.get(node.id, node.id)
+    lines = code.encode().splitlines()  # edited in place, since unparsing would drop brackets
+    renamed = [node for node in nodes if isinstance(node, ast.Name) and node.id in names]
+    for node in sorted(renamed, key=lambda node: -node.col_offset):
+        line = lines[node.lineno - 1]
+        lines[node.lineno - 1] = (
+            line[: node.col_offset] + names[node.id].encode() + line[node.end_col_offset :]
+        )
+    code = b"\n".join(lines).decode()
+    statements = [ast.get_source_segment(code, statement) for statement in ast.parse(code).body]
     heads = [f"{name}.head()" for name, value in outputs.items() if hasattr(value, "head")]
-    lines = ["unrelated = abs(-1)", *map(ast.unparse, tree.body), *heads]
-    return "\n".join(f"{COMMENT}\n{line}" for line in lines)
+    return "\n".join(f"{COMMENT}\n{line}" for line in ["unrelated = abs(-1)", *statements, *heads])
 
 
 def doubts_in_words(run):

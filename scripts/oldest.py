@@ -20,6 +20,7 @@ SUITE = [
     "tests/review/test_calls.py",
     "tests/review/test_doubts.py",
     "tests/review/test_drift.py",
+    "tests/review/test_operations.py",
     "tests/model/test_endpoint.py",
     "tests/model/test_requests.py",
     "tests/model/test_connection.py::test_an_untrusted_certificate_is_named_and_a_bundle_mends_it",

@@ -10,6 +10,8 @@ Fact = Literal[
     "null-mixed", "null-twins", "null-labelled", "null-zeroed", "null-coded", "null-top", "null-distinct",
     "swapped", "two-orders", "guessed", "january", "century", "epoch", "text-order",
     "serial", "zone", "midnight", "series", "misaligned", "gaps", "week-year", "unweighted",
+    "truncated", "edge", "clock", "unpadded", "number-order", "by-position", "backwards",
+    "counted-false", "null-uncounted", "other-parts", "offset", "days", "one-sided", "precedence",
     "repeated", "inflated",
     "joined", "emptied",  # for the ledger
 ]  # fmt: skip

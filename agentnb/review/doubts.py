@@ -64,14 +64,34 @@ _WORDS: dict[Fact, _Words] = {
         "Read it as the decimal mark.",
     ),
     "cut": _lost(
-        "{values} of {column} ended early, at a thousands separator or an exponent",
+        "{values} of {column} ended early, at a separator or an exponent",
         "Some numbers in {column} were read only in part",
         "Read them whole.",
     ),
     "wrapped": _lost(
-        "the new type is too small for {values} of {column}, which wrapped around",
+        "the new type is too small for {values} of {column}",
         "Some values of {column} do not fit their new type",
         "Take a wider one.",
+    ),
+    "truncated": _lost(
+        "the cast cut the fraction off {values} of {column}, and did not round",
+        "The cast of {column} to whole numbers truncates",
+        "Round first, up, down or to the nearest, as the task needs.",
+    ),
+    "edge": _lost(
+        "{values} of {column} lay on an edge, and went to the lower bin by default",
+        "Values of {column} on an edge went to the lower bin by default",
+        "Say on which side the bins are closed.",
+    ),
+    "unpadded": _lost(
+        "the digits of {column} were read by their place, but {values} seem to lack a leading zero",
+        "Some values of {column} lack a leading zero",
+        "Pad them first.",
+    ),
+    "number-order": _lost(
+        "the numbers in {column} were ordered as text",
+        "The numbers in {column} were ordered as text",
+        "Parse them first.",
     ),
     "truthy": _lost(
         "{values} of {column} became true, as any text does",
@@ -124,9 +144,29 @@ _WORDS: dict[Fact, _Words] = {
         "Work within each series.",
     ),
     "misaligned": _lost(
-        "{column} was matched to the rows by its index, which had been reset on one side only",
+        "{column} was matched to the rows by its index, which does not stand for the same rows on both sides",
         "Values of {column} were matched to other rows by their index",
         "Keep each with its own row.",
+    ),
+    "by-position": _lost(
+        "{column} was matched to the rows by position, but the two tables have {others} in another order",
+        "Values of {column} were matched to other rows by position",
+        "Join the tables by their key.",
+    ),
+    "one-sided": _lost(
+        "the sum is null for {values} of {column} that only one side has",
+        "The sum is null for the values of {column} that only one side has",
+        "Add with fill_value=0.",
+    ),
+    "precedence": _lost(
+        "`&` binds before `|`, so its condition holds for only one of the alternatives",
+        "A condition joined by `&` holds for only one alternative of `|`",
+        "Group them with brackets.",
+    ),
+    "backwards": _lost(
+        "the row above is taken for the earlier one, but the rows are not in the order of {column}",
+        "The rows are not in the order of {column}",
+        "Sort them first.",
     ),
     "gaps": _lost(
         "the window over {column} counts rows, but {others} has gaps",
@@ -137,6 +177,16 @@ _WORDS: dict[Fact, _Words] = {
         "each value of {column} is a mean of as many as {others} says, yet their mean counts all alike",
         "The mean of {column} is a mean of means",
         "Weight it by the size of each group.",
+    ),
+    "counted-false": _lost(
+        "the count of a test of {column} takes in the rows where it is false",
+        "The count takes in the rows where the test of {column} is false",
+        "Take its sum.",
+    ),
+    "null-uncounted": _lost(
+        "the count leaves out {rows} where {column} is null",
+        "The count leaves out the rows where {column} is null",
+        "Count the rows.",
     ),
     "null-distinct": _lost(
         "{column} is null in {rows}, and null is counted as one more distinct value",
@@ -232,6 +282,26 @@ _WORDS: dict[Fact, _Words] = {
         "the times in {column} are in UTC, and were given another zone without being converted",
         "The times in {column} are in UTC, and were only relabelled",
         "Convert them.",
+    ),
+    "offset": _misread(
+        "the times in {column} were moved from UTC by the same hours in summer and winter",
+        "A fixed offset of {column} leaves out daylight saving time",
+        "Convert to a named zone.",
+    ),
+    "other-parts": _misread(
+        "{dates} of {column} came out as another day or time than the text has",
+        "The format does not read {column} as it is written",
+        "Check its codes for months, minutes and hours.",
+    ),
+    "clock": _misread(
+        "{column} seems to hold clock times as HHMM, but was computed with as if an hour had 100 minutes",
+        "The clock times in {column} were taken for plain numbers",
+        "Take the hours and the minutes apart.",
+    ),
+    "days": _misread(
+        "`seconds` leaves out the days of {values} of {column}",
+        "The seconds of {column} leave out its days",
+        "Take total_seconds().",
     ),
     "week-year": _misread(
         "the ISO week of {dates} in {column} belongs to another year than the one taken with it",

@@ -159,7 +159,7 @@ NAMED = {
         "out = orders.fit.astype('category').cat.set_categories(['S', 'L'])",
         "3 values of",
     ),
-    "too few bins": ("out = pd.cut(orders.temp, [1.5, 10, 100])", "1 value of `temp` fell in no bin"),
+    "too few bins": ("out = pd.cut(orders.temp, [1.5, 10.5, 100])", "1 value of `temp` fell in no bin"),
     "a comparison with one spelling": ("out = orders[orders.fit == 'S']", "3 values of `fit` did not match"),
     "a filter on one spelling": ("out = pl_orders.filter(pl.col('fit').is_in(['S']))", "did not match, only"),
     "groups of two spellings": ("out = orders.groupby('fit').temp.mean()", "were told apart: 'S', 's'."),
@@ -376,7 +376,7 @@ NAMED = {
     ),
     "a fill by the index from before a reset": (
         "mixed = gappy.sort_values('size')\nout = mixed.reset_index(drop=True).temp.fillna(mixed.id)",
-        "reset on one side only",
+        "does not stand for the same rows",
     ),
     "a bearing that was stripped": (
         "out = pd.Series(['73.9 W', '2.35 E', '0.12 W']).str.rstrip(' WE').astype(float)",
@@ -396,7 +396,7 @@ NAMED = {
     "two spellings under one other key": ("out = orders.groupby(['fit', 'size']).size()", "told apart"),
     "a number cut at its comma": (
         "out = pd.Series(['3,504 lb', '980 lb']).str.extract(r'(\\d+)')[0].astype(int)",
-        "a thousands separator or an exponent: '3,504 lb'.",
+        "a separator or an exponent: '3,504 lb'.",
     ),
     "an exponent cut off": (
         "doses = pl.DataFrame({'a': ['1.5e-03 g', '2 g']})\n"
@@ -545,7 +545,7 @@ RIGHT = {
     "two spellings that another key parts": "out = orders.groupby(['fit', 'id']).size()",
     "zeros that are amounts": "out = pd.Series([0, 0, 12.5, 3, 40]).mean(), pd.Series([0, 0, 5, 5]).mean()",
     "a mean after an inner join": "out = orders.merge(people.head(4)).groupby('region').temp.mean()",
-    "a type that is large enough": "out = many.astype({'id': 'uint8', 'temp': 'int16'})",
+    "a type that is large enough": "out = many.round().astype({'id': 'uint8', 'temp': 'int16'})",
     "a mantissa beside its exponent": (
         "out = pd.Series(['1.5e-03', '2e4']).str.extract('(.*)e(.*)').astype(float)"
     ),

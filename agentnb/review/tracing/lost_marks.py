@@ -7,12 +7,13 @@ from typing import Any
 
 from agentnb.protocol.observations import Fact, Observation
 from agentnb.review.tracing.conversions import Conversion
-from agentnb.review.tracing.texts import as_typed, digits
+from agentnb.review.tracing.texts import digits
 from agentnb.values.scalars import is_number
 
 _NEGATIVE = re.compile("\\W*\\([^a-z]+\\)\\W*|[^\\w.]*[-\N{MINUS SIGN}][^\\w-]*[\\d.,]+\\D*|[^a-z-]+(-|cr)")
 _BEARING = re.compile(r"[\d.]+ ?°? ?([nesw])")
-_GOES_ON = re.compile(r"(?i)\D*([\d.]+?)(?:(?:,\d{3})+|e[-+]?0*[1-9]\d*)(?:\.\d+)?\D*")  # past its first part
+# A number that goes on past its first part: with thousands, an exponent or decimals.
+_GOES_ON = re.compile(r"(?i)\D*(\d+(?:\.\d+)?)((,\d{3})+(\.\d+)?|e[-+]?0*[1-9]\d*|\.0*[1-9]\d*)\D*")
 _DECIMAL_COMMA = re.compile(r"[^,]*\d,\d\d?[^\d.,]*")
 _UNIT = re.compile(r"\D*[\d.,]+ ?°?([a-z]*)\W*")
 _RIVALS = ("- k m mn b bn", "g kg lb oz", "mm cm m km in ft mi", "c f", "s min h", "ml l")  # "-" is no unit
@@ -48,7 +49,7 @@ def lost_marks(conversion: Conversion, others: list[Conversion]) -> Iterator[Obs
 
 def _is_cut(raw: str, value: Any) -> bool:
     found = _GOES_ON.fullmatch(raw[:40])
-    return bool(found and found[1] == as_typed(abs(value)))
+    return bool(found and float(found[1]) == abs(value))
 
 
 def _is_plain(text: str) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from datetime import date, time
 from itertools import islice
 from typing import Any
 
@@ -20,6 +21,7 @@ def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Ob
     match conversion.how:
         case "text" | "parse" | "guess":
             yield from _unread(conversion, readers, ())
+            yield from _unpadded(conversion)
             denials = {
                 raw for raw, value in conversion.kept.items() if value is True and tidy(raw) in _DENIALS
             }
@@ -39,10 +41,13 @@ def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Ob
             yield from conversion.observe("zeroed", {raw for raw in defaults if form_of(raw) not in forms})
         case "function" | "look-up":
             yield from _unmapped(conversion, readers)
+        case "test":
+            yield from _unpadded(conversion)
         case "bins":
             yield from conversion.observe("unbinned", _not_read_by(readers, _real(conversion.lost)))
         case "match":
-            missed = _other_spellings(conversion.inputs.values(), conversion.known)
+            texts = set(conversion.inputs.values())
+            missed = _other_spellings(texts, conversion.known) | _longer_forms(texts, conversion.known)
             handled = (_typed(other, other.known) | other.lost.keys() for other in others)
             yield from conversion.observe("spelling", _typed(conversion, missed).difference(*handled))
 
@@ -67,6 +72,19 @@ def _unmapped(conversion: Conversion, readers: list[Conversion]) -> Iterator[Obs
             raw for raw in _not_read_by(readers, lost) if not (len(tidy(raw)) == 1 and tidy(raw).isalpha())
         }
     return conversion.observe("unmapped", missed)
+
+
+def _unpadded(conversion: Conversion) -> Iterator[Observation]:
+    """Digits are read by their place from the left, which a lost leading zero has moved."""
+    given = ((text, conversion.rows[row][1]) for row, text in conversion.inputs.items())
+    read = {text: value for text, value in given if isinstance(text, str) and value is not None}
+    if not all(map(str.isdigit, read)) or len(lengths := set(map(len, read))) < 2:
+        return
+    is_sliced = all(isinstance(part, str) and text.startswith(part) for text, part in read.items())
+    widths = {len(part) for text, part in read.items() if part != text} if is_sliced else ()
+    if (len(widths) == 1 and widths != {1}) or all(isinstance(value, date | time) for value in read.values()):
+        short = {text for text in read if len(text) < max(lengths)}
+        yield from conversion.observe("unpadded", _typed(conversion, short))
 
 
 def _computes_a_number(conversion: Conversion) -> bool:
@@ -96,6 +114,14 @@ def _not_read_by(readers: list[Conversion], raws: set[Any]) -> set[Any]:
         forms = set(map(form_of, other.kept)) - set(map(form_of, other.lost)) if other.is_partial else ()
         raws = {raw for raw in raws - other.kept.keys() if not (digits(raw) and form_of(raw) in forms)}
     return raws
+
+
+def _longer_forms(raws: set[Any], known: Collection[Any]) -> set[Any]:
+    """Find those that are a known value and further words, as `Acme Ltd` is."""
+    starts = tuple(
+        f"{tidy(value)} " for value in known if isinstance(value, str) and len(known) <= _MOST_CODES
+    )
+    return {raw for raw in raws.difference(known) if isinstance(raw, str) and tidy(raw).startswith(starts)}
 
 
 def _other_spellings(raws: Iterable[Any], known: Iterable[Any]) -> set[Any]:

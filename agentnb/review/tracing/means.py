@@ -1,4 +1,4 @@
-"""Means of values that should not count, or not count alike."""
+"""Means and counts of values that should not count, or not count alike."""
 
 import re
 from collections.abc import Iterator
@@ -9,23 +9,23 @@ from numpy.typing import NDArray
 from agentnb.protocol.observations import Observation
 from agentnb.review.tracing.conversions import MOST_ROWS, label_of
 from agentnb.review.tracing.joins import MOST_COLUMNS
+from agentnb.review.tracing.operation import Operation
 from agentnb.review.tracing.texts import as_typed
-from agentnb.values.table import Column, Table
 
 _CODE = re.compile(r"-9{2,}(\.9+)?|9{3,}(\.9+)?")  # what people write for no value
 _CHANCE = 1e-6
 
 
-def coded_nulls(line: int, column: Column) -> Iterator[Observation]:
-    if (values := column.sample(10 * MOST_ROWS).floats) is None:
+def coded_nulls(mean: Operation) -> Iterator[Observation]:
+    if (values := mean.column.sample(10 * MOST_ROWS).floats) is None:
         return
     for code in {float(np.nanmin(values)), float(np.nanmax(values))}:
         if code and not _CODE.fullmatch(as_typed(code)):
             continue
         rest = values[values != code]
         if (times := len(values) - len(rest)) > 1 and _lies_apart(code, rest):
-            is_partial = len(values) < len(column.native)
-            yield Observation("null-coded", line, [label_of(column)], times, [f"{code:g}"], is_partial)
+            is_partial = mean.is_partial or len(values) < len(mean.column.native)
+            yield mean.shows("null-coded", times, [f"{code:g}"], is_partial=is_partial)
 
 
 def _lies_apart(code: float, rest: NDArray[np.float64]) -> bool:
@@ -34,14 +34,28 @@ def _lies_apart(code: float, rest: NDArray[np.float64]) -> bool:
     return bool(gap > 3 * spread if code else gap > 10 * spread > 0)
 
 
-def unweighted(line: int, column: Column, table: Table) -> Iterator[Observation]:
+def nulls_in_a_share(share: Operation) -> Iterator[Observation]:
+    """The column's total is divided by the number of rows."""
+    if nulls := share.column.count_nulls():
+        yield share.shows("null-compared" if share.column.dtype == "bool" else "null-zeroed", nulls)
+
+
+def miscounted(count: Operation) -> Iterator[Observation]:
+    """It counts what is not null, which is neither the rows nor the true ones."""
+    if count.column.dtype == "bool":
+        yield from [count.shows("counted-false")] * (not count.column.series.all())
+    elif nulls := count.column.count_nulls():
+        yield count.shows("null-uncounted", nulls)
+
+
+def unweighted(mean: Operation) -> Iterator[Observation]:
     """Find a column that says of how many things each of these values is already the mean."""
-    if not column.dtype.startswith("float") or (means := column.head(MOST_ROWS).floats) is None:
+    if not mean.column.dtype.startswith("float") or (means := mean.column.head(MOST_ROWS).floats) is None:
         return
-    for other in table.first_columns(MOST_COLUMNS):
+    for other in mean.table.first_columns(MOST_COLUMNS) if mean.table else ():
         sizes = other.head(MOST_ROWS).floats if "int" in other.dtype else None
         if sizes is not None and sizes.max() > sizes.min() >= 0 and _are_means(means, sizes):
-            yield Observation("unweighted", line, [label_of(column)], others=[label_of(other)])
+            yield mean.shows("unweighted", others=[label_of(other)])
             return
 
 

@@ -1,15 +1,19 @@
 """Date text that a conversion read against its own form."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from itertools import pairwise
 
 from agentnb.protocol.observations import Fact, Observation
 from agentnb.review.tracing.conversions import Conversion
 from agentnb.review.tracing.texts import DateText
 from agentnb.values.scalars import is_number, show
+
+_CLOCK = re.compile(r"(?i)[ T](\d\d?):(\d\d)(?::\d\d)? ?([ap]m)?\s*$")
+_ZONED = re.compile(r":\d\d ?[-+]\d\d")
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,10 @@ class _Reading:
     times: int
 
     def __str__(self) -> str:
-        return f"{show(self.raw.strip())} became {self.date.day} {self.date:%b %Y}"
+        clock = f"{self.date: %H:%M}" if not self.form else ""
+        return (
+            f"{show(self.raw.strip())} became {self.date.day} {self.date:%b %Y}{clock.removesuffix(' 00:00')}"
+        )
 
 
 def misread_dates(conversion: Conversion) -> Iterator[Observation]:
@@ -37,6 +44,8 @@ def misread_dates(conversion: Conversion) -> Iterator[Observation]:
     found = [] if is_by_row else [*_faults(readings, conversion.how == "guess")]
     texts = [_Reading(raw, value, "", "", n) for raw, value, n in dates if isinstance(raw, str)]
     found.append(("century", _a_century_late(texts)))
+    if conversion.how in ("parse", "guess"):
+        found.append(("other-parts", _against_their_text(conversion)))
     if all(is_number(raw) and value.year == 1970 for raw, value, _ in dates):
         found = [("epoch", [_Reading(str(raw), value, "", "", n) for raw, value, n in dates if raw > 10**7])]
     for fact, misread in [(fact, misread) for fact, misread in found if misread][:1]:
@@ -57,6 +66,30 @@ def _faults(readings: list[_Reading], is_guess: bool) -> Iterator[tuple[Fact, li
             yield "january", one_way
         if is_guess and all(reading.date.day <= 12 for reading in one_way):
             yield "guessed", one_way
+
+
+def _against_their_text(conversion: Conversion) -> list[_Reading]:
+    """The parser may have been given only the start of a text, which lacks its `PM`."""
+    pairs = Counter[tuple[str, date]]()
+    for row, given in conversion.inputs.items():
+        typed, read = conversion.rows[row]
+        if isinstance(given, str) and isinstance(read, date):
+            pairs[typed if ":" in given and str(typed).startswith(given) else given, read] += 1
+    return [
+        _Reading(text, read, "", "", times) for (text, read), times in pairs.items() if _differs(text, read)
+    ]
+
+
+def _differs(text: str, read: date) -> bool:
+    """Say whether it has other numbers than its text, in any order. With a zone, it may have been moved."""
+    if not (parts := DateText.of(text)) or getattr(read, "tzinfo", None):
+        return False
+    if sorted([parts.year, parts.first, parts.second]) != sorted([read.year % 100, read.month, read.day]):
+        return not _ZONED.search(text)
+    if not (isinstance(read, datetime) and (clock := _CLOCK.search(text))):
+        return False
+    hour = int(clock[1]) % 12 + 12 * (clock[3].lower() == "pm") if clock[3] else int(clock[1])
+    return (hour, int(clock[2])) != (read.hour, read.minute)
 
 
 def _a_century_late(readings: list[_Reading]) -> list[_Reading]:

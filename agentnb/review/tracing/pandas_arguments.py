@@ -10,6 +10,8 @@ import numpy as np
 from agentnb.review.tracing.calls import Call
 from agentnb.values.table import Column, Table, as_table
 
+GROUPS = "core.groupby.DataFrameGroupBy core.groupby.SeriesGroupBy"
+
 
 def pandas() -> Any:
     return sys.modules["pandas"]

@@ -1,5 +1,7 @@
 """The calls of pandas that join, drop, group or order rows, and what each has to tell."""
 
+import ast
+import re
 from typing import Any
 
 import numpy as np
@@ -7,18 +9,17 @@ import numpy as np
 from agentnb.protocol.observations import Observation
 from agentnb.review.tracing import rows, times
 from agentnb.review.tracing.calls import Call
+from agentnb.review.tracing.conditions import left_to_precedence
 from agentnb.review.tracing.conversions import label_of
-from agentnb.review.tracing.joins import MOST_COLUMNS, Join, twins
-from agentnb.review.tracing.pandas_arguments import arguments, column_of, keys_of, pandas, table_of
+from agentnb.review.tracing.joins import Join, twins
+from agentnb.review.tracing.pandas_arguments import GROUPS, arguments, column_of, keys_of, pandas, table_of
+from agentnb.review.tracing.texts import examples
 from agentnb.review.tracing.trace import Trace, Watched
-
-_GROUPS = "core.groupby.DataFrameGroupBy core.groupby.SeriesGroupBy"
 
 
 def watched() -> Watched:
     return [
         ("Series", "__lt__ __le__ __gt__ __ge__ lt le gt ge between", _compare),
-        ("Series", "mean", _aggregate),
         (" DataFrame", "merge", _merge),
         ("DataFrame", "join", _join),
         ("DataFrame", "dropna", _dropna),
@@ -28,14 +29,15 @@ def watched() -> Watched:
         ("Series DataFrame", "groupby", _group),
         ("Series", "value_counts nunique", _count_values),
         ("DataFrame", "value_counts", _count_rows),
-        (_GROUPS, "size sum count mean agg aggregate", _aggregate),
-        (_GROUPS, "first last head tail idxmin idxmax nunique", _choose),
+        (GROUPS, "first last head tail idxmin idxmax nunique", _choose),
         ("Series DataFrame", "sort_values sort_index nlargest nsmallest", _sort),
         ("", "concat", _concat),
         ("Series DataFrame", "reset_index", _renumber),
         ("Series", "_align_for_op fillna", _align),
+        ("Series", "__add__", _add),
+        ("Series", "__or__", lambda trace, call: trace.chose_either(call.line)),
+        ("DataFrame", "query", _query),
         ("DataFrame", "_sanitize_column", _align),
-        ("Series DataFrame", "shift diff pct_change ffill rolling", _step),
         (" DataFrame", "pivot_table", _pivot),
     ]
 
@@ -87,6 +89,11 @@ def _drop_duplicates(trace: Trace, call: Call) -> None:
         )
 
 
+def _query(trace: Trace, call: Call) -> None:
+    text = re.sub(r"`[^`]*`|@\w+", "name", arguments(call)["expr"]).replace("&", " and ").replace("|", " or ")
+    trace.observations += left_to_precedence(ast.parse(text.strip()), call.line)
+
+
 def _narrow(trace: Trace, call: Call) -> None:
     if trace.repeats:
         trace.narrowed(call.args[0] if call.result is None else call.result)
@@ -109,23 +116,6 @@ def _count_rows(trace: Trace, call: Call) -> None:
     trace.observations += rows.spelt_apart(call.line, keys)
     if "dropna" not in arguments(call):
         trace.observations += rows.null_keys("null-groups", call.line, keys)
-
-
-def _aggregate(trace: Trace, call: Call) -> None:
-    """A function is named by the method, by an argument, or by one that names its column too."""
-    values, method = call.args[0], call.name.rpartition(".")[2]
-    values = values if isinstance(values, pandas().Series) else values.obj
-    asked: list[Any] = []
-    for each in (method, *call.args[1:], *call.kwargs.values()):
-        asked += (
-            each.items() if isinstance(each, dict) else [each if isinstance(each, tuple) else (None, each)]
-        )
-    for label, function in (each for each in asked if isinstance(each[1], str)):
-        if function in ("size", "sum", "count"):
-            trace.observations += trace.nulls.ungrouped
-        elif function == "mean" and (column := values if label is None else values[label]).ndim == 1:
-            averaged = column_of(column)
-            trace.averaged(call.line, averaged, trace.frame_of(averaged))
 
 
 def _choose(trace: Trace, call: Call) -> None:
@@ -170,23 +160,31 @@ def _is_numbered(index: Any) -> bool:
 
 
 def _align(trace: Trace, call: Call) -> None:
-    """Row numbers are matched as labels. That goes wrong if only one side has had its rows numbered anew."""
+    """Row numbers are matched as labels. That goes wrong unless both sides number the same rows alike."""
     ours, values = call.args[0].index, call.args[1]
-    if not isinstance(values, pandas().Series) or ours.equals(theirs := values.index):
+    if not isinstance(values, pandas().Series) or ours.is_(theirs := values.index):
         return
-    for new, old in (ours, theirs), (theirs, ours):
-        reset = [before for before, after in trace.renumbered if after.is_(new)]
-        is_apart = (len(new) == len(old) or reset) and old.dtype.kind == "i" and not old.isin(new).all()
-        if _is_numbered(new) and (is_apart or any(map(old.equals, reset))):
-            trace.observations.append(Observation("misaligned", call.line, [label_of(column_of(values))]))
+    label = label_of(column_of(values))
+    if ours.equals(theirs):
+        if (left := trace.frame_with(ours)) and (right := trace.frame_with(theirs)):
+            trace.observations += rows.in_another_order(call.line, label, left, right)
+        return
+    is_by_key = _is_numbered(ours) and ours.name is None and theirs.name is not None
+    if is_by_key or _is_renumbered(trace, ours, theirs) or _is_renumbered(trace, theirs, ours):
+        trace.observations.append(Observation("misaligned", call.line, [label]))
 
 
-def _step(trace: Trace, call: Call) -> None:
-    given = table_of(call.args[0])
-    columns = list(given.first_columns(MOST_COLUMNS))
-    table = trace.frame_of(columns[0]) or given
-    if len(columns) < len(table.labels):  # else the key goes along
-        for column in columns:
-            trace.stepped(call.line, table, label_of(column))
-    if call.name.endswith("rolling") and isinstance(call.result.window, int):
-        trace.observations += times.across_gaps(call.line, table, label_of(columns[-1]))
+def _add(trace: Trace, call: Call) -> None:
+    ours, theirs = call.args
+    is_by_key = (
+        isinstance(theirs, pandas().Series) and ours.index.name and not ours.index.equals(theirs.index)
+    )
+    if is_by_key and len(alone := ours.index.symmetric_difference(theirs.index)):
+        label, shown = str(ours.index.name), examples(alone[:100])
+        trace.observations.append(Observation("one-sided", call.line, [label], len(alone), shown))
+
+
+def _is_renumbered(trace: Trace, new: Any, old: Any) -> bool:
+    reset = [before for before, after in trace.renumbered if after.is_(new)]
+    is_apart = (len(new) == len(old) or reset) and old.dtype.kind == "i" and not old.isin(new).all()
+    return _is_numbered(new) and bool(is_apart or any(map(old.equals, reset)))

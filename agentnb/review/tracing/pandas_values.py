@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from datetime import date
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -19,7 +20,7 @@ from agentnb.review.tracing.pandas_arguments import (
     subject_of,
     table_of,
 )
-from agentnb.review.tracing.texts import examples
+from agentnb.review.tracing.texts import stands_for_null
 from agentnb.review.tracing.trace import Trace, Watched
 from agentnb.values.scalars import is_number
 
@@ -39,7 +40,6 @@ def watched() -> Watched:
         (_STRINGS, "slice get __getitem__", partial(_convert, "test")),
         (_STRINGS, "extract", _extract),
         ("Series DataFrame", "astype", _astype),
-        ("Series DataFrame", "astype", _narrow_integers),
         ("Series DataFrame", "replace", _replace),
         ("Series DataFrame", "map apply", _map),
         ("DataFrame", "applymap", _map),
@@ -49,7 +49,6 @@ def watched() -> Watched:
         ("DataFrame", "fillna", _fill_frame),
         ("Series", "__eq__ __ne__ eq ne isin", _match),
         ("core.indexes.accessors.DatetimeProperties", "tz_localize", _localize),
-        ("core.indexes.accessors.DatetimeProperties", "isocalendar _delegate_property_get", _take_part),
     ]
 
 
@@ -76,10 +75,17 @@ def _to_datetime(trace: Trace, call: Call) -> None:
         given = arguments(call)
         is_told = "%" in (given.get("format") or "") or "dayfirst" in given
         _convert("parse" if is_told else "guess", trace, call)
-        if given.get("unit") == "D" and re.match("1900-01-01|1899-12-31", str(given.get("origin"))):
+        if given.get("unit") == "D" and _is_another_origin(given.get("origin"), call.result):
             trace.observations.append(
                 Observation("serial", call.line, [label_of(column_of(subject_of(call)))])
             )
+
+
+def _is_another_origin(origin: object, dates: Any) -> bool:
+    """Counted from 1970, as by default, a spreadsheet's days lie seventy years ahead."""
+    if origin is None:
+        return bool(dates.min().year > date.today().year + 10)
+    return bool(re.match("1900-01-01|1899-12-31", str(origin)))
 
 
 def _extract(trace: Trace, call: Call) -> None:
@@ -97,22 +103,15 @@ def _astype(trace: Trace, call: Call) -> None:
         _convert("text" if is_text else "parse", trace, call)
 
 
-def _narrow_integers(trace: Trace, call: Call) -> None:
-    before, after = pandas().DataFrame(call.args[0]), pandas().DataFrame(call.result)
-    for n, (old, new) in enumerate(zip(before.dtypes, after.dtypes, strict=True)):
-        if old != new and old.kind in "iuf" and new.kind in "iu":
-            values, room = before.iloc[:, n], np.iinfo(new.type)
-            if len(over := values[(values < room.min) | (values > room.max)]):
-                shown = examples(over[:100].tolist())
-                trace.observations.append(
-                    Observation("wrapped", call.line, [str(values.name)], len(over), shown)
-                )
-
-
 def _replace(trace: Trace, call: Call) -> None:
-    """Only a pattern tidies text. What is replaced by name is the code's own choice."""
-    if arguments(call).get("regex"):
+    """Only a pattern tidies text. What is replaced by name is meant, unless a code for null becomes 0."""
+    given, values = arguments(call), call.args[0]
+    if given.get("regex"):
         _convert("text", trace, call)
+    elif is_number(code := given.get("to_replace")) and stands_for_null(code) and given.get("value") == 0:
+        trace.nulls.invented(
+            "null-zeroed", call.line, column_of(values.mask(values == code)), column_of(call.result)
+        )
 
 
 def _map(trace: Trace, call: Call) -> None:
@@ -166,7 +165,3 @@ def _match(trace: Trace, call: Call) -> None:
 
 def _localize(trace: Trace, call: Call) -> None:
     trace.zones.append((call.line, call.result.dt.tz, label_of(column_of(call.result))))
-
-
-def _take_part(trace: Trace, call: Call) -> None:
-    trace.dated(call.line, column_of(call.args[0]._parent), call.args[1] if call.args[1:] else "week")

@@ -11,16 +11,15 @@ from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.conversions import How
 from agentnb.review.tracing.joins import Join
 from agentnb.review.tracing.polars_expressions import IMPURE, MOST_EVALUATED, Expressions, cast, flat
+from agentnb.review.tracing.polars_operations import Operations
 from agentnb.review.tracing.trace import Trace, Watched, Watcher
 from agentnb.values.table import Column, as_table
 
 _MOST_COLLECTED = 1_000_000  # rows of a lazy look-up table
 _STRINGS = "expr.string.ExprStringNameSpace series.string.StringNameSpace"
 _FRAMES = "DataFrame LazyFrame"
-# In polars' own text of an expression: what it leaves out, a method of a column, and a group's chosen row.
+# In polars' own text of an expression: what it leaves out, and a group's chosen row.
 _EXCLUDES = re.compile(r'\) != \(("|String\().*\)\]$|\.not\(\)$')
-_METHODS = re.compile(r'col\("([^"]*)"\)\.((?:dt\.)?\w+)\(')
-_STEPS = ("shift", "diff", "pct_change", "forward_fill", "fill_null_with_strategy")
 _CHOOSES = re.compile(r"\.(first|last|n_unique|head|tail|top_k\w*)\(")
 
 
@@ -28,9 +27,10 @@ class PolarsCalls:
     def __init__(self) -> None:
         self._expressions = expressions = Expressions()
         self._collect = expressions.collect
+        self._operations = Operations(self._collect)
         self._on_top: tuple[int, str] | None = None  # the line and the key of a sort that puts nulls first
         self._bounds: list[tuple[int, Any, date]] = []  # upper ones, each with its line and its expression
-        self._grouped: Any = None  # the frame of the last `group_by`
+        self._grouping: Call | None = None  # the last `group_by`
 
     def watched(self) -> Watched:
         def builds(how: How) -> Watcher:
@@ -40,6 +40,7 @@ class PolarsCalls:
             ("Expr Series", "cast", builds("parse")),
             ("Expr Series", "replace_strict", builds("look-up")),
             ("Expr Series", "cut", builds("bins")),
+            ("Expr", "cut", self._operations.cut),
             ("Expr Series", "map_elements", builds("function")),
             ("Expr", "__eq__ __ne__ eq ne eq_missing ne_missing is_in", builds("match")),
             ("Expr", "fill_null", builds("fill")),
@@ -55,6 +56,7 @@ class PolarsCalls:
             (_FRAMES, "select with_columns", self._evaluate),
             ("expr.datetime.ExprDateTimeNameSpace", "replace_time_zone", self._relabel),
             ("Expr", "__le__ le is_between", self._bound),
+            ("Expr", "__or__", lambda trace, call: trace.chose_either(call.line)),
             (_FRAMES, "filter", self._filter),
             (_FRAMES, "group_by", self._group),
             (
@@ -71,31 +73,9 @@ class PolarsCalls:
             ("", "concat", _concat),
         ]
 
-    def _evaluate(self, trace: Trace, call: Call, frame: Any = None) -> None:
-        frame = call.args[0] if frame is None else frame
-        self._expressions.evaluate(trace, call, frame)
-        for text in map(str, flat([*call.args[1:], *call.kwargs.values()])):
-            is_by_group = ".over(" in text or frame is not call.args[0]
-            for label, method in dict.fromkeys(_METHODS.findall(text)):
-                if method in ("mean", "n_unique", "dt.year", "dt.week"):
-                    self._of_column(trace, call.line, frame, label, method)
-                elif not is_by_group:
-                    self._of_rows(trace, call.line, frame, label, method)
-
-    def _of_rows(self, trace: Trace, line: int, frame: Any, label: str, method: str) -> None:
-        is_window = method.startswith("rolling_") and not method.endswith("_by")
-        if (is_window or method in _STEPS) and (table := as_table(self._collect(frame))):
-            trace.stepped(line, table, label)
-            trace.observations += times.across_gaps(line, table, label) if is_window else ()
-
-    def _of_column(self, trace: Trace, line: int, frame: Any, label: str, method: str) -> None:
-        column = Column(label, self._collect(frame.select(label))[label])
-        if method == "mean":
-            trace.averaged(line, column, as_table(frame))
-        elif method == "n_unique":
-            trace.observations += rows.null_keys("null-distinct", line, [column])
-        else:
-            trace.dated(line, column, method.removeprefix("dt."))
+    def _evaluate(self, trace: Trace, call: Call, grouping: Call | None = None) -> None:
+        self._expressions.evaluate(trace, call, (grouping or call).args[0])
+        self._operations.evaluate(trace, call, grouping)
 
     def _relabel(self, trace: Trace, call: Call) -> None:
         zone = call.kwargs.get("time_zone", call.args[-1])
@@ -120,7 +100,8 @@ class PolarsCalls:
             if _EXCLUDES.search(str(test)) and not IMPURE.search(" ".join(map(str, tests)))
         ):
             roots = sorted(set(test.meta.root_names()))
-            if {str(frame.collect_schema()[root]) for root in roots} <= {"String", "Boolean"}:
+            types = {str(frame.collect_schema()[root]) for root in roots}
+            if types <= {"String", "Boolean"} or str(test).endswith(".not()"):
                 others = [other for other in tests if other is not test]
                 outcomes = self._collect((frame.filter(*others) if others else frame).select(test))
                 if nulls := outcomes.null_count().item():
@@ -130,19 +111,20 @@ class PolarsCalls:
                     )
 
     def _group(self, trace: Trace, call: Call) -> None:
-        self._grouped = call.args[0]
+        self._grouping = call
         self._evaluate(trace, call)
         trace.observations += rows.spelt_apart(call.line, self._keys(call))
 
     def _aggregate(self, trace: Trace, call: Call) -> None:
-        frame, self._grouped = self._grouped, None
-        self._evaluate(trace, call, frame)
+        grouping, self._grouping = self._grouping, None
+        assert grouping
+        self._evaluate(trace, call, grouping)
         if call.name.endswith(("first", "head")):
             self._head(trace, call)
         text = "\n".join(map(str, flat([*call.args[1:], *call.kwargs.values()])))
         if not call.name.endswith("agg") or (_CHOOSES.search(text) and ".sum()" not in text):
             for repeats in trace.repeats:
-                repeats.is_undone |= repeats.is_in(frame.collect_schema())
+                repeats.is_undone |= repeats.is_in(grouping.args[0].collect_schema())
 
     def _sort(self, trace: Trace, call: Call) -> None:
         trace.sorted(call.line, call.args[0], _named(call), self._keys(call))

@@ -1,5 +1,6 @@
 """Rows that were left out or miscounted for their nulls, or grouped or sorted by how they are spelt."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -8,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from agentnb.protocol.observations import Fact, Observation
+from agentnb.review.cells import Cells
 from agentnb.review.tracing.conversions import MOST_ROWS, label_of
 from agentnb.review.tracing.joins import MOST_COLUMNS, MOST_COMPARED, twins
 from agentnb.review.tracing.texts import DateText, examples, tidy
 from agentnb.values.table import Column, Mask, Table
 
 _MOST_COLUMNS = 200
+_NUMBER = re.compile(r"-?\d[\d,]*(\.\d+)?")
 
 
 class Nulls:
@@ -99,6 +102,18 @@ def chosen_by_order(line: int, table: Table, keys: Sequence[Column]) -> Iterator
             yield Observation("unordered", line, labels, dropped, is_partial=is_partial, others=differing)
 
 
+def in_another_order(line: int, label: str, left: Table, right: Table) -> Iterator[Observation]:
+    """Their rows are paired by position. See if both have the same keys, in other places."""
+    for key in (column for column in left.first_columns(MOST_COLUMNS) if column.label in right.labels):
+        pair = key, right.at(right.labels.index(key.label))
+        ours, theirs = (Cells(column.head(MOST_COMPARED)).exact for column in pair)
+        if key.dtype.startswith("float") or ours.type != theirs.type or ours.equals(theirs):
+            continue
+        if ours.sort().equals(theirs.sort()):
+            yield Observation("by-position", line, [label], others=[label_of(key)])
+            return
+
+
 def stacked_apart(line: int, labels: Sequence[object]) -> Iterator[Observation]:
     spellings = Counter(map(tidy, set(labels)))
     if split := [str(label) for label in labels if spellings[tidy(label)] > 1]:
@@ -108,6 +123,7 @@ def stacked_apart(line: int, labels: Sequence[object]) -> Iterator[Observation]:
 def ordered_as_text(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
     """Dates that end in their year are in no order of time, whichever of day and month comes first."""
     for key in keys:
+        yield from _numbers_as_text(line, key)
         probed = [DateText.of(text) for text in _texts(key.head(20))]
         if any(date and date.form != "ISO" for date in probed):
             dates = [(text, date) for text in sorted(_texts(key)) if (date := DateText.of(text))]
@@ -115,6 +131,18 @@ def ordered_as_text(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
             days = [(text, (date.year, *(date.first, date.second)[::step])) for text, date in dates]
             if wrong := [f"{a!r} came before {b!r}" for (a, one), (b, two) in pairwise(days) if one > two]:
                 yield Observation("text-order", line, [label_of(key)], examples=wrong[:1])
+
+
+def _numbers_as_text(line: int, key: Column) -> Iterator[Observation]:
+    if key.dtype == "str" and all(map(_NUMBER.fullmatch, _texts(key.head(20)))):
+        numbers = sorted(filter(_NUMBER.fullmatch, _texts(key)))
+        pairs = (
+            (a, b) for a, b in pairwise(numbers) if float(a.replace(",", "")) > float(b.replace(",", ""))
+        )
+        if wrong := next(pairs, None):
+            yield Observation(
+                "number-order", line, [label_of(key)], examples=["{!r} came before {!r}".format(*wrong)]
+            )
 
 
 def _texts(key: Column) -> list[str]:

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from agentnb.cell.syntax import bound_names, changed_names, free_names, mentioned_names, tree_of
-from agentnb.review.tracing import pandas_rows, pandas_values
+from agentnb.review.tracing import pandas_operations, pandas_rows, pandas_values
 from agentnb.review.tracing.calls import Call, Watchers, quietly, watching
 from agentnb.review.tracing.conclude import conclude
 from agentnb.review.tracing.live import is_on_the_way, live_statements, made_by, words_in
@@ -17,7 +17,7 @@ from agentnb.review.tracing.trace import Trace, Watcher
 from agentnb.review.tracing.unseen import Unseen
 
 # By counting references they warn of a change to a mere copy, and a wrapper would add one.
-_COUNT_REFERENCES = ("fillna", "replace", "ffill")
+_COUNT_REFERENCES = ("fillna", "replace", "ffill", "interpolate")
 
 
 @contextmanager
@@ -60,7 +60,8 @@ def tracing(
 
 def watchers(in_place: Collection[str] = ()) -> dict[str, list[Watcher]]:
     """Give them by their call's name, but for the methods of pandas that the code calls `in_place`."""
-    libraries = {"pandas": pandas_values.watched() + pandas_rows.watched(), "polars": PolarsCalls().watched()}
+    pandas = pandas_values.watched() + pandas_rows.watched() + pandas_operations.watched()
+    libraries = {"pandas": pandas, "polars": PolarsCalls().watched()}
     found: dict[str, list[Watcher]] = {}
     for library, watched in libraries.items():
         for owners, names, watcher in watched:

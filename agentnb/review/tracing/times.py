@@ -1,18 +1,19 @@
-"""Faults of rows in time: in a bound, a zone, a week's year, or a step from row to row."""
+"""Faults of times: in a bound, a zone, a week's year or a span's days."""
 
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from typing import Any
 
-import numpy as np
 import pyarrow.compute as pc
 
 from agentnb.protocol.observations import Observation
-from agentnb.review.cells import Cells, columns_of
+from agentnb.review.cells import Cells
 from agentnb.review.tracing.conversions import MOST_ROWS, Conversion, label_of
-from agentnb.review.tracing.joins import MOST_COLUMNS, twins
+from agentnb.review.tracing.operation import Operation
 from agentnb.review.tracing.texts import examples
-from agentnb.values.table import Column, Table
+from agentnb.values.table import Column
+
+_OFFSETS = {timedelta(hours=hours) for hours in range(1, 13)}
 
 
 def cut_at_midnight(line: int, column: Column, bound: Any) -> Iterator[Observation]:
@@ -31,39 +32,24 @@ def relabelled(line: int, zone: object, conversions: list[Conversion]) -> Iterat
             yield Observation("zone", line, [conversion.label], examples=examples(texts, 2))
 
 
-def across_series(line: int, table: Table, label: str) -> Iterator[Observation]:
-    """A value is taken from the row before. See if the table has a date once for each value of some key."""
-    columns = [column.head(MOST_ROWS) for column in table.first_columns(MOST_COLUMNS)]
-    dates = [column for column in columns if column.dtype.startswith("date") and twins([column])]
-    for key in (column for column in columns if column.dtype in ("str", "category")):
-        is_a_key = label_of(key) != label and 1 < len(key.encoded[0]) < len(key.native) / 3
-        if is_a_key and any(twins([key, date]) < twins([date]) / 10 for date in dates):
-            yield Observation("series", line, [label], others=[label_of(key)])
-            return
+def fixed_offset(shift: Operation) -> Iterator[Observation]:
+    """Whole hours are added to times in UTC. See if those are of both summer and winter."""
+    is_in_utc = getattr(shift.column.series.dtype, "time_zone", None) == "UTC"
+    if is_in_utc and isinstance(shift.given, timedelta) and abs(shift.given) in _OFFSETS:
+        months = set(shift.column.sample(MOST_ROWS).series.dt.month().to_list())
+        if months & {12, 1, 2} and months & {5, 6, 7, 8}:
+            yield shift.shows("offset")
 
 
-def across_gaps(line: int, table: Table, label: str) -> Iterator[Observation]:
-    """A window counts rows. See if they are of regular dates, with some missing. Weekends are no gap."""
-    for column in columns_of(table)[:MOST_COLUMNS]:
-        if not column.dtype.startswith("date"):
-            continue
-        dates = Cells(column.head(MOST_ROWS)).array.to_numpy(False)
-        steps = np.diff(dates).astype(np.int64)
-        is_regular = steps.min() > 0 and (steps == steps.min()).mean() > 0.5
-        gaps = np.flatnonzero(steps >= 2 * steps.min())
-        if is_regular and len(gaps) and not np.is_busday(dates.astype("datetime64[D]")).all():
-            shown = [f"after {day}" for day in np.unique(dates[gaps].astype("datetime64[D]"))[:3]]
-            yield Observation(
-                "gaps", line, [label], len(gaps), shown, table.rows > MOST_ROWS, others=[label_of(column)]
-            )
-            return
+def without_days(seconds: Operation) -> Iterator[Observation]:
+    spans = seconds.column.native
+    if len(long := spans[spans.dt.days.fillna(0) != 0]):
+        yield seconds.shows("days", len(long), [*map(str, long[:3])])
 
 
-def in_another_year(line: int, dates: Column) -> Iterator[Observation]:
-    """The code takes both their ISO week and their calendar year, which differ around New Year."""
-    array = Cells(dates).array
+def in_another_year(part: Operation) -> Iterator[Observation]:
+    """The ISO week and the calendar year of a date disagree around New Year."""
+    array = Cells(part.column).array
     if len(apart := array.filter(pc.not_equal(pc.year(array), pc.iso_year(array)))):
         days = [f"{day:%F}" for day in pc.unique(pc.floor_temporal(apart, unit="day"))[:3].to_pylist()]
-        yield Observation(
-            "week-year", line, [label_of(dates)], len(apart), days, numbers={"rows": len(array)}
-        )
+        yield part.shows("week-year", len(apart), days, numbers={"rows": len(array)})

@@ -1,21 +1,22 @@
 """All that is seen of one run of some code."""
 
 import ast
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 from agentnb.cell.syntax import mentioned_names
 from agentnb.cell.task import words
 from agentnb.protocol.observations import Observation
 from agentnb.review.tracing.calls import Call
+from agentnb.review.tracing.conditions import left_to_precedence
 from agentnb.review.tracing.conversions import Conversions, label_of
 from agentnb.review.tracing.joins import Join, Matching, Side
 from agentnb.review.tracing.live import words_in
-from agentnb.review.tracing.means import coded_nulls, unweighted
+from agentnb.review.tracing.operation import Operation
 from agentnb.review.tracing.repeats import Repeats
 from agentnb.review.tracing.rows import Nulls, chosen_by_order, null_keys, ordered_as_text, spelt_apart
-from agentnb.review.tracing.times import across_series, in_another_year
 from agentnb.values.table import Column, Table, as_table, labels_in
 
 _MOST_CALLS = 24  # of one function on one line, as in a loop
@@ -35,9 +36,10 @@ class Trace:
         self.nulls = Nulls()
         self.repeats: list[Repeats] = []
         self.observations: list[Observation] = []
+        self.operations: defaultdict[str, set[str]] = defaultdict(set)  # their names, by a column's label
         self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
+        self._live = live
         self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
-        self._taken: set[tuple[str, str]] = set()  # a column's label, and a part of it such as "year"
         self._sorted: list[tuple[set[str], set[str]]] = []  # each such table's labels, and those it went by
         self._tables = [table for value in inputs.values() if (table := as_table(value))]
         self._inputs = {
@@ -86,6 +88,11 @@ class Trace:
         self._sorted.append((labels, set(by) or labels))
         self.observations += ordered_as_text(line, keys)
 
+    def has_sorted(self, operation: Operation) -> bool:
+        """Say whether the code chose an order for the rows within its groups."""
+        labels = {operation.label, *(labels_in(operation.table.native) if operation.table else ())}
+        return any(has & labels and by - {*map(label_of, operation.groups)} for has, by in self._sorted)
+
     def deduplicated(self, line: int, table: Table | None, keys: Sequence[Column]) -> None:
         self.observations += spelt_apart(line, keys)
         for seen in chosen_by_order(line, table, keys) if table else ():
@@ -104,27 +111,23 @@ class Trace:
 
     def frame_of(self, column: Column) -> Table | None:
         """A series of pandas does not know its frame, so that is looked for among the variables."""
-        frames = filter(None, (as_table(self._names.get(name)) for name in self._mentioned))
-        holding = (frame for frame in frames if column.label in frame.labels and not frame.is_series)
-        return next((frame for frame in holding if column.native.index.equals(frame.pandas_index)), None)
+        index, frames = column.native.index, [each for each in self._frames() if column.label in each.labels]
+        own = (frame for frame in frames if index.is_(frame.pandas_index))
+        return next(chain(own, (frame for frame in frames if index.equals(frame.pandas_index))), None)
 
-    def averaged(self, line: int, column: Column, table: Table | None) -> None:
-        self.observations += self.nulls.averaged(line, column)
-        self.observations += coded_nulls(line, column)
-        self.observations += unweighted(line, column, table) if table else ()
+    def frame_with(self, index: Any) -> Table | None:
+        """Find the variable that this very index of pandas is of."""
+        return next((frame for frame in self._frames() if index.is_(frame.pandas_index)), None)
 
-    def stepped(self, line: int, table: Table, label: str) -> None:
-        """Code that steps through the key as well knows where each series ends."""
-        self.observations = [o for o in self.observations if o.fact != "series" or o.others != [label]]
-        self._taken.add((label, "step"))
-        found = across_series(line, table, label)
-        self.observations += (seen for seen in found if (seen.others[0], "step") not in self._taken)
+    def _frames(self) -> list[Table]:
+        tables = (as_table(self._names.get(name)) for name in self._mentioned)
+        return [table for table in tables if table and not table.is_series]
 
-    def dated(self, line: int, dates: Column, part: str) -> None:
-        """The code takes this part of the dates."""
-        self._taken.add((label := label_of(dates), part))
-        if part in ("year", "week") and self._taken >= {(label, "year"), (label, "week")}:
-            self.observations += in_another_year(line, dates)
+    def chose_either(self, line: int) -> None:
+        """Two tests of rows were joined by `|`."""
+        for statement in self._live:
+            if statement.lineno <= line <= (statement.end_lineno or 0):
+                self.observations += left_to_precedence(statement)
 
     def narrowed(self, value: object) -> None:
         if table := as_table(value):

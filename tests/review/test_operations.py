@@ -1,0 +1,219 @@
+"""An operation on a column raises one doubt in pandas and in polars, and its right twin raises none."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+from tests.review.test_doubts import found
+
+DAYS = pd.date_range("2023-01-01", periods=240)
+LOG = pd.DataFrame({
+    "day": DAYS,
+    "site": ["north", "south"] * 120,
+    "level": np.arange(240) * 1.25,
+    "gappy": [1.0, None, 3.0] * 80,
+    "clock": [hour * 100 + minute for hour in range(4, 24) for minute in range(0, 60, 5)],
+    "at": DAYS.tz_localize("UTC"),
+    "maker": ["Acme", "Acme Ltd", "Bolt"] * 80,
+    "code": ["7819", "10115", "980"] * 80,
+    "stamp": pd.date_range("2023-03-01", periods=240, freq="h").strftime("%Y-%m-%d %I:%M %p"),
+})  # fmt: skip
+PANEL = pd.DataFrame(
+    {"site": ["a"] * 12 + ["b"] * 12, "day": [*DAYS[:12].strftime("%F")] * 2, "level": range(24)}
+)
+INPUTS = {"log": LOG, "newest": LOG[::-1].reset_index(drop=True), "panel": PANEL}
+INPUTS |= {f"pl_{name}": pl.from_pandas(table) for name, table in INPUTS.items()} | {"c": pl.col}
+BACKWARDS = "the rows are not in the order of `day`"
+
+# The words of the doubt, and then pairs of a wrong expression and its right twin.
+CASES = {
+    "rows run backwards": (
+        BACKWARDS,
+        ("newest.level.diff()", "newest.sort_values('day').level.diff()"),
+        ("newest.level.shift()", "newest.level.shift(-1)"),
+        ("newest.set_index('day').level.cumsum()", "newest.sort_values('level').level.cumsum()"),
+        ("newest.groupby('site')['level'].pct_change()", "panel.groupby('site')['level'].pct_change()"),
+        ("newest.groupby('site')['level'].last()", "newest.assign(n=1).groupby('site').n.last()"),
+        (
+            "pl_newest.select(c('level').rolling_mean(3))",
+            "pl_newest.sort('day').select(c('level').rolling_mean(3))",
+        ),
+        (
+            "pl_newest.sort('site').select(c('level').shift().over('site'))",
+            "pl_panel.select(c('level').shift().over('site'))",
+        ),
+        (
+            "pl_newest.lazy().group_by('site').agg(pl.last('level'))",
+            "pl_newest.lazy().group_by('site').agg(c('level').sort_by('day').last())",
+        ),
+    ),
+    "a step crosses series whose dates are text": (
+        "a series for each `site`, but `level`",
+        ("panel.level.cumsum()", "(panel.level > 3).cumsum()"),
+        (
+            "pl_panel.select(c('level').replace(0, None).forward_fill())",
+            "pl_panel.select(c('level').replace(0, None).forward_fill().over('site'))",
+        ),
+    ),
+    "a cast truncates": (
+        "cut the fraction off 180 values of `level`, and did not round: 1.25, 2.5,",
+        ("log.level.astype(int)", "log.level.round().astype(int)"),
+        ("log.astype({'level': 'int16'})", "log.astype({'level': 'float32'})"),
+        ("pl_log.select(c('level').cast(int))", "pl_log.select(c('level').floor().cast(int))"),
+    ),
+    "a type is too small": (
+        "values of `clock`",
+        ("(log.clock + 2**30).astype('float32')", "log.clock.astype('float32')"),
+        (
+            "pl_log.select(c('clock', 'gappy').cast(pl.Int8, strict=False))",
+            "pl_log.select(c('clock', 'gappy').cast(pl.Int16, strict=False))",
+        ),
+    ),
+    "a value lies on an edge": (
+        "1 value of `level` lay on an edge, and went to the lower bin by default: 100.",
+        ("pd.cut(log.level, [-1, 100, 300])", "pd.cut(log.level, [-1, 100, 300], right=True)"),
+        ("pd.cut(log.level, bins=[-1, 100, 300])", "pd.cut(log.level, 3)"),
+        ("pl_log.select(c('level').cut([100]))", "pl_log.select(c('level').cut([100], left_closed=False))"),
+    ),
+    "clock times are computed with": (
+        "`clock` seems to hold clock times as HHMM",
+        ("log.clock / 100", "(log.clock - log.clock % 100) / 100"),
+        ("pd.to_timedelta(log.clock, unit='min')", "pd.to_timedelta(log.level * 4, unit='min')"),
+        ("pl_log.select(c('clock') / 100)", "pl_log.select(c('clock') // 100 + c('clock') % 100 / 60)"),
+    ),
+    "an offset stands for a zone": (
+        "the times in `at` were moved from UTC by the same hours in summer and winter",
+        ("(log['at'] - pd.Timedelta(hours=5)).dt.hour", "log['at'] + pd.Timedelta(hours=5)"),
+        (
+            "pl_log.select((c('at') - pl.duration(hours=5)).dt.date())",
+            "pl_log.head(40).select((c('at') - pl.duration(hours=5)).dt.date())",
+        ),
+    ),
+    "seconds leave out days": (
+        "`seconds` leaves out the days of 239 values of `day`",
+        (
+            "(log.day - log.day.min()).dt.seconds",
+            "(span := log.day.diff()).dt.seconds + span.dt.days * 86400",
+        ),
+    ),
+    "a count skips nulls": (
+        "the count leaves out 80 rows where `gappy` is null",
+        ("log.groupby('site').gappy.count().rename('n')", "log.groupby('site').gappy.agg(['count', 'mean'])"),
+        ("pl_log.select(n=pl.count('gappy'))", "pl_log.select(n=pl.count('level'))"),
+    ),
+    "a count takes in the false": (
+        "the count of a test of `level` takes in the rows where it is false",
+        (
+            "(log.level > 9).groupby(log.site).count()",
+            "(log.level > 9).groupby(log.site).agg(['sum', 'count'])",
+        ),
+        ("pl_log.select((c('level') > 9).count())", "pl_log.select((c('level') > 9).sum())"),
+    ),
+    "a share counts nulls": (
+        "80 rows where `gappy` is null",
+        ("pl_log.select((c('gappy') > 2).sum() / pl.len())", "pl_log.select((c('gappy') > 2).mean())"),
+        ("log.gappy.fillna(-99).replace(-99, 0).mean()", "log.gappy.fillna(-99).replace(-99, np.nan).mean()"),
+    ),
+    "a negated filter drops nulls": (
+        "also dropped 80 rows where `gappy` is null",
+        ("pl_log.filter(~(c('gappy') < 2))", "pl_log.filter(c('gappy') >= 2)"),
+    ),
+    "a longer name does not match": (
+        "80 values of `maker` did not match, only for another spelling: 'Acme Ltd'.",
+        ("log[log.maker == 'Acme']", "log[log.maker.isin(['Acme', 'Acme Ltd'])]"),
+        ("pl_log.filter(c('maker') == 'Acme')", "pl_log.filter(c('maker') == 'Bolt')"),
+    ),
+    "digits lack their leading zero": (
+        "were read by their place, but",
+        ("log.code.str[:2]", "log.code.str.zfill(5).str[:2]"),
+        ("log.code.str.slice(0, 2)", "log.code.str[0] + log.code.str[:-2]"),
+        (
+            "pd.to_datetime(log.clock.astype(str), format='%H%M')",
+            "pd.to_datetime(log.clock.astype(str).str.zfill(4), format='%H%M')",
+        ),
+    ),
+    "numbers are ordered as text": (
+        "the numbers in `code` were ordered as text: '10115' came before '7819'.",
+        ("log.sort_values('code')", "log.sort_values('code', key=pd.to_numeric)"),
+        ("pl_log.select(c('code').max())", "pl_log.select(c('code').cast(int).max())"),
+    ),
+    "a format misreads its text": (
+        "of `stamp` came out as another day or time than the text has",
+        (
+            "pd.to_datetime(log.stamp, format='%Y-%m-%d %H:%M %p')",
+            "pd.to_datetime(log.stamp, format='%Y-%m-%d %I:%M %p')",
+        ),
+        (
+            "pd.to_datetime(log.stamp.str[:10], format='%Y-%M-%d')",
+            "pd.to_datetime(log.stamp.str[:10], format='%Y-%m-%d')",
+        ),
+        (
+            "pl_log.select(c('stamp').str.slice(0, 16).str.to_datetime('%F %R'))",
+            "pl_log.select(c('stamp').str.slice(0, 10).str.to_datetime('%F'))",
+        ),
+    ),
+    "serial days are counted from 1970": (
+        "another day than 1899-12-30",
+        (
+            "pd.to_datetime(log.level + 45_000, unit='D')",
+            "pd.to_datetime(log.level + 19_000, unit='D')",
+        ),
+    ),
+    "rows are paired by position": (
+        "`level` was matched to the rows by position, but the two tables have `day` in another order",
+        ("log.level - newest.level", "log.set_index('day').level - newest.set_index('day').level"),
+        ("log.assign(other=newest.level)", "log.assign(other=log.copy().level)"),
+    ),
+    "row numbers are matched with keys": (
+        "`gappy` was matched to the rows by its index",
+        (
+            "log.gappy.fillna(log.groupby('site').gappy.median())",
+            "log.gappy.fillna(log.groupby('site').gappy.transform('median'))",
+        ),
+    ),
+    "a sum lacks a side": (
+        "the sum is null for 1 value of `site` that only one side has: 'south'.",
+        (
+            "(n := log.groupby('site').size()) + n.head(1)",
+            "(n := log.groupby('site').size()).add(n.head(1), fill_value=0)",
+        ),
+    ),
+    "and binds before or": (
+        "`&` binds before `|`",
+        (
+            "log[(log.level > 9) & (log.site == 'north') | (log.gappy > 2)]",
+            "log[((log.level > 9) & (log.site == 'north')) | (log.gappy > 2)]",
+        ),
+        (
+            "log.query('level > 9 or gappy > 2 and clock > 900')",
+            "log.query('level > 9 and level < 20 or gappy > 2 and clock > 900')",
+        ),
+        (
+            "pl_log.filter((c('level') > 9) | (c('clock') > 900) & (c('site') == 'north'))",
+            "pl_log.filter(((c('level') > 9) | (c('clock') > 900)) & (c('site') == 'north'))",
+        ),
+    ),
+    "decimals are cut off": (
+        "ended early, at a separator or an exponent: '12.5 mm'.",
+        (
+            "pd.Series(['12.5 mm', '3.0 mm']).str.extract(r'(\\d+)')[0].astype(float)",
+            "pd.Series(['12.5 mm', '3.0 mm']).str.extract(r'([\\d.]+)')[0].astype(float)",
+        ),
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore")  # the libraries warn of some of these
+@pytest.mark.parametrize(
+    ("words", "wrong", "right"),
+    [
+        pytest.param(words, *pair, id=f"{name}, {number}")
+        for name, (words, *pairs) in CASES.items()
+        for number, pair in enumerate(pairs, 1)
+    ],
+)
+def test_a_mistake_is_named_and_its_right_twin_is_not(words, wrong, right):
+    (doubt,) = found(f"out = {wrong}", inputs=INPUTS)
+    assert words in doubt.message
+    assert found(f"out = {right}", inputs=INPUTS) == []
