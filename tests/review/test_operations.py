@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from packaging.version import Version
 
 from tests.review.test_doubts import found
 
@@ -66,7 +67,7 @@ CASES = {
         "values of `clock`",
         ("(log.clock + 2**30).astype('float32')", "log.clock.astype('float32')"),
         (
-            "pl_log.select(c('clock', 'gappy').cast(pl.Int8, strict=False))",
+            "pl_log.select(c('clock').cast(pl.Int8, strict=False))",
             "pl_log.select(c('clock', 'gappy').cast(pl.Int16, strict=False))",
         ),
     ),
@@ -217,3 +218,18 @@ def test_a_mistake_is_named_and_its_right_twin_is_not(words, wrong, right):
     (doubt,) = found(f"out = {wrong}", inputs=INPUTS)
     assert words in doubt.message
     assert found(f"out = {right}", inputs=INPUTS) == []
+
+
+@pytest.mark.parametrize(
+    "expression", ["c('clock', 'gappy')", "c(pl.Int64)", "c('clock', 'level').exclude('level')"]
+)
+def test_an_expression_for_several_columns_is_read_where_polars_can_take_it_apart(expression, capfd):
+    doubts = found(f"out = pl_log.select({expression}.cast(pl.Int8, strict=False))", inputs=INPUTS)
+    is_new = Version(pl.__version__) >= Version("1.33")
+    assert ["values of `clock`" in doubt.message for doubt in doubts] == [True] * is_new
+    assert "panic" not in capfd.readouterr().err
+
+
+def test_an_expression_is_read_under_a_suffix():
+    (doubt,) = found("out = pl_newest.select(c('level').diff().name.suffix('_change'))", inputs=INPUTS)
+    assert BACKWARDS in doubt.message

@@ -50,15 +50,14 @@ class Operations:
         """The call gave expressions to a frame, or to the groups that `grouping` made of one."""
         frame, keys = (grouping or call).args[0], _expressions_of(grouping) if grouping else []
         rows = cache(partial(self._collect, frame))
-        for expression in _expressions_of(call):
-            for node in _nodes(expression, keys, bool(_ORDERS.search(str(expression)))):
-                with suppress(Exception):  # it has no column, or fails on rows that a `when` leaves out
-                    for label in node.subject.meta.root_names()[:1]:
-                        trace.operations[label].add(node.name)
-                    is_pure = not any(IMPURE.search(str(each)) for each in (node.expression, *node.keys))
-                    if node.name in WATCHED and is_pure:
-                        for operation in self._operations(node, call.line, rows(), rows() is frame):
-                            operated(trace, operation)
+        for node in (node for each in _expressions_of(call) for node in _tree(each, keys)):
+            with suppress(Exception):  # it is for another frame, or fails on rows that a `when` leaves out
+                for label in node.subject.meta.root_names()[:1]:
+                    trace.operations[label].add(node.name)
+                is_pure = not any(IMPURE.search(str(each)) for each in (node.expression, *node.keys))
+                if node.name in WATCHED and is_pure:
+                    for operation in self._operations(node, call.line, rows(), rows() is frame):
+                        operated(trace, operation)
 
     def _operations(self, node: _Node, line: int, rows: Any, is_eager: bool) -> Iterator[Operation]:
         """Yield one for each column that it stands for. One that is there already is taken whole."""
@@ -86,6 +85,14 @@ def _expressions_of(call: Call) -> list[Any]:
     pl, given = sys.modules["polars"], flat([*call.args[1:], *call.kwargs.values()])
     expressions = (pl.col(each) if isinstance(each, str) else each for each in given)
     return [each for each in expressions if isinstance(each, pl.Expr)]
+
+
+def _tree(expression: Any, keys: list[Any]) -> Iterator[_Node]:
+    """Before 1.33, polars raises or panics if asked for the parts of one that stands for several columns."""
+    is_old = [*map(int, sys.modules["polars"].__version__.split(".")[:2])] < [1, 33]
+    if not (is_old and expression.meta.has_multiple_outputs()):
+        with suppress(Exception):
+            yield from _nodes(expression.meta.undo_aliases(), keys, bool(_ORDERS.search(str(expression))))
 
 
 def _nodes(expression: Any, keys: list[Any], is_ordered: bool) -> Iterator[_Node]:
