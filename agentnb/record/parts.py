@@ -232,6 +232,7 @@ class Reading:
     previews: list[Preview] = field(default_factory=list)  # of the results that differ; an answer has no name
     origin: Literal["otherwise", "first", "second"] = "otherwise"  # or before a revision, or a second opinion
     value: Any = field(default=None, compare=False, metadata={"saved": False})
+    figures: list[str] = field(default_factory=list)  # those that differ, as PNG in base64
 
     @property
     def line(self) -> str:

@@ -18,7 +18,7 @@ def value(run: Run, reading: Reading) -> str:
         f"{p.name} {'has' if p.rows else 'is'} " * bool(p.name) + _apart(p, now.get(p.name))[0]
         for p in main or [p for p in reading.previews if not p.name] or reading.previews
     ]
-    return first_few(named, 3) or "another result"
+    return first_few(named, 3) or "another chart"
 
 
 def in_full(run: Run, reading: Reading) -> list[Preview]:

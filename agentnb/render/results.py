@@ -1,8 +1,10 @@
 """What a run shows as its result, in HTML and in text."""
 
+import ast
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 
+from agentnb.cell.syntax import tree_of
 from agentnb.cell.task import words
 from agentnb.record import Grid, Preview, Run
 from agentnb.steps.plain_step import FIX
@@ -28,7 +30,7 @@ def by_products(run: Run) -> list[Preview]:
     """The variables that only the code named, where the run has something else to show."""
     unasked = set(run.inferred).difference(words(run.task), run.input_names)
     if run.answer:  # which already shows a variable that ends the code
-        unasked.update(run.code.rstrip().splitlines()[-1:])
+        unasked.update(map(ast.unparse, tree_of(run.code).body[-1:]))
     found = [preview for preview in run.previews if preview.name in unasked]
     return found if _has_unnamed(run) or len(found) < len(run.previews) else []
 

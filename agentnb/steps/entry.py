@@ -64,7 +64,7 @@ class Entry:
             signature=run.signature,
             second=run.second_opinion.code if run.second_opinion else "",
             footprint=run.footprint,
-            readings=[replace(reading, previews=[], value=None) for reading in run.readings],
+            readings=[replace(reading, previews=[], value=None, figures=[]) for reading in run.readings],
             clarifications=run.clarifications,
             timed_out=any(warning.kind == "timed-out" for warning in run.warnings),
             plan=run.plan,

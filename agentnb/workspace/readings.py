@@ -32,7 +32,8 @@ def reading_of(offered: Reading, other: Verdict, shown: Verdict) -> Reading | No
         return None
     # The words may become a line of the task, where a name in backticks would grant a variable.
     text = clip(" ".join(offered.text.replace("`", "").split()), _LONGEST_TEXT)
-    return replace(offered, text=text, previews=previews, value=_value(dict(other.results)))
+    figures = [figure for figure in other.attempt.figures if figure not in shown.attempt.figures]
+    return replace(offered, text=text, previews=previews, value=_value(dict(other.results)), figures=figures)
 
 
 def lacking(revised: Verdict, first: Verdict) -> str:

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import agentnb
+from agentnb.render.html import run_html
 from tests.scripted import Reply
 
 pytestmark = pytest.mark.shared_kernel
@@ -78,11 +79,15 @@ def test_a_reading_never_becomes_the_answer_by_mistake(model, reply, told):
     assert told in model.prompt(1)
 
 
-def test_the_review_says_that_a_reading_only_draws_otherwise(model):
+def test_a_reading_that_only_draws_otherwise_says_so_and_shows_its_figure(model):
     draw = "import matplotlib.pyplot as plt\nplt.{}(numbers)\nplt.show()"
     model.says(offering(draw.format("plot"), spread=draw.format("hist")))
-    ask("Plot `numbers`.")
+    run = ask("Plot `numbers`.")
     assert '"spread" gives: another chart' in model.heard
+    (figure,), reading = run.readings[0].figures, run_html(run).partition("agentnb-otherwise")[2]
+    assert figure not in run.best.figures
+    assert "another chart" in reading and figure in reading
+    assert figure not in "".join(path.read_text() for path in Path(".agentnb").rglob("*.json"))
 
 
 def test_a_readings_words_grant_no_variable(model):

@@ -74,6 +74,13 @@ def test_a_by_product_is_named_and_folded_unless_it_is_all_there_is():
     assert "True, False" in in_sight(replace(run, answer=None, previews=previews[:1]))
 
 
+@pytest.mark.parametrize("ending", ["share", "share  # of all", "(share)\n# done\n"])
+def test_a_variable_that_ends_the_code_shows_once(ending):
+    run = runs.explored(previews=[Preview("share", "0.25")], inferred=["share"])
+    attempts = [replace(attempt, code=f"share = 0.25\n{ending}") for attempt in run.attempts]
+    assert "share: 0.25" not in in_sight(replace(run, attempts=attempts))
+
+
 def test_a_closed_attempt_shows_its_verdict_and_only_the_last_is_open():
     sections = page(runs.passed()).select("details.agentnb-attempt")
     assert [(section.summary.text, section.has_attr("open")) for section in sections] == [
@@ -179,7 +186,7 @@ def test_markup_in_any_field_stays_text(kind):
         assert payload in soup.text
         return [(tag.name, sorted(tag.attrs)) for tag in soup.find_all() if tag.name != "span"]
 
-    assert shape(MARKUP) == shape("p" * len(MARKUP))
+    assert shape(MARKUP) == shape("!".rjust(len(MARKUP), "p"))  # which is no name either
 
 
 def test_control_characters_are_spelled_out_in_html_and_in_text():
