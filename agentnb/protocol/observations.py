@@ -11,7 +11,7 @@ Fact = Literal[
     "swapped", "two-orders", "guessed", "january", "century", "epoch", "text-order",
     "serial", "zone", "midnight", "series", "misaligned", "gaps", "week-year", "unweighted",
     "truncated", "edge", "clock", "unpadded", "number-order", "by-position", "backwards",
-    "counted-false", "null-uncounted", "other-parts", "offset", "days", "one-sided", "precedence",
+    "counted-false", "other-parts", "offset", "days", "precedence",
     "repeated", "inflated",
     "joined", "emptied",  # for the ledger
 ]  # fmt: skip

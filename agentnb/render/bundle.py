@@ -56,7 +56,7 @@ def _plan_bundle(run: Run) -> dict[str, Any]:
 
 def _fitted(run: Run) -> tuple[Run, dict[str, Any]]:
     """As much of the run as there is room for, and how that is saved."""
-    figures = sum(len(figure) for each in (*run.attempts, *run.readings) for figure in each.figures)
+    figures = sum(len("".join(each.figures)) for group in (run.attempts, run.readings) for each in group)
     grids = (each.grid for each in (run.answer, *run.previews, *run.edits) if each and each.grid)
     tables = sum(3 * len(cell or "") + _CELL for grid in grids for row in grid.body for cell in row)
     for limit in _LIMITS:

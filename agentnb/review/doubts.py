@@ -153,11 +153,6 @@ _WORDS: dict[Fact, _Words] = {
         "Values of {column} were matched to other rows by position",
         "Join the tables by their key.",
     ),
-    "one-sided": _lost(
-        "the sum is null for {values} of {column} that only one side has",
-        "The sum is null for the values of {column} that only one side has",
-        "Add with fill_value=0.",
-    ),
     "precedence": _lost(
         "`&` binds before `|`, so its condition holds for only one of the alternatives",
         "A condition joined by `&` holds for only one alternative of `|`",
@@ -182,11 +177,6 @@ _WORDS: dict[Fact, _Words] = {
         "the count of a test of {column} takes in the rows where it is false",
         "The count takes in the rows where the test of {column} is false",
         "Take its sum.",
-    ),
-    "null-uncounted": _lost(
-        "the count leaves out {rows} where {column} is null",
-        "The count leaves out the rows where {column} is null",
-        "Count the rows.",
     ),
     "null-distinct": _lost(
         "{column} is null in {rows}, and null is counted as one more distinct value",

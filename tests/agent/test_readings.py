@@ -86,7 +86,8 @@ def test_a_reading_that_only_draws_otherwise_says_so_and_shows_its_figure(model)
     assert '"spread" gives: another chart' in model.heard
     (figure,), reading = run.readings[0].figures, run_html(run).partition("agentnb-otherwise")[2]
     assert figure not in run.best.figures
-    assert "another chart" in reading and figure in reading
+    assert "another chart" in reading
+    assert figure in reading
     assert figure not in "".join(path.read_text() for path in Path(".agentnb").rglob("*.json"))
 
 

@@ -16,8 +16,7 @@ LOG = pd.DataFrame({
     "gappy": [1.0, None, 3.0] * 80,
     "clock": [hour * 100 + minute for hour in range(4, 24) for minute in range(0, 60, 5)],
     "at": DAYS.tz_localize("UTC"),
-    "maker": ["Acme", "Acme Ltd", "Bolt"] * 80,
-    "code": ["7819", "10115", "980"] * 80,
+    "code": ["7819", "10115", "9800"] * 80,
     "stamp": pd.date_range("2023-03-01", periods=240, freq="h").strftime("%Y-%m-%d %I:%M %p"),
 })  # fmt: skip
 PANEL = pd.DataFrame(
@@ -25,6 +24,7 @@ PANEL = pd.DataFrame(
 )
 INPUTS = {"log": LOG, "newest": LOG[::-1].reset_index(drop=True), "panel": PANEL}
 INPUTS |= {f"pl_{name}": pl.from_pandas(table) for name, table in INPUTS.items()} | {"c": pl.col}
+BINS = [-1, 100, 300]
 BACKWARDS = "the rows are not in the order of `day`"
 
 # The words of the doubt, and then pairs of a wrong expression and its right twin.
@@ -51,7 +51,7 @@ CASES = {
     ),
     "a step crosses series whose dates are text": (
         "a series for each `site`, but `level`",
-        ("panel.level.cumsum()", "(panel.level > 3).cumsum()"),
+        ("panel.level.diff()", "panel.level.cumsum()"),
         (
             "pl_panel.select(c('level').replace(0, None).forward_fill())",
             "pl_panel.select(c('level').replace(0, None).forward_fill().over('site'))",
@@ -73,9 +73,18 @@ CASES = {
     ),
     "a value lies on an edge": (
         "1 value of `level` lay on an edge, and went to the lower bin by default: 100.",
-        ("pd.cut(log.level, [-1, 100, 300])", "pd.cut(log.level, [-1, 100, 300], right=True)"),
-        ("pd.cut(log.level, bins=[-1, 100, 300])", "pd.cut(log.level, 3)"),
-        ("pl_log.select(c('level').cut([100]))", "pl_log.select(c('level').cut([100], left_closed=False))"),
+        (
+            f"pd.cut(log.level, {BINS}, labels=['low', 'high'])",
+            f"pd.cut(log.level, {BINS}, True, ['low', 'high'])",
+        ),
+        (
+            f"pd.cut(log.level, {BINS}, labels=['0-99', '100+'])",
+            f"pd.cut(log.level, {BINS}, labels=['0-100', '101+'])",
+        ),
+        (
+            "pl_log.select(c('level').cut([100], labels=['<100', '100 up']))",
+            "pl_log.select(c('level').cut([100], labels=['<=100', '>100']))",
+        ),
     ),
     "clock times are computed with": (
         "`clock` seems to hold clock times as HHMM",
@@ -98,11 +107,6 @@ CASES = {
             "(span := log.day.diff()).dt.seconds + span.dt.days * 86400",
         ),
     ),
-    "a count skips nulls": (
-        "the count leaves out 80 rows where `gappy` is null",
-        ("log.groupby('site').gappy.count().rename('n')", "log.groupby('site').gappy.agg(['count', 'mean'])"),
-        ("pl_log.select(n=pl.count('gappy'))", "pl_log.select(n=pl.count('level'))"),
-    ),
     "a count takes in the false": (
         "the count of a test of `level` takes in the rows where it is false",
         (
@@ -120,11 +124,6 @@ CASES = {
         "also dropped 80 rows where `gappy` is null",
         ("pl_log.filter(~(c('gappy') < 2))", "pl_log.filter(c('gappy') >= 2)"),
     ),
-    "a longer name does not match": (
-        "80 values of `maker` did not match, only for another spelling: 'Acme Ltd'.",
-        ("log[log.maker == 'Acme']", "log[log.maker.isin(['Acme', 'Acme Ltd'])]"),
-        ("pl_log.filter(c('maker') == 'Acme')", "pl_log.filter(c('maker') == 'Bolt')"),
-    ),
     "digits lack their leading zero": (
         "were read by their place, but",
         ("log.code.str[:2]", "log.code.str.zfill(5).str[:2]"),
@@ -136,7 +135,7 @@ CASES = {
     ),
     "numbers are ordered as text": (
         "the numbers in `code` were ordered as text: '10115' came before '7819'.",
-        ("log.sort_values('code')", "log.sort_values('code', key=pd.to_numeric)"),
+        ("log[log.code > '8']", "log.sort_values('code')"),
         ("pl_log.select(c('code').max())", "pl_log.select(c('code').cast(int).max())"),
     ),
     "a format misreads its text": (
@@ -171,13 +170,6 @@ CASES = {
         (
             "log.gappy.fillna(log.groupby('site').gappy.median())",
             "log.gappy.fillna(log.groupby('site').gappy.transform('median'))",
-        ),
-    ),
-    "a sum lacks a side": (
-        "the sum is null for 1 value of `site` that only one side has: 'south'.",
-        (
-            "(n := log.groupby('site').size()) + n.head(1)",
-            "(n := log.groupby('site').size()).add(n.head(1), fill_value=0)",
         ),
     ),
     "and binds before or": (
@@ -218,6 +210,68 @@ def test_a_mistake_is_named_and_its_right_twin_is_not(words, wrong, right):
     (doubt,) = found(f"out = {wrong}", inputs=INPUTS)
     assert words in doubt.message
     assert found(f"out = {right}", inputs=INPUTS) == []
+
+
+RIGHT = [
+    "(log.level / 365.25).astype(int)",
+    "(log.level + 0.5).astype(int)",
+    "pl_log.select((c('level') / 10).cast(int), (c('level') + 0.5).cast(int).alias('nearest'))",
+    "(log.clock / 100).astype(int)",
+    "pd.cut(log.clock, [0, 1705, 2400], include_lowest=True, labels=['day', 'night'])",
+    "pd.cut(log.level, [-1, 2.5, 300], labels=['few', 'many'])",
+    "pl_newest.select(c('gappy').fill_null(strategy='mean'))",
+    "pl_newest.select(c('level').cum_sum(reverse=True))",
+    "newest.level.rolling(7, center=True).mean()",
+    "pd.Series(['02139', '021391234']).str[:5]",
+    "log.assign(flag=log.level > 9).groupby('site').count()",
+    "log.assign(due=log['at'] + pd.Timedelta(hours=4), on=log['at'].dt.date)",
+    "log[log.gappy.isna() | (log.gappy >= 1) & (log.gappy <= 2)]",
+    "log.drop([4, 9]).rolling(pd.offsets.Day(7), on='day').level.mean()",
+    "pd.Series(['v1.2', 'v2.0']).str.extract(r'v(\\d+)')[0].astype(int)",
+]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("code", RIGHT)
+def test_what_is_commonly_meant_raises_no_doubt(code):
+    assert found(f"out = {code}", inputs=INPUTS) == []
+
+
+def test_a_ranking_is_no_series_in_time():
+    ranked = LOG.sample(frac=1, random_state=0).assign(level=np.arange(240.0)[::-1])
+    assert found("out = ranked.level.cumsum()", inputs={"ranked": ranked}) == []
+
+
+def test_a_fill_of_the_whole_table_does_not_excuse_a_later_step():
+    (doubt,) = found("both = panel.ffill()\nout = both.level.shift()", inputs=INPUTS)
+    assert "a series for each `site`" in doubt.message
+
+
+def test_groups_that_were_traced_still_see_a_later_change():
+    totals = []
+    code = "table = log[['site', 'level']].copy()\ngroups = table.groupby('site')\nout = groups.size()\n"
+    found(
+        f"{code}table['level'] = 1.0\ntotals.append(groups.sum().level.sum())",
+        inputs=INPUTS | {"totals": totals},
+    )
+    assert totals == [240]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "pl_log.select(c('clock').rolling_map(lambda rows: note(rows).sum(), 3) - 1)",
+        "pl_log.select(pl.reduce(lambda total, rows: note(total + rows), ['clock', 'clock']) / 2)",
+        "pl_log.lazy().group_by('site').map_groups(note, pl_log.schema).select(c('clock') / 2).collect()",
+    ],
+)
+def test_a_function_of_the_users_runs_no_more_often_for_being_traced(code):
+    calls = []
+    names = INPUTS | {"pl": pl, "note": lambda rows: calls.append(1) or rows}
+    eval(code, dict(names))
+    plain = len(calls)
+    found(f"out = {code}", inputs=names)
+    assert len(calls) == 2 * plain > 0
 
 
 @pytest.mark.parametrize(

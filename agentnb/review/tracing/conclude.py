@@ -17,7 +17,6 @@ from agentnb.review.tracing.conversions import MOST_ROWS, Conversion
 from agentnb.review.tracing.lost_marks import lost_marks
 from agentnb.review.tracing.lost_values import lost_values
 from agentnb.review.tracing.misread_dates import misread_dates
-from agentnb.review.tracing.operations import STEPS
 from agentnb.review.tracing.repeats import totals
 from agentnb.review.tracing.texts import tidy
 from agentnb.review.tracing.times import relabelled
@@ -64,20 +63,20 @@ class _Results:
             yield from misread_dates(conversion)
 
     def reached_by(self, seen: Observation) -> Observation | None:
-        done = self._trace.operations[next(iter(seen.columns), "")]
+        done = self._trace.done_to(next(iter(seen.columns), ""))
         match seen.fact:
             case "series":  # code that steps through the key as well knows where each series ends
-                return seen if self._trace.operations[seen.others[0]].isdisjoint(STEPS.split()) else None
+                return seen if self._trace.done_to(seen.others[0]).isdisjoint(["shift", "diff"]) else None
             case "clock":  # it takes the hours and the minutes apart
-                return None if done & {"mod", "floordiv", "divmod"} else seen
+                is_floored = self._trace.operations[seen.columns[0]][-1] in ("astype", "floor")
+                return None if is_floored or done & {"mod", "floordiv", "divmod"} else seen
             case "offset":  # or it is only a later moment
                 return seen if any(name.startswith("dt.") for name in done) else None
             case "days":
                 return None if "dt.days" in done else seen
-            case "null-uncounted":  # beside their mean or the number of rows, it says how many are known
-                return None if done - {"count"} or self._is_shown(seen.columns[0]) else seen
-            case "counted-false":  # it is what their sum is divided by
-                return None if done & {"sum", "mean"} else seen
+            case "counted-false":  # it may be what their sum is divided by, and a flag's count is of rows
+                is_a_test = any(column.dtype != "bool" for column in self._trace.given(seen.columns[0]))
+                return seen if is_a_test and not done & {"sum", "mean"} else None
             case "unordered" | "null-mixed":
                 others = [*filter(self._uses, seen.others)]
                 return replace(seen, others=others) if others else None
@@ -114,12 +113,9 @@ class _Results:
         return [place[:2] for place, its in zip(self._columns, self._nulls, strict=True) if its == nulls]
 
     def _uses(self, label: str) -> bool:
-        return self._trace.names(label) or self._is_shown(label)
-
-    def _is_shown(self, label: str) -> bool:
         """A result may have it in another case, or with a suffix."""
         kept = (each for table in self.tables.values() for each in labels_in(table.native))
-        return any(tidy(each).startswith(tidy(label)) for each in kept)
+        return self._trace.names(label) or any(tidy(each).startswith(tidy(label)) for each in kept)
 
     def _only_tests(self, conversion: Conversion) -> bool:
         """Say whether the results keep what it lost as it was typed, and have at most a flag from it."""

@@ -7,20 +7,29 @@ from agentnb.protocol.observations import Observation
 
 
 def left_to_precedence(tree: ast.AST, line: int = 0) -> Iterator[Observation]:
-    """Find each `a & b | c`, as in a query too. Where all alternatives have an `&`, it reads as it runs."""
-    for node in ast.walk(tree):
-        if (alternatives := _operands(node, ast.BitOr, ast.Or)) and isinstance(node, ast.expr):
-            joint = [each for each in alternatives if _operands(each, ast.BitAnd, ast.And)]
-            is_a_chain = any(_operands(each, ast.BitOr, ast.Or) for each in alternatives)
-            is_bare = any(_start(each) == _start(node) or _end(each) == _end(node) for each in joint)
-            if is_bare and len(joint) < len(alternatives) and not is_a_chain:
-                yield Observation("precedence", line or node.lineno)
+    """Find each `a & b | c`. With a line, the tree is of a query there, which has `and` and `or` instead.
+
+    It reads as it runs if every alternative has an `&`, or if that joins two bounds of one column.
+    """
+    both, either = (ast.And, ast.Or) if line else (ast.BitAnd, ast.BitOr)
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.expr)):
+        alternatives = _operands(node, either)
+        joint = [each for each in alternatives if _operands(each, both)]
+        if len(joint) == len(alternatives) or any(_operands(each, either) for each in alternatives):
+            continue
+        bare = (each for each in joint if _start(each) == _start(node) or _end(each) == _end(node))
+        if any(len(set(map(_tested, _operands(each, both)))) > 1 for each in bare):
+            yield Observation("precedence", line or node.lineno)
 
 
-def _operands(node: ast.AST, *operators: type) -> list[ast.expr]:
-    if isinstance(node, ast.BinOp) and isinstance(node.op, operators):
+def _operands(node: ast.AST, operator: type) -> list[ast.expr]:
+    if isinstance(node, ast.BinOp) and isinstance(node.op, operator):
         return [node.left, node.right]
-    return node.values if isinstance(node, ast.BoolOp) and isinstance(node.op, operators) else []
+    return node.values if isinstance(node, ast.BoolOp) and isinstance(node.op, operator) else []
+
+
+def _tested(test: ast.expr) -> str:
+    return ast.unparse(test.left if isinstance(test, ast.Compare) else test)
 
 
 def _start(node: ast.expr) -> tuple[int, int]:

@@ -13,7 +13,7 @@ from agentnb.values.scalars import is_number
 _NEGATIVE = re.compile("\\W*\\([^a-z]+\\)\\W*|[^\\w.]*[-\N{MINUS SIGN}][^\\w-]*[\\d.,]+\\D*|[^a-z-]+(-|cr)")
 _BEARING = re.compile(r"[\d.]+ ?°? ?([nesw])")
 # A number that goes on past its first part: with thousands, an exponent or decimals.
-_GOES_ON = re.compile(r"(?i)\D*(\d+(?:\.\d+)?)((,\d{3})+(\.\d+)?|e[-+]?0*[1-9]\d*|\.0*[1-9]\d*)\D*")
+_GOES_ON = re.compile(r"(?i)\D*(?<!v)(\d+(?:\.\d+)?)((,\d{3})+(\.\d+)?|e[-+]?0*[1-9]\d*|\.0*[1-9]\d*)\D*")
 _DECIMAL_COMMA = re.compile(r"[^,]*\d,\d\d?[^\d.,]*")
 _UNIT = re.compile(r"\D*[\d.,]+ ?°?([a-z]*)\W*")
 _RIVALS = ("- k m mn b bn", "g kg lb oz", "mm cm m km in ft mi", "c f", "s min h", "ml l")  # "-" is no unit

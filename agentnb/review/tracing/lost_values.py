@@ -46,8 +46,7 @@ def lost_values(conversion: Conversion, others: list[Conversion]) -> Iterator[Ob
         case "bins":
             yield from conversion.observe("unbinned", _not_read_by(readers, _real(conversion.lost)))
         case "match":
-            texts = set(conversion.inputs.values())
-            missed = _other_spellings(texts, conversion.known) | _longer_forms(texts, conversion.known)
+            missed = _other_spellings(conversion.inputs.values(), conversion.known)
             handled = (_typed(other, other.known) | other.lost.keys() for other in others)
             yield from conversion.observe("spelling", _typed(conversion, missed).difference(*handled))
 
@@ -78,12 +77,14 @@ def _unpadded(conversion: Conversion) -> Iterator[Observation]:
     """Digits are read by their place from the left, which a lost leading zero has moved."""
     given = ((text, conversion.rows[row][1]) for row, text in conversion.inputs.items())
     read = {text: value for text, value in given if isinstance(text, str) and value is not None}
-    if not all(map(str.isdigit, read)) or len(lengths := set(map(len, read))) < 2:
+    width = max(map(len, read), default=0)
+    short = {text for text in read if len(text) == width - 1}
+    is_of_one_width = all(text.isdigit() and text[0] != "0" and len(text) >= width - 1 for text in read)
+    if not (short and is_of_one_width):
         return
     is_sliced = all(isinstance(part, str) and text.startswith(part) for text, part in read.items())
     widths = {len(part) for text, part in read.items() if part != text} if is_sliced else ()
     if (len(widths) == 1 and widths != {1}) or all(isinstance(value, date | time) for value in read.values()):
-        short = {text for text in read if len(text) < max(lengths)}
         yield from conversion.observe("unpadded", _typed(conversion, short))
 
 
@@ -114,14 +115,6 @@ def _not_read_by(readers: list[Conversion], raws: set[Any]) -> set[Any]:
         forms = set(map(form_of, other.kept)) - set(map(form_of, other.lost)) if other.is_partial else ()
         raws = {raw for raw in raws - other.kept.keys() if not (digits(raw) and form_of(raw) in forms)}
     return raws
-
-
-def _longer_forms(raws: set[Any], known: Collection[Any]) -> set[Any]:
-    """Find those that are a known value and further words, as `Acme Ltd` is."""
-    starts = tuple(
-        f"{tidy(value)} " for value in known if isinstance(value, str) and len(known) <= _MOST_CODES
-    )
-    return {raw for raw in raws.difference(known) if isinstance(raw, str) and tidy(raw).startswith(starts)}
 
 
 def _other_spellings(raws: Iterable[Any], known: Iterable[Any]) -> set[Any]:

@@ -40,12 +40,10 @@ def nulls_in_a_share(share: Operation) -> Iterator[Observation]:
         yield share.shows("null-compared" if share.column.dtype == "bool" else "null-zeroed", nulls)
 
 
-def miscounted(count: Operation) -> Iterator[Observation]:
-    """It counts what is not null, which is neither the rows nor the true ones."""
-    if count.column.dtype == "bool":
-        yield from [count.shows("counted-false")] * (not count.column.series.all())
-    elif nulls := count.column.count_nulls():
-        yield count.shows("null-uncounted", nulls)
+def counted_false(count: Operation) -> Iterator[Observation]:
+    """It counts what is not null, and so not only the true ones."""
+    if count.column.dtype == "bool" and not count.column.series.all():
+        yield count.shows("counted-false")
 
 
 def unweighted(mean: Operation) -> Iterator[Observation]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time
 from itertools import pairwise
 
 from agentnb.protocol.observations import Fact, Observation
@@ -86,7 +86,7 @@ def _differs(text: str, read: date) -> bool:
         return False
     if sorted([parts.year, parts.first, parts.second]) != sorted([read.year % 100, read.month, read.day]):
         return not _ZONED.search(text)
-    if not (isinstance(read, datetime) and (clock := _CLOCK.search(text))):
+    if not (isinstance(read, datetime) and read.time() != time.min and (clock := _CLOCK.search(text))):
         return False
     hour = int(clock[1]) % 12 + 12 * (clock[3].lower() == "pm") if clock[3] else int(clock[1])
     return (hour, int(clock[2])) != (read.hour, read.minute)

@@ -18,7 +18,8 @@ class Operation:
     table: Table | None = None  # that the column is of, where that is known
     groups: Sequence[Column] = ()  # the keys that it works within
     is_partial: bool = False  # these are only the first rows
-    is_sorted: bool = False  # the code chose their order
+    is_sorted: bool = False  # the code chose their order, or works both ways
+    follows: str = ""  # the last operation on a column of this label
 
     @property
     def label(self) -> str:

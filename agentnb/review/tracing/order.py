@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from datetime import timedelta
 
 import numpy as np
 import pyarrow.compute as pc
@@ -20,7 +19,7 @@ _ISO = re.compile(r"\d{4}-\d\d(-\d\d|$)")  # text that sorts as its dates do
 
 def across_series(step: Operation) -> Iterator[Observation]:
     """A value is taken from the row before. See if the table has a date once for each value of some key."""
-    if step.groups or (step.name == "cumsum" and step.column.dtype == "bool"):  # that numbers runs
+    if step.groups or _is_idle(step):
         return
     dates = [column for column in _dates(step) if twins([column])]
     for key in (column for column in _columns(step) if column.dtype in ("str", "category")):
@@ -32,29 +31,36 @@ def across_series(step: Operation) -> Iterator[Observation]:
 
 def backwards(step: Operation) -> Iterator[Observation]:
     """It takes the row above for the earlier one. See if the dates often fall from one row to the next."""
-    if step.is_sorted or (is_number(step.given) and step.given < 0) or not (dates := _dates(step)):
+    looks_ahead = is_number(step.given) and step.given < 0
+    if step.is_sorted or looks_ahead or _is_idle(step) or not (dates := _dates(step)):
         return
     column, keys = step.column.head(MOST_ROWS), [key.head(MOST_ROWS) for key in step.groups]
-    is_a_choice = step.name in ("first", "last") and keys and twins([*keys, column]) < twins(keys)
-    if not (is_a_choice or (step.name not in ("first", "last") and column.floats is not None)):
+    if step.name in ("first", "last"):
+        if not keys or twins([*keys, column]) == twins(keys):  # any row would do
+            return
+    elif column.floats is None:
         return
     arrays = [Cells(key).exact for key in keys]
     groups = codes(arrays, arrays)[0] if keys else np.zeros(len(column.native), np.int64)
-    if all(_falls(each, groups) for each in dates):
+    steps = [_steps(each, groups) for each in dates]
+    # Rows that are in order within each of several series fall only where the next one starts.
+    falls = all((each < 0).sum() > (each > 0).sum() / 2 + 1 for each in steps)
+    is_a_ranking = column.floats is not None and (np.diff(column.floats) <= 0).all() and (steps[0] > 0).any()
+    if falls and not is_a_ranking:
         yield Observation("backwards", step.line, [label_of(dates[0])])
 
 
-def _falls(dates: Column, groups: Rows) -> bool:
-    """Rows that are in order within each of several series fall only where the next one starts."""
+def _steps(dates: Column, groups: Rows) -> Rows:
+    """By how many places in time each row follows the one above it in its group."""
     rows = np.argsort(groups, kind="stable")
     ranks = pc.rank(Cells(dates).array, tiebreaker="dense").to_numpy().astype(np.int64)
-    steps = np.diff(ranks[rows])[np.diff(groups[rows]) == 0]
-    return bool((steps < 0).sum() > (steps > 0).sum() / 2 + 1)
+    steps: Rows = np.diff(ranks[rows])[np.diff(groups[rows]) == 0]
+    return steps
 
 
 def across_gaps(window: Operation) -> Iterator[Observation]:
     """It counts rows. See if they are of regular dates, with some missing. Weekends are no gap."""
-    if window.groups or isinstance(window.given, str | timedelta):
+    if window.groups or not (window.given is None or is_number(window.given)):
         return
     for column in (column for column in _columns(window) if column.dtype.startswith("date")):
         dates = Cells(column).array.to_numpy(False)
@@ -66,6 +72,10 @@ def across_gaps(window: Operation) -> Iterator[Observation]:
             is_partial = len(window.column.native) > MOST_ROWS
             yield window.shows("gaps", len(gaps), shown, is_partial=is_partial, others=[label_of(column)])
             return
+
+
+def _is_idle(step: Operation) -> bool:
+    return step.name in ("ffill", "interpolate") and not step.column.nulls.any()
 
 
 def _columns(step: Operation) -> list[Column]:

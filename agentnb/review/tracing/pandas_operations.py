@@ -1,6 +1,7 @@
 """The calls of pandas that are operations on a column."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from agentnb.review.tracing.calls import Call
 from agentnb.review.tracing.joins import MOST_COLUMNS
 from agentnb.review.tracing.operation import Operation
-from agentnb.review.tracing.operations import STEPS, operated
+from agentnb.review.tracing.operations import operated
 from agentnb.review.tracing.pandas_arguments import (
     GROUPS,
     arguments,
@@ -30,7 +31,7 @@ def watched() -> Watched:
         ("", "cut", _cut),
         ("Series DataFrame", "astype", _cast),
         (_PARTS, "isocalendar _delegate_property_get floor normalize strftime", _take_part),
-        (f"Series DataFrame {GROUPS}", STEPS, _step),
+        (f"Series DataFrame {GROUPS}", "shift diff pct_change ffill interpolate rolling cumsum", _step),
         ("Series", "mean sum count min max", _aggregate),
         (GROUPS, "size sum count mean min max first last agg aggregate", _aggregate),
     ]
@@ -45,9 +46,10 @@ def _plain(trace: Trace, call: Call) -> None:
 
 
 def _cut(trace: Trace, call: Call) -> None:
-    if "right" not in (given := arguments(call)) and type(given["bins"]) is not pandas().IntervalIndex:
-        edges = np.ravel(given["bins"])[1:-1]
-        operated(trace, Operation("cut", call.line, column_of(given["x"]), edges))
+    given = arguments(call)
+    if given.keys().isdisjoint(["right", "include_lowest"]) and np.ndim(given.get("labels", 0)):
+        bins = list(given["bins"])[1:-1], list(given["labels"])
+        operated(trace, Operation("cut", call.line, column_of(given["x"]), bins))
 
 
 def _cast(trace: Trace, call: Call) -> None:
@@ -63,16 +65,22 @@ def _take_part(trace: Trace, call: Call) -> None:
 
 
 def _step(trace: Trace, call: Call) -> None:
-    given = call.result.window if _name(call) == "rolling" else [*call.args, call.kwargs.get("periods")][1]
-    for values in _selected(call.args[0]):
-        operated(trace, _operation(trace, call, _name(call), values, given))
+    name, selected = _name(call), _selected(call.args[0])
+    given = call.result.window if name == "rolling" else [*call.args, call.kwargs.get("periods")][1]
+    if name != "shift" and len(selected) > 1:  # a shift may take the key along
+        selected = [values for values in selected if values.dtype.kind in "iuf"]
+    for values in selected[-1:] if name == "rolling" else selected:
+        operation = _operation(trace, call, name, values, given)
+        operated(trace, replace(operation, is_sorted=bool(call.kwargs.get("center"))))
 
 
 def _aggregate(trace: Trace, call: Call) -> None:
+    """What is asked of all columns at once is often kept of only some."""
     for label, function in _asked(call):
-        if function in ("size", "sum", "count"):
-            trace.observations += trace.nulls.ungrouped if _is_grouped(call.args[0]) else ()
-        for values in _selected(call.args[0], label):
+        if function in ("size", "sum", "count") and _is_grouped(call.args[0]):
+            trace.observations += trace.nulls.ungrouped
+        selected = _selected(call.args[0], label)
+        for values in selected if len(selected) == 1 or function in ("first", "last") else ():
             operated(trace, _operation(trace, call, function, values))
 
 
@@ -93,12 +101,15 @@ def _is_grouped(subject: Any) -> bool:
 
 def _selected(subject: Any, label: Any = None) -> list[Any]:
     """List the series that a call works on."""
-    values = subject._obj_with_exclusions if _is_grouped(subject) else subject
-    if values.ndim == 1:
-        return [values]
-    if label is not None:
-        return [subject.obj[label]]
-    return [column.native for column in table_of(values).first_columns(MOST_COLUMNS)]
+    values = subject.obj if _is_grouped(subject) else subject
+    if values.ndim == 1 or label is not None:
+        return [values if values.ndim == 1 else values[label]]
+    columns = table_of(values).first_columns(MOST_COLUMNS)
+    if not _is_grouped(subject):
+        return [column.native for column in columns]
+    # Asking the groups for their columns would make them keep those, and miss a later change.
+    chosen = [values[label] for label in subject._selection] if subject._selection is not None else None
+    return chosen or [column.native for column in columns if column.label not in subject.exclusions]
 
 
 def _operation(trace: Trace, call: Call, name: str, values: Any, given: Any = None) -> Operation:

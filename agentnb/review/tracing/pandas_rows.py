@@ -13,7 +13,6 @@ from agentnb.review.tracing.conditions import left_to_precedence
 from agentnb.review.tracing.conversions import label_of
 from agentnb.review.tracing.joins import Join, twins
 from agentnb.review.tracing.pandas_arguments import GROUPS, arguments, column_of, keys_of, pandas, table_of
-from agentnb.review.tracing.texts import examples
 from agentnb.review.tracing.trace import Trace, Watched
 
 
@@ -34,7 +33,6 @@ def watched() -> Watched:
         ("", "concat", _concat),
         ("Series DataFrame", "reset_index", _renumber),
         ("Series", "_align_for_op fillna", _align),
-        ("Series", "__add__", _add),
         ("Series", "__or__", lambda trace, call: trace.chose_either(call.line)),
         ("DataFrame", "query", _query),
         ("DataFrame", "_sanitize_column", _align),
@@ -44,7 +42,7 @@ def watched() -> Watched:
 
 def _compare(trace: Trace, call: Call) -> None:
     column = column_of(call.args[0])
-    trace.observations += rows.ordered_as_text(call.line, [column])
+    trace.observations += rows.ordered_as_text(call.line, [column], is_a_measure=True)
     is_closed = call.kwargs.get("inclusive", "both") in ("both", "right")
     if call.name.endswith((".le", "__le__", "between")) and is_closed and not np.ndim(call.args[-1]):
         trace.observations += times.cut_at_midnight(call.line, column, call.args[-1])
@@ -169,19 +167,11 @@ def _align(trace: Trace, call: Call) -> None:
         if (left := trace.frame_with(ours)) and (right := trace.frame_with(theirs)):
             trace.observations += rows.in_another_order(call.line, label, left, right)
         return
-    is_by_key = _is_numbered(ours) and ours.name is None and theirs.name is not None
+    is_by_key = (
+        call.args[0].ndim == 1 and _is_numbered(ours) and ours.name is None and theirs.name is not None
+    )
     if is_by_key or _is_renumbered(trace, ours, theirs) or _is_renumbered(trace, theirs, ours):
         trace.observations.append(Observation("misaligned", call.line, [label]))
-
-
-def _add(trace: Trace, call: Call) -> None:
-    ours, theirs = call.args
-    is_by_key = (
-        isinstance(theirs, pandas().Series) and ours.index.name and not ours.index.equals(theirs.index)
-    )
-    if is_by_key and len(alone := ours.index.symmetric_difference(theirs.index)):
-        label, shown = str(ours.index.name), examples(alone[:100])
-        trace.observations.append(Observation("one-sided", call.line, [label], len(alone), shown))
 
 
 def _is_renumbered(trace: Trace, new: Any, old: Any) -> bool:

@@ -41,6 +41,7 @@ class PolarsCalls:
             ("Expr Series", "replace_strict", builds("look-up")),
             ("Expr Series", "cut", builds("bins")),
             ("Expr", "cut", self._operations.cut),
+            ("Expr", "fill_null backward_fill cum_sum rolling_mean rolling_sum", self._operations.step),
             ("Expr Series", "map_elements", builds("function")),
             ("Expr", "__eq__ __ne__ eq ne eq_missing ne_missing is_in", builds("match")),
             ("Expr", "fill_null", builds("fill")),

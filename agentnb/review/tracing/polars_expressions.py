@@ -22,7 +22,8 @@ MOST_EVALUATED = 100_000  # rows
 _LAZY_SECONDS = 1.0  # after which no further part of a lazy plan is run
 # In polars' own text of a plan, what must not run twice.
 IMPURE = re.compile(
-    r"python_udf|OPAQUE_PYTHON|PYTHON SCAN|SINK|\.(map|map_list|shuffle|sample|random|rank)\("
+    r"python_udf|OPAQUE_PYTHON|PYTHON SCAN|SINK|MAP_GROUPS|\s\[\] BY "
+    r"|\.(\w*map|map_list|\w*fold|\w*reduce|shuffle|sample|random|rank)\("
 )
 
 

@@ -25,6 +25,11 @@ _IN_PANDAS = {
     "strict_cast": "astype", "cast": "astype", "cum_sum": "cumsum",
     "forward_fill": "ffill", "fill_null_with_strategy": "ffill",
 }  # fmt: skip
+_TYPES = {  # that an operation has something to tell of, where it is not all
+    "add": "Datetime", "sub": "Datetime|Int", "truediv": "Int", "min": "String", "max": "String",
+    "count": "Boolean", "astype": "U?Int|Float",
+}  # fmt: skip
+_LONGEST = 2_000  # characters of an expression's text, which is made again for each of its parts
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,22 @@ class _Node:
 class Operations:
     def __init__(self, collect: Callable[[Any], Any]) -> None:
         self._collect = collect
-        self._edges: dict[str, list[float]] = {}  # of each `cut` that is closed by default, by its text
+        # What an expression's text leaves out, by that text.
+        self._bins: dict[str, tuple[list[float], list[str]]] = {}  # of each `cut` that is closed by default
+        self._not_forward: set[str] = set()
 
     def cut(self, trace: Trace, call: Call) -> None:
         if "left_closed" not in call.kwargs:
-            self._edges[str(call.result)] = list(call.args[1] if call.args[1:] else call.kwargs["breaks"])
+            edges = call.args[1] if call.args[1:] else call.kwargs["breaks"]
+            self._bins[str(call.result)] = list(edges), list(call.kwargs["labels"])
+
+    def step(self, trace: Trace, call: Call) -> None:
+        is_a_fill = call.name.endswith(("fill_null", "backward_fill"))
+        is_forward = "forward" in [
+            each for each in (*call.args[1:], *call.kwargs.values()) if isinstance(each, str)
+        ]
+        if (is_a_fill and not is_forward) or call.kwargs.get("reverse") or call.kwargs.get("center"):
+            self._not_forward.add(str(call.result))
 
     def evaluate(self, trace: Trace, call: Call, grouping: Call | None) -> None:
         """The call gave expressions to a frame, or to the groups that `grouping` made of one."""
@@ -52,12 +68,23 @@ class Operations:
         rows = cache(partial(self._collect, frame))
         for node in (node for each in _expressions_of(call) for node in _tree(each, keys)):
             with suppress(Exception):  # it is for another frame, or fails on rows that a `when` leaves out
-                for label in node.subject.meta.root_names()[:1]:
-                    trace.operations[label].add(node.name)
-                is_pure = not any(IMPURE.search(str(each)) for each in (node.expression, *node.keys))
-                if node.name in WATCHED and is_pure:
+                if self._is_telling(node, frame):
                     for operation in self._operations(node, call.line, rows(), rows() is frame):
                         operated(trace, operation)
+                elif node.name:
+                    is_a_half = node.name == "add" and str(node.arguments[0]).endswith(" 0.5")
+                    trace.operations[node.subject.meta.root_names()[0]].append(
+                        "round" if is_a_half else node.name
+                    )
+
+    def _is_telling(self, node: _Node, frame: Any) -> bool:
+        """A lazy plan is run again only for an operation that can show something."""
+        if node.name not in WATCHED or str(node.expression) in self._not_forward:
+            return False
+        if any(IMPURE.search(str(each)) for each in (node.expression, *node.keys)):
+            return False
+        types = frame.lazy().select(node.subject).collect_schema().dtypes()
+        return any(re.match(_TYPES.get(node.name, ""), str(each)) for each in types)
 
     def _operations(self, node: _Node, line: int, rows: Any, is_eager: bool) -> Iterator[Operation]:
         """Yield one for each column that it stands for. One that is there already is taken whole."""
@@ -76,7 +103,7 @@ class Operations:
         if node.name == "astype":
             return Column(name, rows.select(node.expression)[name])
         if node.name == "cut":
-            return self._edges.get(str(node.expression), [])
+            return self._bins[str(node.expression)]
         is_constant = node.arguments and not node.arguments[0].meta.root_names()
         return rows.head(1).select(node.arguments[0]).item() if is_constant else None
 
@@ -90,7 +117,7 @@ def _expressions_of(call: Call) -> list[Any]:
 def _tree(expression: Any, keys: list[Any]) -> Iterator[_Node]:
     """Before 1.33, polars raises or panics if asked for the parts of one that stands for several columns."""
     is_old = [*map(int, sys.modules["polars"].__version__.split(".")[:2])] < [1, 33]
-    if not (is_old and expression.meta.has_multiple_outputs()):
+    if len(str(expression)) < _LONGEST and not (is_old and expression.meta.has_multiple_outputs()):
         with suppress(Exception):
             yield from _nodes(expression.meta.undo_aliases(), keys, bool(_ORDERS.search(str(expression))))
 

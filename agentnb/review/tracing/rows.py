@@ -120,10 +120,10 @@ def stacked_apart(line: int, labels: Sequence[object]) -> Iterator[Observation]:
         yield Observation("stacked", line, split)
 
 
-def ordered_as_text(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
+def ordered_as_text(line: int, keys: Sequence[Column], is_a_measure: bool = False) -> Iterator[Observation]:
     """Dates that end in their year are in no order of time, whichever of day and month comes first."""
     for key in keys:
-        yield from _numbers_as_text(line, key)
+        yield from _numbers_as_text(line, key, is_a_measure)
         probed = [DateText.of(text) for text in _texts(key.head(20))]
         if any(date and date.form != "ISO" for date in probed):
             dates = [(text, date) for text in sorted(_texts(key)) if (date := DateText.of(text))]
@@ -133,8 +133,10 @@ def ordered_as_text(line: int, keys: Sequence[Column]) -> Iterator[Observation]:
                 yield Observation("text-order", line, [label_of(key)], examples=wrong[:1])
 
 
-def _numbers_as_text(line: int, key: Column) -> Iterator[Observation]:
-    if key.dtype == "str" and all(map(_NUMBER.fullmatch, _texts(key.head(20)))):
+def _numbers_as_text(line: int, key: Column, is_a_measure: bool) -> Iterator[Observation]:
+    """Mere digits may be ids, whose order as text is as good as any."""
+    probed = _texts(key.head(20)) if key.dtype == "str" else []
+    if probed and all(map(_NUMBER.fullmatch, probed)) and (is_a_measure or not all(map(str.isdigit, probed))):
         numbers = sorted(filter(_NUMBER.fullmatch, _texts(key)))
         pairs = (
             (a, b) for a, b in pairwise(numbers) if float(a.replace(",", "")) > float(b.replace(",", ""))

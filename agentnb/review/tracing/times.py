@@ -13,7 +13,7 @@ from agentnb.review.tracing.operation import Operation
 from agentnb.review.tracing.texts import examples
 from agentnb.values.table import Column
 
-_OFFSETS = {timedelta(hours=hours) for hours in range(1, 13)}
+_OFFSETS = {timedelta(hours=-hours) for hours in range(3, 10)}  # others may as well be deadlines
 
 
 def cut_at_midnight(line: int, column: Column, bound: Any) -> Iterator[Observation]:
@@ -33,9 +33,10 @@ def relabelled(line: int, zone: object, conversions: list[Conversion]) -> Iterat
 
 
 def fixed_offset(shift: Operation) -> Iterator[Observation]:
-    """Whole hours are added to times in UTC. See if those are of both summer and winter."""
+    """Whole hours are taken off times in UTC. See if those are of both summer and winter."""
     is_in_utc = getattr(shift.column.series.dtype, "time_zone", None) == "UTC"
-    if is_in_utc and isinstance(shift.given, timedelta) and abs(shift.given) in _OFFSETS:
+    is_a_span = isinstance(shift.given, timedelta)
+    if is_in_utc and is_a_span and (-shift.given if shift.name == "sub" else shift.given) in _OFFSETS:
         months = set(shift.column.sample(MOST_ROWS).series.dt.month().to_list())
         if months & {12, 1, 2} and months & {5, 6, 7, 8}:
             yield shift.shows("offset")

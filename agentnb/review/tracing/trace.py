@@ -36,7 +36,7 @@ class Trace:
         self.nulls = Nulls()
         self.repeats: list[Repeats] = []
         self.observations: list[Observation] = []
-        self.operations: defaultdict[str, set[str]] = defaultdict(set)  # their names, by a column's label
+        self.operations: defaultdict[str, list[str]] = defaultdict(list)  # their names, by a column's label
         self._lines = {line for each in live for line in range(each.lineno, (each.end_lineno or 0) + 1)}
         self._live = live
         self._words, self._calls = words_in(live), Counter[tuple[str, int]]()
@@ -104,10 +104,16 @@ class Trace:
 
     def zero_filled(self, line: int, before: Column, after: Column) -> None:
         """Only the nulls of an input or a conversion are unknown. Those of a join may stand for none."""
-        given = (t.at(t.labels.index(before.label)) for t in self._tables if before.label in t.labels)
         made = (each.nulls for each in self.conversions if each.label == before.label)
-        if before.count_nulls() in {*made, *(column.count_nulls() for column in given)}:
+        if before.count_nulls() in {*made, *(column.count_nulls() for column in self.given(before.label))}:
             self.nulls.invented("null-zeroed", line, before, after)
+
+    def given(self, label: object) -> list[Column]:
+        """List the inputs' columns of this label."""
+        return [table.at(table.labels.index(label)) for table in self._tables if label in table.labels]
+
+    def done_to(self, label: str) -> set[str]:
+        return set(self.operations[label])
 
     def frame_of(self, column: Column) -> Table | None:
         """A series of pandas does not know its frame, so that is looked for among the variables."""
