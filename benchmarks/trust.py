@@ -25,7 +25,7 @@ from benchmarks.rewording import changed_doubts
 from benchmarks.trials import Results, cases, model_name, set_up, side_by_side
 from tests.scripted import ScriptedModel
 
-SETS = ("tasks", "pairs", "more-pairs", "harder-pairs", "later-pairs", "unseen-pairs")
+SETS = ("tasks", "pairs", "more-pairs", "harder-pairs", "later-pairs", "wider-pairs", "unseen-pairs")
 ANSWERS = {"wrong": "wrong", "right": "solution"}  # with their keys in a case
 NAMES = {"coercion": "lost-values", "dates": "misread-dates", "join": "multiplied-rows"}
 
