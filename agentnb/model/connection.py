@@ -9,6 +9,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl, urlsplit
 
+from agentnb.gc_pause import gc_paused
+
 if TYPE_CHECKING:
     import openai
 
@@ -51,7 +53,8 @@ class Connection:
         self._lock = threading.Lock()
 
     def client(self, url: str, key: str) -> "openai.OpenAI":
-        import openai
+        with gc_paused():
+            import openai
 
         address, _, query = url.partition("?")
         # Azure's dated API takes the key in a header of its own, which a redirect would pass on.

@@ -19,6 +19,7 @@ from itertools import count
 from typing import Any, NoReturn
 
 from agentnb import linux
+from agentnb.gc_pause import gc_paused
 from agentnb.guest.supervisor import preload
 from agentnb.guest.supervisor.holder import HolderSocket
 from agentnb.guest.supervisor.isolation import Isolation
@@ -114,6 +115,7 @@ class Supervisor:
         self._reap()
         return self._isolation.wipe()
 
+    @gc_paused()
     def _warm(self, modules: list[str]) -> dict[str, str | None]:
         self._standby.dismiss()
         # Libraries read their configuration from the home folder on import, and write caches there.

@@ -7,6 +7,7 @@ import socket
 import sys
 
 from agentnb import linux
+from agentnb.gc_pause import gc_paused
 from agentnb.guest.landlock import domain
 from agentnb.guest.supervisor import cores, no_sockets
 from agentnb.guest.supervisor.isolation import Isolation
@@ -38,7 +39,8 @@ def start(
     if isolation.denies_sockets:
         no_sockets.deny()
 
-    from agentnb.guest.supervisor.main import supervise
+    with gc_paused():
+        from agentnb.guest.supervisor.main import supervise
 
     supervise(isolation, idle, files)
 
