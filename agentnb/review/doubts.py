@@ -74,7 +74,7 @@ _WORDS: dict[Fact, _Words] = {
         "Take a wider one.",
     ),
     "truncated": _lost(
-        "the cast cut the fraction off {values} of {column}, and did not round",
+        "the cast cut the fraction off {column}, so {values} missed the nearest whole number",
         "The cast of {column} to whole numbers truncates",
         "Round first, up, down or to the nearest, as the task needs.",
     ),

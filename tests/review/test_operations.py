@@ -58,7 +58,7 @@ CASES = {
         ),
     ),
     "a cast truncates": (
-        "cut the fraction off 180 values of `level`, and did not round: 1.25, 2.5,",
+        "cut the fraction off `level`, so 120 values missed the nearest whole number: 2.5, 3.75,",
         ("log.level.astype(int)", "log.level.round().astype(int)"),
         ("log.astype({'level': 'int16'})", "log.astype({'level': 'float32'})"),
         ("pl_log.select(c('level').cast(int))", "pl_log.select(c('level').floor().cast(int))"),

@@ -38,7 +38,7 @@ def changed_by_cast(cast: Operation) -> Iterator[Observation]:
     )
     yield from _shown(cast, "wrapped", old[~is_cut])
     if cast.follows not in ("truediv", "round"):  # a quotient is often meant to be rounded down
-        yield from _shown(cast, "truncated", old[is_cut])
+        yield from _shown(cast, "truncated", old[is_cut & (abs(old) % 1 >= 0.5)])
 
 
 def _fits(column: Column, dtype: str) -> bool:
