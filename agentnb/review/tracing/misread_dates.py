@@ -25,10 +25,8 @@ class _Reading:
     times: int
 
     def __str__(self) -> str:
-        clock = f"{self.date: %H:%M}" if not self.form else ""
-        return (
-            f"{show(self.raw.strip())} became {self.date.day} {self.date:%b %Y}{clock.removesuffix(' 00:00')}"
-        )
+        clock = "" if self.form else f"{self.date: %H:%M}".removesuffix(" 00:00")
+        return f"{show(self.raw.strip())} became {self.date.day} {self.date:%b %Y}{clock}"
 
 
 def misread_dates(conversion: Conversion) -> Iterator[Observation]:

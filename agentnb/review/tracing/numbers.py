@@ -22,20 +22,17 @@ _FLOATS = {"float32", "float64"}
 
 def changed_by_cast(cast: Operation) -> Iterator[Observation]:
     """A narrower float is meant to round fractions, but not whole numbers, which may be ids."""
-    before, after, is_partial = cast.column, cast.given, cast.is_partial
+    before, after = cast.column, cast.given
     if before.dtype not in {*_WHOLE, *_FLOATS} or after.dtype not in {*_WHOLE, "float32"}:
         return
     if after.dtype == "float32" and before.dtype in _FLOATS:
         return
     if len(before.native) > MOST_COMPARED and (after.dtype == "float32" or _fits(before, after.dtype)):
-        before, after, is_partial = before.head(MOST_COMPARED), after.head(MOST_COMPARED), True
+        before, after = before.head(MOST_COMPARED), after.head(MOST_COMPARED)
+        cast = replace(cast, is_partial=True)
     old, new = (each.series.cast(nw.Float64).to_numpy() for each in (before, after))
     changed = np.flatnonzero((old != new) & ~before.nulls)
-    old, is_cut, cast = (
-        old[changed],
-        abs(old[changed] - new[changed]) < 1,
-        replace(cast, is_partial=is_partial),
-    )
+    old, is_cut = old[changed], abs(old[changed] - new[changed]) < 1
     yield from _shown(cast, "wrapped", old[~is_cut])
     if cast.follows not in ("truediv", "round"):  # a quotient is often meant to be rounded down
         yield from _shown(cast, "truncated", old[is_cut & (abs(old) % 1 >= 0.5)])
