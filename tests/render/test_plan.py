@@ -166,7 +166,7 @@ def test_markup_in_a_plan_stays_text():
         return [(tag.name, sorted(tag.attrs)) for tag in page(run).find_all() if tag.name != "span"]
 
     markup = '"></code></pre><script>alert(1)</script><b onclick="alert(2)">'
-    assert shape(markup) == shape("p" * len(markup))
+    assert shape(markup) == shape("!".rjust(len(markup), "p"))  # which is no name either
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ def watched() -> Watched:
         ("", "cut", _cut),
         ("Series DataFrame", "astype", _cast),
         (_PARTS, "isocalendar _delegate_property_get floor normalize strftime", _take_part),
-        (f"Series DataFrame {GROUPS}", "shift diff pct_change ffill interpolate rolling cumsum", _step),
+        (f"Series DataFrame {GROUPS}", "shift diff pct_change ffill rolling cumsum", _step),
+        ("Series DataFrame", "interpolate", _step),
         ("Series", "mean sum count min max", _aggregate),
         (GROUPS, "size sum count mean min max first last agg aggregate", _aggregate),
     ]
