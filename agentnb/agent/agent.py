@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from typing import Generic
 
 from agentnb.agent.briefs import Brief, Turn
@@ -49,11 +50,12 @@ class Agent(Generic[V]):
         if not self._has_begun:
             self._begin()
         turn = Turn(earlier, self._looks, may_look=self.looks_left > 0, is_afresh=self._is_stuck)
+        turns = chain([turn], repeat(replace(turn, is_asked_again=True)))
 
         def read(reply: str) -> Proposal:
             if not turn.has_passed and (reason := objection(reply)):
                 return Objection(reason)
-            return self.brief.read(reply, turn)
+            return self.brief.read(reply, next(turns))
 
         proposal = self.conversation.ask(read, "reviewing" if turn.has_passed else self.phase)
         self._last = proposal if isinstance(proposal, Answer) else self._last

@@ -33,6 +33,7 @@ class Turn(Generic[V]):
     looks: Sequence[Look]
     may_look: bool
     is_afresh: bool  # the last failure ended its conversation
+    is_asked_again: bool = False  # the reply before could not be used
 
     @property
     def has_passed(self) -> bool:
@@ -108,6 +109,7 @@ class CodeBrief:
             may_talk=turn.has_passed or (self.takes_words and not turn.earlier),
             has_result=turn.has_passed,
             only_words=self.only_words,
+            is_asked_again=turn.is_asked_again,
         )
         if isinstance(proposal, Answer | Words) and not self._takes_readings:
             return replace(proposal, readings=())

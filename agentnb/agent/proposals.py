@@ -81,6 +81,7 @@ def proposal_in(
     may_talk: bool = False,
     has_result: bool = False,
     only_words: bool = False,
+    is_asked_again: bool = False,
 ) -> Proposal:
     """Read a reply to a request for code that defines `wanted`. Answers and readings pass `prepare`."""
     reply = without_reasoning(reply)
@@ -102,10 +103,11 @@ def proposal_in(
     try:
         program = python_code(reply if fenced else _ASSUMPTION.sub("", reply), wanted)
     except UnusableReply:
+        if readings and not has_result and is_asked_again:  # small models head their only answer so
+            first, *others = readings
+            return Answer(first.code, assumptions=[clip(first.text, 300)], readings=others)
         if readings and not has_result:
-            raise UnusableReply(
-                "the answer must come first, in a block that starts with no comment"
-            ) from None
+            raise UnusableReply("the answer must come first, in a block with no `# otherwise:`") from None
         if not (may_talk and reply.strip()):
             raise
         return Words(_beside_the_code(reply) if readings else clip(reply.strip(), _LONGEST_WORDS), readings)

@@ -79,6 +79,12 @@ def test_a_reading_never_becomes_the_answer_by_mistake(model, reply, told):
     assert told in model.prompt(1)
 
 
+def test_a_model_that_insists_on_a_reading_alone_has_it_run_and_stated_as_its_assumption(model):
+    model.says(*[offering("", median=MEDIAN, mean=MEAN)] * 3)
+    run = ask()
+    assert (run.value, run.assumptions, shown(run), len(model.requests)) == (2, ["median"], [("mean", 4)], 2)
+
+
 def test_a_reading_that_only_draws_otherwise_says_so_and_shows_its_figure(model):
     draw = "import matplotlib.pyplot as plt\nplt.{}(numbers)\nplt.show()"
     model.says(offering(draw.format("plot"), spread=draw.format("hist")))

@@ -21,7 +21,7 @@ from agentnb.review.tracing.pandas_arguments import (
 )
 from agentnb.review.tracing.trace import Trace, Watched
 
-_PARTS = "core.indexes.accessors.DatetimeProperties core.indexes.accessors.TimedeltaProperties"
+_DATES, _SPANS = "core.indexes.accessors.DatetimeProperties", "core.indexes.accessors.TimedeltaProperties"
 
 
 def watched() -> Watched:
@@ -30,7 +30,8 @@ def watched() -> Watched:
         ("", "to_timedelta", _plain),
         ("", "cut", _cut),
         ("Series DataFrame", "astype", _cast),
-        (_PARTS, "isocalendar _delegate_property_get floor normalize strftime", _take_part),
+        (_DATES, "isocalendar _delegate_property_get floor normalize strftime", _take_part),
+        (_SPANS, "_delegate_property_get", _take_part),
         (f"Series DataFrame {GROUPS}", "shift diff pct_change ffill rolling cumsum", _step),
         ("Series DataFrame", "interpolate", _step),
         ("Series", "mean sum count min max", _aggregate),
